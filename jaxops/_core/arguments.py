@@ -1,0 +1,164 @@
+"""Turn what users pass into arrays and hashable static options."""
+
+import math
+import reprlib
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import Tracer
+
+from jaxops._core.errors import error
+from jaxops._core.sizes import Shape, Size, is_symbolic, surely_less
+
+ArrayLike: TypeAlias = jax.typing.ArrayLike | Sequence[Any]
+IntLike: TypeAlias = int | np.integer | np.ndarray | Array
+IntsLike: TypeAlias = IntLike | Sequence[IntLike]
+
+
+def describe(value: Any) -> str:
+    """A short account of a value, for an error message."""
+    if isinstance(value, (Array, np.ndarray)):
+        return f"an array of dtype {value.dtype} and shape {value.shape}"
+    return reprlib.repr(value)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a value, or an item of a nested list, is unknown until run time."""
+    if isinstance(value, (list, tuple)):
+        return any(map(is_traced, value))
+    return isinstance(value, Tracer) or is_symbolic(value)
+
+
+def is_readable(value: Any) -> bool:
+    """Whether this process can read all of a value now."""
+    return not is_traced(value) and getattr(value, "is_fully_addressable", True)
+
+
+def on_host(value: Any, name: str) -> np.ndarray:
+    """A concrete value as a NumPy array, at its full width."""
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise _not_an_array(value, name) from None
+
+
+def as_array(value: ArrayLike, name: str) -> Array:
+    """A JAX array; Python scalars stay weakly typed."""
+    if isinstance(value, Array):
+        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
+            raise _not_an_array(value, name)
+        return value
+    if is_traced(value):
+        try:
+            with jax.numpy_dtype_promotion("standard"):
+                return jnp.asarray(value)
+        except (TypeError, ValueError):
+            raise _not_an_array(value, name) from None
+    host = on_host(value, name)
+    if host.dtype != bool and not jnp.issubdtype(host.dtype, jnp.number):
+        raise _not_an_array(value, name)
+    if host.dtype.kind in "iu":
+        check_integers_fit(host, jax.dtypes.canonicalize_dtype(host.dtype), name)
+    return jnp.asarray(value if type(value) in (int, float, complex) else host)
+
+
+def check_integers_fit(values: np.ndarray, dtype: Any, name: str) -> None:
+    """Refuse integers that a cast to `dtype` would silently wrap."""
+    if values.dtype == dtype or not values.size:
+        return
+    limits = jnp.iinfo(dtype)
+    for value in (int(values.min()), int(values.max())):
+        if not limits.min <= value <= limits.max:
+            raise error(
+                ValueError,
+                f"{name} holds {value}, which does not fit {dtype}. Use a wider dtype; "
+                "64 bits need jax_enable_x64.",
+            )
+
+
+def _not_an_array(value: Any, name: str) -> TypeError:
+    return error(
+        TypeError,
+        f"{name} must be an array, a number or an evenly nested list of numbers, "
+        f"got {describe(value)}.",
+    )
+
+
+def as_arrays(values: Sequence[ArrayLike], name: str) -> list[Array]:
+    """A non-empty list of JAX arrays."""
+    if not isinstance(values, (list, tuple)):
+        raise error(TypeError, f"{name} must be a list or tuple of arrays, got {describe(values)}.")
+    if not values:
+        raise error(ValueError, f"{name} must hold at least one array, got none.")
+    return [as_array(value, f"{name}[{i}]") for i, value in enumerate(values)]
+
+
+def _require_concrete(value: Any, name: str) -> None:
+    if isinstance(value, Tracer):
+        raise error(
+            TypeError,
+            f"{name} must be static, but it is traced. Pass a Python value, or mark it static "
+            "with jax.jit(..., static_argnames=...).",
+        )
+
+
+def _static_scalar(value: Any, name: str, kinds: tuple[type, ...], expected: str) -> Any:
+    _require_concrete(value, name)
+    is_scalar_array = isinstance(value, (Array, np.ndarray, np.generic)) and value.size == 1
+    scalar = value.item() if is_scalar_array else value
+    if not isinstance(scalar, kinds) or (isinstance(scalar, bool) and bool not in kinds):
+        raise error(TypeError, f"{name} must be {expected}, got {describe(value)}.")
+    return scalar
+
+
+def as_int(value: Any, name: str) -> int:
+    """A static Python int."""
+    return value if type(value) is int else int(_static_scalar(value, name, (int,), "an integer"))
+
+
+def as_size(value: Any, name: str, minimum: int | None = None) -> Size:
+    """A static int or a symbolic dimension."""
+    size = value if is_symbolic(value) else as_int(value, name)
+    if minimum is not None and surely_less(size, minimum):
+        raise error(ValueError, f"{name} must be at least {minimum}, got {size}.")
+    return size
+
+
+def as_sizes(value: Any, name: str, minimum: int | None = None) -> Shape:
+    """A tuple of sizes, from a list, a tuple, a concrete 1-D array or a single size."""
+    _require_concrete(value, name)
+    if isinstance(value, (Array, np.ndarray)):
+        value = value.tolist()
+    if not isinstance(value, (list, tuple, range)):
+        return (as_size(value, name, minimum),)
+    return tuple(as_size(item, f"{name}[{i}]", minimum) for i, item in enumerate(value))
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """A static Python bool."""
+    return bool(_static_scalar(value, name, (bool, int), "True or False"))
+
+
+def as_number(value: Any, name: str, minimum: float = -math.inf) -> float:
+    """A static Python float, not NaN."""
+    number = float(_static_scalar(value, name, (int, float), "a real number"))
+    if not number >= minimum:
+        expected = "a number" if math.isnan(number) else f"at least {minimum:g}"
+        raise error(ValueError, f"{name} must be {expected}, got {number:g}.")
+    return number
+
+
+def as_option(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    """One of `choices`, matched in any letter case."""
+    if isinstance(value, str):
+        for choice in choices:
+            if value.lower() == choice.lower():
+                return choice
+    raise error(
+        ValueError if isinstance(value, str) else TypeError,
+        f"{name} must be one of {', '.join(map(repr, choices))}, got {describe(value)}.",
+    )

@@ -1,0 +1,109 @@
+"""Promotion and accumulation dtypes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.arguments import describe
+from jaxops._core.errors import error
+
+DType = np.dtype[Any]
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Whether the dtype is a real or complex float."""
+    return bool(jnp.issubdtype(dtype, jnp.inexact))
+
+
+def is_complex(dtype: DType) -> bool:
+    """Whether the dtype is complex."""
+    return dtype.kind == "c"
+
+
+def default_int() -> DType:
+    """What stands for Paddle's int64: int32 while x64 is off."""
+    return jax.dtypes.canonicalize_dtype(np.int64)
+
+
+def as_target_dtype(value: Any, x: Array) -> DType:
+    """A `dtype` argument that `x` can be cast to, narrowed to 32 bits while x64 is off."""
+    try:
+        dtype = jnp.dtype(value.lower() if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        dtype = np.dtype(object)
+    if dtype != bool and not jnp.issubdtype(dtype, jnp.number):
+        raise error(TypeError, f"dtype must be a dtype such as 'float32', got {describe(value)}.")
+    if is_complex(x.dtype) and not is_complex(dtype):
+        raise error(TypeError, f"dtype must be complex for x of dtype {x.dtype}, got {dtype}.")
+    return jax.dtypes.canonicalize_dtype(dtype)
+
+
+def as_inexact_dtype(value: Any, x: Array) -> DType:
+    """An optional `dtype` argument of an op whose result is not whole."""
+    dtype = inexact_dtype(x.dtype) if value is None else as_target_dtype(value, x)
+    if not is_inexact(dtype):
+        raise error(TypeError, f"dtype must be a float or complex dtype, got {dtype}.")
+    return dtype
+
+
+def common_dtype(*arrays: Array) -> DType:
+    """JAX's standard promotion, also where the caller has made implicit promotion strict."""
+    dtype = arrays[0].dtype
+    if all(array.dtype == dtype for array in arrays):
+        return dtype
+    with jax.numpy_dtype_promotion("standard"):
+        try:
+            return jnp.result_type(*arrays)
+        except ValueError:
+            names = " and ".join(sorted({array.dtype.name for array in arrays}))
+            raise error(TypeError, f"{names} have no common dtype; cast one first.") from None
+
+
+def inexact_dtype(dtype: DType) -> DType:
+    """The dtype itself, or the float that JAX gives an integer or bool."""
+    if is_inexact(dtype):
+        return dtype
+    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of an inexact value's magnitude."""
+    return np.finfo(dtype).dtype if is_complex(dtype) else dtype
+
+
+def accumulation_dtype(dtype: DType) -> DType:
+    """The dtype in which to sum: never narrower than 32 bits."""
+    if dtype.itemsize >= 4:
+        return dtype
+    return np.dtype(np.float32 if is_inexact(dtype) else np.int32)
+
+
+def widen(x: Array) -> Array:
+    """`x` in its accumulation dtype."""
+    return cast(x, accumulation_dtype(x.dtype))
+
+
+def widen_to_float(x: Array, dtype: DType | None = None) -> Array:
+    """`x` in the float in which to compute a result of `dtype`, by default its own."""
+    return cast(x, accumulation_dtype(inexact_dtype(x.dtype if dtype is None else dtype)))
+
+
+def cast(x: Array, dtype: DType) -> Array:
+    """`x` as a strongly typed array of `dtype`."""
+    return lax.convert_element_type(x, dtype)
+
+
+def extreme_identity(dtype: DType, kind: str) -> np.ndarray:
+    """The value that never wins a "max", or never wins a "min"."""
+    low: Any
+    high: Any
+    if is_inexact(dtype):
+        low, high = -np.inf, np.inf
+    elif dtype == bool:
+        low, high = False, True
+    else:
+        low, high = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
+    return np.asarray(low if kind == "max" else high, dtype)

@@ -1,0 +1,51 @@
+"""Errors that name the op as the user called it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+import jax
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Error = TypeVar("_Error", bound=Exception)
+
+_running_op: ContextVar[str | None] = ContextVar("jaxops_running_op", default=None)
+
+
+def op_name() -> str:
+    """The outermost op being called."""
+    return _running_op.get() or "jaxops"
+
+
+def error(kind: type[_Error], message: str) -> _Error:
+    """An exception whose message starts with the op's name."""
+    return kind(f"{op_name()}: {message}")
+
+
+def op(function: _Function) -> _Function:
+    """Declare an entry point: its errors carry its name, and its `name` becomes a named scope."""
+    label = function.__qualname__.partition(".__")[0]
+    positional = [
+        parameter.name
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ]
+    place = positional.index("name") if "name" in positional else None
+
+    @functools.wraps(function)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        scope = args[place] if place is not None and len(args) > place else kwargs.get("name")
+        token = _running_op.set(_running_op.get() or label)
+        try:
+            if scope is None:
+                return function(*args, **kwargs)
+            if not isinstance(scope, str):
+                raise error(TypeError, f"name must be a string or None, got {scope!r}.")
+            with jax.named_scope(scope):
+                return function(*args, **kwargs)
+        finally:
+            _running_op.reset(token)
+
+    return cast(_Function, entry)

@@ -1,0 +1,127 @@
+"""Index arguments: range checks on the host, under jit on request, and safe use regardless."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
+from jaxops._core.errors import error, op_name
+from jaxops._core.sizes import MAX_AXIS, Size, is_static
+
+# A user context is part of jit's cache key, so checked and unchecked programs never mix.
+_checking = jax.make_user_context(False)
+
+
+@contextlib.contextmanager
+def check_indices() -> Iterator[None]:
+    """Catch traced indices that are out of range, at run time.
+
+    Concrete indices are always checked. Functions called inside this block also check traced
+    ones, through a host callback: JAX then raises its own runtime error, which holds the op, the
+    argument and the value. Such a function cannot be exported. Outside the block nothing is
+    added to the compiled program; a bad read gives NaN (0 for integers and bool), a bad write
+    is dropped, and a bad edge is padding.
+
+    Examples:
+        >>> take = jax.jit(lambda i: jaxops.gather(jnp.arange(3.0), i))
+        >>> take(jnp.array([7])).tolist()
+        [nan]
+        >>> with jaxops.check_indices():
+        ...     try:
+        ...         take(jnp.array([7])).block_until_ready()
+        ...     except (jax.errors.JaxRuntimeError, ValueError) as failure:
+        ...         print("gather: index holds 7" in str(failure))
+        True
+    """
+    with _checking(True):
+        yield
+
+
+def check_when_asked(check: Callable[..., None], values: Callable[[], tuple[Array, ...]]) -> None:
+    """Inside `check_indices`, run `check` on the host with the computed `values`."""
+    if _checking.value:
+        jax.debug.callback(check, *values())
+
+
+def as_integers(value: ArrayLike, name: str) -> Any:
+    """An integer array; concrete input stays on the host, where 64-bit values survive."""
+    array: Any
+    if isinstance(value, Array) or is_traced(value):
+        array = as_array(value, name)
+    else:
+        array = on_host(value, name)
+        if not array.size and isinstance(value, (list, tuple)):
+            array = array.astype(np.int32)
+    if array.dtype == object and all(isinstance(item, int) for item in array.flat):
+        raise error(IndexError, f"{name} holds {max(array.flat, key=abs)}, which is out of range.")
+    if array.dtype.kind not in "iu":
+        raise error(TypeError, f"{name} must have an integer dtype, got {array.dtype}.")
+    return array
+
+
+# How an index counts: negatives "from_end", with -1 as "padding", or as "pivots" from 1.
+Counting = Literal["from_end", "padding", "pivots"]
+
+
+def _check_range(label: str, size: int, counting: Counting, smallest: Any, largest: Any) -> None:
+    low, high = {"from_end": (-size, size - 1), "padding": (-1, size - 1), "pivots": (1, size)}[
+        counting
+    ]
+    for value in (int(largest), int(smallest)):
+        if not low <= value <= high:
+            expected = f"{low} to {high}" if size else "no index"
+            if counting == "padding":
+                expected = f"0 to {high}, or -1 for padding" if size else "only padding, -1"
+            raise IndexError(
+                f"{label} holds {value}, which is out of range for size {size}: "
+                f"expected {expected}."
+            )
+
+
+def check_range(index: Any, name: str, size: Size, counting: Counting = "from_end") -> None:
+    """Require an index from `as_integers` to lie within an axis of `size`."""
+    if 0 in index.shape:
+        return
+    size = size if is_static(size) else MAX_AXIS  # All that is known of a symbolic size.
+    check = functools.partial(_check_range, f"{op_name()}: {name}", size, counting)
+    if is_readable(index):
+        values = np.asarray(index)
+        check(values.min(), values.max())
+    elif size == 0 and counting != "padding":
+        raise error(IndexError, f"{name} is out of range whatever it holds: the axis has size 0.")
+    else:
+        check_when_asked(check, lambda: (index.min(), index.max()))
+
+
+def as_index(value: ArrayLike, name: str, size: Size, counting: Counting = "from_end") -> Array:
+    """An index array into an axis of `size`, checked before any cast can wrap it."""
+    index = as_integers(value, name)
+    check_range(index, name, size, counting)
+    return as_array(index, name)
+
+
+def signed(index: Array) -> Array:
+    """The index as int32 or int64. A value too large for that stays out of range."""
+    dtype: Any = np.int64 if index.dtype.itemsize == 8 else np.int32
+    if index.dtype.kind == "u" and index.dtype.itemsize >= 4:
+        index = jnp.minimum(index, np.asarray(np.iinfo(dtype).max, index.dtype))
+    return index.astype(dtype)
+
+
+def size_like(size: Size, index: Array) -> Array:
+    """A size as a scalar of the index's dtype."""
+    return jnp.asarray(size).astype(index.dtype)
+
+
+def resolve(index: Array, size: Size) -> Array:
+    """Count negative indices from the end, and turn those out of range into `size`."""
+    index = signed(index)
+    limit = size_like(size, index)
+    index = jnp.where(index < 0, index + limit, index)
+    return jnp.where((index >= 0) & (index < limit), index, limit)

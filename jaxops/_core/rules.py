@@ -1,0 +1,98 @@
+"""Hand-written `custom_vjp` rules that keep forward mode."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import jax
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from jaxops._core.asserts import assert_gradient_matches
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.pushforward import pushforward
+from jaxops._core.sharding import vary_like
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function], _Function]:
+    """Give `forward(*arrays, **options)` a backward rule that serves every mode and order.
+
+    `backward(cotangent, output, *arrays, **options)` returns one gradient per array argument, or
+    None where there is none. It must be linear in the cotangent, since forward mode is its
+    transpose; so mask and guard the factors before they meet the cotangent, not afterwards.
+    """
+
+    def decorate(forward: _Function) -> _Function:
+        @functools.wraps(forward)
+        def apply(*args: Any, **options: Any) -> Any:
+            differentiable = _with_rule(
+                functools.partial(forward, **options),
+                functools.partial(backward, **options),
+                forward.__name__,
+            )
+            return differentiable(*vary_like(args, args))
+
+        return cast(_Function, apply)
+
+    return decorate
+
+
+def _with_rule(
+    forward: Callable[..., Any], backward: Callable[..., Sequence[Any]], name: str
+) -> Callable[..., Any]:
+    def compute(*args: Any) -> Any:
+        return forward(*args)
+
+    compute.__name__ = name
+    any_mode, reverse_mode = jax.custom_jvp(compute), jax.custom_vjp(compute)
+
+    def save(*args: Any) -> tuple[Any, Any]:
+        output = any_mode(*args)  # Not `forward`: higher orders must meet the rule again.
+        return output, (output, *args)
+
+    def pull_back(saved: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
+        gradients = tuple(backward(cotangent, *saved))
+        for gradient, x in zip(gradients, saved[1:], strict=True):
+            if gradient is not None:
+                assert_gradient_matches(gradient, x, name)
+        return vary_like(gradients, saved)
+
+    reverse_mode.defvjp(save, pull_back)
+    any_mode.defjvp(lambda args, dots: _jvp(reverse_mode, args, dots), symbolic_zeros=True)
+    return any_mode
+
+
+def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, Any]:
+    """The JVP of a `custom_vjp` function, over only the inputs whose tangents are live."""
+    leaves, structure = jax.tree.flatten(args)
+    live = {
+        i: tangent
+        for i, tangent in enumerate(jax.tree.leaves(tangents))
+        if not isinstance(tangent, SymbolicZero) and is_inexact(leaves[i].dtype)
+    }
+
+    def inexact_outputs(*varied: Array) -> tuple[list[Array], Any]:
+        replaced = dict(zip(live, varied, strict=True))
+        output = function(
+            *jax.tree.unflatten(structure, [replaced.get(i, x) for i, x in enumerate(leaves)])
+        )
+        return [x for x in jax.tree.leaves(output) if is_inexact(x.dtype)], output
+
+    floats, pullback, output = jax.vjp(inexact_outputs, *(leaves[i] for i in live), has_aux=True)
+    residuals, rule = jax.tree.flatten(pullback)
+    pushed = iter(
+        pushforward(
+            lambda kept, cotangents: jax.tree.unflatten(rule, kept)(list(cotangents)),
+            residuals,
+            list(live.values()),
+            [jax.typeof(x).to_tangent_aval() for x in floats],
+        )
+    )
+    return output, jax.tree.map(
+        lambda x: (
+            next(pushed) if is_inexact(x.dtype) else SymbolicZero(jax.typeof(x).to_tangent_aval())
+        ),
+        output,
+    )
