@@ -1,0 +1,1 @@
+"""The computations, tuned for XLA. They trust their arguments."""

@@ -1,0 +1,1 @@
+"""Pivoted elimination and what follows from it. Matrices are (batch, rows, columns)."""

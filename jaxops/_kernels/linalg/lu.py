@@ -1,0 +1,84 @@
+"""The LU factorisation with its gradient, and solving by it."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.rules import gradient_rule
+from jaxops._kernels.arithmetic import exact_divide
+from jaxops._kernels.linalg.routines import (
+    factor,
+    matmul,
+    on_diagonal,
+    solve_factored,
+    swap_rows,
+    triangular_solve,
+)
+
+
+def split_factors(lu: Array) -> tuple[Array, Array]:
+    """L with its unit diagonal, and U."""
+    size = jax.core.min_dim(*lu.shape[1:])
+    lower = lu[:, :, :size]
+    return jnp.where(on_diagonal(lower), 1, jnp.tril(lower)), jnp.triu(lu[:, :size])
+
+
+def _factor_in_order(a: Array) -> tuple[Array, Array]:
+    """Elimination without row exchanges. A zero pivot over a non-zero entry gives infinities."""
+    size = jax.core.min_dim(*a.shape[1:])
+    row, column = (lax.broadcasted_iota(jnp.int32, a.shape, axis) for axis in (1, 2))
+
+    def eliminate(a: Array, k: Array) -> tuple[Array, None]:
+        top, left = lax.dynamic_index_in_dim(a, k, 1), lax.dynamic_index_in_dim(a, k, 2)
+        ratios = jnp.where(left == 0, 0, exact_divide(left, lax.dynamic_index_in_dim(top, k, 2)))
+        updated = jnp.where(column == k, ratios, a - ratios * top)
+        return jnp.where((row > k) & (column >= k), updated, a), None
+
+    steps = lax.iota(jnp.int32, size)
+    return lax.scan(eliminate, a, steps)[0], jnp.broadcast_to(steps, (a.shape[0], size))
+
+
+def _lu_backward(
+    cotangents: tuple[Array, Array], outputs: tuple[Array, Array], a: Array, *, pivot: bool
+) -> tuple[Array]:
+    # With dL and dU the two triangles of the cotangent, a square A has the gradient
+    #     Pᵀ L⁻ᵀ (dU + tril(Lᵀ dL - dU Uᵀ, -1) U⁻ᵀ).
+    # Unlike the usual form this never divides by the last pivot, which may well be zero.
+    g, (lu, pivots) = cotangents[0], outputs
+    _, height, width = a.shape
+    size = pivots.shape[1]
+    lower, upper = split_factors(lu)
+    d_lower, d_upper = jnp.tril(g[:, :, :size], -1), jnp.triu(g[:, :size])
+    square = lu[:, :size, :size]
+    square = jnp.where(on_diagonal(square) & (square == 0), 1, square)
+
+    # Transposed throughout, so that U⁻ᵀ on the right becomes U⁻¹ on the left.
+    mixed = jnp.triu(matmul(d_lower[:, :size].mT, lower[:, :size]) - matmul(upper, d_upper.mT), 1)
+    if height != size:
+        mixed -= jnp.tril(matmul(d_lower[:, size:].mT, lower[:, size:]))
+        mixed = jnp.concatenate([mixed, d_lower[:, size:].mT], 2)
+    divided = triangular_solve(square, mixed, lower=False, transpose=False).mT
+    top = d_upper + jnp.pad(divided[:, :size], ((0, 0), (0, 0), (0, width - size)))
+    da = triangular_solve(square, top, lower=True, transpose=True)
+    if height != size:
+        da = jnp.concatenate([da, divided[:, size:]], 1)
+    return (swap_rows(da, pivots, undo=True) if pivot else da,)
+
+
+@gradient_rule(_lu_backward)
+def lu_factor(a: Array, *, pivot: bool) -> tuple[Array, Array]:
+    """Packed factors and 0-based pivots."""
+    return factor(a) if pivot else _factor_in_order(a)
+
+
+def _solve_backward(
+    g: Array, x: Array, a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool
+) -> tuple[Array, None, None, Array]:
+    db = solve_with(a, lu, pivots, g, transpose=not transpose)
+    return -(matmul(x, db.mT) if transpose else matmul(db, x.mT)), None, None, db
+
+
+@gradient_rule(_solve_backward)
+def solve_with(a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Array:
+    """Solve A x = b or Aᵀ x = b. The factors do the work, and `a` gets the gradient."""
+    return solve_factored(lu, pivots, b, transpose=transpose)
