@@ -1,0 +1,1 @@
+"""Documented entry points. Each normalises and checks its arguments, then calls a kernel."""

@@ -1,0 +1,125 @@
+"""A graph whose edges are prepared once."""
+
+import dataclasses
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntLike, as_int, as_size, is_readable
+from jaxops._core.errors import error, op
+from jaxops._core.sizes import check_result_size
+from jaxops._kernels.graph.edges import EdgeList
+from jaxops._kernels.graph.rows import prepare
+from jaxops._ops.geometric import operands
+from jaxops._ops.geometric.operands import as_edges, as_features, as_out_size
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Edges prepared by `make_graph`: an immutable pytree that passes through jit as an argument.
+
+    Its methods give the results and gradients of the functions of the same names. Per-edge
+    arrays are in the order in which the edges were given, padding included.
+    """
+
+    _edges: EdgeList
+
+    @property
+    def num_nodes(self) -> int:
+        """How many rows source features have."""
+        return self._edges.num_sources
+
+    @property
+    def out_size(self) -> int:
+        """How many rows a reduction gives."""
+        return self._edges.num_targets
+
+    @property
+    def num_edges(self) -> int:
+        """How many rows per-edge arrays have."""
+        return self._edges.sources.shape[-1]
+
+    def __repr__(self) -> str:
+        return f"Graph(num_nodes={self.num_nodes}, out_size={self.out_size})"
+
+    @op
+    def send_u_recv(self, x: ArrayLike, reduce_op: str = "sum", name: str | None = None) -> Array:
+        """Reduce source features (num_nodes, ...) at the targets, giving (out_size, ...)."""
+        return operands.reduce_nodes(self._edges, self._source_features(x), reduce_op)
+
+    @op
+    def send_ue_recv(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        message_op: str = "add",
+        reduce_op: str = "sum",
+        name: str | None = None,
+    ) -> Array:
+        """Combine source and edge features (num_edges, ...), and reduce them at the targets."""
+        x = self._source_features(x)
+        return operands.reduce_messages(self._edges, x, y, message_op, reduce_op)
+
+    @op
+    def send_uv(
+        self, x: ArrayLike, y: ArrayLike, message_op: str = "add", name: str | None = None
+    ) -> Array:
+        """Combine source features with target features (out_size, ...), giving (num_edges, ...)."""
+        y = as_features(y, "y", self.out_size, "target node")
+        return operands.pair_nodes(self._edges, self._source_features(x), y, message_op)
+
+    @op
+    def edge_softmax(self, logits: ArrayLike, name: str | None = None) -> Array:
+        """The softmax of logits (num_edges, ...) over each node's incoming edges."""
+        logits = as_features(logits, "logits", self.num_edges, "edge")
+        return operands.softmax_by_target(self._edges, logits, "logits")
+
+    def _source_features(self, x: ArrayLike) -> Array:
+        return as_features(x, "x", self.num_nodes, "node")
+
+
+@op
+def make_graph(
+    src_index: ArrayLike,
+    dst_index: ArrayLike,
+    num_nodes: IntLike,
+    out_size: IntLike | None = None,
+    name: str | None = None,
+) -> Graph:
+    """Prepare fixed edges once, for message passing that is several times faster on CPU.
+
+    The edges are checked, copied and sorted on the host, so they must be concrete. There may be
+    none. Paddle has no counterpart.
+
+    Args:
+        src_index: Each edge's source: E integers, in any order. -1 at either end marks padding.
+        dst_index: Each edge's target.
+        num_nodes: Static. The number of sources.
+        out_size: Static. The number of targets; None, 0 or less means `num_nodes`.
+
+    Returns:
+        A `Graph`.
+
+    Examples:
+        >>> graph = jaxops.geometric.make_graph([0, 1, 2], [1, 1, 0], num_nodes=3)
+        >>> layer = jax.jit(lambda graph, x: graph.send_u_recv(x, "max"))
+        >>> layer(graph, jnp.array([1.0, 2.0, 3.0])).tolist()
+        [3.0, 2.0, 0.0]
+    """
+    for label, index in (("src_index", src_index), ("dst_index", dst_index)):
+        if not is_readable(index):
+            raise error(
+                TypeError,
+                f"{label} must be concrete, but it is traced or spread over processes. Call "
+                "make_graph outside jit and pass the graph in, or use the plain functions.",
+            )
+    sources = as_size(as_int(num_nodes, "num_nodes"), "num_nodes", minimum=0)
+    check_result_size((sources,))
+    targets = as_int(as_out_size(out_size, sources), "out_size")
+    with jax.ensure_compile_time_eval():
+        edges = as_edges(src_index, dst_index, sources, targets)
+        return Graph(
+            prepare(np.asarray(edges.sources), np.asarray(edges.targets), sources, targets)
+        )

@@ -1,0 +1,115 @@
+"""Message passing over edge lists that may be traced."""
+
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntLike
+from jaxops._core.errors import op
+from jaxops._ops.geometric import operands
+from jaxops._ops.geometric.operands import as_edges, as_features, as_out_size
+
+
+@op
+def send_ue_recv(
+    x: ArrayLike,
+    y: ArrayLike,
+    src_index: ArrayLike,
+    dst_index: ArrayLike,
+    message_op: str = "add",
+    reduce_op: str = "sum",
+    out_size: IntLike | None = None,
+    name: str | None = None,
+) -> Array:
+    """Combine each edge's source features with its own, and reduce the messages at its target.
+
+    A node that receives nothing is 0, so no edges give zeros. On CPU no edges-by-features array
+    is built, forward or backward. Unlike in Paddle, an edge with -1 at either end is padding,
+    which affects nothing, and ties in "max" and "min" share the gradient.
+
+    Args:
+        x: Node features, of shape (N, ...).
+        y: Edge features, of shape (E, ...). The axes after the first broadcast with those of `x`
+            from the right, and a 1-D operand has one feature.
+        src_index: Each edge's source: E integers, in any order.
+        dst_index: Each edge's target.
+        message_op: Static. "add", "sub", "mul" or "div"; "div" needs floats.
+        reduce_op: Static. "sum", "mean", "max" or "min". An integer mean truncates toward zero.
+        out_size: Static. The number of targets; None, 0 or less means N.
+
+    Returns:
+        An array of shape (out_size, ...), with the broadcast feature axes.
+
+    Examples:
+        >>> x, weights = [[1.0], [2.0], [3.0]], [10.0, 20.0, jnp.nan]
+        >>> jaxops.geometric.send_ue_recv(x, weights, [0, 1, -1], [2, 2, -1], "mul").tolist()
+        [[0.0], [0.0], [50.0]]
+    """
+    x = as_features(x, "x")
+    edges = as_edges(src_index, dst_index, x.shape[0], as_out_size(out_size, x.shape[0]))
+    return operands.reduce_messages(edges, x, y, message_op, reduce_op)
+
+
+@op
+def send_u_recv(
+    x: ArrayLike,
+    src_index: ArrayLike,
+    dst_index: ArrayLike,
+    reduce_op: str = "sum",
+    out_size: IntLike | None = None,
+    name: str | None = None,
+) -> Array:
+    """Reduce, at each node, the features of the nodes that have an edge to it.
+
+    A node that receives nothing is 0, so no edges give zeros. Unlike in Paddle, an edge with -1
+    at either end is padding, and ties in "max" and "min" share the gradient.
+
+    Args:
+        x: Node features, of shape (N, ...).
+        src_index: Each edge's source: E integers, in any order.
+        dst_index: Each edge's target.
+        reduce_op: Static. "sum", "mean", "max" or "min". An integer mean truncates toward zero.
+        out_size: Static. The number of targets; None, 0 or less means N.
+
+    Returns:
+        An array of shape (out_size, ...).
+
+    Examples:
+        >>> jaxops.geometric.send_u_recv([1.0, 2.0, 3.0], [0, 1, 2], [1, 1, 0], "mean").tolist()
+        [3.0, 1.5, 0.0]
+    """
+    x = as_features(x, "x")
+    edges = as_edges(src_index, dst_index, x.shape[0], as_out_size(out_size, x.shape[0]))
+    return operands.reduce_nodes(edges, x, reduce_op)
+
+
+@op
+def send_uv(
+    x: ArrayLike,
+    y: ArrayLike,
+    src_index: ArrayLike,
+    dst_index: ArrayLike,
+    message_op: str = "add",
+    name: str | None = None,
+) -> Array:
+    """Combine, for each edge, the features of its two ends.
+
+    No edges give an empty result. Unlike in Paddle, an edge with -1 at either end is padding,
+    and its result is 0.
+
+    Args:
+        x: Source features, of shape (N, ...).
+        y: Target features, of shape (M, ...). The axes after the first broadcast with those of
+            `x` from the right, and a 1-D operand has one feature.
+        src_index: Each edge's source: E integers, in any order.
+        dst_index: Each edge's target.
+        message_op: Static. "add", "sub", "mul" or "div"; "div" needs floats.
+
+    Returns:
+        An array of shape (E, ...), with the broadcast feature axes.
+
+    Examples:
+        >>> jaxops.geometric.send_uv([1, 2], [10, 20], [0, 1, -1], [1, 1, -1]).tolist()
+        [[21], [22], [0]]
+    """
+    x, y = as_features(x, "x"), as_features(y, "y")
+    edges = as_edges(src_index, dst_index, x.shape[0], y.shape[0])
+    return operands.pair_nodes(edges, x, y, message_op)

@@ -1,0 +1,95 @@
+"""The checks that the plain functions and `Graph` share, up to the kernel call."""
+
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_option, as_size
+from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
+from jaxops._core.broadcasting import common_shape
+from jaxops._core.dtypes import DType, common_dtype, inexact_dtype, is_inexact
+from jaxops._core.errors import error
+from jaxops._core.indices import as_index
+from jaxops._core.sizes import Size, check_result_size, surely_less
+from jaxops._kernels.graph import entry
+from jaxops._kernels.graph.edges import EdgeList
+
+
+def as_features(value: ArrayLike, name: str, rows: Size = None, per: str = "") -> Array:
+    """Numbers with a leading axis, which must have `rows` entries if that is given."""
+    x = as_array(value, name)
+    assert_min_rank(x, name, 1)
+    if x.dtype == bool:
+        raise error(
+            TypeError, f"{name} must hold numbers, got bool. Cast it to a float or integer."
+        )
+    if rows is not None and x.shape[0] != rows:
+        assert_shape(x, name, (rows, *x.shape[1:]), f"to hold one row per {per}")
+    return x
+
+
+def as_out_size(out_size: IntLike | None, default: Size) -> Size:
+    """The number of targets. As in Paddle, 0 or less means the default."""
+    size = 0 if out_size is None else as_size(out_size, "out_size")
+    check_result_size((size,))
+    return default if surely_less(size, 1) else size
+
+
+def as_ids(value: ArrayLike, name: str, size: Size) -> Array:
+    """A vector of node or segment numbers. Like Paddle, take a single column as one."""
+    ids = as_index(value, name, size, "padding")
+    if ids.ndim == 2 and ids.shape[1] == 1:
+        return ids[:, 0]
+    assert_rank(ids, name, 1)
+    return ids
+
+
+def as_edges(src_index: ArrayLike, dst_index: ArrayLike, sources: Size, targets: Size) -> EdgeList:
+    """Checked edges between the given numbers of nodes."""
+    src, dst = as_ids(src_index, "src_index", sources), as_ids(dst_index, "dst_index", targets)
+    assert_shape(dst, "dst_index", src.shape, "like src_index")
+    return EdgeList(src, dst, sources, targets)
+
+
+def _as_message(message_op: str, x: Array, y: Array) -> tuple[str, DType]:
+    common_shape({"the features of x": x.shape[1:], "the features of y": y.shape[1:]})
+    message = as_option(message_op, "message_op", ("add", "sub", "mul", "div"))
+    dtype = common_dtype(x, y)
+    if message == "div" and not is_inexact(dtype):
+        raise error(TypeError, f"message_op 'div' needs floats, got {dtype}. Cast x or y first.")
+    return message, dtype
+
+
+def as_reduction(reduce_op: str, **operands: Array) -> str:
+    """A reduction that the operands' dtypes allow."""
+    reduce = as_option(reduce_op, "reduce_op", ("sum", "mean", "max", "min"))
+    if reduce in ("max", "min"):
+        for name, x in operands.items():
+            assert_real(x, name)
+    return reduce
+
+
+def reduce_nodes(edges: EdgeList, x: Array, reduce_op: str) -> Array:
+    """send_u_recv over checked edges."""
+    reduce = as_reduction(reduce_op, x=x)
+    return entry.aggregate(edges, x, None, message="source", reduce=reduce, dtype=x.dtype)
+
+
+def reduce_messages(
+    edges: EdgeList, x: Array, y: ArrayLike, message_op: str, reduce_op: str
+) -> Array:
+    """send_ue_recv over checked edges."""
+    y = as_features(y, "y", edges.sources.shape[0], "edge")
+    message, dtype = _as_message(message_op, x, y)
+    reduce = as_reduction(reduce_op, x=x, y=y)
+    return entry.aggregate(edges, x, y, message=message, reduce=reduce, dtype=dtype)
+
+
+def pair_nodes(edges: EdgeList, x: Array, y: Array, message_op: str) -> Array:
+    """send_uv over checked edges."""
+    message, dtype = _as_message(message_op, x, y)
+    return entry.pair_messages(edges, x, y, message=message, dtype=dtype)
+
+
+def softmax_by_target(edges: EdgeList, logits: Array, name: str) -> Array:
+    """The softmax over checked edges."""
+    assert_real(logits, name)
+    return entry.softmax(edges, logits, dtype=inexact_dtype(logits.dtype))

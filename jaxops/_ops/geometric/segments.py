@@ -1,0 +1,192 @@
+"""Reductions over rows that share an id: message passing in which a row is its own message."""
+
+import numpy as np
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntLike, as_size, is_readable
+from jaxops._core.errors import error, op
+from jaxops._core.indices import as_integers
+from jaxops._core.sizes import MAX_AXIS, Size, check_result_size
+from jaxops._kernels.graph import entry
+from jaxops._kernels.graph.edges import EdgeList
+from jaxops._ops.geometric.operands import as_features, as_ids, as_reduction, softmax_by_target
+
+
+def _into_segments(ids: ArrayLike, name: str, count: Size) -> EdgeList:
+    check_result_size((count,))
+    ids = as_ids(ids, name, count)
+    return EdgeList(ids, ids, count, count)
+
+
+def _segments(
+    data: ArrayLike, segment_ids: ArrayLike, num_segments: IntLike | None
+) -> tuple[EdgeList, Array]:
+    ids = as_integers(segment_ids, "segment_ids")
+    if num_segments is not None:
+        count = as_size(num_segments, "num_segments", minimum=0)
+    elif 0 in ids.shape:
+        count = 0
+    elif is_readable(ids):
+        count = min(max(int(np.asarray(ids).max()) + 1, 0), MAX_AXIS)
+    else:
+        raise error(
+            ValueError,
+            "segment_ids is traced, so the number of segments cannot be read from it. Pass "
+            "num_segments as a static int.",
+        )
+    edges = _into_segments(ids, "segment_ids", count)
+    return edges, as_features(data, "data", edges.targets.shape[0], "segment id")
+
+
+def _reduce(
+    kind: str, data: ArrayLike, segment_ids: ArrayLike, num_segments: IntLike | None
+) -> Array:
+    edges, data = _segments(data, segment_ids, num_segments)
+    reduce = as_reduction(kind, data=data)
+    return entry.aggregate(edges, None, data, message="edge", reduce=reduce, dtype=data.dtype)
+
+
+@op
+def segment_sum(
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    name: str | None = None,
+    *,
+    num_segments: IntLike | None = None,
+) -> Array:
+    """The sum of each segment's rows; 0 for an empty segment. Half types are summed in float32.
+
+    Args:
+        data: An array of shape (E, ...). E may be 0.
+        segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
+        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+
+    Returns:
+        An array of shape (num_segments, ...), in the dtype of `data`.
+
+    Examples:
+        >>> jaxops.geometric.segment_sum([1, 5, 2], [0, -1, 0], num_segments=2).tolist()
+        [3, 0]
+    """
+    return _reduce("sum", data, segment_ids, num_segments)
+
+
+@op
+def segment_mean(
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    name: str | None = None,
+    *,
+    num_segments: IntLike | None = None,
+) -> Array:
+    """The mean of each segment's rows; 0 for an empty segment. Integers truncate toward zero.
+
+    Args:
+        data: An array of shape (E, ...). E may be 0.
+        segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
+        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+
+    Returns:
+        An array of shape (num_segments, ...), in the dtype of `data`.
+
+    Examples:
+        >>> jaxops.geometric.segment_mean([1.0, 5.0, 2.0], [1, 0, 1]).tolist()
+        [5.0, 1.5]
+    """
+    return _reduce("mean", data, segment_ids, num_segments)
+
+
+@op
+def segment_max(
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    name: str | None = None,
+    *,
+    num_segments: IntLike | None = None,
+) -> Array:
+    """The maximum of each segment's rows; 0 for an empty segment. Ties share the gradient.
+
+    Args:
+        data: An array of shape (E, ...). E may be 0.
+        segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
+        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+
+    Returns:
+        An array of shape (num_segments, ...), in the dtype of `data`.
+
+    Examples:
+        >>> jaxops.geometric.segment_max([-1, -2], [0, 2]).tolist()
+        [-1, 0, -2]
+    """
+    return _reduce("max", data, segment_ids, num_segments)
+
+
+@op
+def segment_min(
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    name: str | None = None,
+    *,
+    num_segments: IntLike | None = None,
+) -> Array:
+    """The minimum of each segment's rows; 0 for an empty segment. Ties share the gradient.
+
+    Args:
+        data: An array of shape (E, ...). E may be 0.
+        segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
+        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+
+    Returns:
+        An array of shape (num_segments, ...), in the dtype of `data`.
+
+    Examples:
+        >>> jaxops.geometric.segment_min([4, 3, 5], [0, 0, 2]).tolist()
+        [3, 0, 5]
+    """
+    return _reduce("min", data, segment_ids, num_segments)
+
+
+@op
+def segment_softmax(
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    name: str | None = None,
+    *,
+    num_segments: IntLike | None = None,
+) -> Array:
+    """The softmax over each segment's rows.
+
+    Padding, and a segment that is all -inf, give 0 with zero gradient.
+
+    Args:
+        data: An array of shape (E, ...). E may be 0.
+        segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
+        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+
+    Returns:
+        A float array with the shape of `data`.
+
+    Examples:
+        >>> jaxops.geometric.segment_softmax([-jnp.inf, 3.0, 3.0], [0, 1, 1]).tolist()
+        [0.0, 0.5, 0.5]
+    """
+    return softmax_by_target(*_segments(data, segment_ids, num_segments), "data")
+
+
+@op
+def degree(index: ArrayLike, num_nodes: IntLike, name: str | None = None) -> Array:
+    """How often each node occurs in `index`; all zeros if that is empty.
+
+    Args:
+        index: One end of each edge: E integers, where -1 marks padding.
+        num_nodes: Static.
+
+    Returns:
+        An array of shape (num_nodes,), in JAX's default integer dtype.
+
+    Examples:
+        >>> jaxops.geometric.degree([2, 0, 2, -1], 3).tolist()
+        [1, 0, 2]
+    """
+    count = as_size(num_nodes, "num_nodes", minimum=0)
+    return entry.in_degree(_into_segments(index, "index", count))

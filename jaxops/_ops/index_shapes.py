@@ -1,0 +1,70 @@
+"""How the index of a gather-like or scatter-like op must fit its array."""
+
+import math
+
+import numpy as np
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntLike, as_array, is_readable
+from jaxops._core.asserts import assert_min_rank, assert_rank
+from jaxops._core.axes import as_axis
+from jaxops._core.errors import error
+from jaxops._core.indices import as_index, as_integers, check_range
+from jaxops._core.sizes import MAX_AXIS, is_static, surely_less
+
+
+def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
+    """An array that has an axis to index, and that axis."""
+    x = as_array(x, name)
+    assert_min_rank(x, name, 1)
+    return x, as_axis(axis, x.ndim)
+
+
+def along_axis_index(
+    arr: Array, indices: ArrayLike, axis: int, broadcast: bool, *, arr_can_grow: bool
+) -> Array:
+    """Indices of the rank of `arr` that fit it along every other axis."""
+    index = as_index(indices, "indices", arr.shape[axis])
+    assert_rank(index, "indices", arr.ndim)
+    for i, (own, given) in enumerate(zip(arr.shape, index.shape, strict=True)):
+        if broadcast:
+            fits = given in (1, own) or (arr_can_grow and own == 1)
+            expected = "be equal or 1 to broadcast; broadcast=False selects a leading block"
+        else:
+            fits, expected = not surely_less(own, given), "leave indices no larger than arr"
+        if i != axis and not fits:
+            raise error(
+                ValueError,
+                f"indices of shape {index.shape} do not fit arr of shape {arr.shape}: axis {i} "
+                f"has sizes {given} and {own}, which must {expected}.",
+            )
+    return index
+
+
+def check_index_list(index: Array, name: str, *, scalar: bool = False) -> None:
+    """Require a vector of positions. Like Paddle, take a single column as one."""
+    if not (index.ndim == 2 and index.shape[1] == 1) and index.ndim != 1:
+        assert_rank(index, name, *((0, 1) if scalar else (1,)))
+
+
+def coordinates(x: Array, index: ArrayLike) -> Array:
+    """An index whose last axis holds coordinates along the leading axes of `x`."""
+    given = as_integers(index, "index")
+    assert_min_rank(given, "index", 1)
+    depth = given.shape[-1]
+    if not is_static(depth) or depth > x.ndim:
+        raise error(
+            ValueError,
+            f"the last axis of index, of shape {given.shape}, must hold at most {x.ndim} "
+            f"coordinates for x of shape {x.shape}.",
+        )
+    if surely_less(MAX_AXIS, math.prod(x.shape[:depth])):
+        raise error(
+            ValueError,
+            f"index addresses the first {depth} axes of x, of shape {x.shape}, which hold more "
+            f"than the limit of {MAX_AXIS:,} slices.",
+        )
+    values = np.asarray(given) if is_readable(given) else given
+    for axis in range(depth):
+        check_range(values[..., axis], f"index[..., {axis}]", x.shape[axis])
+    return as_array(given, "index")
