@@ -28,9 +28,11 @@ def describe(value: Any) -> str:
 
 def is_traced(value: Any) -> bool:
     """Whether a value, or an item of a nested list, is unknown until run time."""
+    if isinstance(value, Array):
+        return isinstance(value, Tracer)
     if isinstance(value, (list, tuple)):
         return any(map(is_traced, value))
-    return isinstance(value, Tracer) or is_symbolic(value)
+    return is_symbolic(value)
 
 
 def is_readable(value: Any) -> bool:
@@ -49,7 +51,7 @@ def on_host(value: Any, name: str) -> np.ndarray:
 def as_array(value: ArrayLike, name: str) -> Array:
     """A JAX array; Python scalars stay weakly typed."""
     if isinstance(value, Array):
-        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
+        if not isinstance(value.dtype, np.dtype):  # A PRNG key.
             raise _not_an_array(value, name)
         return value
     if is_traced(value):
@@ -140,6 +142,8 @@ def as_sizes(value: Any, name: str, minimum: int | None = None) -> Shape:
 
 def as_flag(value: Any, name: str) -> bool:
     """A static Python bool."""
+    if type(value) is bool:
+        return value
     return bool(_static_scalar(value, name, (bool, int), "True or False"))
 
 

@@ -22,6 +22,8 @@ def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
 
 def as_axes(axis: Any, rank: int, name: str = "axis") -> Axes:
     """Distinct axes in ascending order; None and an empty list mean all."""
+    if type(axis) is int and rank:
+        return (as_axis(axis, rank, name),)
     given = () if axis is None else as_sizes(axis, name)
     axes = sorted({as_axis(item, rank, name) for item in given})
     if len(axes) != len(given):

@@ -1,5 +1,6 @@
 """Promotion and accumulation dtypes."""
 
+import functools
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from jaxops._core.errors import error
 DType = np.dtype[Any]
 
 
+@functools.cache
 def is_inexact(dtype: DType) -> bool:
     """Whether the dtype is a real or complex float."""
     return bool(jnp.issubdtype(dtype, jnp.inexact))

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
 from jaxops._core.errors import error, op_name
-from jaxops._core.sizes import MAX_AXIS, Size, is_static
+from jaxops._core.sizes import MAX_AXIS, Size
 
 # A user context is part of jit's cache key, so checked and unchecked programs never mix.
 _checking = jax.make_user_context(False)
@@ -69,17 +69,16 @@ def as_integers(value: ArrayLike, name: str) -> Any:
 Counting = Literal["from_end", "padding", "pivots"]
 
 
-def _check_range(label: str, size: int, counting: Counting, smallest: Any, largest: Any) -> None:
-    low, high = {"from_end": (-size, size - 1), "padding": (-1, size - 1), "pivots": (1, size)}[
-        counting
-    ]
-    for value in (int(largest), int(smallest)):
+def _check_extremes(op: str, name: str, size: int, counting: Counting, *extremes: Any) -> None:
+    low = -size if counting == "from_end" else -1 if counting == "padding" else 1
+    high = size if counting == "pivots" else size - 1
+    for value in map(int, extremes):
         if not low <= value <= high:
             expected = f"{low} to {high}" if size else "no index"
             if counting == "padding":
                 expected = f"0 to {high}, or -1 for padding" if size else "only padding, -1"
             raise IndexError(
-                f"{label} holds {value}, which is out of range for size {size}: "
+                f"{op}: {name} holds {value}, which is out of range for size {size}: "
                 f"expected {expected}."
             )
 
@@ -88,15 +87,17 @@ def check_range(index: Any, name: str, size: Size, counting: Counting = "from_en
     """Require an index from `as_integers` to lie within an axis of `size`."""
     if 0 in index.shape:
         return
-    size = size if is_static(size) else MAX_AXIS  # All that is known of a symbolic size.
-    check = functools.partial(_check_range, f"{op_name()}: {name}", size, counting)
+    size = size if isinstance(size, int) else MAX_AXIS  # All that is known of a symbolic size.
     if is_readable(index):
-        values = np.asarray(index)
-        check(values.min(), values.max())
+        values = np.asarray(index).ravel()
+        # A NumPy reduction costs as much as Python's over a few dozen items.
+        few = values.tolist() if values.size <= 32 else (values.max(), values.min())
+        _check_extremes(op_name(), name, size, counting, max(few), min(few))
     elif size == 0 and counting != "padding":
         raise error(IndexError, f"{name} is out of range whatever it holds: the axis has size 0.")
     else:
-        check_when_asked(check, lambda: (index.min(), index.max()))
+        check = functools.partial(_check_extremes, op_name(), name, size, counting)
+        check_when_asked(check, lambda: (index.max(), index.min()))
 
 
 def as_index(value: ArrayLike, name: str, size: Size, counting: Counting = "from_end") -> Array:

@@ -19,7 +19,7 @@ MAX_ELEMENTS = 2**40
 
 def is_symbolic(value: Any) -> bool:
     """Whether a value is a symbolic dimension."""
-    return type(value) is not int and jax.export.is_symbolic_dim(value)
+    return type(value) not in (int, float) and jax.export.is_symbolic_dim(value)
 
 
 def is_static(*sizes: Size) -> bool:

@@ -28,7 +28,9 @@ from jaxops._kernels.replication import replicate
 
 
 def _masked(x: Array, mask: Array | None, fill: Any) -> Array:
-    return x if mask is None else jnp.where(with_rank(mask, x.ndim), x, fill)
+    if mask is None:
+        return x
+    return jnp.where(with_rank(mask, x.ndim), x, jnp.asarray(fill, x.dtype))
 
 
 def _count(x: Array, mask: Array | None, axes: Axes) -> Array:
@@ -46,7 +48,7 @@ def _finish(result: Array, x: Array, axes: Axes, keepdim: bool, dtype: DType) ->
 @kernel
 def total(x: Array, mask: Array | None, *, axes: Axes, keepdim: bool, dtype: DType | None) -> Array:
     """The sum, after a cast to `dtype`."""
-    x = _masked(x if dtype is None else cast(x, dtype), mask, False)
+    x = _masked(x if dtype is None else cast(x, dtype), mask, 0)
     if dtype is None and not is_inexact(x.dtype):
         return x.sum(axes, keepdims=keepdim)
     return cast(widen(x).sum(axes, keepdims=keepdim), x.dtype)

@@ -83,12 +83,13 @@ def grids(*vectors: Array, axes: tuple[int, ...], shape: Shape) -> list[Array]:
 
 def _product_rows_backward(g: Array, _: Array, *vectors: Array) -> list[Array]:
     # Peel off one factor at a time: only the first step reads the whole cotangent.
-    rest = widen(g).reshape(*(vector.size for vector in vectors), len(vectors))
-    gradients = []
+    rest, gradients = widen(g), []
     for column, vector in enumerate(vectors):
         own = rest.reshape(vector.size, -1, len(vectors))[..., column].sum(1)
         gradients.append(cast(own, vector.dtype))
-        rest = rest.sum(0)
+        # As a sum over axis 0, XLA's CPU backend takes a hundred times as long for wide rows.
+        ones = jnp.ones(vector.size, rest.dtype)
+        rest = jnp.dot(ones, rest.reshape(vector.size, -1), precision="highest")
     return gradients
 
 

@@ -2,13 +2,14 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import DType, cast, widen_to_float
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
-from jaxops._core.sizes import Shape, Size
+from jaxops._core.sizes import Shape, Size, is_static
 from jaxops._core.staging import jit_with_options, kernel
 from jaxops._kernels.distance.tiles import distance_matrix
 from jaxops._kernels.replication import expand
@@ -51,6 +52,8 @@ def _int32(size: Size) -> Array:
 def _upper_triangle_backward(g: Array, _: Array, square: Array) -> tuple[Array]:
     n = _int32(square.shape[0])
     row, column = (lax.iota(jnp.int32, square.shape[0]).reshape(s) for s in ((-1, 1), (1, -1)))
+    if not is_static(g.size):
+        g = jnp.pad(g, (0, 1))  # A gather needs an operand that is surely not empty.
     place = _pairs_before(n) - _pairs_before(n - row) + column - row - 1
     return (jnp.where(column > row, g.at[place].get(mode="clip", wrap_negative_indices=False), 0),)
 
@@ -59,7 +62,7 @@ def _upper_triangle_backward(g: Array, _: Array, square: Array) -> tuple[Array]:
 def _upper_triangle(square: Array) -> Array:
     """The elements above the diagonal, row by row. Both directions are gathers."""
     n = square.shape[0]
-    count = n * (n - 1) // 2
+    count = jax.core.max_dim(n * (n - 1) // 2, 0)  # JAX cannot tell that a symbolic one is >= 0.
     from_end = _int32(count) - 1 - lax.iota(jnp.int32, count)
     # A row's length is a triangular root, which float32 gets to within one.
     guess = jnp.sqrt(2 * from_end.astype(jnp.float32)).astype(jnp.int32)

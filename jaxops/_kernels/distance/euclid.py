@@ -23,54 +23,67 @@ def _product(subscripts: str, a: Array, b: Array) -> Array:
     return jnp.einsum(subscripts, a, b, precision="highest")
 
 
-def _squared_lengths(a: Array, b: Array) -> Array:
-    return (a * a).sum(2)[:, :, None] + (b * b).sum(2)[:, None, :]
+def _squared_lengths(a: Array) -> Array:
+    return (a * a).sum(2, keepdims=True)
 
 
-def _twins(x: Array, y: Array) -> Array:
-    """Diagonal pairs that are one point, as in cdist(x, x). They are 0 and need no repair."""
+def _hiding_twins(values: Array, x: Array, y: Array) -> Array:
+    """inf for diagonal pairs that are one point, as in cdist(x, x): they need no repair."""
     if x.shape != y.shape:
-        return jnp.full((1, 1, 1), False)
+        return values
     place = lax.iota(jnp.int32, x.shape[1])
-    partner = jnp.where((x - y == 0).all(2), place[None], -1)
-    return partner[:, :, None] == place[None, None]
+    partner = jnp.where(abs(x - y).sum(2) == 0, place[None], -1)
+    return jnp.where(partner[:, :, None] == place[None, None], jnp.inf, values)
 
 
-def _is_trusted(squares: Array, lengths: Array, x: Array, y: Array) -> Array:
-    ratio = (jnp.asarray(x.shape[2]).astype(x.dtype) + 8) * _ERROR_PER_FEATURE
-    limits = jnp.finfo(x.dtype)
-    # The comparisons are false for NaN, and the last term rules out underflow.
-    accurate = (squares > ratio * lengths + limits.tiny / limits.eps**2) & (squares < jnp.inf)
-    return jnp.where(accurate | _twins(x, y), 0.0, jnp.ones_like(squares)).sum() == 0
+def _is_trusted(nearest: Array, a: Array, b: Array) -> Array:
+    """Whether every row's nearest distance, and so each of its others, is accurate."""
+    ratio = (jnp.asarray(a.shape[2]).astype(a.dtype) + 8) * _ERROR_PER_FEATURE
+    limits, own = jnp.finfo(a.dtype), _squared_lengths(a)[..., 0]
+    # By the triangle inequality, |b| <= |a| + d. The last term rules out underflow.
+    floor = ratio * (own + (jnp.sqrt(own) + nearest) ** 2) + limits.tiny / limits.eps**2
+    in_range = (own < limits.max / 8).all() & (_squared_lengths(b) < limits.max / 8).all()
+    return in_range & (nearest * nearest > floor).all()
 
 
 def distances(x: Array, y: Array, exact: Callable[[], Array] | None) -> Array:
     """Each |x[b, i] - y[b, j]|. Without `exact` to fall back on, the product is always trusted."""
     a, b = _centred(x, y)
-    lengths = _squared_lengths(a, b)
-    squares = lengths - 2 * _product("bid,bjd->bij", a, b)
-
-    def from_product() -> Array:
-        return jnp.sqrt(jnp.where(_twins(x, y) | (squares < 0), 0, squares))
-
+    # Two more features let one product give all three terms.
+    left = jnp.concatenate([-2 * a, _squared_lengths(a), jnp.ones_like(a[..., :1])], 2)
+    right = jnp.concatenate([b, jnp.ones_like(b[..., :1]), _squared_lengths(b)], 2)
+    squares = _product("bid,bjd->bij", left, right)
     if exact is None:
-        return from_product()
-    return lax.cond(_is_trusted(squares, lengths, x, y), from_product, exact)
+        return jnp.sqrt(jnp.maximum(squares, 0))
+    squares = _hiding_twins(squares, x, y)
+    return lax.cond(
+        _is_trusted(jnp.sqrt(squares.min(2)), a, b),
+        lambda: jnp.sqrt(jnp.where(squares == jnp.inf, 0, squares)),
+        exact,
+    )
 
 
 def gradients(
-    g: Array, norms: Array, x: Array, y: Array, exact: Callable[[], tuple[Array, Array]] | None
+    load: Callable[[], tuple[Array, Array]],
+    x: Array,
+    y: Array,
+    exact: Callable[[], tuple[Array, Array]] | None,
 ) -> tuple[Array, Array]:
-    """The gradients of `distances` for `x` and `y`."""
+    """The gradients of `distances` for `x` and `y`.
+
+    `load` gives the tile's cotangent and distances. Called in each branch, it copies nothing.
+    """
     a, b = _centred(x, y)
 
     def from_product() -> tuple[Array, Array]:
+        g, norms = load()
         weights = jnp.where(norms == 0, 0, g) / jnp.where(norms == 0, 1, norms)
         return (
             a * weights.sum(2)[..., None] - _product("bij,bjd->bid", weights, b),
-            b * weights.sum(1)[..., None] - _product("bij,bid->bjd", weights, a),
+            b * weights.sum(1)[..., None] - _product("bdi,bij->bdj", a.mT, weights).mT,
         )
 
     if exact is None:
         return from_product()
-    return lax.cond(_is_trusted(norms * norms, _squared_lengths(a, b), x, y), from_product, exact)
+    nearest = _hiding_twins(lax.stop_gradient(load()[1]), x, y).min(2)
+    return lax.cond(_is_trusted(nearest, a, b), from_product, exact)

@@ -95,14 +95,16 @@ def _distance_matrix_backward(
         return None, None
 
     def step(totals: tuple[Array, Array], tile: _Tile, fold: exact.Fold) -> tuple[Array, Array]:
-        args = (
-            jnp.where(tile.fresh(), _block(g, *tile), 0),
-            _block(norms, *tile),
-            *tile.points(x, y),
-        )
-        exactly = functools.partial(exact.gradients, *args, p, fold)
+        points = tile.points(x, y)
+
+        def load() -> tuple[Array, Array]:
+            return jnp.where(tile.fresh(), _block(g, *tile), 0), _block(norms, *tile)
+
+        def exactly() -> tuple[Array, Array]:
+            return exact.gradients(*load(), *points, p, fold)
+
         if _uses_product(x, y, p, mode):
-            dx, dy = euclid.gradients(*args, exactly if mode == "accurate" else None)
+            dx, dy = euclid.gradients(load, *points, exactly if mode == "accurate" else None)
         else:
             dx, dy = exactly()
         old_x, old_y = tile.points(*totals)

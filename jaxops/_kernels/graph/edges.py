@@ -1,6 +1,7 @@
 """Walking an unsorted edge list without an edges-by-features array."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,10 +15,11 @@ from jaxops._core.dtypes import DType, extreme_identity, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
+from jaxops._kernels.graph import prefetch
 from jaxops._kernels.loops import Window, sweep
 
-# Messages per step of a CPU loop: a megabyte of float32, which stays in cache.
-CHUNK_ELEMENTS = 2**18
+# Messages per step of a CPU loop: a quarter megabyte of float32, which stays in cache.
+CHUNK_ELEMENTS = 2**16
 
 _ACROSS_SHARDS: dict[str, Callable[..., Array]] = {
     "sum": lax.psum,
@@ -64,6 +66,42 @@ class Ends(NamedTuple):
 PerEdge = Callable[[Ends], Array]
 
 
+class _Chunk(NamedTuple):
+    """A window of an edge list, and which of its edges are not padding."""
+
+    window: Window
+    sources: Array
+    targets: Array
+    real: Array
+
+    @property
+    def ends(self) -> Ends:
+        return Ends(
+            functools.partial(self._pick, self.sources),
+            functools.partial(self._pick, self.targets),
+            lambda rows: self._guarded(self.window.read(rows)),
+        )
+
+    def reads_of(self, per_edge: PerEdge) -> prefetch.Reads:
+        """The node tables that `per_edge` reads, each with its index."""
+        reads = {}
+
+        def noting(index: Array, table: Array) -> Array:
+            reads[id(table), id(index)] = table, index
+            return self._pick(index, table)
+
+        source, target = (functools.partial(noting, i) for i in (self.sources, self.targets))
+        jax.eval_shape(lambda: per_edge(self.ends._replace(source=source, target=target)))
+        return list(reads.values())
+
+    def _pick(self, index: Array, table: Array) -> Array:
+        return self._guarded(rows_of(table, jnp.where(self.real, index, 0)))
+
+    def _guarded(self, rows: Array) -> Array:
+        # Padding reads ones, so that no NaN or zero it holds can meet a derivative.
+        return jnp.where(per_row(self.real, rows.ndim), widen(rows), 1)
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class EdgeList:
@@ -89,26 +127,36 @@ class EdgeList:
         size = self.num_sources if side == "source" else self.num_targets
         row = self._row_type(per_edge)
 
-        def step(nodes: Array, window: Window) -> Array:
-            ends, sources, targets, real = self._open(window)
-            index = sources if side == "source" else targets
-            index = jnp.where(real & window.fresh(), index, size_like(size, index))
-            return merge_rows(nodes, index, per_edge(ends), kind)
+        def owners(chunk: _Chunk) -> Array:
+            return chunk.sources if side == "source" else chunk.targets
+
+        def step(nodes: Array, chunk: _Chunk) -> Array:
+            index = owners(chunk)
+            index = jnp.where(chunk.real & chunk.window.fresh(), index, size_like(size, index))
+            return merge_rows(nodes, index, per_edge(chunk.ends), kind)
 
         start = jnp.full((size, *row.shape[1:]), identity_of(kind, row.dtype))
-        return self._walk(step, start, width)
+        return self._walk(
+            step,
+            start,
+            width,
+            lambda nodes, chunk: [(nodes, owners(chunk)), *chunk.reads_of(per_edge)],
+        )
 
     def map(self, per_edge: PerEdge, width: Size) -> Array:
         """Each edge's row, in the caller's order, and zeros for padding."""
         row = self._row_type(per_edge)
 
-        def step(rows: Array, window: Window) -> Array:
-            ends, _, _, real = self._open(window)
-            return window.write(rows, jnp.where(per_row(real, row.ndim), per_edge(ends), 0))
+        def step(rows: Array, chunk: _Chunk) -> Array:
+            values = jnp.where(per_row(chunk.real, row.ndim), per_edge(chunk.ends), 0)
+            return chunk.window.write(rows, values)
 
         start = jnp.zeros((self.sources.shape[0], *row.shape[1:]), row.dtype)
         # Rows as wide as the result need no loop to stay small.
-        return self._walk(step, start, None if math.prod(row.shape[1:]) == width else width)
+        is_narrow = math.prod(row.shape[1:]) != width or row.dtype.itemsize < 4
+        return self._walk(
+            step, start, width if is_narrow else None, lambda _, chunk: chunk.reads_of(per_edge)
+        )
 
     def in_degree(self) -> Array:
         """How many edges reach each target, over all shards."""
@@ -121,38 +169,43 @@ class EdgeList:
         """Complete a reduction over this shard's edges with those of the other shards."""
         return _ACROSS_SHARDS[kind](partial, self.shard_axes) if self.shard_axes else partial
 
-    def _open(self, window: Window) -> tuple[Ends, Array, Array, Array]:
+    def _open(self, window: Window) -> _Chunk:
         sources, targets = signed(window.read(self.sources)), signed(window.read(self.targets))
         real = (sources >= 0) & (sources < size_like(self.num_sources, sources))
         real &= (targets >= 0) & (targets < size_like(self.num_targets, targets))
-        sources, targets = jnp.where(real, sources, 0), jnp.where(real, targets, 0)
-
-        def guarded(rows: Array) -> Array:
-            # Padding reads ones, so that no NaN or zero it holds can meet a derivative.
-            return jnp.where(per_row(real, rows.ndim), widen(rows), 1)
-
-        ends = Ends(
-            lambda table: guarded(rows_of(table, sources)),
-            lambda table: guarded(rows_of(table, targets)),
-            lambda rows: guarded(window.read(rows)),
-        )
-        return ends, sources, targets, real
+        return _Chunk(window, sources, targets, real)
 
     def _row_type(self, per_edge: PerEdge) -> jax.ShapeDtypeStruct:
-        return jax.eval_shape(lambda: per_edge(self._open(Window(0, 1, 0))[0]))
+        return jax.eval_shape(lambda: per_edge(self._open(Window(0, 1, 0)).ends))
 
-    def _walk(self, step: Callable[[Array, Window], Array], start: Array, width: Size) -> Array:
-        count = self.sources.shape[0]
+    def _walk(
+        self,
+        step: Callable[[Array, _Chunk], Array],
+        start: Array,
+        width: Size,
+        reads: Callable[[Array, _Chunk], prefetch.Reads],
+    ) -> Array:
+        """Fold `step` over the edges; `reads` lists the rows that it takes from node tables."""
+        count, limit = self.sources.shape[0], chunk_rows(width)
         start = vary_like(start, self)
 
         def at_once() -> Array:
-            return step(start, Window(0, count, 0))
+            return step(start, self._open(Window(0, count, 0)))
+
+        def prefetching(carry: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
+            (result, checksum), chunk = carry, self._open(window)
+            if worthwhile := prefetch.worthwhile(reads(result, chunk)):
+                checksum = prefetch.touch(worthwhile, checksum)
+                chunk = chunk._replace(real=chunk.real & prefetch.after(checksum))
+            return step(result, chunk), checksum
+
+        def in_chunks() -> Array:
+            checksum = jnp.zeros(jax.core.min_dim(count, limit), jnp.float32)
+            return sweep(prefetching, (start, checksum), count, limit, self)[0]
 
         if width is None or fits_one_chunk(count, width):
             return at_once()
-        return staging.by_platform(
-            cpu=lambda: sweep(step, start, count, chunk_rows(width), self), accelerator=at_once
-        )
+        return staging.by_platform(cpu=in_chunks, accelerator=at_once)
 
 
 def fits_one_chunk(count: Size, width: Size) -> bool:

@@ -31,6 +31,7 @@ from jaxops._kernels.loops import Window, sweep
 
 _WIDTHS = (4, 8, 16)
 _ROW_COST = 8  # Scattering a row takes about as long as this many slots.
+_CHUNKS_PER_STEP = 4  # Nothing is prefetched here, so a step can be longer.
 _COMBINE = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
 
 
@@ -95,7 +96,7 @@ class PreparedEdges(EdgeList):
 
         def by_rows() -> Array:
             start = jnp.full((size, *row.shape[1:]), identity)
-            return sweep(step, start, rows.owners.size, chunk_rows(width), self)
+            return sweep(step, start, rows.owners.size, _CHUNKS_PER_STEP * chunk_rows(width), self)
 
         return staging.by_platform(cpu=by_rows, accelerator=unsorted)
 

@@ -5,8 +5,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sizes import is_static
 from jaxops._kernels.arithmetic import exact_divide
+from jaxops._kernels.linalg import small
 from jaxops._kernels.linalg.routines import (
+    call_library,
     factor,
     matmul,
     on_diagonal,
@@ -14,6 +17,8 @@ from jaxops._kernels.linalg.routines import (
     swap_rows,
     triangular_solve,
 )
+
+MIN_BLOCK = 128
 
 
 def split_factors(lu: Array) -> tuple[Array, Array]:
@@ -38,30 +43,52 @@ def _factor_in_order(a: Array) -> tuple[Array, Array]:
     return lax.scan(eliminate, a, steps)[0], jnp.broadcast_to(steps, (a.shape[0], size))
 
 
-def _lu_backward(
-    cotangents: tuple[Array, Array], outputs: tuple[Array, Array], a: Array, *, pivot: bool
-) -> tuple[Array]:
+def _above_diagonal(upper: Array, lower: Array) -> Array:
+    """triu(upper @ lower, 1). In blocks of columns, two thirds of a large product is skipped."""
+    size = upper.shape[1]
+    if not is_static(size) or size < 2 * MIN_BLOCK:
+        return jnp.triu(matmul(upper, lower), 1)
+    step = max(MIN_BLOCK, -(-size // 4))
+    blocks = [
+        matmul(upper[:, : start + step, start:], lower[:, start:, start : start + step])
+        for start in range(0, size, step)
+    ]
+    padded = [jnp.pad(block, ((0, 0), (0, size - block.shape[1]), (0, 0))) for block in blocks]
+    return jnp.triu(jnp.concatenate(padded, 2), 1)
+
+
+def _unpivoted_gradient(g: Array, lu: Array) -> Array:
     # With dL and dU the two triangles of the cotangent, a square A has the gradient
     #     Pᵀ L⁻ᵀ (dU + tril(Lᵀ dL - dU Uᵀ, -1) U⁻ᵀ).
     # Unlike the usual form this never divides by the last pivot, which may well be zero.
-    g, (lu, pivots) = cotangents[0], outputs
-    _, height, width = a.shape
-    size = pivots.shape[1]
+    _, height, width = lu.shape
+    size = jax.core.min_dim(height, width)
     lower, upper = split_factors(lu)
     d_lower, d_upper = jnp.tril(g[:, :, :size], -1), jnp.triu(g[:, :size])
     square = lu[:, :size, :size]
     square = jnp.where(on_diagonal(square) & (square == 0), 1, square)
 
     # Transposed throughout, so that U⁻ᵀ on the right becomes U⁻¹ on the left.
-    mixed = jnp.triu(matmul(d_lower[:, :size].mT, lower[:, :size]) - matmul(upper, d_upper.mT), 1)
+    mixed = _above_diagonal(d_lower[:, :size].mT, lower[:, :size]) - _above_diagonal(
+        upper, d_upper.mT
+    )
     if height != size:
         mixed -= jnp.tril(matmul(d_lower[:, size:].mT, lower[:, size:]))
         mixed = jnp.concatenate([mixed, d_lower[:, size:].mT], 2)
     divided = triangular_solve(square, mixed, lower=False, transpose=False).mT
     top = d_upper + jnp.pad(divided[:, :size], ((0, 0), (0, 0), (0, width - size)))
     da = triangular_solve(square, top, lower=True, transpose=True)
-    if height != size:
-        da = jnp.concatenate([da, divided[:, size:]], 1)
+    return da if height == size else jnp.concatenate([da, divided[:, size:]], 1)
+
+
+def _lu_backward(
+    cotangents: tuple[Array, Array], outputs: tuple[Array, Array], a: Array, *, pivot: bool
+) -> tuple[Array]:
+    g, (lu, pivots) = cotangents[0], outputs
+    if small.suits(a):
+        da = _unpivoted_gradient(g, lu)
+    else:  # All steps for a few matrices at a time, which then stay in cache.
+        da = call_library(_unpivoted_gradient, g, lu)
     return (swap_rows(da, pivots, undo=True) if pivot else da,)
 
 

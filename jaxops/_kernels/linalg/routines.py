@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core import staging
+from jaxops._core.dtypes import is_complex
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
@@ -17,9 +18,9 @@ from jaxops._kernels.along_axis import gather
 from jaxops._kernels.linalg import small
 from jaxops._kernels.loops import map_windows
 
-# jaxlib spreads a costlier batch over XLA's thread pool and blocks until that is done. Two such
-# calls at once can hold every thread of the pool, and then wait for each other for good.
-_INLINE_LAPACK_WORK = 2**16
+# From 200,000 steps on, counting complex ones thrice, jaxlib spreads a batch over XLA's thread pool
+# and blocks until that is done. Two such calls at once can hold every thread, and wait for good.
+_INLINE_LAPACK_WORK = 2**17
 _MAX_WRITTEN_OUT_PRODUCT = 16
 
 
@@ -28,7 +29,8 @@ def call_library(routine: Callable[..., Any], *arrays: Array, cost: int = 1) -> 
     sizes = (*arrays[0].shape[1:], *arrays[-1].shape[1:])
     limit = 1
     if is_static(*sizes):
-        limit = max(_INLINE_LAPACK_WORK // (cost * sizes[0] * sizes[1] * max(sizes)), 1)
+        work = cost * sizes[0] * sizes[1] * max(sizes) * (3 if is_complex(arrays[0].dtype) else 1)
+        limit = max(_INLINE_LAPACK_WORK // work, 1)
     batch = arrays[0].shape[0]
     if is_static(batch) and batch <= limit:
         return routine(*arrays)

@@ -1,0 +1,63 @@
+"""Software prefetching for random rows of large tables, on CPU.
+
+XLA's gather and scatter loops wait for one row's cache misses before they start on the next row.
+A loop that reads a single number from each cache line has many misses in flight instead, and
+leaves the rows in cache. XLA has no prefetch instruction, so the numbers that were read decide a
+condition that is never true, and the real access is made to depend on that.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.sizes import is_static
+
+# Smaller tables stay in cache anyway.
+MIN_TABLE_BYTES = 2**22
+_LINE_BYTES = 64
+# The hardware follows longer rows by itself, and overlaps the misses of shorter ones.
+_ROW_BYTES = range(32, 1025)
+
+
+# Pairs of a table and the index of some of its rows.
+Reads = list[tuple[Array, Array]]
+
+
+def _is_worthwhile(table: Array) -> bool:
+    if not is_static(*table.shape) or not jnp.issubdtype(table.dtype, jnp.floating):
+        return False
+    row_bytes = math.prod(table.shape[1:]) * table.dtype.itemsize
+    return row_bytes in _ROW_BYTES and row_bytes * table.shape[0] >= MIN_TABLE_BYTES
+
+
+def worthwhile(reads: Reads) -> Reads:
+    """Those reads that gain from prefetching."""
+    return [(table, index) for table, index in reads if _is_worthwhile(table)]
+
+
+@jax.custom_jvp
+def touch(reads: Reads, checksum: Array) -> Array:
+    """Bring the rows of each `(table, index)` into cache, and add what was read to `checksum`.
+
+    The caller carries the checksum through its loop, which makes XLA read all lines in one pass.
+    """
+    for table, index in reads:
+        flat = table.reshape(table.shape[0], -1)
+        for column in range(0, flat.shape[1], _LINE_BYTES // table.dtype.itemsize):
+            number = flat.at[index, column].get(mode="clip", wrap_negative_indices=False)
+            checksum += number.astype(checksum.dtype)
+    return checksum
+
+
+@touch.defjvp
+def _touch_jvp(primals: Any, tangents: Any) -> Any:
+    # A differentiated loop whose indices depended on its result would store that at every step.
+    return primals[1], tangents[1]
+
+
+def after(checksum: Array) -> Array:
+    """True, but not known until `checksum` is."""
+    return ~((checksum[0] > 1) & (checksum[0] < 0))
