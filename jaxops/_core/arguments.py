@@ -63,9 +63,12 @@ def as_array(value: ArrayLike, name: str) -> Array:
     host = on_host(value, name)
     if host.dtype != bool and not jnp.issubdtype(host.dtype, jnp.number):
         raise _not_an_array(value, name)
-    if host.dtype.kind in "iu":
-        check_integers_fit(host, jax.dtypes.canonicalize_dtype(host.dtype), name)
-    return jnp.asarray(value if type(value) in (int, float, complex) else host)
+    dtype = jax.dtypes.canonicalize_dtype(host.dtype)
+    if dtype.kind in "iu":
+        check_integers_fit(host, dtype, name)
+    return jnp.asarray(
+        value if type(value) in (int, float, complex) else host.astype(dtype, copy=False)
+    )
 
 
 def check_integers_fit(values: np.ndarray, dtype: Any, name: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
@@ -32,6 +33,7 @@ def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function
                 functools.partial(backward, **options),
                 forward.__name__,
             )
+            args = jax.tree.map(jnp.asarray, args)
             return differentiable(*vary_like(args, args))
 
         return cast(_Function, apply)

@@ -20,7 +20,7 @@ from jaxops._kernels.loops import map_windows
 
 # From 200,000 steps on, counting complex ones thrice, jaxlib spreads a batch over XLA's thread pool
 # and blocks until that is done. Two such calls at once can hold every thread, and wait for good.
-_INLINE_LAPACK_WORK = 2**17
+INLINE_LAPACK_WORK = 2**17
 _MAX_WRITTEN_OUT_PRODUCT = 16
 
 
@@ -30,7 +30,7 @@ def call_library(routine: Callable[..., Any], *arrays: Array, cost: int = 1) -> 
     limit = 1
     if is_static(*sizes):
         work = cost * sizes[0] * sizes[1] * max(sizes) * (3 if is_complex(arrays[0].dtype) else 1)
-        limit = max(_INLINE_LAPACK_WORK // work, 1)
+        limit = max(INLINE_LAPACK_WORK // work, 1)
     batch = arrays[0].shape[0]
     if is_static(batch) and batch <= limit:
         return routine(*arrays)

@@ -1,0 +1,169 @@
+"""Checks of derivatives against finite differences and against each other."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops.testing._probe import (
+    Arrays,
+    AuditFailure,
+    Probe,
+    exact,
+    host,
+    in_double,
+    inexact,
+    noise_like,
+    require_close,
+    tolerance,
+    with_inexact,
+)
+
+
+@contextlib.contextmanager
+def _most_precise(probe: Probe) -> Iterator[Arrays]:
+    """The sample in double precision if the function takes that, else as given."""
+    arrays = in_double(probe.arrays)
+    with jax.enable_x64(True):
+        try:
+            probe.compiled.eval_shape(arrays)
+        except Exception:
+            pass
+        else:
+            yield arrays
+            return
+    yield probe.arrays
+
+
+def _finite_cotangents(probe: Probe, arrays: Arrays) -> Arrays:
+    """Weights that leave out the results which are not finite: those have no derivative."""
+    weights = probe.cotangents(arrays)
+    results = inexact(probe.gradients(arrays, weights)[0])
+    return [
+        np.where(np.isfinite(exact(r)), w, np.zeros_like(w))
+        for r, w in zip(results, weights, strict=True)
+    ]
+
+
+def _terms(weights: Arrays, values: Arrays) -> np.ndarray:
+    """The terms of the pairing under which JAX transposes: Re(w v), without conjugation."""
+    pairs = ((exact(w), exact(v)) for w, v in zip(weights, values, strict=True))
+    return np.concatenate([(w[w != 0] * v[w != 0]).real for w, v in pairs] or [np.zeros(0)])
+
+
+def _require_slope(terms: np.ndarray, along: Callable[[float], float], what: str) -> None:
+    """Compare a claimed slope, the sum of `terms`, with central differences of `along`."""
+
+    def difference(step: float) -> float:
+        return (along(step) - along(-step)) / (2 * step)
+
+    claimed, fine, finer = terms.sum(), difference(1e-5), difference(1e-6)
+    scale, floor = max(float(np.linalg.norm(terms)), abs(fine)), 1e-8 * max(abs(along(0)), 1e-3)
+    if fine != 0 and abs(fine - finer) <= 1e-6 * scale + floor:
+        estimates, allowed = [fine], 1e-4 * scale + floor
+    else:  # Rounding inside the function, or a kink nearby: try other steps, less strictly.
+        estimates = [difference(step) for step in (1e-2, 2e-3, 1e-8)][: 3 if fine else 2]
+        estimates += [fine] if claimed == 0 else []
+        allowed = 1e-2 * max(float(np.linalg.norm(terms)), abs(estimates[0])) + floor
+    if not any(abs(claimed - estimate) <= allowed for estimate in estimates):
+        raise AuditFailure(
+            f"{what} is {claimed:.6g}, but finite differences give {estimates[0]:.6g}"
+        )
+
+
+def _directions(arrays: Arrays, seed: int) -> Arrays:
+    """Random steps in proportion to each inexact array's values."""
+    floats = inexact(arrays)
+    sizes = [np.abs(x[np.isfinite(x)]) for x in map(exact, floats)]
+    return [
+        np.asarray(exact(step) * (np.median(size[size > 0]) if size.any() else 1)).astype(
+            step.dtype
+        )
+        for step, size in zip(noise_like(floats, seed), sizes, strict=True)
+    ]
+
+
+def _moved(arrays: Arrays, directions: Arrays, step: float) -> Arrays:
+    pairs = zip(inexact(arrays), directions, strict=True)
+    return with_inexact(
+        arrays, [np.asarray(exact(x) + step * exact(d)).astype(x.dtype) for x, d in pairs]
+    )
+
+
+def require_finite(gradients: Arrays, what: str) -> None:
+    """Refuse NaN and infinity."""
+    for place, gradient in enumerate(gradients):
+        if not np.isfinite(exact(gradient)).all():
+            raise AuditFailure(f"{what} of float argument {place} holds NaN or infinity")
+
+
+def check_gradient(probe: Probe) -> None:
+    """Each argument's gradient is finite, and agrees with finite differences."""
+    require_finite(
+        probe.gradients(probe.arrays, _finite_cotangents(probe, probe.arrays))[1], "the gradient"
+    )
+    check_slopes(probe)
+
+
+def check_slopes(probe: Probe) -> None:
+    """Each argument's gradient agrees with finite differences, in two random directions."""
+    with _most_precise(probe) as arrays:
+        weights = _finite_cotangents(probe, arrays)
+        gradients = probe.gradients(arrays, weights)[1]
+        require_finite(gradients, "the gradient")
+
+        def check(place: int, seed: int) -> None:
+            steps = [
+                d if i == place else np.zeros_like(d)
+                for i, d in enumerate(_directions(arrays, seed))
+            ]
+
+            def loss(step: float) -> float:
+                results = probe.gradients(_moved(arrays, steps, step), weights)[0]
+                return _terms(weights, inexact(results)).sum()
+
+            _require_slope(_terms(steps, gradients), loss, f"a slope for float argument {place}")
+
+        for place in range(len(gradients)):
+            check(place, seed=1)
+            check(place, seed=2)
+
+
+def check_forward(probe: Probe) -> None:
+    """Forward mode is the transpose of reverse mode."""
+    arrays = probe.arrays
+    weights, steps = _finite_cotangents(probe, arrays), _directions(arrays, seed=1)
+    backward = _terms(steps, probe.gradients(arrays, weights)[1])
+    push = jax.jit(lambda a, t: jax.jvp(probe.differentiable(a), (inexact(a),), (t,))[1])
+    forward = _terms(weights, host(push(arrays, steps)))
+    scale = max(np.abs(forward).sum(), np.abs(backward).sum())
+    allowed = tolerance([*arrays, *weights]) * scale
+    if np.isfinite(backward).all() and not abs(forward.sum() - backward.sum()) <= allowed:
+        raise AuditFailure(
+            f"forward mode gives a slope of {forward.sum():.6g}, reverse mode {backward.sum():.6g}"
+        )
+
+
+def check_second_order(probe: Probe) -> None:
+    """Hessian-vector products, in both modes, agree with finite differences of the gradient."""
+    with _most_precise(probe) as arrays:
+        weights = _finite_cotangents(probe, arrays)
+        steps, others = _directions(arrays, seed=1), _directions(arrays, seed=2)
+
+        @jax.jit
+        def curvature(arrays: list[Any], weights: list[Any], steps: list[Any]) -> Any:
+            def gradient(varied: list[Any]) -> list[Any]:
+                return probe.pull_back(with_inexact(arrays, varied), weights)[1]
+
+            forward = jax.jvp(gradient, (inexact(arrays),), (steps,))[1]
+            return forward, jax.vjp(gradient, inexact(arrays))[1](steps)[0]
+
+        forward, reverse = map(host, curvature(arrays, weights, steps))
+        require_close(reverse, forward, 100 * tolerance(arrays), "reverse over reverse")
+
+        def slope(step: float) -> float:
+            return _terms(others, probe.gradients(_moved(arrays, steps, step), weights)[1]).sum()
+
+        _require_slope(_terms(others, forward), slope, "a second derivative")

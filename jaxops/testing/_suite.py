@@ -1,0 +1,191 @@
+"""The audit of one op of jaxops: check_op's checks, and those that need the op's record."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._core.dtypes import is_complex, is_inexact
+from jaxops.testing._audit import CHECKS, FLOAT_DTYPES, problem_of
+from jaxops.testing._derivatives import check_second_order, check_slopes, require_finite
+from jaxops.testing._inputs import check_backward_in, room_for
+from jaxops.testing._probe import (
+    Arrays,
+    AuditFailure,
+    Probe,
+    exact,
+    host,
+    in_double,
+    inexact,
+    noise_like,
+    require_close,
+    tolerance,
+    with_inexact,
+)
+from jaxops.testing._records.schema import DEFAULT_BATCH, Call, Record
+from jaxops.testing._transformations import check_nesting
+
+DTYPES = ("bool", "int32", *FLOAT_DTYPES, "complex64")
+EXPORT_PLATFORMS = ("cpu", "cuda", "tpu")
+_EXPORT_SIZES = (1, DEFAULT_BATCH, 13)
+
+
+def probe_of(record: Record, call: Call, **options: Any) -> Probe:
+    """A record's op at one of its calls."""
+    return Probe(lambda args, kwargs: record.function(*args, **kwargs), call.draw(**options))
+
+
+def expected(record: Record, probe: Probe, arrays: Arrays) -> Arrays:
+    """The reference's results."""
+    args, kwargs = probe.arguments(in_double(arrays))
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return host(jax.tree.leaves(record.reference(*args, **kwargs)))
+
+
+def _require_reference(record: Record, probe: Probe, arrays: Arrays, got: Arrays) -> None:
+    want = expected(record, probe, arrays)
+    require_close(got, want, tolerance([*arrays, *got]), "against NumPy", dtypes=False)
+
+
+def _check_samples(record: Record, typical: Probe) -> None:
+    for number, call in enumerate(record.samples):
+        probe = probe_of(record, call)
+        try:
+            _require_reference(record, probe, probe.arrays, probe.eager(probe.arrays))
+            with jax.enable_x64(True):
+                arrays = in_double(probe.arrays)
+                _require_reference(record, probe, arrays, probe.gradients(arrays)[0])
+            check_slopes(probe)
+        except AuditFailure as failure:
+            raise AuditFailure(f"sample {number}: {failure}") from None
+    tied = probe_of(record, record.typical, tied=True).arrays
+    results, gradients = typical.gradients(tied)
+    _require_reference(record, typical, tied, results)
+    require_finite(gradients, "with ties, the gradient")
+
+
+def _check_empty(record: Record, probe: Probe) -> None:
+    CHECKS["empty"](probe)
+    arrays = probe_of(record, record.typical, batch=0).arrays
+    try:
+        expected(record, probe, arrays)
+    except ValueError:
+        _require_refusal(record, lambda: probe.eager(arrays), ValueError, "empty")
+    else:
+        results, gradients = probe.gradients(arrays)
+        _require_reference(record, probe, arrays, results)
+        require_finite(gradients, "with no items, the gradient")
+
+
+def _require_refusal(
+    record: Record, call: Callable[[], object], kind: type[Exception], words: str
+) -> None:
+    try:
+        call()
+    except kind as refusal:
+        name, message = record.op.rpartition(".")[2], str(refusal)
+        is_named = message.startswith(f"{name}: ") or (
+            record.adapter and message.startswith("Graph.")
+        )
+        if not is_named or words not in message:
+            raise AuditFailure(
+                f"expected an error from {name} about {words!r}, got {message!r}"
+            ) from None
+    else:
+        raise AuditFailure(f"accepted a call that must raise {kind.__name__} about {words!r}")
+
+
+def _check_errors(record: Record) -> None:
+    for call, kind, words in record.refusals:
+        probe = probe_of(record, call)
+        _require_refusal(record, functools.partial(probe.eager, probe.arrays), kind, words)
+        if kind is not IndexError:
+            _require_refusal(record, functools.partial(probe.compiled, probe.arrays), kind, words)
+
+
+def _converted(x: np.ndarray, name: str) -> np.ndarray:
+    if name == "bool":
+        return np.abs(x) > 1.25
+    if name == "int32":
+        return np.round(2 * x).astype(np.int32)
+    return (x + 0.25j * noise_like([x], seed=3)[0] if name == "complex64" else x).astype(
+        jnp.dtype(name)
+    )
+
+
+def _check_dtype(record: Record, probe: Probe, name: str) -> None:
+    arrays = with_inexact(probe.arrays, [_converted(x, name) for x in inexact(probe.arrays)])
+    if name in record.refuses:
+        _require_refusal(record, lambda: probe.eager(arrays), TypeError, "")
+        return
+    with room_for(name):
+        outcome = check_backward_in(probe, arrays)
+        results, gradients = outcome or (probe.eager(arrays), [])
+        weights = probe.cotangents(arrays)
+    _require_reference(record, probe, arrays, results)
+    if not gradients:
+        return
+    if any(
+        is_inexact(x.dtype) and jnp.finfo(x.dtype).bits != jnp.finfo(name).bits for x in results
+    ):
+        raise AuditFailure(f"the results have dtypes {[x.dtype.name for x in results]}")
+    if is_complex(jnp.dtype(name)):
+        check_slopes(probe.at(arrays))
+        return
+    with jax.enable_x64(True):
+        want = probe.gradients(in_double(arrays), [exact(w) for w in weights])[1]
+    require_close(gradients, want, tolerance(arrays), "gradients against float64", dtypes=False)
+
+
+def _check_export(record: Record, probe: Probe) -> None:
+    (batch,) = jax.export.symbolic_shape("b")
+    specs = [
+        jax.ShapeDtypeStruct(
+            tuple(batch if i == axis else n for i, n in enumerate(x.shape)), x.dtype
+        )
+        for x, axis in zip(probe.arrays, record.typical.batch_axes(), strict=True)
+    ]
+    weights = [
+        jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inexact(probe.compiled.eval_shape(specs))
+    ]
+    exported = jax.export.export(probe.compiled_pullback, platforms=EXPORT_PLATFORMS)(
+        specs, weights
+    )
+    restored = jax.jit(jax.export.deserialize(exported.serialize()).call)
+    for size in _EXPORT_SIZES:
+        arrays = probe_of(record, record.typical, batch=size).arrays
+        results, gradients = map(host, restored(arrays, probe.cotangents(arrays)))
+        _require_reference(record, probe, arrays, results)
+        require_finite(gradients, f"at size {size}, the gradient")
+        if size == DEFAULT_BATCH:
+            want = probe.gradients(arrays)[1]
+            require_close(gradients, want, tolerance(arrays), "exported against plain gradients")
+
+
+def checks_of(record: Record, probe: Probe) -> dict[str, Callable[[], None]]:
+    """Every check of one op, by name. They share what `probe`, its typical call, compiles."""
+    partial = functools.partial
+    return {
+        **{name: partial(_check_dtype, record, probe, name) for name in DTYPES},
+        "samples": partial(_check_samples, record, probe),
+        "errors": partial(_check_errors, record),
+        "empty": partial(_check_empty, record, probe),
+        **{name: partial(CHECKS[name], probe) for name in ("jit", "vmap", "gradient", "forward")},
+        "hessian": partial(check_second_order, probe),
+        "scan": partial(check_nesting, probe),
+        "export": partial(_check_export, record, probe),
+    }
+
+
+def audit(record: Record, skip: frozenset[str] = frozenset()) -> dict[str, str | None]:
+    """Each check's finding, or None. A documented exception that no longer holds is a finding."""
+    checks = checks_of(record, probe_of(record, record.typical))
+    found = {name: problem_of(check) for name, check in checks.items() if name not in skip}
+    for name in record.exceptions.keys() - skip:
+        found[name] = None if found[name] else "passes, but is listed as an exception"
+    return found

@@ -1,0 +1,87 @@
+"""Checks that a transformation leaves results as they are."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxops._core.dtypes import is_inexact
+from jaxops.testing._probe import (
+    Arrays,
+    Probe,
+    exact,
+    host,
+    inexact,
+    require_close,
+    tolerance,
+    with_inexact,
+)
+
+
+def check_jit(probe: Probe) -> None:
+    """The compiled function gives the eager results."""
+    want = probe.eager(probe.arrays)
+    got = host(probe.compiled(probe.arrays))
+    require_close(got, want, tolerance([*probe.arrays, *want]), "compiled against eager")
+
+
+def _variant(x: np.ndarray) -> np.ndarray:
+    """Other values that are as likely to be valid: floats shrink a little, and indices move."""
+    if is_inexact(x.dtype):
+        shrink = 1 - np.random.default_rng(0).uniform(0.02, 0.1, x.shape)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(exact(x) * shrink).astype(x.dtype)
+    return np.roll(x, 1, 0) if x.ndim else x
+
+
+def _varying(arrays: Arrays, places: set[int]) -> Arrays:
+    return [_variant(x) if i in places else x for i, x in enumerate(arrays)]
+
+
+def check_vmap(probe: Probe) -> None:
+    """Mapping over each array alone, and over all, gives the results of a loop."""
+    arrays, count = probe.arrays, len(probe.arrays)
+    choices = [{i} for i in range(count)] + ([set(range(count))] if count > 1 else [])
+
+    @jax.jit
+    def mapped(single: list[Any], stacked: list[Any]) -> list[Any]:
+        return [
+            jax.vmap(probe.apply, ([0 if i in places else None for i in range(count)],))(
+                [stacked[i] if i in places else single[i] for i in range(count)]
+            )
+            for places in choices
+        ]
+
+    first = probe.eager(arrays)
+    results = mapped(arrays, [np.stack([x, _variant(x)]) for x in arrays])
+    for places, got in zip(choices, results, strict=True):
+        second = probe.eager(_varying(arrays, places))
+        want = [np.stack(pair) for pair in zip(first, second, strict=True)]
+        what = f"mapped over arrays {sorted(places)} against a loop"
+        require_close(host(got), want, tolerance([*arrays, *want]), what)
+
+
+def check_nesting(probe: Probe) -> None:
+    """Gradients are the same through vmap, inside checkpoint, inside scan."""
+    items = [probe.arrays, _varying(probe.arrays, set(range(len(probe.arrays))))]
+    weights = probe.cotangents(probe.arrays)
+
+    def twice(values: Any) -> np.ndarray:
+        return np.stack([np.stack(values)] * 2)
+
+    @jax.jit
+    def gradients(arrays: list[Any], weights: list[Any]) -> list[Any]:
+        def nested(varied: list[Any]) -> list[Any]:
+            return inexact(
+                lax.map(jax.checkpoint(jax.vmap(probe.apply)), with_inexact(arrays, varied))
+            )
+
+        return jax.vjp(nested, inexact(arrays))[1](weights)[0]
+
+    got = gradients(
+        [twice(pair) for pair in zip(*items, strict=True)], [twice([w, w]) for w in weights]
+    )
+    each = [probe.gradients(item, weights)[1] for item in items]
+    want = [twice(pair) for pair in zip(*each, strict=True)]
+    require_close(host(got), want, tolerance(probe.arrays), "nested against plain gradients")
