@@ -1,0 +1,1 @@
+"""Times jaxops beside plain JAX, Paddle, PyTorch and PyG. Run `python -m benchmarks`."""

@@ -1,0 +1,147 @@
+"""Results as Markdown tables and as a chart."""
+
+from pathlib import Path
+from typing import Any
+
+from benchmarks.workloads import BY_TITLE
+
+Row = dict[str, Any]
+
+_NAMES = {
+    "jaxops": "jaxops",
+    "plain": "Plain JAX",
+    "torch": "PyTorch",
+    "pyg": "PyG",
+    "paddle": "Paddle",
+}
+_COMPILE_LIMIT_S = 3
+_EAGER_LIMIT_US = 60
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(
+        "| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]
+    )
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+
+
+def _time(result: Row | None) -> str:
+    if result is None:
+        return ""
+    if "error" in result:
+        return result["error"]
+    return _number(result["ms"]) + ("" if result["agrees"] else " (differs)")
+
+
+def speedup(row: Row, peer: str | None) -> float | None:
+    """The peer's time over ours, if both ran."""
+    times = [row.get(library, {}).get("ms") for library in (peer or "", "jaxops")]
+    return times[0] / times[1] if all(times) else None
+
+
+def _verdict(row: Row) -> list[str]:
+    workload, ours = BY_TITLE[row["title"]], row["jaxops"]
+    ratio = speedup(row, workload.peer)
+    if ratio is None or workload.speedup is None:
+        return ["", ""]
+    target = f"{workload.speedup:g}x" + (
+        f", {workload.megabytes:g} MB" if workload.megabytes else ""
+    )
+    met = ratio >= workload.speedup and ours["megabytes"] <= (workload.megabytes or float("inf"))
+    return [
+        f"{ratio:.2f}x {_NAMES[workload.peer or '']}",
+        f"{target}: {'met' if met else '**missed**'}",
+    ]
+
+
+def _compile_time(result: Row) -> str:
+    seconds = max(result.get("compile_s", 0), result.get("closed_over_compile_s", 0))
+    return f"{seconds:.1f}" if seconds <= _COMPILE_LIMIT_S else f"**{seconds:.1f}**"
+
+
+def timing_table(rows: list[Row]) -> str:
+    """Milliseconds by library, the ratio and its target, temporary megabytes and compile time."""
+    libraries = [library for library in _NAMES if any(library in row for row in rows)]
+    header = ["Workload", *(f"{_NAMES[library]} ms" for library in libraries)]
+    header += ["Ratio", "Target", "jaxops MB", "Plain MB", "Compile s"]
+    body = [
+        [
+            row["title"],
+            *(_time(row.get(library)) for library in libraries),
+            *_verdict(row),
+            *(_number(row.get(library, {}).get("megabytes")) for library in ("jaxops", "plain")),
+            _compile_time(row["jaxops"]),
+        ]
+        for row in rows
+    ]
+    used = [i for i in range(len(header)) if any(line[i] for line in body)]
+    return _markdown([header[i] for i in used], [[line[i] for i in used] for line in body])
+
+
+def scaling_table(rows: list[Row]) -> str:
+    """Ten times the edges and nodes, against the base graph."""
+    by_title = {row["title"]: row["jaxops"] for row in rows if "ms" in row["jaxops"]}
+    body = []
+    for title, large in by_title.items():
+        if title.endswith(", 10M edges") and (
+            base := by_title.get(title.removesuffix(", 10M edges"))
+        ):
+            ratio = large["ms"] / base["ms"]
+            both = [
+                " / ".join(f"{r[key]:.1f}" for r in (base, large) if key in r)
+                for key in ("megabytes", "prepare_s")
+            ]
+            body.append(
+                [title, f"{ratio:.1f}x", f"12x: {'met' if ratio <= 12 else '**missed**'}", *both]
+            )
+    header = ["Workload", "Time over 1M edges", "Target", "MB, 1M / 10M", "make_graph s, 1M / 10M"]
+    return _markdown(header, body) if body else ""
+
+
+def eager_table(rows: list[Row]) -> str:
+    """Microseconds per eager call, against the larger of 60 and twice the plain call."""
+    body = [
+        [
+            row["title"],
+            _number(row["jaxops"]),
+            _number(row["plain"]),
+            "met" if row["jaxops"] <= max(_EAGER_LIMIT_US, 2 * row["plain"]) else "**missed**",
+        ]
+        for row in rows
+    ]
+    return _markdown(["Op", "jaxops µs", "Plain JAX µs", "Target"], body)
+
+
+def tables(results: Row) -> dict[str, str]:
+    """Every table that the results fill, by name."""
+    made = {"machine": results["machine"]}
+    for group, rows in results["groups"].items():
+        if rows:
+            made[group] = eager_table(rows) if group == "eager" else timing_table(rows)
+        if group == "main" and (scaling := scaling_table(rows)):
+            made["scaling"] = scaling
+    return made
+
+
+def chart(rows: list[Row], path: Path) -> None:
+    """Plot each peer's time over ours."""
+    from matplotlib.figure import Figure
+
+    rows = [row for row in rows if BY_TITLE[row["title"]].peer]
+    figure = Figure(figsize=(9, 0.32 * len(rows) + 1.4), layout="constrained")
+    axes = figure.subplots()
+    for peer, marker in zip(list(_NAMES)[1:], "osD^", strict=True):
+        points = [(ratio, i) for i, row in enumerate(rows) if (ratio := speedup(row, peer))]
+        if points:
+            axes.plot(*zip(*points, strict=True), marker, label=_NAMES[peer], alpha=0.85)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(xscale="log", xlabel="Peer's time over jaxops' (right of the line, jaxops is faster)")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_yticks(range(len(rows)), [row["title"] for row in rows])
+    axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper right", ncols=4)
+    figure.savefig(path, dpi=110)

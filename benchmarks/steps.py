@@ -1,0 +1,169 @@
+"""A workload as a step that can be timed: forward and backward, in one library."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.workloads import Inputs
+
+
+class Step(NamedTuple):
+    """`run` returns the results, then the gradients, once they are computed."""
+
+    run: Callable[[], list[Any]]
+    facts: dict[str, float]
+
+
+def _cotangent(shape: Any) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal(tuple(shape), dtype=np.float32)
+
+
+def jax_step(library: str, op: str, inputs: Inputs) -> Step | None:
+    """A compiled step, with its compile time and temporary memory."""
+    import jax
+
+    import jaxops
+    from benchmarks.jax_ops import OPS
+
+    function = OPS[op][library == "plain"]
+    if function is None:
+        return None
+    floats, others = jax.device_put(inputs)
+    facts = {}
+    if op.startswith("prepared"):
+        start = time.perf_counter()
+        others = [jaxops.geometric.make_graph(*inputs[1], len(floats[0]))]
+        facts["prepare_s"] = time.perf_counter() - start
+
+    def step(floats: list[Any], others: list[Any], cotangents: list[Any]) -> list[Any]:
+        results, pullback = jax.vjp(lambda *xs: jax.tree.leaves(function(*xs, *others)), *floats)
+        return [*results, *pullback(cotangents)]
+
+    start = time.perf_counter()
+    shapes = jax.tree.leaves(jax.eval_shape(function, *floats, *others))
+    compiled = jax.jit(step).lower(floats, others, shapes).compile()
+    facts["compile_s"] = time.perf_counter() - start
+    facts["megabytes"] = compiled.memory_analysis().temp_size_in_bytes / 1e6
+    if others and library == "jaxops":
+        jax.clear_caches()
+        start = time.perf_counter()
+        jax.jit(lambda floats, weights: step(floats, others, weights)).lower(
+            floats, shapes
+        ).compile()
+        facts["closed_over_compile_s"] = time.perf_counter() - start
+    cotangents = jax.device_put([_cotangent(shape.shape) for shape in shapes])
+    return Step(lambda: jax.block_until_ready(compiled(floats, others, cotangents)), facts)
+
+
+def _eager_step(forward: Callable[[], Any], gradients: Callable[..., Any], to_tensor: Any) -> Step:
+    cotangent = to_tensor(_cotangent(forward().shape))
+
+    def run() -> list[Any]:
+        result = forward()
+        return [result.detach(), *gradients(result, cotangent)]
+
+    return Step(run, {})
+
+
+def _torch_sparse_step(op: str, inputs: Inputs) -> Step:
+    """torch.sparse.mm on a CSR matrix that is built beforehand, duplicate edges kept apart."""
+    import torch
+
+    (x, *weights), (src, dst) = inputs
+    order = np.lexsort((src, dst))
+    starts = np.concatenate([[0], np.bincount(dst, minlength=len(x)).cumsum()])
+    values = weights[0][order, 0] if weights else np.ones(len(src), np.float32)
+    matrix = torch.sparse_csr_tensor(
+        *map(torch.tensor, (starts, src[order], values)), (len(x),) * 2
+    )
+    leaves = [torch.tensor(x, requires_grad=True), *([matrix.requires_grad_()] if weights else [])]
+    reduce = op.rpartition("_")[2].replace("max", "amax")
+    return _eager_step(
+        lambda: torch.sparse.mm(matrix, leaves[0], reduce),
+        # The weights' gradient is timed, but it is in another order and cannot be compared.
+        lambda result, g: torch.autograd.grad(result, leaves, g)[:1],
+        torch.tensor,
+    )
+
+
+def torch_step(library: str, op: str, inputs: Inputs) -> Step | None:
+    """A PyTorch step; "pyg" is PyG's scatter."""
+    import torch
+
+    ops: dict[str, Callable[..., Any]] = {
+        "cdist2": torch.cdist,
+        "cdist1": lambda x, y: torch.cdist(x, y, 1),
+        "pdist": torch.pdist,
+        "pairwise": torch.pairwise_distance,
+        "lu": lambda a: torch.linalg.lu_factor(a)[0],
+        "solve": torch.linalg.solve,
+        "det": torch.linalg.det,
+        "tile": lambda x: x.tile(8, 8),
+        "expand": lambda x: x.expand(64, 512, 512).contiguous(),
+        "take": lambda x, i: torch.take_along_dim(x, i, 1),
+        "mean": lambda x: x.mean(0),
+        "cartesian": torch.cartesian_prod,
+    }
+    if library == "pyg":
+        from torch_geometric.utils import scatter
+
+        ops = {
+            "mul_sum": lambda x, y, src, dst: scatter(x.index_select(0, src) * y, dst, 0, len(x)),
+            "u_mean": lambda x, src, dst: scatter(x.index_select(0, src), dst, 0, len(x), "mean"),
+            "u_max": lambda x, src, dst: scatter(x.index_select(0, src), dst, 0, len(x), "max"),
+        }
+    elif op.startswith("prepared"):
+        return _torch_sparse_step(op, inputs)
+    if op not in ops:
+        return None
+    floats = [torch.tensor(x, requires_grad=True) for x in inputs[0]]
+    others = [torch.tensor(x) for x in inputs[1]]
+    return _eager_step(
+        lambda: ops[op](*floats, *others),
+        # A gradient may be a broadcast view; the other libraries write theirs out.
+        lambda result, g: [d.contiguous() for d in torch.autograd.grad(result, floats, g)],
+        torch.tensor,
+    )
+
+
+def paddle_step(library: str, op: str, inputs: Inputs) -> Step | None:
+    """A Paddle step."""
+    import paddle
+
+    ops: dict[str, Callable[..., Any]] = {
+        "mul_sum": lambda *args: paddle.geometric.send_ue_recv(*args, "mul", "sum"),
+        "u_mean": lambda *args: paddle.geometric.send_u_recv(*args, "mean"),
+        "u_max": lambda *args: paddle.geometric.send_u_recv(*args, "max"),
+        "cdist2": paddle.cdist,
+        "cdist1": lambda x, y: paddle.cdist(x, y, 1),
+        "pdist": paddle.pdist,
+        "pairwise": paddle.nn.functional.pairwise_distance,
+        "lu": lambda a: paddle.linalg.lu(a)[0],
+        "solve": paddle.linalg.solve,
+        "det": paddle.linalg.det,
+        "tile": lambda x: paddle.tile(x, [8, 8]),
+        "expand": lambda x: paddle.expand(x, [64, 512, 512]),
+        "take": lambda x, i: paddle.take_along_axis(x, i, 1),
+        "mean": lambda x: paddle.mean(x, 0),
+        "cartesian": lambda *xs: paddle.cartesian_prod(list(xs)),
+    }
+    if op not in ops:
+        return None
+    floats = [paddle.to_tensor(x, stop_gradient=False) for x in inputs[0]]
+    others = [paddle.to_tensor(x) for x in inputs[1]]
+    return _eager_step(
+        lambda: ops[op](*floats, *others),
+        lambda result, g: paddle.grad([result], floats, [g]),
+        paddle.to_tensor,
+    )
+
+
+BUILDERS = {
+    "jaxops": jax_step,
+    "plain": jax_step,
+    "torch": torch_step,
+    "pyg": torch_step,
+    "paddle": paddle_step,
+}

@@ -1,0 +1,84 @@
+"""One library in a process of its own, which times a step whenever it is told to."""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import time
+import warnings
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from benchmarks.steps import BUILDERS, Step
+from benchmarks.workloads import BY_TITLE
+
+_TIMEOUT_S = 180
+_SAMPLED_ELEMENTS = 4096
+
+
+class _Session:
+    def __init__(self, library: str) -> None:
+        self.library = library
+        self.step: Step | None = None
+
+    def load(self, title: str) -> dict[str, Any] | None:
+        """Build and warm the step; return its facts and a sample of each result."""
+        self.step = None
+        gc.collect()
+        workload = BY_TITLE[title]
+        inputs = workload.inputs(np.random.default_rng(0))
+        self.step = BUILDERS[self.library](self.library, workload.op, inputs)
+        if self.step is None:
+            return None
+        results = (np.asarray(result).ravel() for result in self.step.run())
+        samples = [
+            r[np.random.default_rng(2).integers(0, r.size, _SAMPLED_ELEMENTS)] for r in results
+        ]
+        return {**self.step.facts, "samples": samples}
+
+    def measure(self, seconds: float) -> list[float]:
+        """Milliseconds of each run that starts within `seconds`."""
+        assert self.step is not None
+        times, deadline = [], time.perf_counter() + seconds
+        while (start := time.perf_counter()) < deadline:
+            self.step.run()
+            times.append((time.perf_counter() - start) * 1e3)
+        return times
+
+
+def _serve(library: str, pipe: Connection) -> None:
+    warnings.simplefilter("ignore")
+    os.environ.setdefault("GLOG_minloglevel", "2")
+    session = _Session(library)
+    with contextlib.suppress(EOFError):
+        while True:
+            method, argument = pipe.recv()
+            pipe.send(getattr(session, method)(argument))
+
+
+class Worker:
+    """The handle on a library's process. A crash or a hang costs that one measurement."""
+
+    def __init__(self, library: str) -> None:
+        self._library = library
+        self._start()
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, other_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._library, other_end), daemon=True)
+        self._process.start()
+        other_end.close()
+
+    def ask(self, method: str, argument: Any) -> Any:
+        """Call a method of the session, or raise RuntimeError and start afresh."""
+        self._pipe.send((method, argument))
+        answered = self._pipe.poll(_TIMEOUT_S)
+        if answered:
+            with contextlib.suppress(EOFError):
+                return self._pipe.recv()
+        self._process.kill()
+        self._start()
+        raise RuntimeError("crashed" if answered else "hung")
