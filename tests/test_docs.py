@@ -1,0 +1,51 @@
+"""Every example in the docstrings, the README and the manual runs, with JAX's default settings."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxops
+from jaxops.testing._audit import CHECKS
+from jaxops.testing._records import RECORDS
+from jaxops.testing._report import report
+from jaxops.testing._suite import checks_of, probe_of
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCSTRINGS = [
+    test
+    for module in pkgutil.walk_packages(jaxops.__path__, "jaxops.")
+    for test in doctest.DocTestFinder().find(importlib.import_module(module.name))
+    if test.examples
+]
+
+
+def run(test):
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+
+
+@pytest.mark.parametrize("test", DOCSTRINGS, ids=lambda test: test.name)
+def test_docstring(test):
+    test.globs = {"jax": jax, "jnp": jnp, "jaxops": jaxops}
+    run(test)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text = page.read_text()
+    assert "```python" not in text, "write examples as pycon blocks, which are run"
+    examples = "\n".join(re.findall(r"(?s)```pycon\n(.*?)```", text))
+    run(doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0))
+
+
+def test_support_page_is_what_a_clean_audit_prints():
+    record = RECORDS["assign"]
+    clean = dict.fromkeys(checks_of(record, probe_of(record, record.typical)))
+    assert set(CHECKS) <= set(clean)
+    assert (ROOT / "docs/support.md").read_text().endswith(report(dict.fromkeys(RECORDS, clean)))

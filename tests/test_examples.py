@@ -1,0 +1,26 @@
+import re
+
+import jax
+import pytest
+
+from examples import digits_gcn
+from tests.helpers import run_python
+
+
+@pytest.fixture(scope="module")
+def data():
+    with jax.numpy_dtype_promotion("standard"):
+        return digits_gcn.load()
+
+
+def test_digits_reach_the_required_accuracy(data):
+    assert digits_gcn.train(data, quiet=True)[1] >= 0.93
+
+
+def test_two_processes_match_one(data):
+    loss, accuracy = digits_gcn.train(data, 20, quiet=True)
+    result = run_python("examples/distributed_gcn.py", "--steps=20")
+    assert result.returncode == 0, result.stderr
+    found = re.search(r"processes: 2, loss: (.*), test accuracy: (.*)%", result.stdout)
+    assert float(found[1]) == pytest.approx(loss, rel=1e-4)
+    assert float(found[2]) == pytest.approx(100 * accuracy, abs=0.1)
