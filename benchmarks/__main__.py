@@ -45,7 +45,8 @@ def _machine(libraries: list[str]) -> str:
     with contextlib.suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     versions = ", ".join(_versions()[library] for library in libraries)
-    return f"{os.cpu_count()} cores of {processor}, {platform.system()}, Python {platform.python_version()}; {versions}."
+    software = f"{platform.system()}, Python {platform.python_version()}; {versions}"
+    return f"{os.cpu_count()} cores of {processor}, {software}."
 
 
 def _agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:

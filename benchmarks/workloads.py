@@ -190,7 +190,10 @@ _ROUTINE_INPUTS = {
     "expand_as": dense(_ROW),
     "meshgrid": dense(_ROW, _ROW),
     "combinations": dense(_ROW),
-    "repeat_by_array": dense(_SQUARE, index=((_SIDE,), 4)),
+    "repeat_by_array": lambda rng: (
+        _normal(rng, (_SQUARE,)),
+        [np.bincount(rng.integers(0, _SIDE, _SIDE), minlength=_SIDE)],
+    ),
     "gather_nd": dense(_SQUARE, index=((10**6, 2), _SIDE)),
     "scatter_nd_add": dense(_SQUARE, (10**6,), index=((10**6, 2), _SIDE)),
 }

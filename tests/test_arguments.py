@@ -137,3 +137,9 @@ def test_results_do_not_depend_on_chex():
         chex.enable_asserts()
     with pytest.raises(ValueError, match="must be 1-D"):
         jaxops.cartesian_prod([odd])
+
+
+def test_unusual_numpy_arrays():
+    assert jaxops.gather(np.array([1, 2], ">f4"), np.array([1], ">i8")).tolist() == [2]
+    with pytest.raises(TypeError, match="sum: x is a masked array"):
+        jaxops.sum(np.ma.array([1, 2], mask=[False, True]))

@@ -271,3 +271,27 @@ def test_dtype_arguments():
     assert jaxops.prod(np.int8([2, 3])).dtype == np.int8
     assert jaxops.mean(np.float16([6e4, 6e4]), dtype="FLOAT32").dtype == np.float32
     assert_close(linalg.vector_norm(np.float16([6e4, 6e4]), dtype=jnp.float32), 6e4 * 2**0.5)
+
+
+@pytest.mark.parametrize("shape", [(10_000,), (100, 100)])
+def test_nan_survives_a_large_maximum(shape):
+    x = np.zeros(shape, np.float32)
+    x.flat[1] = nan
+    for result in (
+        jaxops.max(x),
+        jaxops.amin(x, -1).ravel()[0],
+        jaxops.logsumexp(x),
+        functional.normalize(x, axis=-1).ravel()[0],
+        jaxops.cdist(x.reshape(100, 100), np.ones((2, 100)), inf)[0, 0],
+        *(linalg.vector_norm(x, p) for p in (2, 3, -1, inf, -inf)),
+    ):
+        assert np.isnan(result)
+
+
+@pytest.mark.parametrize("p", [2, 3])
+def test_norm_that_does_not_fit_has_zero_gradient(p):
+    assert_close(grad_of_sum(lambda x: linalg.vector_norm(x, p), f32([3e38, 3e38])), [0, 0])
+
+
+def test_scalar_that_does_not_fit_a_half_type():
+    assert jaxops.divide(np.float16(1024), 2.0**17) == 2.0**-7

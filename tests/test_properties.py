@@ -114,7 +114,8 @@ def check(op, args, kwargs, valid=True):
 
 
 OPS = """add subtract multiply divide maximum minimum where expand tile reshape transpose unsqueeze
-stack concat split broadcast_tensors repeat_interleave take_along_axis put_along_axis gather scatter"""
+stack concat split broadcast_tensors repeat_interleave take_along_axis put_along_axis gather
+scatter"""
 REDUCTIONS = "sum prod mean nanmean max amin logsumexp var std"
 
 
@@ -122,7 +123,7 @@ REDUCTIONS = "sum prod mean nanmean max amin logsumexp var std"
 @given(data=st.data())
 def test_matches_numpy_or_refuses(op, data):
     args = arguments(op, data.draw)
-    valid = True
+    valid = op != "tile" or -1 not in args[1]  # NumPy overlooks that for an empty array.
     if op in ("take_along_axis", "put_along_axis", "gather", "scatter"):
         # NumPy lets scalars be indexed, and skips the range check when it selects nothing.
         x, indices = args[:2]

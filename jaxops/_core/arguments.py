@@ -42,10 +42,13 @@ def is_readable(value: Any) -> bool:
 
 def on_host(value: Any, name: str) -> np.ndarray:
     """A concrete value as a NumPy array, at its full width."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise error(TypeError, f"{name} is a masked array; fill it, or its mask is lost.")
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError:
         raise _not_an_array(value, name) from None
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
 def as_array(value: ArrayLike, name: str) -> Array:

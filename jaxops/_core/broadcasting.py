@@ -20,7 +20,9 @@ def with_rank(x: Array, rank: int) -> Array:
 
 def common_shape(shapes: Mapping[str, Shape]) -> Shape:
     """The shape that the named shapes broadcast to."""
-    rank = max(map(len, shapes.values()))
+    if len(distinct := set(shapes.values())) == 1:
+        return distinct.pop()
+    rank = max(map(len, distinct))
     result = [1] * rank
     for shape in shapes.values():
         for axis, size in enumerate(shape, rank - len(shape)):

@@ -54,7 +54,7 @@ def as_inexact_dtype(value: Any, x: Array) -> DType:
 def common_dtype(*arrays: Array) -> DType:
     """JAX's standard promotion, also where the caller has made implicit promotion strict."""
     dtype = arrays[0].dtype
-    if all(array.dtype == dtype for array in arrays):
+    if len({array.dtype for array in arrays}) == 1:
         return dtype
     with jax.numpy_dtype_promotion("standard"):
         try:
@@ -64,6 +64,7 @@ def common_dtype(*arrays: Array) -> DType:
             raise error(TypeError, f"{names} have no common dtype; cast one first.") from None
 
 
+@functools.cache
 def inexact_dtype(dtype: DType) -> DType:
     """The dtype itself, or the float that JAX gives an integer or bool."""
     if is_inexact(dtype):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
 from jaxops._core.errors import error, op_name
@@ -52,6 +52,8 @@ def check_when_asked(check: Callable[..., None], values: Callable[[], tuple[Arra
 def as_integers(value: ArrayLike, name: str) -> Any:
     """An integer array; concrete input stays on the host, where 64-bit values survive."""
     array: Any
+    if isinstance(value, Array) and getattr(value.dtype, "kind", "") == "i":
+        return value
     if isinstance(value, Array) or is_traced(value):
         array = as_array(value, name)
     else:
@@ -89,9 +91,9 @@ def check_range(index: Any, name: str, size: Size, counting: Counting = "from_en
         return
     size = size if isinstance(size, int) else MAX_AXIS  # All that is known of a symbolic size.
     if is_readable(index):
-        values = np.asarray(index).ravel()
+        values = np.asarray(index)
         # A NumPy reduction costs as much as Python's over a few dozen items.
-        few = values.tolist() if values.size <= 32 else (values.max(), values.min())
+        few = values.ravel().tolist() if values.size <= 32 else (values.max(), values.min())
         _check_extremes(op_name(), name, size, counting, max(few), min(few))
     elif size == 0 and counting != "padding":
         raise error(IndexError, f"{name} is out of range whatever it holds: the axis has size 0.")
@@ -104,7 +106,7 @@ def as_index(value: ArrayLike, name: str, size: Size, counting: Counting = "from
     """An index array into an axis of `size`, checked before any cast can wrap it."""
     index = as_integers(value, name)
     check_range(index, name, size, counting)
-    return as_array(index, name)
+    return index if isinstance(index, Array) else as_array(index, name)
 
 
 def signed(index: Array) -> Array:
@@ -122,7 +124,8 @@ def size_like(size: Size, index: Array) -> Array:
 
 def resolve(index: Array, size: Size) -> Array:
     """Count negative indices from the end, and turn those out of range into `size`."""
-    index = signed(index)
+    # XLA would spend seconds folding scatters of indices that the caller closed over.
+    index = signed(lax.optimization_barrier(index))
     limit = size_like(size, index)
     index = jnp.where(index < 0, index + limit, index)
     return jnp.where((index >= 0) & (index < limit), index, limit)

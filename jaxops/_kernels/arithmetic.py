@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import DType, cast, is_complex, is_inexact, widen
+from jaxops._core.dtypes import DType, accumulation_dtype, cast, is_complex, is_inexact
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import kernel
@@ -23,7 +23,7 @@ def exact_divide(x: Array, y: Array) -> Array:
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule forms 1 / y**2, which overflows long before the gradient does.
-    return g / y, -(g / y) * quotient
+    return g / y, g * quotient / -y
 
 
 @gradient_rule(_quotient_backward)
@@ -37,11 +37,6 @@ def _rounded_quotient(x: Array, y: Array, mode: str) -> Array:
     if mode == "floor":
         return jnp.floor_divide(x, y)
     return jnp.trunc(exact_divide(x, y)) if is_inexact(x.dtype) else lax.div(x, y)
-
-
-def _operand(x: Array, shape: Shape, dtype: DType) -> Array:
-    x = cast(x, dtype)
-    return replicate(widen(x) if is_inexact(dtype) else x, shape=shape)
 
 
 _BINARY: dict[str, Callable[[Array, Array], Array]] = {
@@ -61,7 +56,10 @@ def binary(
     x: Array, y: Array, alpha: Array | None, *, kind: str, shape: Shape, dtype: DType
 ) -> Array:
     """`x` combined with `alpha * y`."""
-    x, y = _operand(x, shape, dtype), _operand(y, shape, dtype)
+    wide = accumulation_dtype(dtype) if is_inexact(dtype) else dtype
+    # A Python scalar may not fit a half type though the result does; but ties need equal rounding.
+    first = dtype if kind in ("maximum", "minimum") else wide
+    x, y = (replicate(cast(cast(a, first), wide), shape=shape) for a in (x, y))
     if alpha is not None:
         y = y * replicate(cast(alpha, y.dtype), shape=shape)
     return cast(_BINARY[kind](x, y), dtype)

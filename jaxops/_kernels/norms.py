@@ -13,7 +13,7 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import kernel
 from jaxops._kernels.arithmetic import exact_divide, quotient, squared_magnitude
-from jaxops._kernels.reductions import attains, share_among
+from jaxops._kernels.reductions import attains, reduce_by, share_among
 from jaxops._kernels.replication import replicate
 
 # reduce(term, kind) gives the "sum", "max" or "min" of term(element) over a vector's elements.
@@ -33,12 +33,13 @@ def usable_divisor(size: Array) -> Array:
 
 
 def norm_slope(x: Array, norm: Array, p: float) -> Array:
-    """The derivative of a finite-order norm by its element `x`, with 0 at every corner."""
+    """The derivative of a finite-order norm by its element `x`, with 0 at corners and at inf."""
     if p == 2:
-        return exact_divide(jnp.conj(x), cast(usable_divisor(norm), x.dtype))
+        x = jnp.where(norm == jnp.inf, 0, jnp.conj(x))
+        return exact_divide(x, cast(usable_divisor(norm), x.dtype))
     if p == 1 and not is_complex(x.dtype):
         return jnp.sign(x)
-    corner = (x == 0) | (norm == 0)
+    corner = (x == 0) | (norm == 0) | (norm == jnp.inf)
     x = jnp.where(corner, 1, x)
     size = jnp.abs(x)
     ratio = exact_divide(size, jnp.where(corner, 1, norm))
@@ -76,6 +77,9 @@ def norm_by(reduce: Reducer, p: float) -> Array:
 
 @gradient_rule(_norm_backward)
 def _norm(x: Array, *, p: float, axes: Axes) -> Array:
+    if math.isinf(p):
+        return norm_by(lambda term, kind: reduce_by(kind, term(x), axes), p)
+    # Any NaN reaches the sum of powers, so the maximum needs no pass of its own to find one.
     return norm_by(lambda term, kind: getattr(jnp, kind)(term(x), axes, keepdims=True), p)
 
 
@@ -118,7 +122,7 @@ def _unit_vectors(x: Array, p: float, axes: Axes, floor: float) -> Array:
     """x / max(norm, floor), with value and gradient 0 for an all-zero vector."""
     if 0 in x.shape:
         return x
-    largest = jnp.abs(lax.stop_gradient(x)).max(axes, keepdims=True)
+    largest = reduce_by("max", jnp.abs(lax.stop_gradient(x)), axes)
     # The unit vector fits the dtype even where the norm does not. Order 0 counts, at any scale.
     scale = range_scale(largest) if p else jnp.ones_like(largest)
     x = jnp.where(largest == 0, 0, x * cast(scale, x.dtype))

@@ -94,6 +94,15 @@ def mean(
     return _finish(_average(values, mask, axes=axes), x, axes, keepdim, dtype)
 
 
+def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
+    """The "sum", "max" or "min" over axes, which stay with size 1. Any NaN gives NaN."""
+    result = getattr(jnp, kind)(x, axes, keepdims=True)
+    if kind == "sum" or not is_inexact(x.dtype):
+        return result
+    # On large arrays, XLA's CPU backend loses NaN in a maximum, along with other elements.
+    return jnp.where(jnp.isnan(abs(x).sum(axes, keepdims=True)), jnp.nan, result)
+
+
 def share_among(g: Array, winners: Array, axes: Axes) -> Array:
     """Split the cotangent equally among the winners of a maximum or minimum."""
     count = cast(winners, real_dtype(g.dtype)).sum(axes, keepdims=True)
@@ -113,8 +122,7 @@ def _extreme_backward(
 
 @gradient_rule(_extreme_backward)
 def _extreme(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
-    x = _masked(x, mask, extreme_identity(x.dtype, kind))
-    return x.max(axes, keepdims=True) if kind == "max" else x.min(axes, keepdims=True)
+    return reduce_by(kind, _masked(x, mask, extreme_identity(x.dtype, kind)), axes)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """How the index of a gather-like or scatter-like op must fit its array."""
 
+import functools
 import math
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxops._core.asserts import assert_min_rank, assert_rank
 from jaxops._core.axes import as_axis
 from jaxops._core.errors import error
 from jaxops._core.indices import as_index, as_integers, check_range
-from jaxops._core.sizes import MAX_AXIS, is_static, surely_less
+from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
 
 
 def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
@@ -26,7 +27,15 @@ def along_axis_index(
     """Indices of the rank of `arr` that fit it along every other axis."""
     index = as_index(indices, "indices", arr.shape[axis])
     assert_rank(index, "indices", arr.ndim)
-    for i, (own, given) in enumerate(zip(arr.shape, index.shape, strict=True)):
+    _check_other_axes(arr.shape, index.shape, axis, broadcast, arr_can_grow)
+    return index
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_other_axes(
+    shape: Shape, index_shape: Shape, axis: int, broadcast: bool, arr_can_grow: bool
+) -> None:
+    for i, (own, given) in enumerate(zip(shape, index_shape, strict=False)):
         if broadcast:
             fits = given in (1, own) or (arr_can_grow and own == 1)
             expected = "be equal or 1 to broadcast; broadcast=False selects a leading block"
@@ -35,10 +44,9 @@ def along_axis_index(
         if i != axis and not fits:
             raise error(
                 ValueError,
-                f"indices of shape {index.shape} do not fit arr of shape {arr.shape}: axis {i} "
+                f"indices of shape {index_shape} do not fit arr of shape {shape}: axis {i} "
                 f"has sizes {given} and {own}, which must {expected}.",
             )
-    return index
 
 
 def check_index_list(index: Array, name: str, *, scalar: bool = False) -> None:

@@ -1,5 +1,7 @@
 """LU factors and what they solve. Batched, real or complex; half types are computed in float32."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -10,7 +12,7 @@ from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import common_dtype, inexact_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_index
-from jaxops._core.sizes import with_size
+from jaxops._core.sizes import Shape, with_size
 from jaxops._kernels.linalg import entry
 
 
@@ -128,6 +130,20 @@ def lu_solve(
     return entry.lu_solve(b, lu, pivots, trans=trans, batch=batch, dtype=dtype)
 
 
+@functools.lru_cache(maxsize=1024)
+def _read_right_hand_side(x_shape: Shape, y_shape: Shape, left: bool) -> tuple[bool, Shape]:
+    """Whether y holds vectors, and the result's batch shape."""
+    vectors = len(y_shape) <= 1 or (left and y_shape == x_shape[:-1])
+    axis = max(len(y_shape) - (2 if left and not vectors else 1), 0)
+    expected = with_size(y_shape, axis, x_shape[-1])
+    if y_shape != expected:
+        raise error(
+            ValueError, f"y must have shape {expected} to fit x of shape {x_shape}, got {y_shape}."
+        )
+    y_batch = y_shape[: -1 if vectors else -2]
+    return vectors, common_shape({"the batch of x": x_shape[:-2], "the batch of y": y_batch})
+
+
 @op
 def solve(x: ArrayLike, y: ArrayLike, left: bool = True, name: str | None = None) -> Array:
     """Solve `x @ out = y` by pivoted elimination. Empty systems give an empty result.
@@ -149,13 +165,7 @@ def solve(x: ArrayLike, y: ArrayLike, left: bool = True, name: str | None = None
         [1.0, 2.0]
     """
     x, y, left = _as_square(x, "x"), as_array(y, "y"), as_flag(left, "left")
-    assert_min_rank(y, "y", 1)
-    vectors = y.ndim == 1 or (left and y.shape == x.shape[:-1])
-    axis = y.ndim - (2 if left and not vectors else 1)
-    assert_shape(y, "y", with_size(y.shape, axis, x.shape[-1]), f"to fit x of shape {x.shape}")
-    batch = common_shape(
-        {"the batch of x": x.shape[:-2], "the batch of y": y.shape[: -1 if vectors else -2]}
-    )
+    vectors, batch = _read_right_hand_side(x.shape, y.shape, left)
     dtype = inexact_dtype(common_dtype(x, y))
     return entry.solve(x, y, left=left, vectors=vectors, batch=batch, dtype=dtype)
 

@@ -15,6 +15,7 @@ from jax import Array
 from jaxops._core.sizes import is_static
 from jaxops._kernels.loops import Window, sweep
 from jaxops._kernels.norms import norm_by, norm_slope
+from jaxops._kernels.reductions import reduce_by
 
 # Terms written out per step. XLA's CPU backend fuses these; it does not fuse a reduction.
 _UNROLL = 16
@@ -25,7 +26,7 @@ Fold = Callable[[Callable[..., Array], tuple[Array, ...], str], Array]
 
 def fold_at_once(term: Callable[..., Array], arrays: tuple[Array, ...], kind: str) -> Array:
     """One broadcast and reduction, for small inputs and for compilers that fuse the two."""
-    return getattr(jnp, kind)(jax.vmap(term)(*arrays), axis=0)
+    return reduce_by(kind, jax.vmap(term)(*arrays), (0,))[0]
 
 
 def fold_in_steps(term: Callable[..., Array], arrays: tuple[Array, ...], kind: str) -> Array:

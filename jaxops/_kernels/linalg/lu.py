@@ -1,5 +1,8 @@
 """The LU factorisation with its gradient, and solving by it."""
 
+import operator
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -85,10 +88,9 @@ def _lu_backward(
     cotangents: tuple[Array, Array], outputs: tuple[Array, Array], a: Array, *, pivot: bool
 ) -> tuple[Array]:
     g, (lu, pivots) = cotangents[0], outputs
-    if small.suits(a):
-        da = _unpivoted_gradient(g, lu)
-    else:  # All steps for a few matrices at a time, which then stay in cache.
-        da = call_library(_unpivoted_gradient, g, lu)
+    # On the library path, all steps run on a few matrices at a time, which then stay in cache.
+    run: Any = operator.call if small.suits(a) else call_library
+    da = run(_unpivoted_gradient, g, lu)
     return (swap_rows(da, pivots, undo=True) if pivot else da,)
 
 

@@ -21,7 +21,6 @@ from jaxops._kernels.loops import map_windows
 # From 200,000 steps on, counting complex ones thrice, jaxlib spreads a batch over XLA's thread pool
 # and blocks until that is done. Two such calls at once can hold every thread, and wait for good.
 INLINE_LAPACK_WORK = 2**17
-_MAX_WRITTEN_OUT_PRODUCT = 16
 
 
 def call_library(routine: Callable[..., Any], *arrays: Array, cost: int = 1) -> Any:
@@ -71,7 +70,7 @@ def factor(a: Array) -> tuple[Array, Array]:
 def matmul(a: Array, b: Array) -> Array:
     """The batched product at full precision."""
     inner = a.shape[2]
-    if is_static(inner) and inner <= _MAX_WRITTEN_OUT_PRODUCT:
+    if is_static(inner) and inner <= small.MAX_SIZE:
         return functools.reduce(
             operator.add, (a[:, :, k, None] * b[:, None, k] for k in range(inner))
         )
@@ -80,9 +79,10 @@ def matmul(a: Array, b: Array) -> Array:
 
 def _substitute(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
     def routine(t: Array, b: Array) -> Array:
+        # LAPACK is column-major, so the transposed system spares it three copies.
         return lax.linalg.triangular_solve(
-            t, b, left_side=True, lower=lower, transpose_a=transpose, unit_diagonal=lower
-        )
+            t.mT, b.mT, left_side=False, lower=not lower, transpose_a=transpose, unit_diagonal=lower
+        ).mT
 
     @jax.custom_batching.custom_vmap
     def solve(t: Array, b: Array) -> Array:
