@@ -13,7 +13,7 @@ import pytest
 from jaxops._core import staging
 from jaxops._kernels.distance import tiles
 from jaxops._kernels.graph import edges, prefetch
-from jaxops._kernels.linalg import lu, routines
+from jaxops._kernels.linalg import batching, lu
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -48,7 +48,7 @@ def short_loops(monkeypatch):
     monkeypatch.setattr(prefetch, "MIN_TABLE_BYTES", 0)
     monkeypatch.setattr(tiles, "SMALL_PROBLEM", 0)
     monkeypatch.setattr(tiles, "CPU_TILE", 4)
-    monkeypatch.setattr(routines, "INLINE_LAPACK_WORK", 3 * 5**3)
+    monkeypatch.setattr(batching, "INLINE_LAPACK_WORK", 3 * 5**3)
     monkeypatch.setattr(lu, "MIN_BLOCK", 2)
     jax.clear_caches()
     yield

@@ -11,17 +11,16 @@ from jaxops._core.dtypes import cast
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
 from jaxops._kernels.linalg import small
+from jaxops._kernels.linalg.batching import call_library, merging_vmap
 from jaxops._kernels.linalg.lu import lu_factor
+from jaxops._kernels.linalg.pivots import swap_rows
 from jaxops._kernels.linalg.routines import (
-    call_library,
     diagonal,
     factor,
     identity_like,
     matmul,
-    merging_vmap,
     on_diagonal,
     solve_factored,
-    swap_rows,
     triangular_solve,
 )
 

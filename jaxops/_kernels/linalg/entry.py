@@ -14,6 +14,7 @@ from jaxops._core.staging import kernel
 from jaxops._kernels.linalg import routines
 from jaxops._kernels.linalg.determinant import determinant, sign_and_log
 from jaxops._kernels.linalg.lu import lu_factor, solve_with, split_factors
+from jaxops._kernels.linalg.pivots import row_order
 from jaxops._kernels.replication import replicate
 
 
@@ -52,7 +53,7 @@ def lu_unpack(x: Array, pivots: Array | None, *, dtype: DType) -> tuple[Array, A
     if pivots is None:
         return jnp.zeros(0, dtype), lower, upper
     pivots, in_range = _zero_based(pivots, rows)
-    places = routines.row_order(_flat(pivots, 1), rows, undo=True).reshape(*batch, rows)
+    places = row_order(_flat(pivots, 1), rows, undo=True).reshape(*batch, rows)
     return jnp.where(in_range, jax.nn.one_hot(places, rows, dtype=dtype), jnp.nan), lower, upper
 
 
@@ -62,7 +63,10 @@ def _solve_batches(
     """Solve for `b` with flat `factors` of batch shape `own`; both broadcast to `batch`."""
     b = replicate(b, shape=(*batch, *b.shape[-2:]))
     if math.prod(own) == 1 and math.prod(batch) != 1:
-        return jax.vmap(lambda one: solve(*factors, one[None]))(_flat(b)).reshape(b.shape)
+        # All right-hand sides become columns, so the matrix and its gradient are not copied.
+        columns = jnp.moveaxis(b, -2, 0)
+        solved = solve(*factors, columns.reshape(1, b.shape[-2], -1))
+        return jnp.moveaxis(solved.reshape(columns.shape), 0, -2)
 
     def spread(a: Array) -> Array:
         core = a.shape[1:]

@@ -11,13 +11,13 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._kernels.arithmetic import exact_divide
 from jaxops._kernels.linalg import small
+from jaxops._kernels.linalg.batching import call_library
+from jaxops._kernels.linalg.pivots import swap_rows
 from jaxops._kernels.linalg.routines import (
-    call_library,
     factor,
     matmul,
     on_diagonal,
     solve_factored,
-    swap_rows,
     triangular_solve,
 )
 

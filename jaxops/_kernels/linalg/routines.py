@@ -2,61 +2,16 @@
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core import staging
-from jaxops._core.dtypes import is_complex
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
-from jaxops._kernels.along_axis import gather
 from jaxops._kernels.linalg import small
-from jaxops._kernels.loops import map_windows
-
-# From 200,000 steps on, counting complex ones thrice, jaxlib spreads a batch over XLA's thread pool
-# and blocks until that is done. Two such calls at once can hold every thread, and wait for good.
-INLINE_LAPACK_WORK = 2**17
-
-
-def call_library(routine: Callable[..., Any], *arrays: Array, cost: int = 1) -> Any:
-    """Run a batched routine that takes about `cost` n³ steps a matrix, without risk of a hang."""
-    sizes = (*arrays[0].shape[1:], *arrays[-1].shape[1:])
-    limit = 1
-    if is_static(*sizes):
-        work = cost * sizes[0] * sizes[1] * max(sizes) * (3 if is_complex(arrays[0].dtype) else 1)
-        limit = max(INLINE_LAPACK_WORK // work, 1)
-    batch = arrays[0].shape[0]
-    if is_static(batch) and batch <= limit:
-        return routine(*arrays)
-    return staging.by_platform(
-        cpu=lambda: map_windows(routine, arrays, limit), accelerator=lambda: routine(*arrays)
-    )
-
-
-def merging_vmap(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make vmap lengthen the batch axis, so that `function` sees the true batch when it chooses."""
-    merged = jax.custom_batching.custom_vmap(function)
-
-    @merged.def_vmap
-    def rule(size: int, is_mapped: list[bool], *arrays: Array) -> tuple[Any, Any]:
-        full = [
-            a if m else jnp.broadcast_to(a, (size, *a.shape))
-            for a, m in zip(arrays, is_mapped, strict=True)
-        ]
-        batch = full[0].shape[1]
-        if size == 0:
-            outputs = jax.vmap(function)(*full)
-        else:
-            outputs = merged(*(a.reshape(size * batch, *a.shape[2:]) for a in full))
-            outputs = jax.tree.map(lambda a: a.reshape(size, batch, *a.shape[1:]), outputs)
-        return outputs, jax.tree.map(lambda _: True, outputs)
-
-    return merged
+from jaxops._kernels.linalg.batching import call_library, merging_vmap
+from jaxops._kernels.linalg.pivots import swap_rows
 
 
 @merging_vmap
@@ -84,18 +39,18 @@ def _substitute(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
             t.mT, b.mT, left_side=False, lower=not lower, transpose_a=transpose, unit_diagonal=lower
         ).mT
 
-    @jax.custom_batching.custom_vmap
-    def solve(t: Array, b: Array) -> Array:
+    def choose(t: Array, b: Array) -> Array:
         if small.suits(t):
             return small.triangular_solve(t, b, lower=lower, transpose=transpose)
         return call_library(routine, t, b)
 
+    solve = jax.custom_batching.custom_vmap(choose)
+
     @solve.def_vmap
     def rule(size: int, is_mapped: list[bool], t: Array, b: Array) -> tuple[Array, bool]:
         if is_mapped[0] or size == 0:
-            return jax.vmap(merging_vmap(solve.fun), [0 if m else None for m in is_mapped])(
-                t, b
-            ), True
+            axes = [0 if mapped else None for mapped in is_mapped]
+            return jax.vmap(merging_vmap(choose), axes)(t, b), True
         # One matrix for many right-hand sides: they become its columns, and it is not copied.
         columns = jnp.moveaxis(b, 0, 2)
         solved = solve(t, columns.reshape(*columns.shape[:2], -1))
@@ -116,26 +71,6 @@ def _triangular_solve_backward(
 def triangular_solve(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
     """Solve with the unit lower or the upper triangle of packed factors, or with its transpose."""
     return _substitute(t, b, lower=lower, transpose=transpose)
-
-
-def row_order(pivots: Array, size: int, undo: bool) -> Array:
-    """Which row stands at each place after the pivots' exchanges, or after taking them back."""
-
-    def exchange(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
-        k, pivot = step[0], step[1][:, None]
-        return jnp.where(order == k, pivot, jnp.where(order == pivot, k, order)), None
-
-    # Exchanging values rather than places needs no gather, but composes in the opposite order.
-    start = vary_like(lax.broadcasted_iota(jnp.int32, (pivots.shape[0], size), 1), pivots)
-    steps = (lax.iota(jnp.int32, pivots.shape[1]), pivots.T)
-    return lax.scan(exchange, start, steps, reverse=not undo)[0]
-
-
-def swap_rows(b: Array, pivots: Array, *, undo: bool) -> Array:
-    """Apply the pivots' row exchanges to `b`, or take them back."""
-    if small.suits(b):
-        return small.swap_rows(b, pivots, undo)
-    return gather(b, row_order(pivots, b.shape[1], undo)[:, :, None], 1)
 
 
 def solve_factored(lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Array:
