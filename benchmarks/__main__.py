@@ -122,6 +122,8 @@ def main() -> int:
         progress.set_description(workload.title)
         rows.append(_measure(workload, workers, options.rounds))
         results["groups"].setdefault(group, []).append(rows[-1])
+    for worker in workers.values():
+        worker.stop()
     if "eager" in options.groups:
         results["groups"]["eager"] = [
             r for r in eager_costs() if re.search(options.only, r["title"])

@@ -72,6 +72,10 @@ class Worker:
         self._process.start()
         other_end.close()
 
+    def stop(self) -> None:
+        """End the process. Paddle would answer a gentler signal with a crash report."""
+        self._process.kill()
+
     def ask(self, method: str, argument: Any) -> Any:
         """Call a method of the session, or raise RuntimeError and start afresh."""
         self._pipe.send((method, argument))
@@ -79,6 +83,6 @@ class Worker:
         if answered:
             with contextlib.suppress(EOFError):
                 return self._pipe.recv()
-        self._process.kill()
+        self.stop()
         self._start()
         raise RuntimeError("crashed" if answered else "hung")

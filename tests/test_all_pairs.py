@@ -103,3 +103,8 @@ def test_no_array_of_all_differences(p):
     step = jax.jit(jax.grad(lambda x, y: jaxops.cdist(x, y, p).sum(), (0, 1)))
     shapes = re.findall(r"f32\[([\d,]+)\]", step.lower(x, x).compile().as_text())
     assert max(math.prod(map(int, shape.split(","))) for shape in shapes) <= COUNT**2
+
+
+@pytest.mark.usefixtures("short_loops")
+def test_pdist_over_the_upper_tiles():
+    run_checks(jaxops.pdist, distance.pdist, Call(floats(11, 12)), "float64", "slopes", "forward")

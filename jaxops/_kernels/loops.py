@@ -36,6 +36,13 @@ class Window(NamedTuple):
         return lax.iota(jnp.int32, self.size) >= self.repeated
 
 
+def nth_window(number: Array, total: Size, limit: int) -> Window:
+    """One of the windows of at most `limit` items that cover `total`."""
+    size = jax.core.min_dim(total, limit)
+    start = jnp.minimum(number * limit, jnp.asarray(total - size).astype(jnp.int32))
+    return Window(start, size, number * limit - start)
+
+
 def sweep(
     step: Callable[[_Carry, Window], _Carry], carry: _Carry, total: Size, limit: int, like: Any
 ) -> _Carry:
@@ -47,13 +54,11 @@ def sweep(
     count = (total + limit - 1) // limit
     if is_static(total) and count <= 1:
         return step(carry, Window(0, total, 0))
-    size = limit if is_static(total) else jax.core.min_dim(total, limit)
 
     # Differentiating the loop would otherwise store every window's intermediates.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def body(carry: _Carry, number: Array) -> tuple[_Carry, None]:
-        start = jnp.minimum(number * limit, jnp.asarray(total - size).astype(jnp.int32))
-        return step(carry, Window(start, size, number * limit - start)), None
+        return step(carry, nth_window(number, total, limit)), None
 
     return lax.scan(body, carry, lax.iota(jnp.int32, count))[0]
 
@@ -71,7 +76,7 @@ def map_windows(function: Callable[..., Any], arrays: tuple[Array, ...], limit: 
     if is_static(total) and total <= limit:
         return function(*arrays)
     limit = even_limit(total, limit)
-    size = limit if is_static(total) else jax.core.min_dim(total, limit)
+    size = jax.core.min_dim(total, limit)
     function = jax.jit(function)  # Traced once, for its shapes and for the loop.
     parts = jax.eval_shape(lambda *a: function(*map(Window(0, size, 0).read, a)), *arrays)
     outputs = jax.tree.map(lambda part: jnp.zeros((total, *part.shape[1:]), part.dtype), parts)

@@ -37,8 +37,8 @@ def norm_slope(x: Array, norm: Array, p: float) -> Array:
     if p == 2:
         x = jnp.where(norm == jnp.inf, 0, jnp.conj(x))
         return exact_divide(x, cast(usable_divisor(norm), x.dtype))
-    if p == 1 and not is_complex(x.dtype):
-        return jnp.sign(x)
+    if p == 1 and not is_complex(x.dtype):  # The sign, in fewer instructions than jnp.sign.
+        return jnp.where(x > 0, 1, jnp.where(x < 0, -1, lax.stop_gradient(x)))
     corner = (x == 0) | (norm == 0) | (norm == jnp.inf)
     x = jnp.where(corner, 1, x)
     size = jnp.abs(x)

@@ -15,12 +15,12 @@ from jaxops._kernels.distance.tiles import distance_matrix
 from jaxops._kernels.replication import expand
 
 
-def _between(x: Array, y: Array, p: float, mode: str) -> Array:
+def _between(x: Array, y: Array, p: float, mode: str, upper: bool = False) -> Array:
     shape = (*x.shape[:-1], y.shape[-2])
     if 0 in x.shape or 0 in y.shape:
         return jnp.zeros(shape, x.dtype)
     x, y = (a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:]) for a in (x, y))
-    return distance_matrix(x, y, p=p, mode=mode).reshape(shape)
+    return distance_matrix(x, y, p=p, mode=mode, upper=upper).reshape(shape)
 
 
 @jit_with_options
@@ -78,4 +78,4 @@ def pdist(x: Array, *, p: float, dtype: DType) -> Array:
     if x.shape[0] in (0, 1):
         return jnp.zeros(0, dtype)
     x = widen_to_float(x)
-    return cast(_upper_triangle(_between(x, x, p, "accurate")), dtype)
+    return cast(_upper_triangle(_between(x, x, p, "accurate", upper=True)), dtype)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxops._core import staging
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._kernels.distance import euclid, exact
-from jaxops._kernels.loops import Window, even_limit, sweep
+from jaxops._kernels.loops import Window, even_limit, nth_window, sweep
 
 _Carry = TypeVar("_Carry")
 
@@ -57,13 +58,26 @@ def _is_small(x: Array, y: Array) -> bool:
 
 
 def _over_tiles(
-    step: Callable[[_Carry, _Tile, exact.Fold], _Carry], start: _Carry, x: Array, y: Array
+    step: Callable[[_Carry, _Tile, exact.Fold], _Carry],
+    start: _Carry,
+    x: Array,
+    y: Array,
+    upper: bool,
 ) -> _Carry:
     (batch, rows, _), columns = x.shape, y.shape[1]
 
     def walk(side: int, fold: exact.Fold) -> _Carry:
         height, width = even_limit(rows, side), even_limit(columns, side)
         area = math.prod(min(n, side) if is_static(n) else side for n in (rows, columns))
+
+        if upper and is_static(rows) and rows > side:
+            pairs = np.stack(np.triu_indices(-(-rows // height)), 1).astype(np.int32)
+
+            def over_pairs(carry: _Carry, pair: Window) -> _Carry:
+                i, j = (nth_window(n, rows, height) for n in pair.read(jnp.asarray(pairs))[0])
+                return step(carry, _Tile(Window(0, batch, 0), i, j), fold)
+
+            return sweep(over_pairs, start, len(pairs), 1, (x, y))
 
         def over_columns(carry: _Carry, b: Window, i: Window) -> _Carry:
             return sweep(lambda c, j: step(c, _Tile(b, i, j), fold), carry, columns, width, (x, y))
@@ -89,7 +103,7 @@ def _uses_product(x: Array, y: Array, p: float, mode: str) -> bool:
 
 
 def _distance_matrix_backward(
-    g: Array, norms: Array, x: Array, y: Array, *, p: float, mode: str
+    g: Array, norms: Array, x: Array, y: Array, *, p: float, mode: str, upper: bool
 ) -> tuple[Array | None, Array | None]:
     if p == 0:
         return None, None
@@ -113,12 +127,17 @@ def _distance_matrix_backward(
             _put(totals[1], old_y + dy, tile.batch, tile.columns),
         )
 
-    return _over_tiles(step, (jnp.zeros(x.shape, x.dtype), jnp.zeros(y.shape, y.dtype)), x, y)
+    return _over_tiles(
+        step, (jnp.zeros(x.shape, x.dtype), jnp.zeros(y.shape, y.dtype)), x, y, upper
+    )
 
 
 @gradient_rule(_distance_matrix_backward)
-def distance_matrix(x: Array, y: Array, *, p: float, mode: str) -> Array:
-    """(B, N, D) and (B, M, D) to (B, N, M). `mode` is "accurate", "product" or "differences"."""
+def distance_matrix(x: Array, y: Array, *, p: float, mode: str, upper: bool) -> Array:
+    """(B, N, D) and (B, M, D) to (B, N, M). `mode` is "accurate", "product" or "differences".
+
+    With `upper`, only what lies above the diagonal of a square result is sure to be computed.
+    """
 
     def step(norms: Array, tile: _Tile, fold: exact.Fold) -> Array:
         points = tile.points(x, y)
@@ -129,4 +148,4 @@ def distance_matrix(x: Array, y: Array, *, p: float, mode: str) -> Array:
             norms, euclid.distances(*points, exactly if mode == "accurate" else None), *tile
         )
 
-    return _over_tiles(step, jnp.zeros((*x.shape[:2], y.shape[1]), x.dtype), x, y)
+    return _over_tiles(step, jnp.zeros((*x.shape[:2], y.shape[1]), x.dtype), x, y, upper)

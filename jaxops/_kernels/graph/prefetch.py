@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.sizes import is_static
+from jaxops._core.sizes import MAX_AXIS, is_static
 
 # Smaller tables stay in cache anyway.
 MIN_TABLE_BYTES = 2**22
@@ -30,7 +30,8 @@ def _is_worthwhile(table: Array) -> bool:
     if not is_static(*table.shape) or not jnp.issubdtype(table.dtype, jnp.floating):
         return False
     row_bytes = math.prod(table.shape[1:]) * table.dtype.itemsize
-    return row_bytes in _ROW_BYTES and row_bytes * table.shape[0] >= MIN_TABLE_BYTES
+    is_large = row_bytes * table.shape[0] >= MIN_TABLE_BYTES
+    return row_bytes in _ROW_BYTES and is_large and table.size <= MAX_AXIS
 
 
 def worthwhile(reads: Reads) -> Reads:
@@ -45,9 +46,11 @@ def touch(reads: Reads, checksum: Array) -> Array:
     The caller carries the checksum through its loop, which makes XLA read all lines in one pass.
     """
     for table, index in reads:
-        flat = table.reshape(table.shape[0], -1)
-        for column in range(0, flat.shape[1], _LINE_BYTES // table.dtype.itemsize):
-            number = flat.at[index, column].get(mode="clip", wrap_negative_indices=False)
+        flat, width = table.reshape(-1), table.size // len(table)
+        first = jnp.clip(index, 0, len(table) - 1) * width
+        for offset in range(0, width, _LINE_BYTES // table.dtype.itemsize):
+            at = flat.at[first + offset]
+            number = at.get(mode="promise_in_bounds", wrap_negative_indices=False)
             checksum += number.astype(checksum.dtype)
     return checksum
 
