@@ -223,6 +223,9 @@ def test_division_is_correctly_rounded():
     assert jaxops.divide(f32([41, 3e38])[:, None].repeat(9, 1), f32([[41], [3e38]])).min() == 1
     assert jaxops.mean(np.ones((41, 9), np.float32), 0).min() == 1
     assert_close(grad_of_sum(jaxops.divide, f32(1e-30), f32(1e-30), argnums=1), -1e30)
+    tiny = f32([1e-30])
+    message = grad_of_sum(lambda y: geometric.send_ue_recv(tiny, y, [0], [0], "div"), tiny)
+    assert_close(message, [-1e30])
 
 
 def test_integer_means():

@@ -23,7 +23,8 @@ def exact_divide(x: Array, y: Array) -> Array:
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule forms 1 / y**2, which overflows long before the gradient does.
-    return g / y, g * quotient / -y
+    # The minus sign between the two divisions keeps XLA from merging them into that form.
+    return g / y, -(g * quotient) / y
 
 
 @gradient_rule(_quotient_backward)
