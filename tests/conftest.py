@@ -12,7 +12,7 @@ import pytest
 
 from jaxops._core import staging
 from jaxops._kernels.distance import tiles
-from jaxops._kernels.graph import edges, prefetch
+from jaxops._kernels.graph import edges, prefetch, sorted_edges
 from jaxops._kernels.linalg import batching, lu
 
 jax.config.update("jax_num_cpu_devices", 4)
@@ -50,6 +50,16 @@ def short_loops(monkeypatch):
     monkeypatch.setattr(tiles, "CPU_TILE", 4)
     monkeypatch.setattr(batching, "INLINE_LAPACK_WORK", 3 * 5**3)
     monkeypatch.setattr(lu, "MIN_BLOCK", 2)
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture
+def always_sort(monkeypatch):
+    """Make the plain graph functions sort a few edges, as they do many."""
+    for threshold in ("MIN_WIDTH", "MIN_ELEMENTS", "MIN_MEAN_DEGREE"):
+        monkeypatch.setattr(sorted_edges, threshold, 0)
     jax.clear_caches()
     yield
     jax.clear_caches()

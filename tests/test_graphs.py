@@ -37,9 +37,12 @@ def unprepared(src, dst, num_nodes, out_size):
     )
 
 
-@pytest.fixture(params=[unprepared, geometric.make_graph], ids=["plain", "prepared"])
+@pytest.fixture(params=["chunks", "sorted", "prepared"])
 def route(request):
-    return request.param
+    """The plain functions on either of their paths, and `make_graph`."""
+    if request.param == "sorted":
+        request.getfixturevalue("always_sort")
+    return geometric.make_graph if request.param == "prepared" else unprepared
 
 
 @pytest.fixture

@@ -66,8 +66,21 @@ def _with_rule(
     return any_mode
 
 
-def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, Any]:
-    """The JVP of a `custom_vjp` function, over only the inputs whose tangents are live."""
+def differentiated_as(plain: Callable[..., Any], fast: Callable[..., Any]) -> Callable[..., Any]:
+    """`fast`, with the derivatives of `plain`, which computes the same."""
+
+    def jvp(args: Any, tangents: Any) -> Any:
+        return jax.jvp(*_over_live_inputs(plain, args, tangents))
+
+    function = jax.custom_jvp(fast)
+    function.defjvp(jvp, symbolic_zeros=True)
+    return function
+
+
+def _over_live_inputs(
+    function: Callable[..., Any], args: Any, tangents: Any
+) -> tuple[Callable[..., Any], list[Array], list[Array]]:
+    """`function` of only those arrays whose tangents are live, the arrays, and the tangents."""
     leaves, structure = jax.tree.flatten(args)
     live = {
         i: tangent
@@ -75,20 +88,30 @@ def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, A
         if not isinstance(tangent, SymbolicZero) and is_inexact(leaves[i].dtype)
     }
 
-    def inexact_outputs(*varied: Array) -> tuple[list[Array], Any]:
+    def partial(*varied: Array) -> Any:
         replaced = dict(zip(live, varied, strict=True))
-        output = function(
+        return function(
             *jax.tree.unflatten(structure, [replaced.get(i, x) for i, x in enumerate(leaves)])
         )
+
+    return partial, [leaves[i] for i in live], list(live.values())
+
+
+def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, Any]:
+    """The JVP of a `custom_vjp` function, over only the inputs whose tangents are live."""
+    partial, primals, live = _over_live_inputs(function, args, tangents)
+
+    def inexact_outputs(*varied: Array) -> tuple[list[Array], Any]:
+        output = partial(*varied)
         return [x for x in jax.tree.leaves(output) if is_inexact(x.dtype)], output
 
-    floats, pullback, output = jax.vjp(inexact_outputs, *(leaves[i] for i in live), has_aux=True)
+    floats, pullback, output = jax.vjp(inexact_outputs, *primals, has_aux=True)
     residuals, rule = jax.tree.flatten(pullback)
     pushed = iter(
         pushforward(
             lambda kept, cotangents: jax.tree.unflatten(rule, kept)(list(cotangents)),
             residuals,
-            list(live.values()),
+            live,
             [jax.typeof(x).to_tangent_aval() for x in floats],
         )
     )

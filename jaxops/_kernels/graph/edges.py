@@ -11,11 +11,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core import staging
-from jaxops._core.dtypes import DType, extreme_identity, widen
+from jaxops._core.dtypes import DType, cast, extreme_identity, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
 from jaxops._kernels.graph import prefetch
+from jaxops._kernels.graph.features import sum_features
 from jaxops._kernels.loops import Window, sweep
 
 # Messages per step of a CPU loop: a quarter megabyte of float32, which stays in cache.
@@ -82,6 +83,10 @@ class _Chunk(NamedTuple):
             lambda rows: self._guarded(self.window.read(rows)),
         )
 
+    def ends_from(self, side: str) -> tuple[Array, Array]:
+        """The nodes at `side`, and those at the other end."""
+        return (self.sources, self.targets) if side == "source" else (self.targets, self.sources)
+
     def reads_of(self, per_edge: PerEdge) -> prefetch.Reads:
         """The node tables that `per_edge` reads, each with its index."""
         reads = {}
@@ -124,23 +129,18 @@ class EdgeList:
 
         `width` is the size of the widest row that `per_edge` handles on the way.
         """
-        size = self.num_sources if side == "source" else self.num_targets
-        row = self._row_type(per_edge)
-
-        def owners(chunk: _Chunk) -> Array:
-            return chunk.sources if side == "source" else chunk.targets
+        size = self.size_of(side)
 
         def step(nodes: Array, chunk: _Chunk) -> Array:
-            index = owners(chunk)
+            index = chunk.ends_from(side)[0]
             index = jnp.where(chunk.real & chunk.window.fresh(), index, size_like(size, index))
             return merge_rows(nodes, index, per_edge(chunk.ends), kind)
 
-        start = jnp.full((size, *row.shape[1:]), identity_of(kind, row.dtype))
         return self._walk(
             step,
-            start,
+            self._start(per_edge, side, kind),
             width,
-            lambda nodes, chunk: [(nodes, owners(chunk)), *chunk.reads_of(per_edge)],
+            lambda nodes, chunk: [(nodes, chunk.ends_from(side)[0]), *chunk.reads_of(per_edge)],
         )
 
     def map(self, per_edge: PerEdge, width: Size) -> Array:
@@ -158,25 +158,65 @@ class EdgeList:
             step, start, width if is_narrow else None, lambda _, chunk: chunk.reads_of(per_edge)
         )
 
+    def reduce_and_map(
+        self, to_sources: PerEdge, to_edges: PerEdge, like: Array, width: Size
+    ) -> tuple[Array, Array]:
+        """`to_sources` summed at the sources, and `to_edges` summed and cast to match `like`."""
+
+        def summed(ends: Ends) -> Array:
+            return cast(sum_features(to_edges(ends), like.shape[1:]), like.dtype)
+
+        return self.reduce(to_sources, "source", "sum", width), self.map(summed, width)
+
+    def count_at(self, side: str) -> Array:
+        """How many of this shard's edges each "source" or "target" node has."""
+        return self.reduce(
+            lambda ends: jnp.ones_like(ends.edge(self.targets), jnp.int32), side, "sum", 1
+        )
+
     def in_degree(self) -> Array:
         """How many edges reach each target, over all shards."""
-        ones = self.reduce(
-            lambda ends: jnp.ones_like(ends.edge(self.targets), jnp.int32), "target", "sum", 1
-        )
-        return self.across_shards(ones, "sum")
+        return self.across_shards(self.count_at("target"), "sum")
+
+    def suits_rows(self, side: str, width: Size) -> bool:
+        """Whether a walk goes by neighbour lists, which cannot be differentiated."""
+        return False
+
+    def unsorted(self) -> "EdgeList":
+        """The same edges, walked in the caller's order whatever their size."""
+        sizes = self.num_sources, self.num_targets
+        return EdgeList(self.sources, self.targets, *sizes, self.shard_axes)
 
     def across_shards(self, partial: Array, kind: str) -> Array:
         """Complete a reduction over this shard's edges with those of the other shards."""
         return _ACROSS_SHARDS[kind](partial, self.shard_axes) if self.shard_axes else partial
 
-    def _open(self, window: Window) -> _Chunk:
+    def size_of(self, side: str) -> Size:
+        """How many "source" or "target" nodes there are."""
+        return self.num_sources if side == "source" else self.num_targets
+
+    def filled(self, shape: Shape, value: Array, side: str) -> Array:
+        """An array to start a loop over `side` with.
+
+        XLA would build equal constants once and then copy them for each loop, so the value is
+        made to depend on an index.
+        """
+        anchor = (self.sources if side == "source" else self.targets)[:1]
+        return jnp.full(shape, jnp.where(prefetch.after(anchor), value, 1))
+
+    def _start(self, per_edge: PerEdge, side: str, kind: str) -> Array:
+        row = self._row_type(per_edge)
+        return self.filled((self.size_of(side), *row.shape[1:]), identity_of(kind, row.dtype), side)
+
+    def open(self, window: Window) -> _Chunk:
+        """The edges in a window."""
         sources, targets = signed(window.read(self.sources)), signed(window.read(self.targets))
         real = (sources >= 0) & (sources < size_like(self.num_sources, sources))
         real &= (targets >= 0) & (targets < size_like(self.num_targets, targets))
         return _Chunk(window, sources, targets, real)
 
     def _row_type(self, per_edge: PerEdge) -> jax.ShapeDtypeStruct:
-        return jax.eval_shape(lambda: per_edge(self._open(Window(0, 1, 0)).ends))
+        return jax.eval_shape(lambda: per_edge(self.open(Window(0, 1, 0)).ends))
 
     def _walk(
         self,
@@ -190,10 +230,10 @@ class EdgeList:
         start = vary_like(start, self)
 
         def at_once() -> Array:
-            return step(start, self._open(Window(0, count, 0)))
+            return step(start, self.open(Window(0, count, 0)))
 
         def prefetching(carry: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
-            (result, checksum), chunk = carry, self._open(window)
+            (result, checksum), chunk = carry, self.open(window)
             if worthwhile := prefetch.worthwhile(reads(result, chunk)):
                 checksum = prefetch.touch(worthwhile, checksum)
                 chunk = chunk._replace(real=chunk.real & prefetch.after(checksum))
@@ -211,8 +251,3 @@ class EdgeList:
 def fits_one_chunk(count: Size, width: Size) -> bool:
     """Whether `count` edges are so few that a CPU loop would take a single step."""
     return is_static(count) and count <= chunk_rows(width)
-
-
-def feature_shape(*arrays: Array | None) -> Shape:
-    """The broadcast of the arrays' shapes after their first axes."""
-    return jnp.broadcast_shapes(*(a.shape[1:] for a in arrays if a is not None))

@@ -3,20 +3,23 @@
 Operands have equal rank, and their axes after the first broadcast.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, widen
-from jaxops._core.rules import gradient_rule
-from jaxops._core.sizes import Shape
+from jaxops._core.rules import differentiated_as, gradient_rule
 from jaxops._kernels.arithmetic import exact_divide, truncated_or_exact_mean
-from jaxops._kernels.graph.edges import EdgeList, Ends, feature_shape, per_row
+from jaxops._kernels.graph.edges import EdgeList, Ends, PerEdge, per_row
+from jaxops._kernels.graph.features import feature_shape, sum_features
 from jaxops._kernels.reductions import attains, exp_below
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MESSAGES: dict[str, Callable[[Array, Array], Array]] = {
     "add": operator.add,
@@ -26,6 +29,23 @@ _MESSAGES: dict[str, Callable[[Array, Array], Array]] = {
     "source": lambda x, _: x,
     "edge": lambda _, y: y,
 }
+
+
+def _edge_rule(backward: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """`gradient_rule`, for which forward mode and higher orders walk the edges unsorted."""
+
+    def rule(g: Array, result: Array, edges: EdgeList, *arrays: Any, **options: Any) -> Any:
+        def fast(*args: Any) -> Any:
+            return backward(*args, **options)
+
+        def plain(g: Array, result: Array, edges: EdgeList, *arrays: Any) -> Any:
+            return fast(g, result, edges.unsorted(), *arrays)
+
+        width = math.prod(g.shape[1:])
+        takes_rows = any(edges.suits_rows(side, width) for side in ("source", "target"))
+        return (differentiated_as(plain, fast) if takes_rows else fast)(g, result, edges, *arrays)
+
+    return gradient_rule(rule)
 
 
 def _x_gradient(message: str, g: Array, x: Array, y: Array) -> Array:
@@ -40,18 +60,6 @@ def _y_gradient(message: str, g: Array, x: Array, y: Array) -> Array:
     if message == "div":
         return g * -(x / y) / y
     return -g if message == "sub" else g
-
-
-def _sum_features(rows: Array, features: Shape) -> Array:
-    """Sum each row over the axes along which `features` was broadcast."""
-    axes = [i for i in range(1, rows.ndim) if rows.shape[i] != features[i - 1]]
-    if axes and all(size == 1 for size in features[axes[0] - 1 :]):
-        # On CPU a reduction fused onto a gather is three times slower than this product.
-        size = math.prod(rows.shape[axes[0] :])
-        summed = jnp.dot(rows.reshape(-1, size), jnp.ones(size, rows.dtype), precision="highest")
-    else:
-        summed = rows.sum(axes)
-    return summed.reshape(rows.shape[0], *features)
 
 
 def _operands(ends: Ends, x: Array | None, y: Array | None) -> tuple[Any, ...]:
@@ -77,27 +85,31 @@ def _gather_messages_backward(
         ties = edges.reduce(lambda ends: cast(wins(ends), g.dtype), "target", "sum", width)
         g = g / jnp.maximum(edges.across_shards(ties, "sum"), 1)
 
-    def gradient(rule: Callable[..., Array], operand: Array, ends: Ends) -> Array:
+    def gradient(rule: Callable[..., Array], ends: Ends) -> Array:
         incoming, values = ends.target(g), _operands(ends, x, y)
         if kind != "sum":
             won = wins(ends)
             incoming = jnp.where(won, incoming, 0)
             # A loser may hold an infinity, or a zero divisor.
             values = tuple(None if v is None else jnp.where(won, v, 1) for v in values)
-        return cast(
-            _sum_features(rule(message, incoming, *values), operand.shape[1:]), operand.dtype
-        )
+        return rule(message, incoming, *values)
 
-    return (
-        None,
-        None
-        if x is None
-        else edges.reduce(lambda e: gradient(_x_gradient, x, e), "source", "sum", width),
-        None if y is None else edges.map(lambda e: gradient(_y_gradient, y, e), width),
-    )
+    def to_x(x: Array) -> PerEdge:
+        return lambda ends: sum_features(gradient(_x_gradient, ends), x.shape[1:])
+
+    to_y = functools.partial(gradient, _y_gradient)
+    if x is None or y is None:
+        dx = None if x is None else edges.reduce(to_x(x), "source", "sum", width)
+        return None, dx, None if y is None else edges.map(lambda e: cast(to_y(e), y.dtype), width)
+    if kind == "sum" and message in ("add", "sub"):
+        # All edges into a node get the same gradient, so its features are summed just once.
+        shared = sum_features(_y_gradient(message, g, x, y), y.shape[1:])
+        dy = edges.map(lambda ends: cast(ends.target(shared), y.dtype), width)
+        return None, edges.reduce(to_x(x), "source", "sum", width), dy
+    return None, *edges.reduce_and_map(to_x(x), to_y, y, width)
 
 
-@gradient_rule(_gather_messages_backward)
+@_edge_rule(_gather_messages_backward)
 def _gather_messages(
     edges: EdgeList, x: Array | None, y: Array | None, *, message: str, kind: str
 ) -> Array:
@@ -136,14 +148,14 @@ def _pair_messages_backward(
     def gradient(rule: Callable[..., Array], operand: Array, side: str) -> Array:
         def per_edge(ends: Ends) -> Array:
             rows = rule(message, ends.edge(g), ends.source(x), ends.target(y))
-            return _sum_features(rows, operand.shape[1:])
+            return sum_features(rows, operand.shape[1:])
 
         return edges.reduce(per_edge, side, "sum", math.prod(g.shape[1:]))
 
     return None, gradient(_x_gradient, x, "source"), gradient(_y_gradient, y, "target")
 
 
-@gradient_rule(_pair_messages_backward)
+@_edge_rule(_pair_messages_backward)
 def _pair_messages(edges: EdgeList, x: Array, y: Array, *, message: str, dtype: DType) -> Array:
     def compute(ends: Ends) -> Array:
         return cast(_MESSAGES[message](ends.source(x), ends.target(y)), dtype)
@@ -172,7 +184,7 @@ def _softmax_backward(g: Array, weights: Array, edges: EdgeList, _: Array) -> tu
     return None, edges.map(lambda e: e.edge(weights) * (e.edge(g) - e.target(expected)), width)
 
 
-@gradient_rule(_softmax_backward)
+@_edge_rule(_softmax_backward)
 def _softmax(edges: EdgeList, logits: Array) -> Array:
     width = math.prod(logits.shape[1:])
     peak = _over_targets(edges, lambda ends: ends.edge(logits), "max", width)

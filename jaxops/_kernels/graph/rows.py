@@ -1,130 +1,114 @@
-"""Edges prepared as neighbour lists, cut into rows of equal width.
+"""Walking edges as neighbour lists, cut into rows of equal width.
 
 A row's gathers are written out side by side, so XLA fuses them into one parallel loop with many
 loads in flight, and only one row in `width` is scattered. A hub is just many rows.
+
+Nothing here is differentiated: unused slots are not guarded, and a loop's length may be traced.
 """
 
-import dataclasses
 import functools
-from typing import NamedTuple
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxops._core import staging
-from jaxops._core.dtypes import widen
+from jaxops._core.dtypes import cast, widen
+from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
-from jaxops._kernels.graph.edges import (
-    EdgeList,
-    Ends,
-    PerEdge,
-    chunk_rows,
-    fits_one_chunk,
-    identity_of,
-    merge_rows,
-    per_row,
-    rows_of,
-)
-from jaxops._kernels.loops import Window, sweep
+from jaxops._kernels.graph import prefetch
+from jaxops._kernels.graph.edges import Ends, PerEdge, chunk_rows, merge_rows, rows_of
+from jaxops._kernels.graph.features import sum_features_together
+from jaxops._kernels.graph.grouping import Grouping, Rows
+from jaxops._kernels.loops import Window, nth_window
 
-_WIDTHS = (4, 8, 16)
-_ROW_COST = 8  # Scattering a row takes about as long as this many slots.
-_CHUNKS_PER_STEP = 4  # Nothing is prefetched here, so a step can be longer.
+_Carry = TypeVar("_Carry")
+
 _COMBINE = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
+_CHUNKS_PER_STEP = 16
+_CHUNKS_KEPT_IN_CACHE = 8  # For a step that reads its neighbours twice.
 
 
-class Rows(NamedTuple):
-    """Each node's edges. A row's unused slots repeat its first, which is then in cache."""
+class RowWalk(NamedTuple):
+    """The rows of one side, for messages of `width` elements."""
 
-    owners: Array  # (rows,)
-    lengths: Array  # (rows,)
-    neighbours: Array  # (rows, width)
-    edges: Array  # (rows, width): places in the caller's order
+    grouping: Grouping
+    side: str
+    width: Size
+
+    def reduce(self, per_edge: PerEdge, kind: str, nodes: Array) -> Array:
+        """Reduce each edge's row into its owner's row of `nodes`."""
+        step = functools.partial(self._merge, per_edge, kind)
+        return self._fold(step, nodes, _CHUNKS_PER_STEP)
+
+    def reduce_and_map(
+        self, to_nodes: PerEdge, to_edges: PerEdge, nodes: Array, sums: Array
+    ) -> tuple[Array, Array]:
+        """Add `to_nodes` into `nodes`, and write `to_edges`, summed to fit, into `sums`."""
+
+        def step(state: tuple[Array, Array], rows: Rows) -> tuple[Array, Array]:
+            nodes = self._merge(to_nodes, "sum", state[0], rows)
+            # This orders the two parts, and keeps XLA from storing gathers for both to share.
+            is_done = prefetch.after(nodes.reshape(-1).real)
+            rows = rows._replace(neighbours=jnp.where(is_done, rows.neighbours, 0))
+            return nodes, self._write(to_edges, state[1], rows)
+
+        return self._fold(step, (nodes, sums), _CHUNKS_KEPT_IN_CACHE)
+
+    def _fold(self, step: Callable[[_Carry, Rows], _Carry], start: _Carry, chunks: int) -> _Carry:
+        read, count, used, slots = self.grouping
+        limit = max(chunks * chunk_rows(self.width) // slots, 1)
+
+        def body(number: Array, carry: _Carry) -> _Carry:
+            window = nth_window(number.astype(jnp.int32), count, limit)
+            rows = read(window)
+            return step(carry, rows._replace(lengths=jnp.where(window.fresh(), rows.lengths, 0)))
+
+        start = vary_like(start, read(Window(0, 1, 0)))
+        return lax.fori_loop(0, (used + (limit - 1)) // limit, body, start)
+
+    def _merge(self, per_edge: PerEdge, kind: str, nodes: Array, rows: Rows) -> Array:
+        slots = self._slots(per_edge, rows)
+        if kind == "sum":  # A repeated slot would change no extreme.
+            slots[1:] = [_if_used(slot, rows.lengths, i) for i, slot in enumerate(slots[1:], 1)]
+        owners = jnp.where(rows.lengths > 0, rows.owners, len(nodes))
+        return merge_rows(nodes, owners, functools.reduce(_COMBINE[kind], slots), kind)
+
+    def _write(self, per_edge: PerEdge, sums: Array, rows: Rows) -> Array:
+        parts = sum_features_together(self._slots(per_edge, rows), sums.shape[1:])
+        # Unused slots write their row's first result again, which is faster than skipping them.
+        places = jnp.where(rows.lengths[None] > 0, rows.edges.T, len(sums)).ravel()
+        values = cast(jnp.concatenate(parts), sums.dtype)
+        return sums.at[places].set(values, mode="drop", wrap_negative_indices=False)
+
+    def _slots(self, per_edge: PerEdge, rows: Rows) -> list[Array]:
+        """`per_edge` for each column of `rows`."""
+
+        @jax.jit  # Traced once for all columns.
+        def slot(number: Array) -> Array:
+            def column(table: Array) -> Array:
+                return Window(number, 1, 0).read(table, axis=1)[:, 0]
+
+            def owner(table: Array) -> Array:
+                return widen(rows_of(table, rows.owners))
+
+            def neighbour(table: Array) -> Array:
+                return widen(rows_of(table, column(rows.neighbours)))
+
+            def edge(table: Array) -> Array:
+                if math.prod(table.shape[1:]) == self.width:
+                    return widen(rows_of(table, column(rows.edges)))
+                return widen(column(rows_of(table, rows.edges)))  # One gather serves all columns.
+
+            ends = (owner, neighbour) if self.side == "source" else (neighbour, owner)
+            return per_edge(Ends(*ends, edge))
+
+        return [slot(number) for number in np.arange(self.grouping.width, dtype=np.int32)]
 
 
-def _stable_order(keys: np.ndarray) -> np.ndarray:
-    # Sorting key and place as one integer is several times faster than a stable argsort.
-    return np.sort((keys.astype(np.int64) << 32) | np.arange(keys.size)) & (2**32 - 1)
-
-
-def _build_rows(owners: np.ndarray, neighbours: np.ndarray, places: np.ndarray) -> Rows:
-    degrees = np.bincount(owners)
-    width = min(_WIDTHS, key=lambda width: (-(-degrees // width)).sum() * (width + _ROW_COST))
-    row_counts = -(-degrees // width)
-    row_owners = np.repeat(np.arange(degrees.size), row_counts)
-    skipped = (np.arange(row_owners.size) - (row_counts.cumsum() - row_counts)[row_owners]) * width
-    lengths = np.minimum(degrees[row_owners] - skipped, width)
-    firsts = (degrees.cumsum() - degrees)[row_owners] + skipped
-    slots = np.arange(width)
-    chosen = _stable_order(owners)[firsts[:, None] + slots * (slots < lengths[:, None])]
-    parts = (row_owners, lengths, neighbours[chosen], places[chosen])
-    return Rows(*(jax.device_put(part.astype(np.int32)) for part in parts))
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class PreparedEdges(EdgeList):
-    """An edge list that also holds its edges grouped by either end."""
-
-    by_source: Rows
-    by_target: Rows
-    degrees: Array
-
-    def reduce(self, per_edge: PerEdge, side: str, kind: str, width: Size) -> Array:
-        """Reduce each edge's row into its "source" or "target" node."""
-        unsorted = functools.partial(super().reduce, per_edge, side, kind, width)
-        rows = self.by_source if side == "source" else self.by_target
-        if not rows.owners.size or fits_one_chunk(self.sources.size, width):
-            return unsorted()
-        size = self.num_sources if side == "source" else self.num_targets
-        row = self._row_type(per_edge)
-        identity = identity_of(kind, row.dtype)
-
-        def step(nodes: Array, window: Window) -> Array:
-            owners, lengths, neighbours, edges = map(window.read, rows)
-
-            def slot(i: int) -> Array:
-                pair = (owners, neighbours[:, i])
-                indices = (*(pair if side == "source" else pair[::-1]), edges[:, i])
-                values = per_edge(Ends(*(functools.partial(_pick, index) for index in indices)))
-                return jnp.where(per_row(lengths > i, row.ndim), values, identity) if i else values
-
-            merged = functools.reduce(_COMBINE[kind], map(slot, range(edges.shape[1])))
-            return merge_rows(nodes, jnp.where(window.fresh(), owners, size), merged, kind)
-
-        def by_rows() -> Array:
-            start = jnp.full((size, *row.shape[1:]), identity)
-            return sweep(step, start, rows.owners.size, _CHUNKS_PER_STEP * chunk_rows(width), self)
-
-        return staging.by_platform(cpu=by_rows, accelerator=unsorted)
-
-    def in_degree(self) -> Array:
-        """How many edges reach each target."""
-        return self.degrees
-
-
-def _pick(index: Array, table: Array) -> Array:
-    return widen(rows_of(table, index))
-
-
-def prepare(
-    sources: np.ndarray, targets: np.ndarray, num_sources: int, num_targets: int
-) -> PreparedEdges:
-    """Group checked edges by both ends, on the host."""
-    sources, targets = sources.astype(np.int32), targets.astype(np.int32)
-    places = np.flatnonzero((sources >= 0) & (targets >= 0))
-    real_sources, real_targets = sources[places], targets[places]
-    with jax.ensure_compile_time_eval():
-        return PreparedEdges(
-            jax.device_put(sources),
-            jax.device_put(targets),
-            num_sources,
-            num_targets,
-            by_source=_build_rows(real_sources, real_targets, places),
-            by_target=_build_rows(real_targets, real_sources, places),
-            degrees=jax.device_put(
-                np.bincount(real_targets, minlength=num_targets).astype(np.int32)
-            ),
-        )
+@jax.jit
+def _if_used(slot: Array, lengths: Array, number: int) -> Array:
+    return jnp.where(lax.broadcast_in_dim(lengths > number, slot.shape, (0,)), slot, 0)

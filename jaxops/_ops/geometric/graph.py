@@ -10,7 +10,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_int, as_size, is_reada
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import check_result_size
 from jaxops._kernels.graph.edges import EdgeList
-from jaxops._kernels.graph.rows import prepare
+from jaxops._kernels.graph.sorted_edges import prepare
 from jaxops._ops.geometric import operands
 from jaxops._ops.geometric.operands import as_edges, as_features, as_out_size
 

@@ -11,6 +11,7 @@ from jaxops._core.indices import as_index
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._kernels.graph import entry
 from jaxops._kernels.graph.edges import EdgeList
+from jaxops._kernels.graph.sorted_edges import SortingEdges
 
 
 def as_features(value: ArrayLike, name: str, rows: Size = None, per: str = "") -> Array:
@@ -46,7 +47,7 @@ def as_edges(src_index: ArrayLike, dst_index: ArrayLike, sources: Size, targets:
     """Checked edges between the given numbers of nodes."""
     src, dst = as_ids(src_index, "src_index", sources), as_ids(dst_index, "dst_index", targets)
     assert_shape(dst, "dst_index", src.shape, "like src_index")
-    return EdgeList(src, dst, sources, targets)
+    return SortingEdges(src, dst, sources, targets)
 
 
 def _as_message(message_op: str, x: Array, y: Array) -> tuple[str, DType]:
