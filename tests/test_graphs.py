@@ -175,6 +175,21 @@ def test_no_array_of_edges_by_features(route, mode):
     assert max(sizes) == nodes * features
 
 
+@pytest.mark.usefixtures("short_loops")
+def test_no_loop_writes_into_bfloat16(graph):
+    """XLA would convert the whole array at each step, in time quadratic in the edges."""
+
+    def loss(x, y):
+        return graph.send_ue_recv(x[:NODES], graph.send_uv(x[:NODES], x), "mul").sum() + (
+            graph.send_ue_recv(x[:NODES], y, "mul").sum()
+        )
+
+    x, y = jnp.ones((TARGETS, 8), "bfloat16"), jnp.ones((EDGES, 1), "bfloat16")
+    text = jax.jit(jax.value_and_grad(loss, (0, 1))).lower(x, y).as_text()
+    written = re.findall(r"(?:dynamic_update_slice|\}\) :) .*-> tensor<[\dx]*(\w+)>", text)
+    assert set(written) - {"i32"} == {"f32"}
+
+
 def test_padded_graphs_can_be_vmapped():
     x, src, dst = normal(2, NODES, 3), np.stack([SRC, DST]), np.stack([DST, SRC])
     got = jax.vmap(lambda *args: geometric.send_u_recv(*args, "mean"))(x, src, dst)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core import staging
-from jaxops._core.dtypes import DType, cast, extreme_identity, widen
+from jaxops._core.dtypes import DType, extreme_identity, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
@@ -144,7 +144,10 @@ class EdgeList:
         )
 
     def map(self, per_edge: PerEdge, width: Size) -> Array:
-        """Each edge's row, in the caller's order, and zeros for padding."""
+        """Each edge's row, in the caller's order, and zeros for padding.
+
+        Narrow the result afterwards: to update part of a bfloat16 array, XLA converts all of it.
+        """
         row = self._row_type(per_edge)
 
         def step(rows: Array, chunk: _Chunk) -> Array:
@@ -153,20 +156,19 @@ class EdgeList:
 
         start = jnp.zeros((self.sources.shape[0], *row.shape[1:]), row.dtype)
         # Rows as wide as the result need no loop to stay small.
-        is_narrow = math.prod(row.shape[1:]) != width or row.dtype.itemsize < 4
+        is_narrow = math.prod(row.shape[1:]) != width
         return self._walk(
             step, start, width if is_narrow else None, lambda _, chunk: chunk.reads_of(per_edge)
         )
 
     def reduce_and_map(
-        self, to_sources: PerEdge, to_edges: PerEdge, like: Array, width: Size
+        self, to_sources: PerEdge, to_edges: PerEdge, features: Shape, width: Size
     ) -> tuple[Array, Array]:
-        """`to_sources` summed at the sources, and `to_edges` summed and cast to match `like`."""
-
-        def summed(ends: Ends) -> Array:
-            return cast(sum_features(to_edges(ends), like.shape[1:]), like.dtype)
-
-        return self.reduce(to_sources, "source", "sum", width), self.map(summed, width)
+        """`to_sources` summed at the sources, and `to_edges` summed down to `features` by edge."""
+        return (
+            self.reduce(to_sources, "source", "sum", width),
+            self.map(lambda ends: sum_features(to_edges(ends), features), width),
+        )
 
     def count_at(self, side: str) -> Array:
         """How many of this shard's edges each "source" or "target" node has."""

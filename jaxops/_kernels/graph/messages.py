@@ -15,7 +15,7 @@ from jax import Array
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, widen
 from jaxops._core.rules import differentiated_as, gradient_rule
 from jaxops._kernels.arithmetic import exact_divide, truncated_or_exact_mean
-from jaxops._kernels.graph.edges import EdgeList, Ends, PerEdge, per_row
+from jaxops._kernels.graph.edges import EdgeList, Ends, per_row
 from jaxops._kernels.graph.features import feature_shape, sum_features
 from jaxops._kernels.reductions import attains, exp_below
 
@@ -94,19 +94,23 @@ def _gather_messages_backward(
             values = tuple(None if v is None else jnp.where(won, v, 1) for v in values)
         return rule(message, incoming, *values)
 
-    def to_x(x: Array) -> PerEdge:
-        return lambda ends: sum_features(gradient(_x_gradient, ends), x.shape[1:])
+    def to_x(ends: Ends) -> Array:
+        return sum_features(gradient(_x_gradient, ends), x_features)
 
+    x_features = () if x is None else x.shape[1:]
     to_y = functools.partial(gradient, _y_gradient)
-    if x is None or y is None:
-        dx = None if x is None else edges.reduce(to_x(x), "source", "sum", width)
-        return None, dx, None if y is None else edges.map(lambda e: cast(to_y(e), y.dtype), width)
-    if kind == "sum" and message in ("add", "sub"):
+    if y is None:
+        return None, edges.reduce(to_x, "source", "sum", width), None
+    if x is None:
+        dx, dy = None, edges.map(to_y, width)
+    elif kind == "sum" and message in ("add", "sub"):
         # All edges into a node get the same gradient, so its features are summed just once.
         shared = sum_features(_y_gradient(message, g, x, y), y.shape[1:])
-        dy = edges.map(lambda ends: cast(ends.target(shared), y.dtype), width)
-        return None, edges.reduce(to_x(x), "source", "sum", width), dy
-    return None, *edges.reduce_and_map(to_x(x), to_y, y, width)
+        dx = edges.reduce(to_x, "source", "sum", width)
+        dy = edges.map(lambda ends: ends.target(shared), math.prod(y.shape[1:]))
+    else:
+        dx, dy = edges.reduce_and_map(to_x, to_y, y.shape[1:], width)
+    return None, dx, cast(dy, y.dtype)
 
 
 @_edge_rule(_gather_messages_backward)
@@ -158,9 +162,9 @@ def _pair_messages_backward(
 @_edge_rule(_pair_messages_backward)
 def _pair_messages(edges: EdgeList, x: Array, y: Array, *, message: str, dtype: DType) -> Array:
     def compute(ends: Ends) -> Array:
-        return cast(_MESSAGES[message](ends.source(x), ends.target(y)), dtype)
+        return _MESSAGES[message](ends.source(x), ends.target(y))
 
-    return edges.map(compute, math.prod(feature_shape(x, y)))
+    return cast(edges.map(compute, math.prod(feature_shape(x, y))), dtype)
 
 
 def pair_messages(edges: EdgeList, x: Array, y: Array, *, message: str, dtype: DType) -> Array:

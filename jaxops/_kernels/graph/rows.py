@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.dtypes import cast, widen
+from jaxops._core.dtypes import widen
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
 from jaxops._kernels.graph import prefetch
@@ -81,8 +81,7 @@ class RowWalk(NamedTuple):
         parts = sum_features_together(self._slots(per_edge, rows), sums.shape[1:])
         # Unused slots write their row's first result again, which is faster than skipping them.
         places = jnp.where(rows.lengths[None] > 0, rows.edges.T, len(sums)).ravel()
-        values = cast(jnp.concatenate(parts), sums.dtype)
-        return sums.at[places].set(values, mode="drop", wrap_negative_indices=False)
+        return sums.at[places].set(jnp.concatenate(parts), mode="drop", wrap_negative_indices=False)
 
     def _slots(self, per_edge: PerEdge, rows: Rows) -> list[Array]:
         """`per_edge` for each column of `rows`."""

@@ -10,14 +10,14 @@ import numpy as np
 from jax import Array
 
 from jaxops._core import staging
-from jaxops._core.sizes import Size, is_static
+from jaxops._core.sizes import Shape, Size, is_static
 from jaxops._kernels.graph import grouping
 from jaxops._kernels.graph.edges import EdgeList, PerEdge, fits_one_chunk
 from jaxops._kernels.graph.grouping import Grouping, Rows
 from jaxops._kernels.graph.rows import RowWalk
 
 # Sorting in every call pays for messages this wide, this many elements in all, and this degree.
-MIN_WIDTH, MIN_ELEMENTS, MIN_MEAN_DEGREE = 16, 2**22, 4
+MIN_WIDTH, MIN_ELEMENTS, MIN_MEAN_DEGREE = 32, 2**22, 2
 _MAX_EDGES = 2**29  # Keeps every place, and those beyond the end, within int32.
 
 
@@ -29,7 +29,8 @@ class SortingEdges(EdgeList):
     def reduce(self, per_edge: PerEdge, side: str, kind: str, width: Size) -> Array:
         """Reduce each edge's row into its "source" or "target" node."""
         unsorted = functools.partial(self.unsorted().reduce, per_edge, side, kind, width)
-        if not self.suits_rows(side, width):
+        # Rows spare the scatter, so they gain nothing where that is narrower than the messages.
+        if not self.suits_rows(side, width) or self._row_type(per_edge).size != width:
             return unsorted()
 
         def by_rows() -> Array:
@@ -39,17 +40,18 @@ class SortingEdges(EdgeList):
         return staging.by_platform(cpu=by_rows, accelerator=unsorted)
 
     def reduce_and_map(
-        self, to_sources: PerEdge, to_edges: PerEdge, like: Array, width: Size
+        self, to_sources: PerEdge, to_edges: PerEdge, features: Shape, width: Size
     ) -> tuple[Array, Array]:
-        """`to_sources` summed at the sources, and `to_edges` summed and cast to match `like`."""
-        arguments = to_sources, to_edges, like, width
-        if math.prod(like.shape[1:]) == width or not self.suits_rows("source", width):
+        """`to_sources` summed at the sources, and `to_edges` summed down to `features` by edge."""
+        arguments = to_sources, to_edges, features, width
+        if math.prod(features) == width or not self.suits_rows("source", width):
             return super().reduce_and_map(*arguments)
 
         def by_rows() -> tuple[Array, Array]:
             walk = RowWalk(self._grouping("source"), "source", width)
             nodes = self._start(to_sources, "source", "sum")
-            return walk.reduce_and_map(to_sources, to_edges, nodes, jnp.zeros_like(like))
+            sums = jnp.zeros((len(self.sources), *features), nodes.dtype)
+            return walk.reduce_and_map(to_sources, to_edges, nodes, sums)
 
         return staging.by_platform(
             cpu=by_rows, accelerator=lambda: self.unsorted().reduce_and_map(*arguments)
