@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 
@@ -18,6 +19,7 @@ from jaxops._kernels.linalg import batching, lu
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_traceback_in_locations_limit", 0)  # Slow to record under pytest's stack.
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -28,6 +30,10 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spares every later collection a walk over all imported modules.
 
 
 _tests_run = itertools.count(1)

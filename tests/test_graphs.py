@@ -26,7 +26,7 @@ IDS = np.where(PADDING, -1, DST)
 
 def unprepared(src, dst, num_nodes, out_size):
     """The plain functions behind Graph's methods."""
-    ids = jnp.where(src < 0, -1, dst)
+    ids = np.where(src < 0, -1, dst)
     return types.SimpleNamespace(
         send_u_recv=lambda x, *ops: geometric.send_u_recv(x, src, dst, *ops, out_size=out_size),
         send_ue_recv=lambda x, y, *ops, **named: geometric.send_ue_recv(
@@ -68,6 +68,7 @@ def test_all_sixteen_pairs(graph, message, reduce):
     )
 
 
+@pytest.mark.parametrize("route", ["chunks", "prepared"], indirect=True)
 @pytest.mark.usefixtures("platform_path")
 def test_transformations_of_a_layer(graph):
     def layer(x, y):
