@@ -71,7 +71,9 @@ def test_any_degrees_and_any_bad_index(dtype):
 @pytest.mark.usefixtures("short_loops", "always_sort")
 def test_a_batch_of_graphs():
     problems = [problem(*edges) for edges in patterns()]
-    got = jax.jit(jax.vmap(layer))(*map(np.stack, zip(*problems, strict=True)))
+    batch = [np.stack(column) for column in zip(*problems, strict=True)]
+    assert jax.eval_shape(jax.vmap(layer), *(a[:0] for a in batch))[0].shape == (0, 7, 16)
+    got = jax.jit(jax.vmap(layer))(*batch)
     check(got, map(np.stack, zip(*(in_scipy(*p) for p in problems), strict=True)))
 
 
@@ -90,6 +92,14 @@ def test_one_export_serves_every_platform():
     arguments = jax.tree.map(jnp.asarray, problem(*next(patterns())))
     exported = export.export(jax.jit(layer), platforms=["cpu", "cuda", "tpu"])(*arguments)
     check(exported.call(*arguments), in_scipy(*map(np.asarray, arguments)))
+
+
+@pytest.mark.usefixtures("always_sort")
+def test_python_never_loops_over_the_edges(monkeypatch):
+    monkeypatch.setattr(grouping, "group_on_device", lambda *_: pytest.fail("sorted without jit"))
+    arguments = problem(*(edges.clip(0, 6) for edges in next(patterns())))
+    with jax.disable_jit():
+        check(layer(*arguments), in_scipy(*arguments))
 
 
 def test_a_large_graph_is_sorted_by_machine_loops_that_copy_no_array():

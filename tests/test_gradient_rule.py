@@ -33,6 +33,17 @@ def test_higher_orders_meet_the_rule_again(outer, inner):
     assert_close(outer(inner(square))(2.0), 3 * 3 * 4)
 
 
+@pytest.mark.parametrize("outer", [jax.jacrev, jax.jacfwd])
+def test_higher_orders_meet_the_rule_inside_a_scan(outer):
+    def scanned(function):
+        return lambda x: jax.lax.scan(lambda x, _: (function(x), None), x, length=2)[0]
+
+    # By the rule, outputs s = 4 and t = 16 give the slope 3 s 3 t, where s' = 3 s and t' = 3 t s'.
+    assert_close(outer(jax.grad(scanned(square)))(2.0), 9 * (12 * 16 + 4 * 48 * 12))
+    scaled = scanned(lambda x: x * jaxops.linalg.vector_norm(x))
+    assert_close(outer(jax.grad(lambda x: scaled(x).sum()))(jnp.zeros(2)), np.zeros((2, 2)))
+
+
 def test_linearize_and_transpose():
     _, linear = jax.linearize(square, X)
     assert_close(linear(X), [3, 24])

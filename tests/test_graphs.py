@@ -133,6 +133,14 @@ def test_padding_and_unused_nodes_may_hold_nan(graph, reduce):
         assert_close(got, want)
 
 
+@pytest.mark.parametrize("route", ["sorted", "prepared"], indirect=True)
+@pytest.mark.usefixtures("short_loops")
+def test_a_sum_can_be_transposed_as_linear_solvers_do(graph):
+    x, g = normal(NODES, 8), normal(TARGETS, 8, seed=1)
+    (got,) = jax.linear_transpose(graph.send_u_recv, x)(g)
+    assert_close(got, reference.send_u_recv(g.astype(float), DST, SRC, "sum", NODES), atol=1e-5)
+
+
 @pytest.mark.usefixtures("short_loops")
 def test_ties_across_chunks_share_the_gradient(graph):
     gradient = grad_of_sum(

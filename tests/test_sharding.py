@@ -83,8 +83,13 @@ def assert_gathers_nothing(function, *args):
 
 
 @pytest.mark.usefixtures("short_loops")
-@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
-def test_sharded_edges_stay_where_they_are(reduce):
+@pytest.mark.parametrize(
+    ("reduce", "sorts"), [("sum", False), ("mean", False), ("max", False), ("max", True)]
+)
+def test_sharded_edges_stay_where_they_are(reduce, sorts, request):
+    if sorts:
+        request.getfixturevalue("always_sort")
+
     def layer(x, y, src, dst):
         return geometric.send_ue_recv(x, y, src, dst, "mul", reduce)
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
+from jaxops._core.asserts import assert_rank
 from jaxops._core.errors import error
 from jaxops._core.sizes import Shape, Size, is_symbolic, surely_less
 
@@ -172,3 +173,12 @@ def as_option(value: Any, name: str, choices: tuple[str, ...]) -> str:
         ValueError if isinstance(value, str) else TypeError,
         f"{name} must be one of {', '.join(map(repr, choices))}, got {describe(value)}.",
     )
+
+
+def as_alpha(alpha: ArrayLike) -> Array | None:
+    """A scalar factor, or None for a plain 1."""
+    if type(alpha) in (int, float) and alpha == 1:
+        return None
+    factor = as_array(alpha, "alpha")
+    assert_rank(factor, "alpha", 0)
+    return factor

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -43,7 +44,7 @@ def _evaluate(*args: Array, pullback: Pullback, kept: int, out_types: Sequence[A
 def _transpose(
     cotangents: Sequence[Any], *args: Any, pullback: Pullback, kept: int, out_types: Sequence[Any]
 ) -> list[Array | None]:
-    gradients = pullback(args[:kept], [ad.instantiate_zeros(ct) for ct in cotangents])
+    gradients = pullback(args[:kept], [jnp.asarray(ad.instantiate_zeros(ct)) for ct in cotangents])
     wanted = zip(gradients, map(ad.is_undefined_primal, args[kept:]), strict=True)
     return [None] * kept + [gradient if is_wanted else None for gradient, is_wanted in wanted]
 

@@ -41,6 +41,15 @@ def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function
     return decorate
 
 
+def _keeping_rules(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Differentiating a scan strips the custom rules from its body, except inside a checkpoint.
+
+    There are two, since jax 0.10 unwraps the outer one first.
+    """
+    checkpoint = functools.partial(jax.checkpoint, prevent_cse=False)
+    return checkpoint(checkpoint(function))
+
+
 def _with_rule(
     forward: Callable[..., Any], backward: Callable[..., Sequence[Any]], name: str
 ) -> Callable[..., Any]:
@@ -51,7 +60,8 @@ def _with_rule(
     any_mode, reverse_mode = jax.custom_jvp(compute), jax.custom_vjp(compute)
 
     def save(*args: Any) -> tuple[Any, Any]:
-        output = any_mode(*args)  # Not `forward`: higher orders must meet the rule again.
+        # Not `forward`: higher orders must meet the rule again.
+        output = _keeping_rules(any_mode)(*args)
         return output, (output, *args)
 
     def pull_back(saved: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:

@@ -3,21 +3,19 @@
 import numpy as np
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, as_array, as_option, check_integers_fit, is_readable
-from jaxops._core.asserts import assert_bool, assert_rank, assert_real
+from jaxops._core.arguments import (
+    ArrayLike,
+    as_alpha,
+    as_array,
+    as_option,
+    check_integers_fit,
+    is_readable,
+)
+from jaxops._core.asserts import assert_bool, assert_real
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, common_dtype, inexact_dtype, is_inexact
 from jaxops._core.errors import error, op
 from jaxops._kernels import arithmetic
-
-
-def as_alpha(alpha: ArrayLike) -> Array | None:
-    """A scalar factor, or None for a plain 1."""
-    if type(alpha) in (int, float) and alpha == 1:
-        return None
-    factor = as_array(alpha, "alpha")
-    assert_rank(factor, "alpha", 0)
-    return factor
 
 
 def _check_scalars_fit(dtype: DType, **operands: ArrayLike) -> None:

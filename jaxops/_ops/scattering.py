@@ -11,6 +11,7 @@ from jax import Array
 from jaxops._core.arguments import (
     ArrayLike,
     IntLike,
+    as_alpha,
     as_array,
     as_flag,
     as_option,
@@ -24,7 +25,6 @@ from jaxops._core.errors import error, op
 from jaxops._core.indices import as_index
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._kernels import scatters
-from jaxops._ops.elementwise import as_alpha
 from jaxops._ops.index_shapes import along_axis_index, array_and_axis, check_index_list, coordinates
 
 _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")

@@ -127,7 +127,8 @@ class EdgeList:
     def reduce(self, per_edge: PerEdge, side: str, kind: str, width: Size) -> Array:
         """Reduce each edge's row into its "source" or "target" node.
 
-        `width` is the size of the widest row that `per_edge` handles on the way.
+        `width` is the size of the widest row that `per_edge` handles on the way, or None to take
+        all edges at once.
         """
         size = self.size_of(side)
 

@@ -12,6 +12,7 @@ from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_
 from jaxops._core.staging import jit_with_options
 from jaxops._kernels.graph import messages
 from jaxops._kernels.graph.edges import EdgeList
+from jaxops._kernels.graph.sorted_edges import SortingEdges
 
 
 def _aligned(x: Array, y: Array) -> list[Array]:
@@ -37,7 +38,8 @@ def _run(
 
     def on_shard(sources: Array, targets: Array, *operands: Array | None) -> Array:
         sizes = (edges.num_sources, edges.num_targets)
-        return function(EdgeList(sources, targets, *sizes, mesh_axes(split)), *operands)
+        kind = SortingEdges if isinstance(edges, SortingEdges) else EdgeList
+        return function(kind(sources, targets, *sizes, mesh_axes(split)), *operands)
 
     return map_shards(
         on_shard,

@@ -31,11 +31,11 @@ class Rows(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    """Rows that are read a window at a time. Those beyond the first `used` are empty."""
+    """Rows that are read a window at a time. If `used` is given, those beyond it are empty."""
 
     read: Callable[[Window], Rows]
     total: int
-    used: Array | int
+    used: Array | None
     width: int
 
 
@@ -125,12 +125,12 @@ def _counting_sort(edges: EdgeList, side: str, starts: Array, spare: int) -> lis
 
 
 @custom_vmap
-def _shared_by_batch(steps: Array) -> Array:
-    """Under vmap, the largest: a loop whose length is batched copies its carry at each step."""
-    return steps
+def _shared_by_batch(used: Array) -> Array:
+    """Under vmap, the largest: a batched condition would copy a loop's carry at each step."""
+    return used
 
 
-_shared_by_batch.def_vmap(lambda _, __, steps: (_shared_by_batch(steps.max()), False))
+_shared_by_batch.def_vmap(lambda _, __, used: (_shared_by_batch(used.max(initial=0)), False))
 
 
 def group_on_device(edges: EdgeList, side: str) -> Grouping:
@@ -145,6 +145,7 @@ def group_on_device(edges: EdgeList, side: str) -> Grouping:
 
     def read(window: Window) -> Rows:
         owners, firsts, lengths = map(window.read, outline)
+        firsts = jnp.where(lengths > 0, firsts, 0)  # Empty rows read a real edge, not padding.
         is_used = lax.iota(jnp.int32, width)[None] < lengths[:, None]
 
         def slots(column: Array) -> Array:

@@ -3,7 +3,7 @@
 A row's gathers are written out side by side, so XLA fuses them into one parallel loop with many
 loads in flight, and only one row in `width` is scattered. A hub is just many rows.
 
-Nothing here is differentiated: unused slots are not guarded, and a loop's length may be traced.
+Unused slots are not guarded against meeting a derivative, so gradient rules keep them apart.
 """
 
 import functools
@@ -17,13 +17,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.dtypes import widen
-from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
 from jaxops._kernels.graph import prefetch
 from jaxops._kernels.graph.edges import Ends, PerEdge, chunk_rows, merge_rows, rows_of
 from jaxops._kernels.graph.features import sum_features_together
 from jaxops._kernels.graph.grouping import Grouping, Rows
-from jaxops._kernels.loops import Window, nth_window
+from jaxops._kernels.loops import Window, sweep
 
 _Carry = TypeVar("_Carry")
 
@@ -62,13 +61,16 @@ class RowWalk(NamedTuple):
         read, count, used, slots = self.grouping
         limit = max(chunks * chunk_rows(self.width) // slots, 1)
 
-        def body(number: Array, carry: _Carry) -> _Carry:
-            window = nth_window(number.astype(jnp.int32), count, limit)
+        def visit(carry: _Carry, window: Window) -> _Carry:
             rows = read(window)
             return step(carry, rows._replace(lengths=jnp.where(window.fresh(), rows.lengths, 0)))
 
-        start = vary_like(start, read(Window(0, 1, 0)))
-        return lax.fori_loop(0, (used + (limit - 1)) // limit, body, start)
+        def visit_if_used(carry: _Carry, window: Window) -> _Carry:
+            if used is None:
+                return visit(carry, window)
+            return lax.cond(window.start < used, lambda: visit(carry, window), lambda: carry)
+
+        return sweep(visit_if_used, start, count, limit, like=read(Window(0, 1, 0)))
 
     def _merge(self, per_edge: PerEdge, kind: str, nodes: Array, rows: Rows) -> Array:
         slots = self._slots(per_edge, rows)

@@ -28,24 +28,24 @@ class SortingEdges(EdgeList):
 
     def reduce(self, per_edge: PerEdge, side: str, kind: str, width: Size) -> Array:
         """Reduce each edge's row into its "source" or "target" node."""
-        unsorted = functools.partial(self.unsorted().reduce, per_edge, side, kind, width)
+        unsorted = functools.partial(self.unsorted().reduce, per_edge, side, kind)
         # Rows spare the scatter, so they gain nothing where that is narrower than the messages.
         if not self.suits_rows(side, width) or self._row_type(per_edge).size != width:
-            return unsorted()
+            return unsorted(width)
 
         def by_rows() -> Array:
             walk = RowWalk(self._grouping(side), side, width)
             return walk.reduce(per_edge, kind, self._start(per_edge, side, kind))
 
-        return staging.by_platform(cpu=by_rows, accelerator=unsorted)
+        return staging.by_platform(cpu=by_rows, accelerator=lambda: unsorted(None))
 
     def reduce_and_map(
         self, to_sources: PerEdge, to_edges: PerEdge, features: Shape, width: Size
     ) -> tuple[Array, Array]:
         """`to_sources` summed at the sources, and `to_edges` summed down to `features` by edge."""
-        arguments = to_sources, to_edges, features, width
+        arguments = to_sources, to_edges, features
         if math.prod(features) == width or not self.suits_rows("source", width):
-            return super().reduce_and_map(*arguments)
+            return super().reduce_and_map(*arguments, width)
 
         def by_rows() -> tuple[Array, Array]:
             walk = RowWalk(self._grouping("source"), "source", width)
@@ -54,7 +54,7 @@ class SortingEdges(EdgeList):
             return walk.reduce_and_map(to_sources, to_edges, nodes, sums)
 
         return staging.by_platform(
-            cpu=by_rows, accelerator=lambda: self.unsorted().reduce_and_map(*arguments)
+            cpu=by_rows, accelerator=lambda: self.unsorted().reduce_and_map(*arguments, None)
         )
 
     def suits_rows(self, side: str, width: Size) -> bool:
@@ -62,6 +62,8 @@ class SortingEdges(EdgeList):
         count = self.sources.shape[0]
         return (
             grouping.CAN_GROUP_ON_DEVICE
+            # Without jit, Python would loop over the edges.
+            and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
             and is_static(count, width, self.num_sources, self.num_targets)
             and width >= MIN_WIDTH
             and count * width >= MIN_ELEMENTS
@@ -92,7 +94,7 @@ class PreparedEdges(SortingEdges):
     def _grouping(self, side: str) -> Grouping:
         rows = self.by_source if side == "source" else self.by_target
         count, width = rows.edges.shape
-        return Grouping(lambda window: Rows(*map(window.read, rows)), count, count, width)
+        return Grouping(lambda window: Rows(*map(window.read, rows)), count, None, width)
 
 
 def prepare(
