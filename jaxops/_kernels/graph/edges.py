@@ -182,7 +182,7 @@ class EdgeList:
         return self.across_shards(self.count_at("target"), "sum")
 
     def suits_rows(self, side: str, width: Size) -> bool:
-        """Whether a walk goes by neighbour lists, which cannot be differentiated."""
+        """Whether a reduction at `side` goes by neighbour lists on CPU."""
         return False
 
     def unsorted(self) -> "EdgeList":

@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     """Each node's edges. A row's unused slots repeat its first, which is then in cache."""
 
     owners: Array  # (rows,)
-    lengths: Array  # (rows,): a row of length 0 holds indices that mean nothing
+    lengths: Array  # (rows,): the other fields mean nothing where this is 0
     neighbours: Array  # (rows, width)
     edges: Array  # (rows, width): places in the caller's order
 
@@ -134,7 +134,7 @@ _shared_by_batch.def_vmap(lambda _, __, used: (_shared_by_batch(used.max(initial
 
 
 def group_on_device(edges: EdgeList, side: str) -> Grouping:
-    """The rows of traced edges, in a fifth of the time that XLA's own sort would take."""
+    """The rows of traced edges, by a counting sort that is several times faster than `lax.sort`."""
     count, size = len(edges.sources), edges.size_of(side)
     width = _best_width(lambda width: count // width + size)
     row_count = count // width + size  # Enough for any degrees.

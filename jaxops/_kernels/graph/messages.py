@@ -95,9 +95,9 @@ def _gather_messages_backward(
         return rule(message, incoming, *values)
 
     def to_x(ends: Ends) -> Array:
-        return sum_features(gradient(_x_gradient, ends), x_features)
+        assert x is not None
+        return sum_features(gradient(_x_gradient, ends), x.shape[1:])
 
-    x_features = () if x is None else x.shape[1:]
     to_y = functools.partial(gradient, _y_gradient)
     if y is None:
         return None, edges.reduce(to_x, "source", "sum", width), None

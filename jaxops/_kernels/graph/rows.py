@@ -3,7 +3,8 @@
 A row's gathers are written out side by side, so XLA fuses them into one parallel loop with many
 loads in flight, and only one row in `width` is scattered. A hub is just many rows.
 
-Unused slots are not guarded against meeting a derivative, so gradient rules keep them apart.
+An unused slot could carry a NaN into a derivative, so derivatives of the gradient rules walk the
+edges unsorted.
 """
 
 import functools

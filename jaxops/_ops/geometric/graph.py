@@ -88,7 +88,7 @@ def make_graph(
     out_size: IntLike | None = None,
     name: str | None = None,
 ) -> Graph:
-    """Prepare fixed edges once, for message passing that is several times faster on CPU.
+    """Prepare fixed edges once, for message passing that is faster on CPU.
 
     The edges are checked, copied and sorted on the host, so they must be concrete. There may be
     none. Paddle has no counterpart.
