@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 
 from jaxops._core.sharding import vary_like
+from jaxops._core.staging import jit_with_options
 from jaxops._kernels.graph.edges import EdgeList, chunk_rows
 from jaxops._kernels.loops import Window, sweep
 
@@ -90,16 +91,22 @@ def _take_places(cursors: Array, owners: Array) -> tuple[Array, Array]:
     return lax.scan(step, cursors, owners)
 
 
-def _cut_rows(ends: Array, count: int, width: int) -> tuple[Array, Array, Array]:
-    """Each row's owner, first place and length. A node without edges gets one empty row."""
+def _cut_rows(ends: Array, count: int, width: int) -> tuple[tuple[Array, ...], Array]:
+    """Each row's owner, first place and length, and how many rows reach the last edge.
 
-    def step(state: tuple[Array, Array], _: None) -> Any:
-        owner, first = state
+    A node without edges gets one empty row.
+    """
+
+    def step(state: tuple[Array, ...], _: None) -> Any:
+        owner, first, used = state
         left = _element(ends, owner) - first
         length = jnp.minimum(left, width)
-        return (jnp.where(left > width, owner, owner + 1), first + length), (owner, first, length)
+        used += (first < ends[-1]).astype(jnp.int32)
+        following = jnp.where(left > width, owner, owner + 1)
+        return (following, first + length, used), (owner, first, length)
 
-    return lax.scan(step, vary_like((jnp.int32(0),) * 2, ends), length=count)[1]
+    (*_, used), outline = lax.scan(step, vary_like((jnp.int32(0),) * 3, ends), length=count)
+    return outline, used
 
 
 def _counting_sort(edges: EdgeList, side: str, starts: Array, spare: int) -> list[Array]:
@@ -133,15 +140,23 @@ def _shared_by_batch(used: Array) -> Array:
 _shared_by_batch.def_vmap(lambda _, __, used: (_shared_by_batch(used.max(initial=0)), False))
 
 
+@jit_with_options  # An op groups by one side several times; this traces that once.
+def _sort_into_rows(edges: EdgeList, *, side: str, row_count: int, width: int) -> tuple[Any, ...]:
+    """The sorted columns, the outline of the rows that cut them, and how many of those are used."""
+    degrees = edges.count_at(side)
+    ends = _running_totals(degrees)
+    columns = _counting_sort(edges, side, ends - degrees, spare=width)
+    cut = functools.partial(_cut_rows, count=row_count, width=width)
+    outline, used = sequential_vmap(cut)(ends)
+    return columns, outline, _shared_by_batch(used)
+
+
 def group_on_device(edges: EdgeList, side: str) -> Grouping:
     """The rows of traced edges, by a counting sort that is several times faster than `lax.sort`."""
     count, size = len(edges.sources), edges.size_of(side)
     width = _best_width(lambda width: count // width + size)
     row_count = count // width + size  # Enough for any degrees.
-    degrees = edges.count_at(side)
-    ends = _running_totals(degrees)
-    columns = _counting_sort(edges, side, ends - degrees, spare=width)
-    outline = sequential_vmap(functools.partial(_cut_rows, count=row_count, width=width))(ends)
+    columns, outline, used = _sort_into_rows(edges, side=side, row_count=row_count, width=width)
 
     def read(window: Window) -> Rows:
         owners, firsts, lengths = map(window.read, outline)
@@ -154,5 +169,4 @@ def group_on_device(edges: EdgeList, side: str) -> Grouping:
 
         return Rows(jnp.minimum(owners, size - 1), lengths, *map(slots, columns))
 
-    used = jnp.maximum((degrees + (width - 1)) // width, 1).sum(dtype=jnp.int32)
-    return Grouping(read, row_count, _shared_by_batch(used), width)
+    return Grouping(read, row_count, used, width)

@@ -105,7 +105,7 @@ def _gather_messages_backward(
         dx, dy = None, edges.map(to_y, width)
     elif kind == "sum" and message in ("add", "sub"):
         # All edges into a node get the same gradient, so its features are summed just once.
-        shared = sum_features(_y_gradient(message, g, x, y), y.shape[1:])
+        shared = _y_gradient(message, sum_features(g, y.shape[1:]), x, y)
         dx = edges.reduce(to_x, "source", "sum", width)
         dy = edges.map(lambda ends: ends.target(shared), math.prod(y.shape[1:]))
     else:
