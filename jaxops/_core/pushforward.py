@@ -4,14 +4,18 @@ A pullback is linear, and the pushforward is its transpose. It is staged as a pr
 transpose is the pullback, so reverse mode runs a backward rule exactly as it was written.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+
+from jaxops._core.dtypes import is_inexact
 
 # (residuals, cotangents of the outputs) -> cotangents of the inputs
 Pullback = Callable[[Sequence[Array], Sequence[Array]], Sequence[Array]]
@@ -32,6 +36,30 @@ def pushforward(
     )
 
 
+def _is_zero(tangent: Any) -> bool:
+    return isinstance(tangent, SymbolicZero | ad.Zero)
+
+
+def over_live_inputs(
+    function: Callable[..., Any], args: Any, tangents: Any
+) -> tuple[Callable[..., Any], list[Array], list[Array]]:
+    """`function` of only those arrays whose tangents are live, the arrays, and the tangents."""
+    leaves, structure = jax.tree.flatten(args)
+    live = {
+        i: tangent
+        for i, tangent in enumerate(jax.tree.leaves(tangents, is_leaf=_is_zero))
+        if not _is_zero(tangent) and is_inexact(leaves[i].dtype)
+    }
+
+    def partial(*varied: Array) -> Any:
+        replaced = dict(zip(live, varied, strict=True))
+        return function(
+            *jax.tree.unflatten(structure, [replaced.get(i, x) for i, x in enumerate(leaves)])
+        )
+
+    return partial, [leaves[i] for i in live], list(live.values())
+
+
 def _zeros(types: Sequence[Any]) -> list[Array]:
     return [ad.zeros_like_aval(aval) for aval in types]
 
@@ -50,13 +78,7 @@ def _transpose(
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
-    live = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
-
-    def evaluate(*varied: Array) -> list[Array]:
-        replaced = dict(zip(live, varied, strict=True))
-        return _evaluate(*(replaced.get(i, x) for i, x in enumerate(primals)), **params)
-
-    return jax.jvp(evaluate, [primals[i] for i in live], [tangents[i] for i in live])
+    return jax.jvp(*over_live_inputs(functools.partial(_evaluate, **params), primals, tangents))
 
 
 def _batch(

@@ -11,7 +11,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxops._core.asserts import assert_gradient_matches
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.pushforward import pushforward
+from jaxops._core.pushforward import over_live_inputs, pushforward
 from jaxops._core.sharding import vary_like
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -80,36 +80,16 @@ def differentiated_as(plain: Callable[..., Any], fast: Callable[..., Any]) -> Ca
     """`fast`, with the derivatives of `plain`, which computes the same."""
 
     def jvp(args: Any, tangents: Any) -> Any:
-        return jax.jvp(*_over_live_inputs(plain, args, tangents))
+        return jax.jvp(*over_live_inputs(plain, args, tangents))
 
     function = jax.custom_jvp(fast)
     function.defjvp(jvp, symbolic_zeros=True)
     return function
 
 
-def _over_live_inputs(
-    function: Callable[..., Any], args: Any, tangents: Any
-) -> tuple[Callable[..., Any], list[Array], list[Array]]:
-    """`function` of only those arrays whose tangents are live, the arrays, and the tangents."""
-    leaves, structure = jax.tree.flatten(args)
-    live = {
-        i: tangent
-        for i, tangent in enumerate(jax.tree.leaves(tangents))
-        if not isinstance(tangent, SymbolicZero) and is_inexact(leaves[i].dtype)
-    }
-
-    def partial(*varied: Array) -> Any:
-        replaced = dict(zip(live, varied, strict=True))
-        return function(
-            *jax.tree.unflatten(structure, [replaced.get(i, x) for i, x in enumerate(leaves)])
-        )
-
-    return partial, [leaves[i] for i in live], list(live.values())
-
-
 def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, Any]:
     """The JVP of a `custom_vjp` function, over only the inputs whose tangents are live."""
-    partial, primals, live = _over_live_inputs(function, args, tangents)
+    partial, primals, live = over_live_inputs(function, args, tangents)
 
     def inexact_outputs(*varied: Array) -> tuple[list[Array], Any]:
         output = partial(*varied)
