@@ -1,11 +1,21 @@
 """PaddlePaddle's tensor ops as pure JAX functions, with checked arguments and sound gradients."""
 
 from jaxops import geometric, linalg, nn
+from jaxops._core.dispatch import use_implementation
 from jaxops._core.indices import check_indices
-from jaxops._ops.all_pairs import cdist, pdist
-from jaxops._ops.combinatorics import cartesian_prod, combinations, meshgrid
-from jaxops._ops.elementwise import add, divide, maximum, minimum, multiply, subtract, where
-from jaxops._ops.expansion import (
+from jaxops._ops.distances.all_pairs import cdist, pdist
+from jaxops._ops.elementwise.arithmetic import add, divide, multiply, subtract
+from jaxops._ops.elementwise.selection import maximum, minimum, where
+from jaxops._ops.indexing.gathering import gather, gather_nd, index_select, take_along_axis
+from jaxops._ops.indexing.ranking import topk
+from jaxops._ops.indexing.scattering import index_add, put_along_axis, scatter, scatter_nd_add
+from jaxops._ops.norms.lengths import dist
+from jaxops._ops.reductions.extremes import amax, amin, max, min
+from jaxops._ops.reductions.means import mean, nanmean
+from jaxops._ops.reductions.spreads import std, var
+from jaxops._ops.reductions.totals import logsumexp, prod, sum
+from jaxops._ops.shape.combinations import combinations
+from jaxops._ops.shape.expansion import (
     broadcast_shape,
     broadcast_tensors,
     broadcast_to,
@@ -13,14 +23,10 @@ from jaxops._ops.expansion import (
     expand_as,
     tile,
 )
-from jaxops._ops.gathering import gather, gather_nd, index_select, take_along_axis, topk
-from jaxops._ops.joining import concat, split, stack
-from jaxops._ops.norms import dist
-from jaxops._ops.reductions import amax, amin, logsumexp, max, min, prod, sum
-from jaxops._ops.repetition import repeat_interleave
-from jaxops._ops.reshaping import assign, flatten, reshape, squeeze, transpose, unsqueeze
-from jaxops._ops.scattering import index_add, put_along_axis, scatter, scatter_nd_add
-from jaxops._ops.statistics import mean, nanmean, std, var
+from jaxops._ops.shape.grids import cartesian_prod, meshgrid
+from jaxops._ops.shape.joining import concat, split, stack
+from jaxops._ops.shape.repetition import repeat_interleave
+from jaxops._ops.shape.reshaping import assign, flatten, reshape, squeeze, transpose, unsqueeze
 
 __all__ = [
     "add",
@@ -74,6 +80,7 @@ __all__ = [
     "topk",
     "transpose",
     "unsqueeze",
+    "use_implementation",
     "var",
     "where",
 ]

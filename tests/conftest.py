@@ -1,20 +1,19 @@
 import gc
-import itertools
 import os
 
-# The suite compiles thousands of tiny programs, so LLVM's optimiser would be most of its time.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-)
+from tests.compiler import QUICK_FLAGS
+
+os.environ.setdefault("XLA_FLAGS", QUICK_FLAGS)
 
 import hypothesis
 import jax
 import pytest
 
-from jaxops._core import staging
-from jaxops._kernels.distance import tiles
-from jaxops._kernels.graph import edges, prefetch, sorted_edges
-from jaxops._kernels.linalg import batching, lu
+from jaxops._core import dispatch, steps
+from jaxops._numerics import workarounds
+from jaxops._ops.distances.xla import tiles
+from jaxops._ops.geometric.xla import chunks, prefetch
+from jaxops._ops.linalg.steps import factorisation
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -33,45 +32,53 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    gc.freeze()  # Spares every later collection a walk over all imported modules.
+    # Tracing makes many small objects, and walking over them would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 20)
 
 
-_tests_run = itertools.count(1)
+_compiled = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, *_, **__: event.endswith("backend_compile_duration") and _compiled.append(event)
+)
 
 
 @pytest.fixture(autouse=True)
 def _release_programs():
     """Live programs hold memory maps, of which a process may have only so many."""
     yield
-    if next(_tests_run) % 12 == 0:
+    if len(_compiled) > 300:
         jax.clear_caches()
+        _compiled.clear()
 
 
 @pytest.fixture
-def short_loops(monkeypatch):
-    """Make small inputs take the CPU loops that large ones take, over several uneven steps."""
-    monkeypatch.setattr(edges, "CHUNK_ELEMENTS", 3 * 16)
+def compilations():
+    """Gives how many programs have been compiled since the test began."""
+    start = len(_compiled)
+    return lambda: len(_compiled) - start
+
+
+@pytest.fixture
+def implementation(request, monkeypatch):
+    """Run small inputs through the named implementation, over several uneven steps of its loops.
+
+    The name is part of jit's cache key, so no other test meets a program with these short loops.
+    """
+    monkeypatch.setattr(chunks, "CHUNK_ELEMENTS", 3 * 16)
     monkeypatch.setattr(prefetch, "MIN_TABLE_BYTES", 0)
-    monkeypatch.setattr(tiles, "SMALL_PROBLEM", 0)
-    monkeypatch.setattr(tiles, "CPU_TILE", 4)
-    monkeypatch.setattr(batching, "INLINE_LAPACK_WORK", 3 * 5**3)
-    monkeypatch.setattr(lu, "MIN_BLOCK", 2)
-    jax.clear_caches()
-    yield
-    jax.clear_caches()
+    monkeypatch.setattr(tiles, "CACHE_SIDE", 4)
+    monkeypatch.setattr(tiles, "BLOCK_SIDE", 4)
+    monkeypatch.setattr(workarounds, "INLINE_LAPACK_WORK", 3 * 4**3)
+    monkeypatch.setattr(factorisation, "MIN_BLOCK", 2)
+    taken = set()
 
+    def noting(*args):
+        chosen = dispatch.choose(*args)
+        taken.add(chosen.name)
+        return chosen
 
-@pytest.fixture
-def always_sort(monkeypatch):
-    """Make the plain graph functions sort a few edges, as they do many."""
-    for threshold in ("MIN_WIDTH", "MIN_ELEMENTS", "MIN_MEAN_DEGREE"):
-        monkeypatch.setattr(sorted_edges, threshold, 0)
-    jax.clear_caches()
-    yield
-    jax.clear_caches()
-
-
-@pytest.fixture(params=["cpu", "accelerator"])
-def platform_path(request, short_loops, monkeypatch):
-    """Run, on this machine, the path that each kind of platform gets for large inputs."""
-    monkeypatch.setattr(staging, "by_platform", lambda **paths: paths[request.param]())
+    monkeypatch.setattr(steps, "choose", noting)
+    with dispatch.prefer(request.param):
+        yield request.param
+    assert request.param in taken, "the test never reached the implementation that it names"

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,13 +7,27 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax.sharding import NamedSharding
 
+from jaxops._core.records import Record
 from jaxops.testing._derivatives import check_slopes
-from jaxops.testing._probe import exact
-from jaxops.testing._records.schema import Record
+from jaxops.testing._probe import exact, inexact, with_inexact
 from jaxops.testing._suite import checks_of, probe_of
+from tests.compiler import USERS_OPTIONS
 
 ROOT = Path(__file__).parents[1]
+DEVICES = 4
+inf, nan = np.inf, np.nan
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def spec(*shape, dtype=np.float32):
+    """An argument that is only lowered, and so takes no memory at any size."""
+    return jax.ShapeDtypeStruct(shape, dtype)
 
 
 def assert_close(got, want, rtol=1e-5, atol=0.0):
@@ -51,4 +66,90 @@ def run_python(*args, timeout=240):
     command = [sys.executable, *map(str, args)]
     return subprocess.run(
         command, capture_output=True, text=True, timeout=timeout, env=env, cwd=ROOT
+    )
+
+
+def exported(function, *specs):
+    scope = jax.export.SymbolicScope()
+    args = [
+        jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, scope=scope), dtype)
+        for shape, dtype in specs
+    ]
+    program = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(*args)
+    return jax.export.deserialize(program.serialize()).call
+
+
+def split(mesh, x, axis=0):
+    return jax.device_put(
+        x, NamedSharding(mesh, jax.P() if axis is None else jax.P(*[None] * axis, "d"))
+    )
+
+
+def mesh_of(kind):
+    return jax.make_mesh((DEVICES,), ("d",), (kind,), devices=jax.devices("cpu"))
+
+
+def assert_gathers_nothing(function, *args):
+    text = jax.jit(function).lower(*args).compile().as_text()
+    assert "all-gather" not in text
+    assert "all-to-all" not in text
+    return text
+
+
+def names_of(*steps):
+    """All implementations of some steps, so that a new one meets the tests of its family."""
+    return list(dict.fromkeys(each.name for step in steps for each in step.implementations))
+
+
+def on(*names):
+    """Run a test on each of these implementations."""
+    mark = pytest.mark.parametrize("implementation", names, indirect=True)
+    return lambda test: mark(pytest.mark.usefixtures("implementation")(test))
+
+
+def in_ci(*values):
+    """Parameters that only the exhaustive run takes."""
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
+def with_gradients(function):
+    """`function` forward and backward, by its inexact arguments, with its result as cotangent."""
+
+    def step(*args):
+        leaves, structure = jax.tree.flatten(args)
+        result, pullback = jax.vjp(
+            lambda varied: function(*structure.unflatten(with_inexact(leaves, varied))),
+            inexact(leaves),
+        )
+        return result, pullback(result)[0]
+
+    return step
+
+
+def lowered(function, *args, platform="cpu"):
+    """The program's text, with its named scopes."""
+    return (
+        jax.jit(function)
+        .trace(*args)
+        .lower(lowering_platforms=(platform,))
+        .as_text(debug_info=True)
+    )
+
+
+def chosen(function, *args, platform="cpu"):
+    """Each "step.implementation" that the program holds."""
+    return set(re.findall(r"jaxops\.(\w+\.\w+)[/\"]", lowered(function, *args, platform=platform)))
+
+
+def as_users_compile(function, *args):
+    """The program with XLA's default options, in place of the tests' quick ones."""
+    return jax.jit(function).lower(*args).compile(USERS_OPTIONS)
+
+
+def megabytes(function, *args):
+    """The compiled program's temporary memory."""
+    # LLVM's optimiser has no say in it, but the emitters do.
+    options = {**USERS_OPTIONS, "xla_backend_optimization_level": 0}
+    return (
+        jax.jit(function).lower(*args).compile(options).memory_analysis().temp_size_in_bytes / 1e6
     )

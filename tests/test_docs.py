@@ -13,7 +13,7 @@ import jaxops
 from jaxops.testing._audit import CHECKS
 from jaxops.testing._records import RECORDS
 from jaxops.testing._report import report
-from jaxops.testing._suite import checks_of, probe_of
+from jaxops.testing._suite import CHECK_NAMES, checks_of, probe_of
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,7 +45,6 @@ def test_page(page):
 
 
 def test_support_page_is_what_a_clean_audit_prints():
-    record = RECORDS["assign"]
-    clean = dict.fromkeys(checks_of(record, probe_of(record, record.typical)))
-    assert set(CHECKS) <= set(clean)
+    record, clean = RECORDS["assign"], dict.fromkeys(CHECK_NAMES)
+    assert set(CHECKS) <= set(clean) == set(checks_of(record, probe_of(record, record.typical)))
     assert (ROOT / "docs/support.md").read_text().endswith(report(dict.fromkeys(RECORDS, clean)))

@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from examples import digits_gcn
-from tests.helpers import run_python
+from tests.helpers import chosen, run_python
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +17,12 @@ def test_digits_reach_the_required_accuracy(data):
     assert digits_gcn.train(data, quiet=True)[1] >= 0.93
 
 
+def test_digits_train_on_the_tuned_path(data):
+    parameters = digits_gcn.initial_parameters()
+    assert chosen(digits_gcn.step, parameters, parameters, data) == {"partials.chunks"}
+
+
+@pytest.mark.exhaustive
 def test_two_processes_match_one(data):
     loss, accuracy = digits_gcn.train(data, 20, quiet=True)
     result = run_python("examples/distributed_gcn.py", "--steps=20")

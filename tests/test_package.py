@@ -1,16 +1,22 @@
-"""The package's layout: what is public, and which way imports run."""
+"""The package's layout: what is public, how it reads, and which way imports run."""
 
 import ast
+import graphlib
+import importlib
 import inspect
+import pydoc
+import re
+import typing
 
 import pytest
 
-import jaxops
 import jaxops.testing
 from jaxops.testing._records import RECORDS
 from tests.helpers import ROOT, run_python
 
-LAYERS = ["_core", "_kernels", "_ops"]
+PACKAGE = ROOT / "jaxops"
+LAYERS = ["_core", "_numerics", "_ops"]
+FAMILIES = sorted(path.parent.name for path in PACKAGE.glob("_ops/*/__init__.py"))
 
 
 def imported_modules(path):
@@ -33,8 +39,37 @@ def test_imports_run_one_way(layer):
     assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
-def test_only_public_jax_is_used():
-    assert not [path for path in (ROOT / "jaxops").rglob("*.py") if "jax._src" in path.read_text()]
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_has_one_home(family):
+    folder = PACKAGE / "_ops" / family
+    imported = {name for path in folder.rglob("*.py") for name in imported_modules(path)}
+    assert {name.split(".")[2] for name in imported if name.startswith("jaxops._ops")} <= {family}
+    for record in importlib.import_module(f"jaxops._ops.{family}.records").RECORDS:
+        assert eval(f"jaxops.{record.op}").__module__.startswith(f"jaxops._ops.{family}.")
+    assert list((ROOT / "tests" / family).glob("test_*.py"))
+
+
+def test_imports_have_no_cycle():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    needs = {
+        module: {
+            name if name in paths else name.rpartition(".")[0] for name in imported_modules(path)
+        }
+        - {module}
+        for module, path in paths.items()
+    }
+    assert "jaxops._core.steps" in graphlib.TopologicalSorter(needs).static_order()
+
+
+def test_undocumented_jax_stands_in_one_file():
+    words = re.compile(r"jax\.interpreters|jax\.extend|manual_axis_type|module_context|_aval\b")
+    texts = {path: path.read_text() for path in PACKAGE.rglob("*.py")}
+    assert [path.name for path, text in texts.items() if words.search(text)] == ["internals.py"]
+    assert not [path for path, text in texts.items() if "jax._src" in text]
 
 
 @pytest.mark.parametrize(
@@ -52,13 +87,27 @@ def test_every_op_takes_a_name_and_has_an_example():
         assert ">>>" in function.__doc__, op
 
 
-def test_importing_and_calling_leave_the_config_alone():
+@pytest.mark.parametrize(
+    "name", [*RECORDS, "geometric.Graph", "use_implementation", "testing.check_op"]
+)
+def test_help_reads_cleanly(name):
+    function = eval(f"jaxops.{name}")
+    text = pydoc.render_doc(function, renderer=pydoc.plaintext)
+    assert max(map(len, text.splitlines())) < 320
+    assert not re.search(r"Union\[|numpy\.|'ArrayLike'|\*\*kwargs", text.partition("Examples:")[0])
+    assert typing.get_type_hints(function)
+
+
+def test_importing_loads_no_audit_and_leaves_the_config_alone():
     script = """
 import jax, sys
 before = dict(jax.config.values)
-import jaxops, jaxops.testing
+import jaxops
+ours = [name for name in sys.modules if name.startswith("jaxops")]
+assert not [name for name in ours if "testing" in name or "records" in name]
+import jaxops.testing
 assert "pytest" not in sys.modules
-jaxops.testing.check_op(jaxops.sum, jax.numpy.ones(2), skip=["empty", "vmap"])
+jaxops.testing.check_op(jaxops.sum, jax.numpy.ones(2), skip=["empty", "vmap", "dtypes"])
 assert {key: jax.config.values[key] for key in before} == before
 """
     result = run_python("-c", script)

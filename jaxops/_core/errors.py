@@ -24,12 +24,33 @@ def error(kind: type[_Error], message: str) -> _Error:
     return kind(f"{op_name()}: {message}")
 
 
+class _Spelling(str):
+    """An annotation that prints as it was written, without quotes."""
+
+    __repr__ = str.__str__
+
+
+def _readable(signature: inspect.Signature) -> inspect.Signature:
+    """The signature for `help()`. It needs postponed annotations, or aliases print in full."""
+
+    def spelled(annotation: Any) -> Any:
+        return _Spelling(annotation) if isinstance(annotation, str) else annotation
+
+    return signature.replace(
+        parameters=[
+            p.replace(annotation=spelled(p.annotation)) for p in signature.parameters.values()
+        ],
+        return_annotation=spelled(signature.return_annotation),
+    )
+
+
 def op(function: _Function) -> _Function:
     """Declare an entry point: its errors carry its name, and its `name` becomes a named scope."""
     label = function.__qualname__.partition(".__")[0]
+    signature = inspect.signature(function)
     positional = [
         parameter.name
-        for parameter in inspect.signature(function).parameters.values()
+        for parameter in signature.parameters.values()
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
     ]
     place = positional.index("name") if "name" in positional else None
@@ -48,4 +69,5 @@ def op(function: _Function) -> _Function:
         finally:
             _running_op.reset(token)
 
+    entry.__signature__ = _readable(signature)  # type: ignore[attr-defined]
     return cast(_Function, entry)

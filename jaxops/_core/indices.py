@@ -1,5 +1,7 @@
 """Index arguments: range checks on the host, under jit on request, and safe use regardless."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
@@ -8,7 +10,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
 from jaxops._core.errors import error, op_name
@@ -120,12 +122,3 @@ def signed(index: Array) -> Array:
 def size_like(size: Size, index: Array) -> Array:
     """A size as a scalar of the index's dtype."""
     return jnp.asarray(size).astype(index.dtype)
-
-
-def resolve(index: Array, size: Size) -> Array:
-    """Count negative indices from the end, and turn those out of range into `size`."""
-    # XLA would spend seconds folding scatters of indices that the caller closed over.
-    index = signed(lax.optimization_barrier(index))
-    limit = size_like(size, index)
-    index = jnp.where(index < 0, index + limit, index)
-    return jnp.where((index >= 0) & (index < limit), index, limit)

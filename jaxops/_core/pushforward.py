@@ -9,19 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
 from jaxops._core.dtypes import is_inexact
+from jaxops._core.internals import define_primitive, is_zero, zeros_of
 
 # (residuals, cotangents of the outputs) -> cotangents of the inputs
 Pullback = Callable[[Sequence[Array], Sequence[Array]], Sequence[Array]]
-
-_pushforward_p = Primitive("jaxops_pushforward")
-_pushforward_p.multiple_results = True
 
 
 def pushforward(
@@ -31,13 +25,14 @@ def pushforward(
     out_types: Sequence[Any],
 ) -> list[Array]:
     """The output tangents, of `out_types`, for the given input tangents."""
-    return _pushforward_p.bind(
+    return _bind(
         *residuals, *tangents, pullback=pullback, kept=len(residuals), out_types=tuple(out_types)
     )
 
 
-def _is_zero(tangent: Any) -> bool:
-    return isinstance(tangent, SymbolicZero | ad.Zero)
+def is_live(x: Array, tangent: Any) -> bool:
+    """Whether a derivative is being taken by `x`."""
+    return not is_zero(tangent) and is_inexact(x.dtype)
 
 
 def over_live_inputs(
@@ -47,8 +42,8 @@ def over_live_inputs(
     leaves, structure = jax.tree.flatten(args)
     live = {
         i: tangent
-        for i, tangent in enumerate(jax.tree.leaves(tangents, is_leaf=_is_zero))
-        if not _is_zero(tangent) and is_inexact(leaves[i].dtype)
+        for i, tangent in enumerate(jax.tree.leaves(tangents, is_leaf=is_zero))
+        if is_live(leaves[i], tangent)
     }
 
     def partial(*varied: Array) -> Any:
@@ -61,7 +56,7 @@ def over_live_inputs(
 
 
 def _zeros(types: Sequence[Any]) -> list[Array]:
-    return [ad.zeros_like_aval(aval) for aval in types]
+    return list(map(zeros_of, types))
 
 
 def _evaluate(*args: Array, pullback: Pullback, kept: int, out_types: Sequence[Any]) -> list[Array]:
@@ -70,11 +65,15 @@ def _evaluate(*args: Array, pullback: Pullback, kept: int, out_types: Sequence[A
 
 
 def _transpose(
-    cotangents: Sequence[Any], *args: Any, pullback: Pullback, kept: int, out_types: Sequence[Any]
+    cotangents: Sequence[Array],
+    args: Sequence[Array],
+    _: Any,
+    *,
+    pullback: Pullback,
+    kept: int,
+    **__: Any,
 ) -> list[Array | None]:
-    gradients = pullback(args[:kept], [jnp.asarray(ad.instantiate_zeros(ct)) for ct in cotangents])
-    wanted = zip(gradients, map(ad.is_undefined_primal, args[kept:]), strict=True)
-    return [None] * kept + [gradient if is_wanted else None for gradient, is_wanted in wanted]
+    return [*[None] * kept, *pullback(args[:kept], cotangents)]
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
@@ -82,33 +81,28 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> An
 
 
 def _batch(
-    axis_data: Any,
     args: Sequence[Array],
     dims: Sequence[int | None],
+    vmap: Callable[..., Any],
     *,
     pullback: Pullback,
     kept: int,
     out_types: Sequence[Any],
-) -> tuple[list[Array], list[int | None]]:
-    if all(dim is None for dim in dims):
-        return pushforward(pullback, args[:kept], args[kept:], out_types), [None] * len(out_types)
-
-    def vmap(function: Callable[..., Any], in_axes: Any) -> Callable[..., Any]:
-        return jax.vmap(function, in_axes, spmd_axis_name=axis_data.spmd_name)
-
+) -> list[Array]:
     def batched_pullback(residuals: Sequence[Array], cts: Sequence[Array]) -> Sequence[Array]:
         return vmap(pullback, (list(dims[:kept]), 0))(list(residuals), cts)
 
     # The pullback gives each batch item its own cotangent, so every tangent needs the batch axis.
     tangents = vmap(lambda *items: items[kept:], tuple(dims))(*args)
-    batched_types = jax.make_jaxpr(vmap(lambda _: _zeros(out_types), 0))(tangents).out_avals
-    outputs = pushforward(batched_pullback, args[:kept], tangents, batched_types)
-    return outputs, [0] * len(outputs)
+    batched_types = jax.make_jaxpr(vmap(lambda _: _zeros(out_types)))(tangents).out_avals
+    return pushforward(batched_pullback, args[:kept], tangents, batched_types)
 
 
-_pushforward_p.def_impl(_evaluate)
-_pushforward_p.def_abstract_eval(lambda *_, out_types, **__: list(out_types))
-mlir.register_lowering(_pushforward_p, mlir.lower_fun(_evaluate, multiple_results=True))
-ad.primitive_transposes[_pushforward_p] = _transpose
-ad.primitive_jvps[_pushforward_p] = _jvp
-batching.fancy_primitive_batchers[_pushforward_p] = _batch
+_bind = define_primitive(
+    "jaxops_pushforward",
+    result_types=lambda *_, out_types, **__: out_types,
+    compute=_evaluate,
+    jvp=_jvp,
+    transpose=_transpose,
+    batch=_batch,
+)

@@ -10,7 +10,9 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxops._core.asserts import assert_gradient_matches
+from jaxops._core.dispatch import keeping_preference
 from jaxops._core.dtypes import is_inexact
+from jaxops._core.internals import tangent_type
 from jaxops._core.pushforward import over_live_inputs, pushforward
 from jaxops._core.sharding import vary_like
 
@@ -29,8 +31,8 @@ def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function
         @functools.wraps(forward)
         def apply(*args: Any, **options: Any) -> Any:
             differentiable = _with_rule(
-                functools.partial(forward, **options),
-                functools.partial(backward, **options),
+                keeping_preference(functools.partial(forward, **options)),
+                keeping_preference(functools.partial(backward, **options)),
                 forward.__name__,
             )
             args = jax.tree.map(jnp.asarray, args)
@@ -76,17 +78,6 @@ def _with_rule(
     return any_mode
 
 
-def differentiated_as(plain: Callable[..., Any], fast: Callable[..., Any]) -> Callable[..., Any]:
-    """`fast`, with the derivatives of `plain`, which computes the same."""
-
-    def jvp(args: Any, tangents: Any) -> Any:
-        return jax.jvp(*over_live_inputs(plain, args, tangents))
-
-    function = jax.custom_jvp(fast)
-    function.defjvp(jvp, symbolic_zeros=True)
-    return function
-
-
 def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, Any]:
     """The JVP of a `custom_vjp` function, over only the inputs whose tangents are live."""
     partial, primals, live = over_live_inputs(function, args, tangents)
@@ -102,12 +93,10 @@ def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, A
             lambda kept, cotangents: jax.tree.unflatten(rule, kept)(list(cotangents)),
             residuals,
             live,
-            [jax.typeof(x).to_tangent_aval() for x in floats],
+            [tangent_type(x) for x in floats],
         )
     )
     return output, jax.tree.map(
-        lambda x: (
-            next(pushed) if is_inexact(x.dtype) else SymbolicZero(jax.typeof(x).to_tangent_aval())
-        ),
+        lambda x: next(pushed) if is_inexact(x.dtype) else SymbolicZero(tangent_type(x)),
         output,
     )

@@ -7,6 +7,7 @@ import jax
 from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
+from jaxops._core.internals import varying_axes
 from jaxops._core.sizes import Shape
 
 _Tree = TypeVar("_Tree")
@@ -14,14 +15,10 @@ _Tree = TypeVar("_Tree")
 
 def vary_like(tree: _Tree, reference: Any) -> _Tree:
     """Inside shard_map, mark `tree` as varying over every axis that `reference` varies over."""
-
-    def varying(x: Array) -> frozenset[Any]:
-        return jax.typeof(x).manual_axis_type.varying
-
-    axes = frozenset().union(*map(varying, jax.tree.leaves(reference)))
+    axes = frozenset().union(*map(varying_axes, jax.tree.leaves(reference)))
 
     def vary(x: Array) -> Array:
-        missing = tuple(sorted(axes - varying(x), key=str))
+        missing = tuple(sorted(axes - varying_axes(x), key=str))
         return lax.pcast(x, missing, to="varying") if missing else x
 
     return jax.tree.map(vary, tree) if axes else tree

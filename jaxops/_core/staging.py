@@ -1,17 +1,14 @@
-"""How kernels are compiled."""
+"""How an op's computation is compiled."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
-from jax import lax
 
 from jaxops._core.sharding import call_on_any_mesh
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Result = TypeVar("_Result")
 
 
 def jit_with_options(function: _Function) -> _Function:
@@ -19,21 +16,32 @@ def jit_with_options(function: _Function) -> _Function:
 
     Options must be normalised first: 2.0 and True would hit the cache entries of 2 and 1.
     """
-    parameters = inspect.signature(function).parameters.values()
-    options = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-    return cast(_Function, jax.jit(function, static_argnames=options))
+
+    def run(options: tuple[tuple[str, Any], ...], *arrays: Any) -> Any:
+        return function(*arrays, **dict(options))
+
+    run.__name__ = function.__name__.lstrip("_")  # What profiles and jaxprs show.
+    jitted = jax.jit(run, static_argnums=0)
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **options: Any) -> Any:
+        return jitted(tuple(options.items()), *arrays)
+
+    return cast(_Function, call)
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a computation once per shape, which keeps eager calls cheap, for any mesh."""
-
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def on_any_mesh(*arrays: Any, **options: Any) -> Any:
         return call_on_any_mesh(functools.partial(function, **options), *arrays)
 
-    return cast(_Function, jit_with_options(on_any_mesh))
+    return jit_with_options(on_any_mesh)
 
 
-def by_platform(*, cpu: Callable[[], _Result], accelerator: Callable[[], _Result]) -> _Result:
-    """Choose a path when the program is lowered, so that one export can serve all platforms."""
-    return lax.platform_dependent(cpu=cpu, default=accelerator)
+def compiled(function: _Function) -> _Function:
+    """`jit_with_options` for any mesh. Compiling once per shape keeps eager calls cheap.
+
+    Use it as a decorator, or in place on a function that lasts: `compiled(jnp.tril)(x, k=1)`.
+    """
+    return _compiled(function)

@@ -1,1 +1,1 @@
-"""Documented entry points. Each normalises and checks its arguments, then calls a kernel."""
+"""The ops, a folder for each family. No family imports another."""

@@ -10,7 +10,7 @@ import jax
 
 from jaxops.testing._records import RECORDS
 from jaxops.testing._report import report
-from jaxops.testing._suite import audit
+from jaxops.testing._suite import audit, audit_alias
 
 
 def _main(argv: Sequence[str] | None = None) -> int:
@@ -33,10 +33,14 @@ def _main(argv: Sequence[str] | None = None) -> int:
         )
         skip = frozenset(["export"])
 
-    findings = {}
+    findings: dict[str, dict[str, str | None]] = {}
     for number, record in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {record.op}", file=sys.stderr, flush=True)
-        findings[record.op] = audit(record, skip)
+        if record.alias_of in findings:
+            own = {check: problem for check, problem in audit_alias(record).items() if problem}
+            findings[record.op] = {**findings[record.alias_of], **own}
+        else:
+            findings[record.op] = audit(record, skip)
         jax.clear_caches()  # Thousands of live programs can exhaust the process's memory maps.
     print(report(findings), end="")
     failures = [

@@ -1,5 +1,6 @@
 """The audit of one op of jaxops: check_op's checks, and those that need the op's record."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._core.dtypes import is_complex, is_inexact
+from jaxops._core.records import DEFAULT_BATCH, Call, Record
 from jaxops.testing._audit import CHECKS, FLOAT_DTYPES, problem_of
 from jaxops.testing._derivatives import check_second_order, check_slopes, require_finite
 from jaxops.testing._inputs import check_backward_in, room_for
@@ -26,7 +28,7 @@ from jaxops.testing._probe import (
     tolerance,
     with_inexact,
 )
-from jaxops.testing._records.schema import DEFAULT_BATCH, Call, Record
+from jaxops.testing._records import function_of
 from jaxops.testing._transformations import check_nesting
 
 DTYPES = ("bool", "int32", *FLOAT_DTYPES, "complex64")
@@ -36,7 +38,7 @@ _EXPORT_SIZES = (1, DEFAULT_BATCH, 13)
 
 def probe_of(record: Record, call: Call, **options: Any) -> Probe:
     """A record's op at one of its calls."""
-    return Probe(lambda args, kwargs: record.function(*args, **kwargs), call.draw(**options))
+    return Probe(lambda args, kwargs: function_of(record)(*args, **kwargs), call.draw(**options))
 
 
 def expected(record: Record, probe: Probe, arrays: Arrays) -> Arrays:
@@ -167,6 +169,21 @@ def _check_export(record: Record, probe: Probe) -> None:
             require_close(gradients, want, tolerance(arrays), "exported against plain gradients")
 
 
+CHECK_NAMES = (
+    *DTYPES,
+    "samples",
+    "errors",
+    "empty",
+    "jit",
+    "vmap",
+    "gradient",
+    "forward",
+    "hessian",
+    "scan",
+    "export",
+)
+
+
 def checks_of(record: Record, probe: Probe) -> dict[str, Callable[[], None]]:
     """Every check of one op, by name. They share what `probe`, its typical call, compiles."""
     partial = functools.partial
@@ -180,6 +197,20 @@ def checks_of(record: Record, probe: Probe) -> dict[str, Callable[[], None]]:
         "scan": partial(check_nesting, probe),
         "export": partial(_check_export, record, probe),
     }
+
+
+def _check_alias(record: Record) -> None:
+    original = dataclasses.replace(record, op=record.alias_of or record.op)
+    for call in (record.typical, *record.samples):
+        probes = probe_of(record, call), probe_of(original, call)
+        if len({str(jax.make_jaxpr(probe.apply)(probe.arrays)) for probe in probes}) > 1:
+            raise AuditFailure(f"is not the same program as {original.op}")
+
+
+def audit_alias(record: Record) -> dict[str, str | None]:
+    """The findings that an alias does not share with its op: it is that op, by its own name."""
+    checks = {"samples": _check_alias, "errors": _check_errors}
+    return {name: problem_of(functools.partial(check, record)) for name, check in checks.items()}
 
 
 def audit(record: Record, skip: frozenset[str] = frozenset()) -> dict[str, str | None]:

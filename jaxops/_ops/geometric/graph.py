@@ -1,5 +1,7 @@
 """A graph whose edges are prepared once."""
 
+from __future__ import annotations
+
 import dataclasses
 
 import jax
@@ -9,10 +11,11 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntLike, as_int, as_size, is_readable
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import check_result_size
-from jaxops._kernels.graph.edges import EdgeList
-from jaxops._kernels.graph.sorted_edges import prepare
-from jaxops._ops.geometric import operands
+from jaxops._ops.geometric.edges import Edges
+from jaxops._ops.geometric.message_passing import pair_nodes, reduce_messages, reduce_nodes
+from jaxops._ops.geometric.neighbour_lists import list_neighbours
 from jaxops._ops.geometric.operands import as_edges, as_features, as_out_size
+from jaxops._ops.geometric.segments import softmax_by_target
 
 
 @jax.tree_util.register_dataclass
@@ -24,7 +27,7 @@ class Graph:
     arrays are in the order in which the edges were given, padding included.
     """
 
-    _edges: EdgeList
+    _edges: Edges
 
     @property
     def num_nodes(self) -> int:
@@ -39,7 +42,7 @@ class Graph:
     @property
     def num_edges(self) -> int:
         """How many rows per-edge arrays have."""
-        return self._edges.sources.shape[-1]
+        return self._edges.count("edge")
 
     def __repr__(self) -> str:
         return f"Graph(num_nodes={self.num_nodes}, out_size={self.out_size})"
@@ -47,7 +50,7 @@ class Graph:
     @op
     def send_u_recv(self, x: ArrayLike, reduce_op: str = "sum", name: str | None = None) -> Array:
         """Reduce source features (num_nodes, ...) at the targets, giving (out_size, ...)."""
-        return operands.reduce_nodes(self._edges, self._source_features(x), reduce_op)
+        return reduce_nodes(self._edges, self._source_features(x), reduce_op)
 
     @op
     def send_ue_recv(
@@ -60,7 +63,7 @@ class Graph:
     ) -> Array:
         """Combine source and edge features (num_edges, ...), and reduce them at the targets."""
         x = self._source_features(x)
-        return operands.reduce_messages(self._edges, x, y, message_op, reduce_op)
+        return reduce_messages(self._edges, x, y, message_op, reduce_op)
 
     @op
     def send_uv(
@@ -68,13 +71,13 @@ class Graph:
     ) -> Array:
         """Combine source features with target features (out_size, ...), giving (num_edges, ...)."""
         y = as_features(y, "y", self.out_size, "target node")
-        return operands.pair_nodes(self._edges, self._source_features(x), y, message_op)
+        return pair_nodes(self._edges, self._source_features(x), y, message_op)
 
     @op
     def edge_softmax(self, logits: ArrayLike, name: str | None = None) -> Array:
         """The softmax of logits (num_edges, ...) over each node's incoming edges."""
         logits = as_features(logits, "logits", self.num_edges, "edge")
-        return operands.softmax_by_target(self._edges, logits, "logits")
+        return softmax_by_target(self._edges, logits, "logits")
 
     def _source_features(self, x: ArrayLike) -> Array:
         return as_features(x, "x", self.num_nodes, "node")
@@ -120,6 +123,6 @@ def make_graph(
     targets = as_int(as_out_size(out_size, sources), "out_size")
     with jax.ensure_compile_time_eval():
         edges = as_edges(src_index, dst_index, sources, targets)
-        return Graph(
-            prepare(np.asarray(edges.sources), np.asarray(edges.targets), sources, targets)
-        )
+        src, dst = (np.array(ends, np.int32) for ends in (edges.sources, edges.targets))
+        lists = list_neighbours(src, dst, targets)
+        return Graph(Edges(jax.device_put(src), jax.device_put(dst), sources, targets, lists=lists))

@@ -1,11 +1,20 @@
 """Message passing over edge lists that may be traced."""
 
+from __future__ import annotations
+
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike
 from jaxops._core.errors import op
-from jaxops._ops.geometric import operands
-from jaxops._ops.geometric.operands import as_edges, as_features, as_out_size
+from jaxops._ops.geometric.edges import Edges, Table
+from jaxops._ops.geometric.messages import aggregate, pair_messages
+from jaxops._ops.geometric.operands import (
+    as_edges,
+    as_features,
+    as_message_op,
+    as_out_size,
+    as_reduction,
+)
 
 
 @op
@@ -45,7 +54,16 @@ def send_ue_recv(
     """
     x = as_features(x, "x")
     edges = as_edges(src_index, dst_index, x.shape[0], as_out_size(out_size, x.shape[0]))
-    return operands.reduce_messages(edges, x, y, message_op, reduce_op)
+    return reduce_messages(edges, x, y, message_op, reduce_op)
+
+
+def reduce_messages(edges: Edges, x: Array, y: ArrayLike, message_op: str, reduce_op: str) -> Array:
+    """`send_ue_recv` over checked edges."""
+    y = as_features(y, "y", edges.count("edge"), "edge")
+    message_op, dtype = as_message_op(message_op, x, y)
+    reduce_op = as_reduction(reduce_op, x=x, y=y)
+    tables = Table("source", x), Table("edge", y)
+    return aggregate(edges, *tables, message_op=message_op, reduce_op=reduce_op, dtype=dtype)
 
 
 @op
@@ -78,7 +96,15 @@ def send_u_recv(
     """
     x = as_features(x, "x")
     edges = as_edges(src_index, dst_index, x.shape[0], as_out_size(out_size, x.shape[0]))
-    return operands.reduce_nodes(edges, x, reduce_op)
+    return reduce_nodes(edges, x, reduce_op)
+
+
+def reduce_nodes(edges: Edges, x: Array, reduce_op: str) -> Array:
+    """`send_u_recv` over checked edges."""
+    reduce_op = as_reduction(reduce_op, x=x)
+    return aggregate(
+        edges, Table("source", x), message_op="copy", reduce_op=reduce_op, dtype=x.dtype
+    )
 
 
 @op
@@ -112,4 +138,11 @@ def send_uv(
     """
     x, y = as_features(x, "x"), as_features(y, "y")
     edges = as_edges(src_index, dst_index, x.shape[0], y.shape[0])
-    return operands.pair_nodes(edges, x, y, message_op)
+    return pair_nodes(edges, x, y, message_op)
+
+
+def pair_nodes(edges: Edges, x: Array, y: Array, message_op: str) -> Array:
+    """`send_uv` over checked edges."""
+    message_op, dtype = as_message_op(message_op, x, y)
+    tables = Table("source", x), Table("target", y)
+    return pair_messages(edges, *tables, message_op=message_op, dtype=dtype)

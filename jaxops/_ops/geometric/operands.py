@@ -1,17 +1,15 @@
-"""The checks that the plain functions and `Graph` share, up to the kernel call."""
+"""The argument checks that the plain functions and `Graph` share."""
 
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_option, as_size
 from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
 from jaxops._core.broadcasting import common_shape
-from jaxops._core.dtypes import DType, common_dtype, inexact_dtype, is_inexact
+from jaxops._core.dtypes import DType, common_dtype, is_inexact
 from jaxops._core.errors import error
 from jaxops._core.indices import as_index
 from jaxops._core.sizes import Size, check_result_size, surely_less
-from jaxops._kernels.graph import entry
-from jaxops._kernels.graph.edges import EdgeList
-from jaxops._kernels.graph.sorted_edges import SortingEdges
+from jaxops._ops.geometric.edges import Edges
 
 
 def as_features(value: ArrayLike, name: str, rows: Size = None, per: str = "") -> Array:
@@ -43,14 +41,15 @@ def as_ids(value: ArrayLike, name: str, size: Size) -> Array:
     return ids
 
 
-def as_edges(src_index: ArrayLike, dst_index: ArrayLike, sources: Size, targets: Size) -> EdgeList:
+def as_edges(src_index: ArrayLike, dst_index: ArrayLike, sources: Size, targets: Size) -> Edges:
     """Checked edges between the given numbers of nodes."""
     src, dst = as_ids(src_index, "src_index", sources), as_ids(dst_index, "dst_index", targets)
     assert_shape(dst, "dst_index", src.shape, "like src_index")
-    return SortingEdges(src, dst, sources, targets)
+    return Edges(src, dst, sources, targets)
 
 
-def _as_message(message_op: str, x: Array, y: Array) -> tuple[str, DType]:
+def as_message_op(message_op: str, x: Array, y: Array) -> tuple[str, DType]:
+    """A message that the operands allow, and its dtype."""
     common_shape({"the features of x": x.shape[1:], "the features of y": y.shape[1:]})
     message = as_option(message_op, "message_op", ("add", "sub", "mul", "div"))
     dtype = common_dtype(x, y)
@@ -66,31 +65,3 @@ def as_reduction(reduce_op: str, **operands: Array) -> str:
         for name, x in operands.items():
             assert_real(x, name)
     return reduce
-
-
-def reduce_nodes(edges: EdgeList, x: Array, reduce_op: str) -> Array:
-    """send_u_recv over checked edges."""
-    reduce = as_reduction(reduce_op, x=x)
-    return entry.aggregate(edges, x, None, message="source", reduce=reduce, dtype=x.dtype)
-
-
-def reduce_messages(
-    edges: EdgeList, x: Array, y: ArrayLike, message_op: str, reduce_op: str
-) -> Array:
-    """send_ue_recv over checked edges."""
-    y = as_features(y, "y", edges.sources.shape[0], "edge")
-    message, dtype = _as_message(message_op, x, y)
-    reduce = as_reduction(reduce_op, x=x, y=y)
-    return entry.aggregate(edges, x, y, message=message, reduce=reduce, dtype=dtype)
-
-
-def pair_nodes(edges: EdgeList, x: Array, y: Array, message_op: str) -> Array:
-    """send_uv over checked edges."""
-    message, dtype = _as_message(message_op, x, y)
-    return entry.pair_messages(edges, x, y, message=message, dtype=dtype)
-
-
-def softmax_by_target(edges: EdgeList, logits: Array, name: str) -> Array:
-    """The softmax over checked edges."""
-    assert_real(logits, name)
-    return entry.softmax(edges, logits, dtype=inexact_dtype(logits.dtype))

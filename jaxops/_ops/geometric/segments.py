@@ -1,26 +1,30 @@
 """Reductions over rows that share an id: message passing in which a row is its own message."""
 
+from __future__ import annotations
+
 import numpy as np
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_size, is_readable
+from jaxops._core.asserts import assert_real
+from jaxops._core.dtypes import inexact_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_integers
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size
-from jaxops._kernels.graph import entry
-from jaxops._kernels.graph.edges import EdgeList
-from jaxops._ops.geometric.operands import as_features, as_ids, as_reduction, softmax_by_target
+from jaxops._ops.geometric.edges import Edges, Table
+from jaxops._ops.geometric.messages import aggregate, edge_weights, in_degree
+from jaxops._ops.geometric.operands import as_features, as_ids, as_reduction
 
 
-def _into_segments(ids: ArrayLike, name: str, count: Size) -> EdgeList:
+def _into_segments(ids: ArrayLike, name: str, count: Size) -> Edges:
     check_result_size((count,))
     ids = as_ids(ids, name, count)
-    return EdgeList(ids, ids, count, count)
+    return Edges(ids, ids, count, count)
 
 
 def _segments(
     data: ArrayLike, segment_ids: ArrayLike, num_segments: IntLike | None
-) -> tuple[EdgeList, Array]:
+) -> tuple[Edges, Array]:
     ids = as_integers(segment_ids, "segment_ids")
     if num_segments is not None:
         count = as_size(num_segments, "num_segments", minimum=0)
@@ -42,8 +46,10 @@ def _reduce(
     kind: str, data: ArrayLike, segment_ids: ArrayLike, num_segments: IntLike | None
 ) -> Array:
     edges, data = _segments(data, segment_ids, num_segments)
-    reduce = as_reduction(kind, data=data)
-    return entry.aggregate(edges, None, data, message="edge", reduce=reduce, dtype=data.dtype)
+    kind = as_reduction(kind, data=data)
+    return aggregate(
+        edges, Table("edge", data), message_op="copy", reduce_op=kind, dtype=data.dtype
+    )
 
 
 @op
@@ -173,6 +179,12 @@ def segment_softmax(
     return softmax_by_target(*_segments(data, segment_ids, num_segments), "data")
 
 
+def softmax_by_target(edges: Edges, logits: Array, name: str) -> Array:
+    """The softmax over checked edges."""
+    assert_real(logits, name)
+    return edge_weights(edges, Table("edge", logits), dtype=inexact_dtype(logits.dtype))
+
+
 @op
 def degree(index: ArrayLike, num_nodes: IntLike, name: str | None = None) -> Array:
     """How often each node occurs in `index`; all zeros if that is empty.
@@ -189,4 +201,4 @@ def degree(index: ArrayLike, num_nodes: IntLike, name: str | None = None) -> Arr
         [1, 0, 2]
     """
     count = as_size(num_nodes, "num_nodes", minimum=0)
-    return entry.in_degree(_into_segments(index, "index", count))
+    return in_degree(_into_segments(index, "index", count))

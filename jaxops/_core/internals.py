@@ -1,0 +1,133 @@
+"""All that jaxops uses of JAX beyond its documentation: primitives, types and lowering contexts."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+# The platforms that are told apart. Any other is lowered under the name None.
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+class Site(NamedTuple):
+    """Where a program will run, as far as its lowering can tell."""
+
+    platform: str | None
+    is_exported: bool = False
+    # Whether the compiler spreads it over devices. It gathers the operands of a custom call.
+    is_partitioned: bool = False
+
+
+def _site(context: mlir.LoweringRuleContext, platform: str | None) -> Site:
+    module = context.module_context
+    axes = module.axis_context
+    if isinstance(axes, mlir.ShardingContext):
+        devices = axes.num_devices
+    else:  # Inside shard_map.
+        devices = math.prod(
+            n for axis, n in axes.mesh.shape.items() if axis not in axes.manual_axes
+        )
+    return Site(platform, module.lowering_parameters.for_export, devices > 1)
+
+
+def define_primitive(
+    name: str,
+    *,
+    result_types: Callable[..., Sequence[Any]],
+    compute: Callable[..., Sequence[Array]],
+    jvp: Callable[..., Any],
+    transpose: Callable[..., Sequence[Array | None]],
+    batch: Callable[..., Sequence[Array]],
+    by_platform: bool = False,
+) -> Callable[..., list[Array]]:
+    """A new primitive, as a function from arrays and hashable parameters to a list of arrays.
+
+    Each rule also gets the parameters, by keyword.
+
+    Args:
+        name: What jaxprs show.
+        result_types: `(*types)`.
+        compute: `(*arrays)`, traced at lowering. With `by_platform` it is `(site, *arrays)`.
+        jvp: `(arrays, tangents)`, where a tangent may be `is_zero`.
+        transpose: `(cotangents, arrays, is_linear)`. Zeros stand in for the linear arrays.
+        batch: `(arrays, dims, vmap)`, giving results whose first axis is the mapped one.
+        by_platform: Whether `compute` depends on where it runs.
+    """
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+
+    def eagerly(*arrays: Array, **params: Any) -> list[Array]:
+        if not by_platform:
+            return list(compute(*arrays, **params))
+        with jax.disable_jit(False):  # Only a lowering knows the site.
+            return compiled_bind(tuple(params.items()), *arrays)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def compiled_bind(params: tuple[tuple[str, Any], ...], *arrays: Array) -> list[Array]:
+        return primitive.bind(*arrays, **dict(params))
+
+    def lower(platform: str | None, context: Any, *values: Any, **params: Any) -> Any:
+        site = (_site(context, platform),) if by_platform else ()
+        return mlir.lower_fun(functools.partial(compute, *site, **params))(context, *values)
+
+    def transposed(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Array | None]:
+        is_linear = list(map(ad.is_undefined_primal, args))
+        arrays = [zeros_of(x.aval) if ad.is_undefined_primal(x) else x for x in args]
+        given = [jnp.asarray(ad.instantiate_zeros(ct)) for ct in cotangents]
+        pairs = zip(transpose(given, arrays, is_linear, **params), is_linear, strict=True)
+        return [gradient if wanted else None for gradient, wanted in pairs]
+
+    def batched(axis: Any, arrays: Sequence[Array], dims: Sequence[Any], **params: Any) -> Any:
+        if all(dim is None for dim in dims):
+            results = primitive.bind(*arrays, **params)
+            return results, [None] * len(results)
+        vmap = functools.partial(jax.vmap, spmd_axis_name=axis.spmd_name)
+        results = list(batch(arrays, dims, vmap, **params))
+        return results, [0] * len(results)
+
+    primitive.def_impl(eagerly)
+    primitive.def_abstract_eval(lambda *types, **params: list(result_types(*types, **params)))
+    for platform in (None, *PLATFORMS) if by_platform else (None,):
+        mlir.register_lowering(primitive, functools.partial(lower, platform), platform)
+    ad.primitive_jvps[primitive] = jvp
+    ad.primitive_transposes[primitive] = transposed
+    batching.fancy_primitive_batchers[primitive] = batched
+    return primitive.bind
+
+
+def is_zero(tangent: Any) -> bool:
+    """Whether JAX knows, while tracing, that a tangent is zero."""
+    return isinstance(tangent, SymbolicZero | ad.Zero)
+
+
+def tangent_type(x: Array) -> Any:
+    """The type of the tangents of `x`."""
+    return jax.typeof(x).to_tangent_aval()
+
+
+def zero_tangent(x: Array) -> Any:
+    """What a primitive's JVP rule gives for a result that does not vary."""
+    return ad.Zero(tangent_type(x))
+
+
+def zeros_of(array_type: Any) -> Array:
+    """Zeros of a type, with its sharding."""
+    return ad.zeros_like_aval(array_type)
+
+
+def type_like(array_type: Any, shape: tuple[Any, ...], dtype: Any) -> Any:
+    """A type on the same mesh, and in shard_map over the same axes, with no axis split."""
+    sharding = array_type.sharding.update(spec=jax.P(*[None] * len(shape)))
+    return array_type.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+
+
+def varying_axes(x: Array) -> frozenset[Any]:
+    """Inside shard_map, the mesh axes along which `x` differs between devices."""
+    return jax.typeof(x).manual_axis_type.varying

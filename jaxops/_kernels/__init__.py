@@ -1,1 +1,0 @@
-"""The computations, tuned for XLA. They trust their arguments."""

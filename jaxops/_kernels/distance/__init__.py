@@ -1,1 +1,0 @@
-"""Distances between all pairs of points, a tile of the result at a time."""

@@ -1,1 +1,0 @@
-"""Message passing: ways to walk the edges, and the ops written once for all of them."""

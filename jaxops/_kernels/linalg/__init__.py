@@ -1,1 +1,0 @@
-"""Pivoted elimination and what follows from it. Matrices are (batch, rows, columns)."""

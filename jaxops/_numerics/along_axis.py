@@ -1,0 +1,103 @@
+"""Reading and writing along one axis: the form that every indexing op is brought into.
+
+`index` has the rank of `x`. Along each other axis it has the size of `x`, or size 1, in which case
+whole slices move at once. It is resolved: an index out of range equals the axis's size.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.dtypes import accumulation_dtype, cast, is_inexact, widen
+from jaxops._core.indices import signed, size_like
+from jaxops._core.rules import gradient_rule
+from jaxops._core.sizes import Shape, Size, with_size
+from jaxops._core.staging import compiled
+from jaxops._numerics.workarounds import unfoldable
+
+_SCATTERS = {
+    "add": lax.scatter_add,
+    "mul": lax.scatter_mul,
+    "max": lax.scatter_max,
+    "min": lax.scatter_min,
+}
+
+
+class _Layout(NamedTuple):
+    """The fields of XLA's gather and scatter dimension numbers, which agree in order."""
+
+    window: tuple[int, ...]
+    collapsed: tuple[int, ...]
+    indexed: tuple[int, ...]
+    batch: tuple[int, ...]
+    index_batch: tuple[int, ...]
+
+
+def _layout(shape: Shape, index: Array, axis: int) -> tuple[_Layout, Array]:
+    """How `index` addresses an array of `shape`, and the index in the form that XLA takes."""
+    window = tuple(i for i in range(index.ndim) if i != axis and index.shape[i] == 1)
+    varying = [i for i in range(index.ndim) if i not in window]
+    batch = tuple(i for i in varying if i != axis and shape[i] != 1)
+    collapsed = tuple(i for i in varying if i not in batch)
+    layout = _Layout(window, collapsed, (axis,), batch, tuple(map(varying.index, batch)))
+    return layout, index.reshape(*(index.shape[i] for i in varying), 1)
+
+
+def selection_shape(shape: Shape, index_shape: Shape, axis: int) -> Shape:
+    """The shape of what an index selects."""
+    sizes = enumerate(zip(shape, index_shape, strict=True))
+    return tuple(own if i != axis and given == 1 else given for i, (own, given) in sizes)
+
+
+def gather(x: Array, index: Array, axis: int, fill: Any = 0) -> Array:
+    """The selected elements, and `fill` for an index out of range."""
+    shape = selection_shape(x.shape, index.shape, axis)
+    if 0 in shape or 0 in x.shape:
+        return jnp.full(shape, fill, x.dtype)
+    layout, starts = _layout(x.shape, index, axis)
+    sizes = tuple(size if i in layout.window else 1 for i, size in enumerate(x.shape))
+    numbers = lax.GatherDimensionNumbers(*layout)
+    return lax.gather(x, starts, numbers, sizes, mode="fill", fill_value=fill)
+
+
+def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Array:
+    """Combine `values` into the selected elements. To "set", the indices must be distinct."""
+    if 0 in values.shape or 0 in x.shape:
+        return x
+    layout, starts = _layout(x.shape, index, axis)
+    numbers = lax.ScatterDimensionNumbers(*layout)
+    if kind == "set":
+        return lax.scatter(x, starts, values, numbers, mode="drop", unique_indices=True)
+    return _SCATTERS[kind](x, starts, values, numbers, mode="drop")
+
+
+def _read_backward(g: Array, _: Array, x: Array, index: Array, *, axis: int) -> tuple[Array, None]:
+    zeros = jnp.zeros(x.shape, accumulation_dtype(x.dtype))
+    return cast(scatter(zeros, index, widen(g), axis, "add"), x.dtype), None
+
+
+@gradient_rule(_read_backward)
+def read(x: Array, index: Array, *, axis: int) -> Array:
+    """`gather` as users get it: a bad index reads NaN, and gradients add up in float32."""
+    return gather(x, index, axis, jnp.nan if is_inexact(x.dtype) else 0)
+
+
+def resolve(index: Array, size: Size) -> Array:
+    """Count negative indices from the end, and turn those out of range into `size`."""
+    index = signed(unfoldable(index))
+    limit = size_like(size, index)
+    index = jnp.where(index < 0, index + limit, index)
+    return jnp.where((index >= 0) & (index < limit), index, limit)
+
+
+def slice_index(index: Array, shape: Shape, axis: int) -> Array:
+    """A list of positions as an along-axis index that moves whole slices."""
+    return resolve(index, shape[axis]).reshape(with_size((1,) * len(shape), axis, index.size))
+
+
+@compiled
+def take_slices(x: Array, index: Array, *, axis: int, index_shape: Shape) -> Array:
+    """Slices picked along `axis`, which gives way to axes of `index_shape`."""
+    picked = read(x, slice_index(index, x.shape, axis), axis=axis)
+    return picked.reshape((*x.shape[:axis], *index_shape, *x.shape[axis + 1 :]))

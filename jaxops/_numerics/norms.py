@@ -1,0 +1,65 @@
+"""The p-norm and its slope. Powers are scaled so that they stay in range."""
+
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.dtypes import cast, is_complex
+from jaxops._numerics.workarounds import exact_divide
+
+# reduce(term, kind) gives the "sum", "max" or "min" of term(element) over a vector's elements.
+Reducer = Callable[[Callable[[Array], Array], str], Array]
+
+
+def squared_magnitude(x: Array) -> Array:
+    """|x|**2, smooth at 0."""
+    return x.real * x.real + x.imag * x.imag if is_complex(x.dtype) else x * x
+
+
+def range_scale(largest: Array) -> Array:
+    """A power of two that brings `largest` to where sums of squares are safe. It rounds nothing."""
+    step = 2.0 ** (jnp.finfo(largest.dtype).maxexp * 5 // 16)
+    ones = jnp.ones_like(largest)
+    return jnp.where(largest > step, step**-2, jnp.where(largest < 1 / step, step**2, ones))
+
+
+def _usable_divisor(size: Array) -> Array:
+    """`size`, or 1 where dividing by it would give NaN."""
+    return jnp.where((size == 0) | (size == jnp.inf), 1, size)
+
+
+def norm_by(reduce: Reducer, p: float) -> Array:
+    """The p-norm of whatever elements `reduce` ranges over."""
+    if p == 0:
+        return reduce(lambda x: jnp.sign(jnp.abs(x)), "sum")
+    if p == 1:
+        return reduce(jnp.abs, "sum")
+    if 0 < p < 1:  # Such powers only narrow the range.
+        return reduce(lambda x: jnp.abs(x) ** p, "sum") ** (1 / p)
+    dominant = reduce(jnp.abs, "max" if p > 0 else "min")
+    if math.isinf(p):
+        return dominant
+    if p == 2:
+        scale = range_scale(dominant)
+        return (
+            jnp.sqrt(reduce(lambda x: squared_magnitude(x * cast(scale, x.dtype)), "sum")) / scale
+        )
+    unit = _usable_divisor(dominant)
+    return reduce(lambda x: exact_divide(jnp.abs(x), unit) ** p, "sum") ** (1 / p) * unit
+
+
+def norm_slope(x: Array, norm: Array, p: float) -> Array:
+    """The derivative of a finite-order norm by its element `x`, with 0 at corners and at inf."""
+    if p == 2:
+        x = jnp.where(norm == jnp.inf, 0, jnp.conj(x))
+        return exact_divide(x, cast(_usable_divisor(norm), x.dtype))
+    if p == 1 and not is_complex(x.dtype):  # The sign, in fewer instructions than jnp.sign.
+        return jnp.where(x > 0, 1, jnp.where(x < 0, -1, lax.stop_gradient(x)))
+    corner = (x == 0) | (norm == 0) | (norm == jnp.inf)
+    x = jnp.where(corner, 1, x)
+    size = jnp.abs(x)
+    ratio = exact_divide(size, jnp.where(corner, 1, norm))
+    direction = jnp.conj(x) / cast(size, x.dtype) if is_complex(x.dtype) else jnp.sign(x)
+    return jnp.where(corner, 0, direction * cast(ratio ** (p - 1), x.dtype))

@@ -1,0 +1,131 @@
+"""cdist and pdist."""
+
+from __future__ import annotations
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, as_array, as_number, as_option
+from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
+from jaxops._core.broadcasting import common_shape
+from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
+from jaxops._core.errors import op
+from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
+from jaxops._core.sizes import Shape, check_result_size
+from jaxops._core.staging import compiled, jit_with_options
+from jaxops._numerics.replication import replicate
+from jaxops._ops.distances.steps import distances
+from jaxops._ops.distances.triangle import upper_triangle
+
+_MODES = {
+    "use_mm_for_euclid_dist_if_necessary": "accurate",
+    "use_mm_for_euclid_dist": "product",
+    "donot_use_mm_for_euclid_dist": "differences",
+}
+
+
+@op
+def cdist(
+    x: ArrayLike,
+    y: ArrayLike,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+    name: str | None = None,
+) -> Array:
+    """The distance from each point of `x` to each point of `y`, without an (N, M, D) array.
+
+    Unlike Paddle's, it is accurate by default: each float32 distance is within 1e-3 of itself,
+    however close the points and however far from the origin, and identical points give exactly
+    0 with gradient 0. No points give an empty result, and no features give zeros.
+
+    Args:
+        x: Real points, of shape (..., N, D).
+        y: Real points, of shape (..., M, D). The batch axes broadcast.
+        p: Static. The order of the norm, from 0 to inf.
+        compute_mode: Static; it matters only for p=2. The default uses a matrix product where
+            that is accurate. "use_mm_for_euclid_dist" always does, and loses nearby distances.
+            "donot_use_mm_for_euclid_dist" never does.
+
+    Returns:
+        An array of shape (..., N, M).
+
+    Examples:
+        >>> points = [[4096.0, 4096.0], [4099.0, 4100.0]]
+        >>> jaxops.cdist(points, points).tolist()
+        [[0.0, 5.0], [5.0, 0.0]]
+    """
+    x, y = _as_points(x, "x"), _as_points(y, "y")
+    assert_shape(y, "y", (*y.shape[:-1], x.shape[-1]), "to have the features of x")
+    batch = common_shape({"the batch of x": x.shape[:-2], "the batch of y": y.shape[:-2]})
+    check_result_size((*batch, x.shape[-2], y.shape[-2]))
+    p, mode = as_number(p, "p", minimum=0), as_option(compute_mode, "compute_mode", tuple(_MODES))
+    dtype = inexact_dtype(common_dtype(x, y))
+    return _cdist(x, y, p=p, mode=_MODES[mode], batch=batch, dtype=dtype)
+
+
+@jit_with_options
+def _cdist(x: Array, y: Array, *, p: float, mode: str, batch: Shape, dtype: DType) -> Array:
+    """All distances. On an Explicit mesh each device computes the block of its own rows."""
+    x, y = (
+        compiled(replicate)(widen_to_float(a, dtype), shape=(*batch, *a.shape[-2:])) for a in (x, y)
+    )
+
+    def compute(x: Array, y: Array) -> Array:
+        return cast(_between(x, y, p, mode), dtype)
+
+    rows = spec_of(x)[:-1]
+    taken = {axis for entry in rows for axis in mesh_axes(entry)}
+    columns = None if taken.intersection(mesh_axes(spec_of(y)[-2])) else spec_of(y)[-2]
+    if not (taken or columns) or 0 in x.shape or 0 in y.shape:
+        return call_on_any_mesh(compute, x, y)
+    return map_shards(compute, (x, y), (rows, (*rows[:-1], columns)), (*rows, columns))
+
+
+@op
+def pdist(x: ArrayLike, p: float = 2.0, name: str | None = None) -> Array:
+    """The distance between each two points of `x`, as accurate as `cdist`.
+
+    Fewer than two points give an empty result. At most 65,536 points are accepted, since an
+    int32 must index the result.
+
+    Args:
+        x: Real points, of shape (N, D).
+        p: Static. The order of the norm, from 0 to inf.
+
+    Returns:
+        An array of shape (N (N - 1) / 2,): the pairs (0, 1), (0, 2), ..., (1, 2), ...
+
+    Examples:
+        >>> jaxops.pdist([[0.0], [1.0], [5.0]]).tolist()
+        [1.0, 5.0, 4.0]
+    """
+    x = _as_points(x, "x")
+    assert_rank(x, "x", 2)
+    check_result_size((x.shape[0] * (x.shape[0] - 1) // 2,))
+    return _pdist(x, p=as_number(p, "p", minimum=0), dtype=inexact_dtype(x.dtype))
+
+
+@compiled
+def _pdist(x: Array, *, p: float, dtype: DType) -> Array:
+    """The distances between rows i < j."""
+    if x.shape[0] in (0, 1):
+        return jnp.zeros(0, dtype)
+    x = widen_to_float(x)
+    return cast(upper_triangle(_between(x, x, p, "accurate", upper=True)), dtype)
+
+
+def _as_points(value: ArrayLike, name: str) -> Array:
+    points = as_array(value, name)
+    assert_real(points, name, "give real and imaginary parts as separate features")
+    assert_min_rank(points, name, 2)
+    return points
+
+
+def _between(x: Array, y: Array, p: float, mode: str, upper: bool = False) -> Array:
+    shape = (*x.shape[:-1], y.shape[-2])
+    if 0 in x.shape or 0 in y.shape:
+        return jnp.zeros(shape, x.dtype)
+    x, y = (a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:]) for a in (x, y))
+    return distances(x, y, p=p, mode=mode, upper=upper).reshape(shape)

@@ -1,0 +1,77 @@
+"""The body that the elementwise ops of two operands share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, as_alpha, as_array, check_integers_fit
+from jaxops._core.asserts import assert_real
+from jaxops._core.broadcasting import common_shape
+from jaxops._core.dtypes import (
+    DType,
+    accumulation_dtype,
+    cast,
+    common_dtype,
+    inexact_dtype,
+    is_inexact,
+)
+from jaxops._core.errors import error
+from jaxops._core.sizes import Shape
+from jaxops._core.staging import compiled
+from jaxops._numerics.replication import replicate
+
+
+class Binary(NamedTuple):
+    """What sets one op apart from its like.
+
+    Attributes:
+        function: The op on two arrays of one shape and dtype.
+        gives_float: Whether integers and bools are made floats first.
+        takes_bool: Whether both operands may be boolean.
+        takes_complex: Whether either may be complex.
+        compares: Whether ties matter. Both operands are then rounded to the result's dtype first.
+            Otherwise a Python scalar need not fit a half type, so long as the result does.
+    """
+
+    function: Callable[[Array, Array], Array]
+    gives_float: bool = False
+    takes_bool: bool = True
+    takes_complex: bool = True
+    compares: bool = False
+
+
+def binary(kind: Binary, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Array:
+    """`x` combined with `alpha * y`."""
+    first, second, factor = as_array(x, "x"), as_array(y, "y"), as_alpha(alpha)
+    shape = common_shape({"x": first.shape, "y": second.shape})
+    dtype = common_dtype(first, second, *(() if factor is None else (factor,)))
+    if kind.gives_float:
+        dtype = inexact_dtype(dtype)
+    check_scalars_fit(dtype, x=x, y=y, alpha=alpha)
+    if not kind.takes_complex:
+        assert_real(first, "x")
+        assert_real(second, "y")
+    if dtype == bool and not kind.takes_bool:
+        raise error(TypeError, "x and y are both bool; cast one to an integer or float dtype.")
+    return _combine(first, second, factor, kind=kind, shape=shape, dtype=dtype)
+
+
+@compiled
+def _combine(
+    x: Array, y: Array, alpha: Array | None, *, kind: Binary, shape: Shape, dtype: DType
+) -> Array:
+    wide = accumulation_dtype(dtype) if is_inexact(dtype) else dtype
+    first = dtype if kind.compares else wide
+    x, y = (replicate(cast(cast(a, first), wide), shape=shape) for a in (x, y))
+    if alpha is not None:
+        y = y * replicate(cast(alpha, y.dtype), shape=shape)
+    return cast(kind.function(x, y), dtype)
+
+
+def check_scalars_fit(dtype: DType, **operands: ArrayLike) -> None:
+    """A Python int takes the other operand's dtype, and must not wrap in it."""
+    for name, value in operands.items():
+        if type(value) is int and dtype.kind in "iu":
+            check_integers_fit(np.asarray(value), dtype, name)

@@ -1,0 +1,85 @@
+"""Ops that take each element from one of two arrays."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, as_array
+from jaxops._core.asserts import assert_bool
+from jaxops._core.broadcasting import common_shape
+from jaxops._core.dtypes import DType, cast, common_dtype
+from jaxops._core.errors import op
+from jaxops._core.sizes import Shape
+from jaxops._core.staging import compiled
+from jaxops._numerics.replication import replicate
+from jaxops._ops.elementwise.body import Binary, binary, check_scalars_fit
+
+
+@op
+def maximum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """The larger of `x` and `y`; NaN wins. Nothing is static; empty operands give an empty result.
+
+    Args:
+        x: A real array.
+        y: A real array that broadcasts with `x`. Unlike in Paddle, a tie shares the gradient.
+
+    Returns:
+        An array of the broadcast shape and promoted dtype.
+
+    Examples:
+        >>> jaxops.maximum([1, 5], 3).tolist()
+        [3, 5]
+    """
+    return binary(Binary(jnp.maximum, takes_complex=False, compares=True), x, y)
+
+
+@op
+def minimum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """The smaller of `x` and `y`; NaN wins. Nothing is static; empty operands give an empty result.
+
+    Args:
+        x: A real array.
+        y: A real array that broadcasts with `x`. Unlike in Paddle, a tie shares the gradient.
+
+    Returns:
+        An array of the broadcast shape and promoted dtype.
+
+    Examples:
+        >>> jaxops.minimum([1, 5], 3).tolist()
+        [1, 3]
+    """
+    return binary(Binary(jnp.minimum, takes_complex=False, compares=True), x, y)
+
+
+@op
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """`x` where the condition holds, else `y`. Nothing is static, and any operand may be empty.
+
+    Paddle's one-argument form is left out, since its result's size depends on values.
+
+    Args:
+        condition: A boolean array.
+        x: An array that broadcasts with the other two.
+        y: Likewise.
+
+    Returns:
+        An array of the broadcast shape and promoted dtype.
+
+    Examples:
+        >>> jaxops.where([True, False], [1, 2], 0).tolist()
+        [1, 0]
+    """
+    mask, first, second = as_array(condition, "condition"), as_array(x, "x"), as_array(y, "y")
+    assert_bool(mask, "condition")
+    shape = common_shape({"condition": mask.shape, "x": first.shape, "y": second.shape})
+    dtype = common_dtype(first, second)
+    check_scalars_fit(dtype, x=x, y=y)
+    return _select(mask, first, second, shape=shape, dtype=dtype)
+
+
+@compiled
+def _select(condition: Array, x: Array, y: Array, *, shape: Shape, dtype: DType) -> Array:
+    """`x` where the condition holds, else `y`."""
+    x, y = (replicate(cast(a, dtype), shape=shape) for a in (x, y))
+    return jnp.where(jnp.broadcast_to(condition, shape), x, y)

@@ -1,0 +1,88 @@
+"""The compiled graph ops: checked operands brought into the form that the steps take."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxops._core.broadcasting import padded
+from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, widen
+from jaxops._numerics.division import truncated_or_exact_mean
+from jaxops._ops.geometric.attention import softmax
+from jaxops._ops.geometric.combining import combine, count_winners
+from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, features_of, per_row
+from jaxops._ops.geometric.sharding import best_of_shards, compiled_by_shard
+from jaxops._ops.geometric.trilinear import partials
+
+
+@compiled_by_shard(gives="target")
+def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dtype: DType) -> Array:
+    """The messages reduced at their targets; 0 where none arrives."""
+    message = _as_message(message_op, tables, dtype)
+    slot = Slot("target", features_of(message), accumulation_dtype(dtype))
+    if edges.is_void or 0 in slot.features:
+        return jnp.zeros((edges.num_targets, *slot.features), dtype)
+    if reduce_op in ("sum", "mean"):
+        result = edges.sum_shards(_sum(edges, message, slot))
+    else:
+        (result,) = combine(edges, message, at=(slot,), kind=reduce_op)
+        if edges.shard_axes:
+            ties = count_winners(edges, message, result)[1]
+            result = best_of_shards(result, ties, kind=reduce_op, axes=edges.shard_axes)
+    if reduce_op == "mean":
+        result = truncated_or_exact_mean(result, per_row(_in_degree(edges), result.ndim))
+    elif reduce_op != "sum":
+        result = jnp.where(per_row(_in_degree(edges), result.ndim) > 0, result, 0)
+    return cast(result, dtype)
+
+
+@compiled_by_shard(gives="edge")
+def pair_messages(edges: Edges, x: Table, y: Table, *, message_op: str, dtype: DType) -> Array:
+    """One message for each edge, from the features of both its ends."""
+    message = _as_message(message_op, (x, y), dtype)
+    slot = Slot("edge", features_of(message), dtype)
+    if edges.is_void or 0 in slot.features:
+        return jnp.zeros((edges.count("edge"), *slot.features), dtype)
+    return _sum(edges, message, slot)
+
+
+@compiled_by_shard(gives="edge")
+def edge_weights(edges: Edges, logits: Table, *, dtype: DType) -> Array:
+    """The softmax over each target's edges."""
+    if edges.is_void or 0 in logits.rows.shape:
+        return jnp.zeros(logits.rows.shape, dtype)
+    logits = Table("edge", widen(cast(logits.rows, dtype)))
+    return cast(softmax(edges, logits, at=(logits.slot,))[0], dtype)
+
+
+@compiled_by_shard(gives="target")
+def in_degree(edges: Edges) -> Array:
+    """How many edges reach each target."""
+    counts = jnp.zeros(edges.num_targets, int) if edges.is_void else _in_degree(edges)
+    return cast(counts, default_int())
+
+
+def _as_message(op: str, tables: tuple[Table, ...], dtype: DType) -> Message:
+    """Two tables get one rank of at least 2, with their features aligned from the right."""
+    rank = max(*(table.rows.ndim for table in tables), len(tables))
+    wide = accumulation_dtype(dtype)
+
+    def aligned(table: Table) -> Table:
+        rows = table.rows.reshape(table.rows.shape[0], *padded(table.rows.shape[1:], rank - 1))
+        # Half-precision edge rows are widened as they are read, which spares a copy of them.
+        stays = table.role == "edge" and accumulation_dtype(rows.dtype) == wide
+        return Table(table.role, rows if stays else cast(rows, wide))
+
+    return Message(op, tuple(map(aligned, tables)))
+
+
+def _sum(edges: Edges, message: Message, slot: Slot) -> Array:
+    if message.op in ("copy", "mul"):
+        return partials(edges, Form(message.operands), at=(slot,))[0]
+    return combine(edges, message, at=(slot,), kind="sum")[0]
+
+
+def _in_degree(edges: Edges) -> Array:
+    if edges.lists is not None:
+        return edges.lists.degrees
+    (counts,) = partials(edges, Form(), at=(Slot("target", (), np.dtype(np.int32)),))
+    return edges.sum_shards(counts)

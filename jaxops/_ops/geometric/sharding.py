@@ -1,0 +1,59 @@
+"""Edges that are split over an Explicit mesh stay on their devices."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.rules import gradient_rule
+from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
+from jaxops._core.staging import jit_with_options
+from jaxops._numerics.extremes import attains
+from jaxops._numerics.workarounds import extreme_across, unfoldable
+from jaxops._ops.geometric.edges import Edges, Role, Table
+
+_Function = TypeVar("_Function", bound=Callable[..., Array])
+
+
+def compiled_by_shard(gives: Role) -> Callable[[_Function], _Function]:
+    """`compiled` for `function(edges, *tables, **options)`, whose result has rows of a role.
+
+    If the edges are split, each device gets its own, their rows, and all rows of the nodes.
+    """
+
+    def decorate(function: _Function) -> Any:
+        @jit_with_options
+        @functools.wraps(function)
+        def run(edges: Edges, *tables: Table, **options: Any) -> Array:
+            compute, edges = functools.partial(function, **options), unfoldable(edges)
+            per_edge = (edges.targets, edges.sources, *(t.rows for t in tables if t.role == "edge"))
+            split = next(filter(None, (spec_of(x)[0] for x in per_edge)), None)
+            if split is None or edges.is_void:
+                return call_on_any_mesh(compute, edges, *tables)
+
+            def on_shard(sources: Array, targets: Array, *tables: Table) -> Array:
+                sizes = edges.num_sources, edges.num_targets
+                return compute(Edges(sources, targets, *sizes, mesh_axes(split)), *tables)
+
+            roles = ("edge", "edge", *(table.role for table in tables), gives)
+            *specs, result = ((split,) if role == "edge" else () for role in roles)
+            return map_shards(on_shard, (edges.sources, edges.targets, *tables), specs, result)
+
+        return run
+
+    return decorate
+
+
+def _best_of_shards_backward(
+    g: Array, best: Array, local: Array, ties: Array, *, kind: str, axes: tuple[Any, ...]
+) -> tuple[Array, None]:
+    ties = jnp.where(attains(local, best), ties, 0)
+    return g * (ties / jnp.maximum(lax.psum(ties, axes), 1)), None
+
+
+@gradient_rule(_best_of_shards_backward)
+def best_of_shards(local: Array, ties: Array, *, kind: str, axes: tuple[Any, ...]) -> Array:
+    """The "max" or "min" of each shard's `local` one, which `ties` of its edges attain."""
+    return extreme_across(local, kind, axes)

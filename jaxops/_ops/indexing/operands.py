@@ -1,0 +1,101 @@
+"""How the index of a gather-like or scatter-like op must fit its array."""
+
+import functools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.arguments import ArrayLike, IntLike, as_array, is_readable
+from jaxops._core.asserts import assert_min_rank, assert_rank
+from jaxops._core.axes import as_axis
+from jaxops._core.dtypes import cast, default_int
+from jaxops._core.errors import error
+from jaxops._core.indices import as_index, as_integers, check_range, signed, size_like
+from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
+from jaxops._numerics.along_axis import resolve
+
+
+def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
+    """An array that has an axis to index, and that axis."""
+    x = as_array(x, name)
+    assert_min_rank(x, name, 1)
+    return x, as_axis(axis, x.ndim)
+
+
+def along_axis_index(
+    arr: Array, indices: ArrayLike, axis: int, broadcast: bool, *, arr_can_grow: bool
+) -> Array:
+    """Indices of the rank of `arr` that fit it along every other axis."""
+    index = as_index(indices, "indices", arr.shape[axis])
+    assert_rank(index, "indices", arr.ndim)
+    _check_other_axes(arr.shape, index.shape, axis, broadcast, arr_can_grow)
+    return index
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_other_axes(
+    shape: Shape, index_shape: Shape, axis: int, broadcast: bool, arr_can_grow: bool
+) -> None:
+    for i, (own, given) in enumerate(zip(shape, index_shape, strict=False)):
+        if broadcast:
+            fits = given in (1, own) or (arr_can_grow and own == 1)
+            expected = "be equal or 1 to broadcast; broadcast=False selects a leading block"
+        else:
+            fits, expected = not surely_less(own, given), "leave indices no larger than arr"
+        if i != axis and not fits:
+            raise error(
+                ValueError,
+                f"indices of shape {index_shape} do not fit arr of shape {shape}: axis {i} "
+                f"has sizes {given} and {own}, which must {expected}.",
+            )
+
+
+def check_index_list(index: Array, name: str, *, scalar: bool = False) -> None:
+    """Require a vector of positions. Like Paddle, take a single column as one."""
+    if not (index.ndim == 2 and index.shape[1] == 1) and index.ndim != 1:
+        assert_rank(index, name, *((0, 1) if scalar else (1,)))
+
+
+def coordinates(x: Array, index: ArrayLike) -> Array:
+    """An index whose last axis holds coordinates along the leading axes of `x`."""
+    given = as_integers(index, "index")
+    assert_min_rank(given, "index", 1)
+    depth = given.shape[-1]
+    if not is_static(depth) or depth > x.ndim:
+        raise error(
+            ValueError,
+            f"the last axis of index, of shape {given.shape}, must hold at most {x.ndim} "
+            f"coordinates for x of shape {x.shape}.",
+        )
+    if surely_less(MAX_AXIS, math.prod(x.shape[:depth])):
+        raise error(
+            ValueError,
+            f"index addresses the first {depth} axes of x, of shape {x.shape}, which hold more "
+            f"than the limit of {MAX_AXIS:,} slices.",
+        )
+    values = np.asarray(given) if is_readable(given) else given
+    for axis in range(depth):
+        check_range(values[..., axis], f"index[..., {axis}]", x.shape[axis])
+    return as_array(given, "index")
+
+
+def flatten_coordinates(x: Array, coordinates: Array) -> tuple[Array, Array]:
+    """`x` with its addressed axes merged into one, and the coordinates as an index into that."""
+    depth = coordinates.shape[-1]
+    count = math.prod(x.shape[:depth])
+    coordinates = cast(signed(coordinates), default_int())
+    flat = jnp.zeros(coordinates.shape[:-1], coordinates.dtype)
+    valid = jnp.ones(flat.shape, bool)
+    for axis, size in enumerate(x.shape[:depth]):
+        position, limit = resolve(coordinates[..., axis], size), size_like(size, flat)
+        flat, valid = flat * limit + position, valid & (position < limit)
+    merged = x.reshape(count, *x.shape[depth:])
+    flat = jnp.where(valid, flat, size_like(count, flat))
+    return merged, flat.reshape(flat.size, *(1,) * (merged.ndim - 1))
+
+
+def leading_block(x: Array, shape: Shape) -> Array:
+    """The corner of `x` that has the given shape."""
+    return lax.slice(x, (0,) * x.ndim, shape)

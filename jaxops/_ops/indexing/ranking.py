@@ -1,0 +1,73 @@
+"""Ops that pick elements by their order."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_size
+from jaxops._core.asserts import assert_real
+from jaxops._core.axes import as_axis
+from jaxops._core.dtypes import cast, default_int, is_inexact, widen
+from jaxops._core.errors import error, op
+from jaxops._core.sizes import surely_less, with_size
+from jaxops._core.staging import compiled
+from jaxops._numerics.along_axis import read
+from jaxops._numerics.workarounds import positive_nan
+
+
+@op
+def topk(
+    x: ArrayLike,
+    k: IntLike,
+    axis: IntLike | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    name: str | None = None,
+) -> tuple[Array, Array]:
+    """The k largest or smallest elements along an axis, and their places.
+
+    NaN counts as the largest value. Among ties the earliest are chosen, and they alone get
+    gradient. Unlike in Paddle, `k=0` is allowed and gives empty results.
+
+    Args:
+        x: A real or boolean array.
+        k: Static; at most the size of the axis.
+        axis: Static; the last by default.
+        largest: Static. False picks the smallest.
+        sorted: Static. The result is sorted either way.
+
+    Returns:
+        Values, and indices of JAX's default integer dtype, both of size k along `axis`.
+
+    Examples:
+        >>> values, indices = jaxops.topk([1, 9, 4], 2)
+        >>> values.tolist(), indices.tolist()
+        ([9, 4], [1, 2])
+    """
+    x, k = as_array(x, "x"), as_size(k, "k", minimum=0)
+    assert_real(x, "x")
+    axis = as_axis(-1 if axis is None else axis, x.ndim)
+    largest, _ = as_flag(largest, "largest"), as_flag(sorted, "sorted")
+    size = x.shape[axis] if x.ndim else 1
+    if surely_less(size, k):
+        raise error(ValueError, f"k must be at most {size}, the size of axis {axis} of x, got {k}.")
+    if x.ndim == 0 and k == 1:
+        values, indices = _top(x[None], k=1, axis=0, largest=largest)
+        return values[0], indices[0]
+    return _top(x if x.ndim else x[None], k=k, axis=axis, largest=largest)
+
+
+@compiled
+def _top(x: Array, *, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
+    """The k first elements in descending or ascending order, and their places."""
+    shape = with_size(x.shape, axis, k)
+    if 0 in shape:
+        return jnp.zeros(shape, x.dtype), jnp.zeros(shape, default_int())
+    key = widen(lax.stop_gradient(x))
+    if is_inexact(x.dtype):
+        key = positive_nan(key)
+    if not largest:
+        key = -key if is_inexact(x.dtype) else ~key
+    index = jnp.moveaxis(lax.top_k(jnp.moveaxis(key, axis, -1), k)[1], -1, axis)
+    return read(x, index, axis=axis), cast(index, default_int())

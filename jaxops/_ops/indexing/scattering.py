@@ -1,0 +1,256 @@
+"""Ops that return a copy of an array with some elements written by index.
+
+Negative indices count from the end. A concrete index out of range raises IndexError; a traced one
+is dropped, unless `check_indices` is on.
+"""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.arguments import (
+    ArrayLike,
+    IntLike,
+    as_alpha,
+    as_array,
+    as_flag,
+    as_option,
+    check_integers_fit,
+    is_readable,
+)
+from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
+from jaxops._core.broadcasting import check_expands
+from jaxops._core.dtypes import cast, is_complex, is_inexact, widen
+from jaxops._core.errors import error, op
+from jaxops._core.indices import as_index
+from jaxops._core.sizes import surely_less, with_size
+from jaxops._core.staging import compiled
+from jaxops._numerics import along_axis
+from jaxops._numerics.along_axis import resolve, slice_index
+from jaxops._ops.indexing.merging import merge
+from jaxops._ops.indexing.operands import (
+    along_axis_index,
+    array_and_axis,
+    check_index_list,
+    coordinates,
+    flatten_coordinates,
+    leading_block,
+)
+
+_REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
+
+
+def _values_for(x: Array, given: ArrayLike, name: str) -> Array:
+    """Values that can be cast to the dtype of `x` without losing a part or wrapping."""
+    if type(given) is float and given.is_integer() and not is_inexact(x.dtype):
+        given = int(given)
+    values = as_array(given, name)
+    loses_part = (is_inexact(values.dtype) and not is_inexact(x.dtype)) or (
+        is_complex(values.dtype) and not is_complex(x.dtype)
+    )
+    if loses_part and 0 not in values.shape:
+        raise error(
+            TypeError, f"{name} of dtype {values.dtype} cannot be written into {x.dtype}; cast one."
+        )
+    is_narrowed = values.dtype != x.dtype and jnp.issubdtype(x.dtype, jnp.integer)
+    if is_narrowed and is_readable(given):
+        check_integers_fit(np.asarray(given), x.dtype, name)
+    return values
+
+
+@op
+def put_along_axis(
+    arr: ArrayLike,
+    indices: ArrayLike,
+    values: ArrayLike,
+    axis: IntLike,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+    name: str | None = None,
+) -> Array:
+    """Write elements along an axis: `out[i, indices[i, j]] = values[i, j]` for axis 1.
+
+    Among duplicate assignments the last wins and alone gets gradient. Ties in "amax" and "amin"
+    share it. Empty indices change nothing. Unlike in Paddle, indices that are longer than `arr`
+    along `axis` are broadcast like any others.
+
+    Args:
+        arr: An array of any dtype.
+        indices: Integers, with the rank of `arr`.
+        values: Broadcast to the shape of the indices, and cast to the dtype of `arr`.
+        axis: Static.
+        reduce: Static. "assign", "add", "mul" (or "multiply"), "mean", "amax" or "amin".
+            A mean of integers is rounded down.
+        include_self: Static. Whether an element's old value takes part in its reduction.
+        broadcast: Static. If true, `indices` broadcast to `arr` along the other axes. If not,
+            they address the leading blocks of `arr` and `values`.
+
+    Returns:
+        An array with the shape and dtype of `arr`.
+
+    Examples:
+        >>> jaxops.put_along_axis([1, 1, 1], [0, 0], [5, 7], axis=0).tolist()
+        [7, 1, 1]
+        >>> jaxops.put_along_axis([1, 1, 1], [0, 0], [5, 7], axis=0, reduce="add").tolist()
+        [13, 1, 1]
+    """
+    arr, axis = array_and_axis(arr, "arr", axis)
+    reduce = as_option(reduce, "reduce", _REDUCTIONS).replace("multiply", "mul")
+    keep, broadcast = as_flag(include_self, "include_self"), as_flag(broadcast, "broadcast")
+    if reduce in ("amax", "amin"):
+        assert_real(arr, "arr")
+    index = along_axis_index(arr, indices, axis, broadcast, arr_can_grow=False)
+    values = _values_for(arr, values, "values")
+    if broadcast:
+        check_expands(values.shape, with_size(arr.shape, axis, index.shape[axis]), "values")
+    elif values.ndim:
+        assert_rank(values, "values", 0, index.ndim)
+        if any(map(surely_less, values.shape, index.shape)):
+            raise error(
+                ValueError,
+                f"values of shape {values.shape} must be no smaller than indices of shape "
+                f"{index.shape} when broadcast=False.",
+            )
+    return _put_along(arr, index, values, axis=axis, reduce=reduce, keep=keep, broadcast=broadcast)
+
+
+@compiled
+def _put_along(
+    x: Array, index: Array, values: Array, *, axis: int, reduce: str, keep: bool, broadcast: bool
+) -> Array:
+    """Elements written along `axis`."""
+    index = resolve(index, x.shape[axis])
+    if broadcast:
+        return merge(x, index, values, axis, reduce, keep)
+    block = leading_block(x, with_size(index.shape, axis, x.shape[axis]))
+    values = leading_block(values, index.shape) if values.ndim else values
+    block = merge(block, index, values, axis, reduce, keep)
+    return lax.dynamic_update_slice(x, block, (0,) * x.ndim)
+
+
+@op
+def scatter(
+    x: ArrayLike,
+    index: ArrayLike,
+    updates: ArrayLike,
+    overwrite: bool = True,
+    name: str | None = None,
+) -> Array:
+    """Replace rows of `x`. An empty index changes nothing.
+
+    Args:
+        x: An array of any dtype, of shape (m, ...).
+        index: Integers of shape (n,) or (n, 1), or a scalar.
+        updates: The new rows, of shape (n, ...), or one row for a scalar index. As in Paddle,
+            rows beyond the n-th are ignored.
+        overwrite: Static. If true, the last of duplicate updates wins and alone gets gradient.
+            If not, a row is replaced by the sum of its updates.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+
+    Examples:
+        >>> jaxops.scatter([1, 1, 1], [2, 2], [5, 7]).tolist()
+        [1, 1, 7]
+        >>> jaxops.scatter([1, 1, 1], [2, 2], [5, 7], overwrite=False).tolist()
+        [1, 1, 12]
+    """
+    x = as_array(x, "x")
+    assert_min_rank(x, "x", 1)
+    index, updates = as_index(index, "index", x.shape[0]), _values_for(x, updates, "updates")
+    check_index_list(index, "index", scalar=True)
+    rows = index.shape[:1]
+    if updates.ndim == x.ndim and not surely_less(updates.shape[0], index.size):
+        rows = updates.shape[:1]
+    assert_shape(updates, "updates", (*rows, *x.shape[1:]), "to give each index a row of x")
+    reduce = "assign" if as_flag(overwrite, "overwrite") else "add"
+    return _put_rows(x, index, updates, reduce=reduce)
+
+
+@compiled
+def _put_rows(x: Array, index: Array, rows: Array, *, reduce: str) -> Array:
+    """Rows replaced, by the last or by the sum of those that arrive."""
+    rows = rows if rows.ndim == x.ndim else rows[None]
+    return merge(x, slice_index(index, x.shape, 0), rows[: index.size], 0, reduce, False)
+
+
+@op
+def scatter_nd_add(
+    x: ArrayLike, index: ArrayLike, updates: ArrayLike, name: str | None = None
+) -> Array:
+    """Add to slices by coordinates; duplicates add up. Nothing is static.
+
+    An empty list of coordinates changes nothing.
+
+    Args:
+        x: An array of any dtype.
+        index: Integers of shape (..., k): coordinates along the first k axes of `x`.
+        updates: An array of shape `index.shape[:-1] + x.shape[k:]`.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+
+    Examples:
+        >>> jaxops.scatter_nd_add([[0, 0], [0, 0]], [[0, 1], [0, 1]], [5, 7]).tolist()
+        [[0, 12], [0, 0]]
+    """
+    x = as_array(x, "x")
+    index, updates = coordinates(x, index), _values_for(x, updates, "updates")
+    expected = (*index.shape[:-1], *x.shape[index.shape[-1] :])
+    assert_shape(updates, "updates", expected, "to give each coordinate a slice of x")
+    return _add_at_coordinates(x, index, updates)
+
+
+@compiled
+def _add_at_coordinates(x: Array, coordinates: Array, values: Array) -> Array:
+    """`values` added to the slices that the last axis of `coordinates` addresses."""
+    merged, index = flatten_coordinates(x, coordinates)
+    values = values.reshape(index.size, *merged.shape[1:])
+    return merge(merged, index, values, 0, "add", True).reshape(x.shape)
+
+
+@op
+def index_add(
+    x: ArrayLike,
+    index: ArrayLike,
+    axis: IntLike,
+    value: ArrayLike,
+    alpha: ArrayLike = 1,
+    name: str | None = None,
+) -> Array:
+    """Add to slices along an axis; duplicates add up. An empty index changes nothing.
+
+    Args:
+        x: An array of any dtype.
+        index: Integers of shape (n,).
+        axis: Static.
+        value: An array with the shape of `x`, but of size n along `axis`.
+        alpha: A scalar that multiplies `value`.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+
+    Examples:
+        >>> jaxops.index_add([0, 0, 0], [1, 1], 0, [5, 7], alpha=2).tolist()
+        [0, 24, 0]
+    """
+    x, axis = array_and_axis(x, "x", axis)
+    index, value = as_index(index, "index", x.shape[axis]), _values_for(x, value, "value")
+    check_index_list(index, "index")
+    expected = with_size(x.shape, axis, index.size)
+    assert_shape(value, "value", expected, "to give each index a slice of x")
+    factor = None if as_alpha(alpha) is None else _values_for(x, alpha, "alpha")
+    return _add_slices(x, index, value, factor, axis=axis)
+
+
+@compiled
+def _add_slices(x: Array, index: Array, values: Array, alpha: Array | None, *, axis: int) -> Array:
+    """`alpha * values` added to the slices along `axis`."""
+    wide = widen(x)
+    values = cast(values, wide.dtype)
+    values = values if alpha is None else values * cast(alpha, wide.dtype)
+    index = slice_index(index, x.shape, axis)
+    return cast(along_axis.scatter(wide, index, values, axis, "add"), x.dtype)

@@ -1,0 +1,99 @@
+"""Small operations on matrices, which are (batch, rows, columns), and on 0-based pivots."""
+
+import functools
+import operator
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.dtypes import cast
+from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import Size, is_static
+
+# Up to this size, code that is written out entry by entry compiles quickly, and XLA fuses it.
+_TINY = 4
+
+
+def is_tiny(*sizes: Size) -> bool:
+    """Whether to write out a loop over axes of these sizes."""
+    return is_static(*sizes) and max(sizes) <= _TINY
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """The batched product at full precision."""
+    inner = a.shape[2]
+    if is_tiny(inner):
+        return functools.reduce(
+            operator.add, (a[:, :, k, None] * b[:, None, k] for k in range(inner))
+        )
+    return jnp.matmul(a, b, precision="highest")
+
+
+def on_diagonal(a: Array) -> Array:
+    """A mask of the diagonal that broadcasts to `a`."""
+    return jnp.eye(a.shape[1], a.shape[2], dtype=bool)[None]
+
+
+def diagonal(a: Array) -> Array:
+    """The diagonals, as (batch, size)."""
+    if is_tiny(*a.shape[1:]):
+        return jnp.stack([a[:, i, i] for i in range(min(a.shape[1:]))], 1)
+    size, step = jax.core.min_dim(*a.shape[1:]), a.shape[2] + 1
+    flat = a.reshape(a.shape[0], -1)
+    return lax.slice_in_dim(flat, 0, (size - 1) * step + 1, step, axis=1)
+
+
+def split_factors(lu: Array) -> tuple[Array, Array]:
+    """L with its unit diagonal, and U."""
+    size = jax.core.min_dim(*lu.shape[1:])
+    lower = lu[:, :, :size]
+    return jnp.where(on_diagonal(lower), 1, jnp.tril(lower)), jnp.triu(lu[:, :size])
+
+
+def row_order(pivots: Array, size: int, undo: bool) -> Array:
+    """Which row stands at each place after the pivots' exchanges, or after taking them back."""
+
+    def exchange(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
+        k, pivot = step[0], step[1][:, None]
+        return jnp.where(order == k, pivot, jnp.where(order == pivot, k, order)), None
+
+    # Exchanging values rather than places needs no gather, but composes in the opposite order.
+    start = vary_like(lax.broadcasted_iota(jnp.int32, (pivots.shape[0], size), 1), pivots)
+    steps = (lax.iota(jnp.int32, pivots.shape[1]), pivots.T)
+    return lax.scan(exchange, start, steps, reverse=not undo)[0]
+
+
+def as_columns(solve: Callable[[Array], Array], b: Array) -> Array:
+    """`solve` for each item of `b` in one call, so that the matrices are not copied."""
+    columns = jnp.moveaxis(b, 0, 2)
+    solved = solve(columns.reshape(*columns.shape[:2], -1))
+    return jnp.moveaxis(solved.reshape(columns.shape), 2, 0)
+
+
+def parity(pivots: Array, like: Array) -> Array:
+    """The sign of the row exchanges, in the dtype of `like`."""
+    unmoved = pivots == lax.broadcasted_iota(pivots.dtype, pivots.shape, 1)
+    return over_diagonal(cast(jnp.where(unmoved, 1, -1), like.dtype), "prod")
+
+
+def sign_and_log(lu: Array, pivots: Array) -> tuple[Array, Array]:
+    """The determinant's sign or phase, and the log of its size. Singular items get no gradient."""
+    entries = diagonal(lu)
+    singular = over_diagonal(cast(entries == 0, pivots.dtype), "sum") > 0
+    entries = jnp.where(singular[:, None], 1, entries)
+    sizes = jnp.abs(entries)
+    phases = entries / cast(sizes, lu.dtype) if jnp.iscomplexobj(lu) else jnp.sign(entries)
+    return (
+        jnp.where(singular, 0, parity(pivots, lu) * over_diagonal(phases, "prod")),
+        jnp.where(singular, -jnp.inf, over_diagonal(jnp.log(sizes), "sum")),
+    )
+
+
+def over_diagonal(values: Array, kind: str) -> Array:
+    """The "prod" or "sum" of each row."""
+    if is_tiny(values.shape[1]):
+        combine = jnp.multiply if kind == "prod" else jnp.add
+        return functools.reduce(combine, jnp.unstack(values, axis=1))
+    return getattr(jnp, kind)(values, axis=1)

@@ -1,0 +1,94 @@
+"""The step that solves by packed LU factors."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.sizes import Size
+from jaxops._core.steps import Step, lengthen_batch, step
+from jaxops._ops.linalg.matrices import as_columns, matmul
+from jaxops._ops.linalg.xla.routines import Routines, implementations, swap_rows
+
+
+def _formula(
+    routines: Routines,
+    lu: Array,
+    pivots: Array | None,
+    b: Array,
+    *,
+    triangles: str,
+    transpose: bool,
+) -> Array:
+    def solve(b: Array, triangle: str) -> Array:
+        return routines.run(
+            routines.triangular_solve, lu, b, lower=triangle == "L", transpose=transpose
+        )
+
+    return _in_turn(solve, pivots, b, triangles, transpose)
+
+
+def _in_turn(
+    solve: Callable[[Array, str], Array],
+    pivots: Array | None,
+    b: Array,
+    triangles: str,
+    transpose: bool,
+) -> Array:
+    """Undo the row exchanges and each triangle. For the transpose the order is reversed."""
+    if pivots is not None and not transpose:
+        b = swap_rows(b, pivots, undo=False)
+    b = functools.reduce(solve, triangles[::-1] if transpose else triangles, b)
+    return swap_rows(b, pivots, undo=True) if pivots is not None and transpose else b
+
+
+def _backward(
+    g: Array,
+    x: Array,
+    lu: Array,
+    pivots: Array | None,
+    b: Array,
+    *,
+    live: Any,
+    triangles: str,
+    transpose: bool,
+) -> tuple[Array | None, None, Array]:
+    if live[0] and (len(triangles) > 1 or pivots is not None):
+
+        def by_single_triangles(lu: Array, b: Array) -> Array:
+            def solve(b: Array, triangle: str) -> Array:
+                return substitute(lu, None, b, triangles=triangle, transpose=transpose)
+
+            return _in_turn(solve, pivots, b, triangles, transpose)
+
+        d_lu, db = jax.vjp(by_single_triangles, lu, b)[1](g)
+        return d_lu, None, db
+    db = substitute(lu, pivots, g, triangles=triangles, transpose=not transpose)
+    if not live[0]:
+        return None, None, db
+    whole = -matmul(x, db.mT) if transpose else -matmul(db, x.mT)
+    return (jnp.tril(whole, -1) if triangles == "L" else jnp.triu(whole)), None, db
+
+
+def _batch(
+    step: Step, size: Size, mapped: Any, lu: Array, pivots: Any, b: Array, **options: Any
+) -> Array:
+    if mapped[0] or mapped[1]:
+        return lengthen_batch(step, size, mapped, lu, pivots, b, **options)
+    return as_columns(functools.partial(step, lu, pivots, **options), b)
+
+
+@step(
+    implementations(_formula),
+    backward=_backward,
+    batch=_batch,
+    is_linear=lambda lu, *_, **__: not lu,
+)
+def substitute(
+    lu: Array, pivots: Array | None, b: Array, *, triangles: str, transpose: bool
+) -> Any:
+    """Solve A x = b, or Aᵀ x = b, for A the row exchanges, if given, times "L", "U" or "LU"."""
+    return jax.ShapeDtypeStruct(b.shape, b.dtype)

@@ -1,0 +1,138 @@
+"""Records of the norms."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxops._core.records import B, Call, Record, Refusal, floats
+from jaxops._ops.norms.lengths import PairwiseDistance
+
+_ORDERS = (0, 0.5, 1, 3, np.inf)
+_REAL_ONLY = {"complex64": "defined for real coordinates, as in Paddle"}
+
+
+def _norm(x: Any, p: float = 2, axis: Any = None, keepdim: bool = False) -> Any:
+    size = np.abs(x * 1.0)
+    options: dict[str, Any] = {
+        "axis": tuple(axis) if isinstance(axis, list) else axis,
+        "keepdims": keepdim,
+    }
+    if p == -np.inf:
+        return size.min(**options)
+    if p == np.inf or not size.size:
+        return size.max(initial=0, **options)
+    return (size != 0).sum(**options) if p == 0 else (size**p).sum(**options) ** (1 / p)
+
+
+def _pairwise(x: Any, y: Any, p: float = 2, epsilon: float = 1e-6, keepdim: bool = False) -> Any:
+    return _norm(x * 1.0 - y + epsilon, p, -1, keepdim)
+
+
+def _normalize(x: Any, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Any:
+    return x / np.maximum(_norm(x, p, axis, True), epsilon)
+
+
+def _cosine(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8) -> Any:
+    x1, x2 = np.broadcast_arrays(x1, x2)
+    return (_normalize(x1, 2, axis, eps) * _normalize(x2, 2, axis, eps)).sum(axis)
+
+
+def _triplet(
+    a: Any,
+    near: Any,
+    far: Any,
+    margin: float = 1,
+    p: float = 2,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Any:
+    negative = np.minimum(_pairwise(a, far, p), _pairwise(near, far, p) if swap else np.inf)
+    loss = np.maximum(_pairwise(a, near, p) - negative + margin, 0)
+    return loss if reduction == "none" else getattr(np, reduction)(loss)
+
+
+_PAIRWISE_REFUSALS = [
+    Refusal(Call(floats(5), floats(0)), ValueError, "cannot broadcast"),
+    Refusal(Call(floats(2, 0), floats(2, 0), -np.inf), ValueError, "p=-inf"),
+    Refusal(Call(floats(2), floats(2), "fro"), TypeError, "p must be a real number"),
+    Refusal(Call(floats(2), floats(2), np.nan), ValueError, "p must be a number"),
+]
+
+RECORDS = [
+    Record(
+        "nn.functional.pairwise_distance",
+        _pairwise,
+        Call(floats(B, 3), floats(3)),
+        [
+            *(Call(floats(2, 4), floats(2, 1), p, 0.1, True) for p in (*_ORDERS, -1, -np.inf)),
+            Call(np.ones(3), np.ones(3), 2, 0),
+            Call(floats(2, 0), floats(2, 0), -1),
+        ],
+        _PAIRWISE_REFUSALS,
+        body="norm",
+    ),
+    Record(
+        "nn.PairwiseDistance",
+        _pairwise,
+        Call(floats(B, 3), floats(B, 3), 3, 0.01, True),
+        [Call(floats(3), floats(3))],
+        _PAIRWISE_REFUSALS,
+        adapter=lambda x, y, *options: PairwiseDistance(*options)(x, y),
+        body="norm",
+    ),
+    Record(
+        "linalg.vector_norm",
+        _norm,
+        Call(floats(B, 3), 2, 0),
+        [
+            *(Call(floats(2, 3, 2), p, [0, 2], True) for p in (1.5, -2)),
+            Call(floats()),
+            Call(np.zeros(3)),
+            Call(np.array([2.0, -2, 1]), np.inf),
+            *(Call(np.array([1 + 2j, -3 + 1j]), p) for p in (1, 3, np.inf)),
+        ],
+        [Refusal(Call(floats(0), -np.inf), ValueError, "p=-inf")],
+        body="norm",
+    ),
+    Record(
+        "dist",
+        lambda x, y, p=2: _norm(x * 1.0 - y, p),
+        Call(floats(B, 3), floats(3)),
+        [Call(floats(), floats(), 1), Call(floats(2, 1), floats(3), -np.inf)],
+        _PAIRWISE_REFUSALS,
+        body="norm",
+    ),
+    Record(
+        "nn.functional.normalize",
+        _normalize,
+        Call(floats(B, 3)),
+        [Call(floats(3, 2), 1, 0), Call(floats(2, 3), 0), Call(floats(2, 3), 3, -1, 10.0)],
+        [
+            Refusal(Call(floats(3)), ValueError, "axis 1 is out of range"),
+            Refusal(Call(floats(2, 2), epsilon=-1), ValueError, "epsilon must be at least 0"),
+        ],
+        body="unit vectors",
+    ),
+    Record(
+        "nn.functional.cosine_similarity",
+        _cosine,
+        Call(floats(B, 3), floats(1, 3)),
+        [Call(floats(4, 1, 3), floats(2, 3), 0), Call(floats(3), floats(3), 0, 10.0)],
+        [Refusal(Call(floats(2, 3), floats(2, 0)), ValueError, "cannot broadcast x1")],
+        refuses=_REAL_ONLY,
+        body="unit vectors",
+    ),
+    Record(
+        "nn.functional.triplet_margin_loss",
+        _triplet,
+        Call(floats(B, 3), floats(B, 3), floats(B, 3)),
+        [
+            Call(floats(6, 3), floats(6, 3), floats(6, 3), 0.5, 1, swap=True, reduction="none"),
+            Call(floats(3), floats(3), floats(3), 5, reduction="sum"),
+        ],
+        [
+            Refusal(Call(floats(2, 3), floats(3), floats(2, 3)), ValueError, "positive must have"),
+            Refusal(Call(floats(3), floats(3), floats(3), -1), ValueError, "margin must be"),
+        ],
+    ),
+]

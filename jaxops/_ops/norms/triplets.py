@@ -1,0 +1,93 @@
+"""The triplet loss."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number, as_option
+from jaxops._core.asserts import assert_min_rank, assert_shape
+from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype, widen_to_float
+from jaxops._core.errors import op
+from jaxops._core.staging import compiled
+from jaxops._ops.norms.rule import as_order, norm_over
+
+
+@op
+def triplet_margin_loss(
+    input: ArrayLike,
+    positive: ArrayLike,
+    negative: ArrayLike,
+    margin: float = 1.0,
+    p: float = 2,
+    epsilon: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Array:
+    """`max(d(input, positive) - d(input, negative) + margin, 0)`, with d the `pairwise_distance`.
+
+    Over no triplets the mean is NaN and the sum 0. A triplet with no loss gets no gradient.
+
+    Args:
+        input: Anchors, of shape (..., D).
+        positive: Points that should be near them, of the same shape.
+        negative: Points that should be far from them, of the same shape.
+        margin: Static and not negative.
+        p: Static. The order of the distance.
+        epsilon: Static. Added to each difference.
+        swap: Static. Whether to use d(positive, negative) where that is the shorter.
+        reduction: Static. "mean", "sum" or "none".
+
+    Returns:
+        A scalar, or for "none" an array of shape (...).
+
+    Examples:
+        >>> loss = jaxops.nn.functional.triplet_margin_loss
+        >>> float(loss([[0.0]], [[2.0]], [[1.5]], epsilon=0))
+        1.5
+    """
+    anchor = as_array(input, "input")
+    positive, negative = as_array(positive, "positive"), as_array(negative, "negative")
+    assert_min_rank(anchor, "input", 1)
+    assert_shape(positive, "positive", anchor.shape, "like input")
+    assert_shape(negative, "negative", anchor.shape, "like input")
+    return _triplet_loss(
+        anchor,
+        positive,
+        negative,
+        margin=as_number(margin, "margin", minimum=0),
+        p=as_order(p, anchor.shape, (anchor.ndim - 1,), "input"),
+        epsilon=as_number(epsilon, "epsilon"),
+        swap=as_flag(swap, "swap"),
+        reduction=as_option(reduction, "reduction", ("mean", "sum", "none")),
+        dtype=inexact_dtype(common_dtype(anchor, positive, negative)),
+    )
+
+
+@compiled
+def _triplet_loss(
+    anchor: Array,
+    positive: Array,
+    negative: Array,
+    *,
+    margin: float,
+    p: float,
+    epsilon: float,
+    swap: bool,
+    reduction: str,
+    dtype: DType,
+) -> Array:
+    """max(d(anchor, positive) - d(anchor, negative) + margin, 0), reduced."""
+    anchor, positive, negative = (widen_to_float(a, dtype) for a in (anchor, positive, negative))
+
+    def between(x: Array, y: Array) -> Array:
+        return norm_over(x - y + epsilon, p, (x.ndim - 1,))[..., 0]
+
+    far = between(anchor, negative)
+    far = jnp.minimum(far, between(positive, negative)) if swap else far
+    excess = between(anchor, positive) - far + margin
+    loss = jnp.where(excess <= 0, 0, excess)
+    if reduction != "none":
+        loss = loss.sum() if reduction == "sum" else loss.mean()
+    return cast(loss, real_dtype(dtype))

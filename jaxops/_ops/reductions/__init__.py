@@ -1,0 +1,1 @@
+"""Reductions over axes, with an optional mask. Half types are summed in float32."""

@@ -1,0 +1,65 @@
+"""The body that all reductions share. What a mask hides is never read."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntsLike, as_array, as_flag
+from jaxops._core.asserts import assert_bool
+from jaxops._core.axes import Axes, as_axes, reduced_shape
+from jaxops._core.broadcasting import check_expands, with_rank
+from jaxops._core.dtypes import cast
+from jaxops._core.sizes import is_static
+from jaxops._core.staging import compiled
+
+
+def reduce_over(
+    function: Callable[..., Array],
+    x: ArrayLike,
+    axis: IntsLike | None,
+    keepdim: bool,
+    where: ArrayLike | None,
+    **options: Any,
+) -> Array:
+    """Check a reduction's arguments, and compute `function(x, mask, axes=axes, **options)`.
+
+    `mask` is None or broadcasts to `x`. The function keeps the reduced axes, with size 1.
+    """
+    x = as_array(x, "x")
+    mask = None if where is None else as_array(where, "where")
+    if mask is not None:
+        assert_bool(mask, "where")
+        check_expands(mask.shape, x.shape, "where")
+    axes, keepdim = as_axes(axis, x.ndim), as_flag(keepdim, "keepdim")
+    return _reduce(x, mask, function=function, axes=axes, keepdim=keepdim, **options)
+
+
+@compiled
+def _reduce(
+    x: Array,
+    mask: Array | None,
+    *,
+    function: Callable[..., Array],
+    axes: Axes,
+    keepdim: bool,
+    **options: Any,
+) -> Array:
+    return function(x, mask, axes=axes, **options).reshape(reduced_shape(x.shape, axes, keepdim))
+
+
+def masked(x: Array, mask: Array | None, fill: Any) -> Array:
+    """`x` with `fill` in place of what the mask hides."""
+    if mask is None:
+        return x
+    return jnp.where(with_rank(mask, x.ndim), x, jnp.asarray(fill, x.dtype))
+
+
+def count_of(x: Array, mask: Array | None, axes: Axes) -> Array:
+    """How many elements each result covers, in the dtype of `x`."""
+    if mask is None:
+        size = math.prod(x.shape[axis] for axis in axes)
+        return cast(jnp.asarray(float(size) if is_static(size) else size), x.dtype)
+    return cast(jnp.broadcast_to(mask, x.shape).sum(axes, jnp.int32, keepdims=True), x.dtype)

@@ -1,0 +1,159 @@
+"""Maxima and minima."""
+
+from __future__ import annotations
+
+from jax import Array
+
+from jaxops._core.arguments import ArrayLike, IntsLike, as_array
+from jaxops._core.asserts import assert_real
+from jaxops._core.axes import Axes, as_axes, check_not_empty
+from jaxops._core.dtypes import cast, extreme_identity, widen
+from jaxops._core.errors import op
+from jaxops._core.rules import gradient_rule
+from jaxops._numerics.extremes import attains, reduce_by, share_among
+from jaxops._ops.reductions.body import masked, reduce_over
+
+
+@op
+def max(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The largest element over axes; NaN wins. Unlike in Paddle, ties share the gradient.
+
+    An empty axis raises ValueError. Where the mask hides everything, the result is the dtype's
+    lowest value, with zero gradient.
+
+    Args:
+        x: A real or boolean array.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
+            neither value nor gradient.
+
+    Returns:
+        The shape of `x` without the reduced axes, in the dtype of `x`.
+
+    Examples:
+        >>> jaxops.max([[1, 5], [3, 4]], axis=1).tolist()
+        [5, 4]
+    """
+    return _extreme("max", x, axis, keepdim, where)
+
+
+@op
+def amax(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The largest element over axes: the same as `max`.
+
+    An empty axis raises ValueError. Where the mask hides everything, the result is the dtype's
+    lowest value, with zero gradient.
+
+    Args:
+        x: A real or boolean array.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
+            neither value nor gradient.
+
+    Returns:
+        The shape of `x` without the reduced axes, in the dtype of `x`.
+
+    Examples:
+        >>> jax.grad(jaxops.amax)(jnp.array([3.0, 3.0])).tolist()
+        [0.5, 0.5]
+    """
+    return _extreme("max", x, axis, keepdim, where)
+
+
+@op
+def min(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The smallest element over axes; NaN wins. Unlike in Paddle, ties share the gradient.
+
+    An empty axis raises ValueError. Where the mask hides everything, the result is the dtype's
+    highest value, with zero gradient.
+
+    Args:
+        x: A real or boolean array.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
+            neither value nor gradient.
+
+    Returns:
+        The shape of `x` without the reduced axes, in the dtype of `x`.
+
+    Examples:
+        >>> jaxops.min([[1, 5], [3, 4]], axis=1).tolist()
+        [1, 3]
+    """
+    return _extreme("min", x, axis, keepdim, where)
+
+
+@op
+def amin(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The smallest element over axes: the same as `min`.
+
+    An empty axis raises ValueError. Where the mask hides everything, the result is the dtype's
+    highest value, with zero gradient.
+
+    Args:
+        x: A real or boolean array.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
+            neither value nor gradient.
+
+    Returns:
+        The shape of `x` without the reduced axes, in the dtype of `x`.
+
+    Examples:
+        >>> jax.grad(jaxops.amin)(jnp.array([3.0, 3.0])).tolist()
+        [0.5, 0.5]
+    """
+    return _extreme("min", x, axis, keepdim, where)
+
+
+def _extreme(
+    kind: str, x: ArrayLike, axis: IntsLike | None, keepdim: bool, where: ArrayLike | None
+) -> Array:
+    x = as_array(x, "x")
+    assert_real(x, "x")
+    if 0 in x.shape:
+        check_not_empty(x.shape, as_axes(axis, x.ndim), "x", f"a {kind}imum")
+    return reduce_over(_best, x, axis, keepdim, where, kind=kind)
+
+
+def _best_backward(
+    g: Array, best: Array, x: Array, mask: Array | None, *, axes: Axes, kind: str
+) -> tuple[Array, None]:
+    return cast(share_among(widen(g), masked(attains(x, best), mask, False), axes), x.dtype), None
+
+
+@gradient_rule(_best_backward)
+def _best(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
+    return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)

@@ -1,0 +1,100 @@
+"""Means."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxops._core.arguments import ArrayLike, IntsLike, as_array
+from jaxops._core.axes import Axes
+from jaxops._core.dtypes import DType, as_inexact_dtype, cast, inexact_dtype, widen
+from jaxops._core.errors import op
+from jaxops._core.rules import gradient_rule
+from jaxops._numerics.workarounds import exact_divide
+from jaxops._ops.reductions.body import count_of, masked, reduce_over
+
+
+@op
+def mean(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The mean over axes; NaN over nothing. Half types are summed in float32.
+
+    Args:
+        x: An array of any dtype. Unlike in Paddle, integers and bools give a float.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        dtype: Static and inexact. If given, `x` is cast to it first.
+        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
+            neither value nor gradient.
+
+    Returns:
+        The shape of `x` without the reduced axes, in `dtype` or that of `x`.
+
+    Examples:
+        >>> jaxops.mean([[1, 2], [3, 5]], axis=1).tolist()
+        [1.5, 4.0]
+        >>> float(jaxops.mean(jnp.zeros(0)))
+        nan
+    """
+    x = as_array(x, "x")
+    target = as_inexact_dtype(dtype, x)
+    return reduce_over(_mean, x, axis, keepdim, where, dtype=target, skip_nan=False)
+
+
+@op
+def nanmean(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The mean of the elements that are not NaN; NaN if there are none.
+
+    Args:
+        x: An array of any dtype. Its NaNs get zero gradient.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
+            neither value nor gradient.
+
+    Returns:
+        The shape of `x` without the reduced axes, in the dtype of `x`, or a float for integers.
+
+    Examples:
+        >>> float(jaxops.nanmean([1.0, jnp.nan, 2.0]))
+        1.5
+    """
+    x = as_array(x, "x")
+    dtype = inexact_dtype(x.dtype)
+    return reduce_over(_mean, x, axis, keepdim, where, dtype=dtype, skip_nan=True)
+
+
+def _mean(x: Array, mask: Array | None, *, axes: Axes, dtype: DType, skip_nan: bool) -> Array:
+    """The mean, after a cast to the inexact `dtype`. Over nothing it is 0 / 0."""
+    values = widen(cast(x, dtype))
+    if skip_nan:
+        mask = masked(~jnp.isnan(values), mask, False)
+    return cast(_average(values, mask, axes=axes), dtype)
+
+
+def _average_backward(
+    g: Array, _: Array, x: Array, mask: Array | None, *, axes: Axes
+) -> tuple[Array, None]:
+    count = count_of(x, mask, axes)
+    share = g / jnp.where(count == 0, 1, count)
+    return masked(jnp.broadcast_to(share, x.shape), mask, 0), None
+
+
+@gradient_rule(_average_backward)
+def _average(x: Array, mask: Array | None, *, axes: Axes) -> Array:
+    return exact_divide(masked(x, mask, 0).sum(axes, keepdims=True), count_of(x, mask, axes))

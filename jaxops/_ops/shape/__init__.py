@@ -1,0 +1,1 @@
+"""Ops that reshape, copy, join and cut arrays."""

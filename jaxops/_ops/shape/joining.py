@@ -1,0 +1,125 @@
+"""Joining arrays, and cutting them apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.arguments import (
+    ArrayLike,
+    IntLike,
+    IntsLike,
+    as_array,
+    as_arrays,
+    as_int,
+    as_sizes,
+)
+from jaxops._core.asserts import assert_min_rank, assert_rank, assert_shape
+from jaxops._core.axes import as_axis
+from jaxops._core.dtypes import DType, cast, common_dtype
+from jaxops._core.errors import error, op
+from jaxops._core.sizes import Shape, Size, surely_less, with_size
+from jaxops._core.staging import compiled
+
+
+@op
+def stack(x: Sequence[ArrayLike], axis: IntLike = 0, name: str | None = None) -> Array:
+    """Join arrays along a new axis.
+
+    Args:
+        x: A list of k arrays of one shape, which may be empty. Unlike in Paddle, mixed dtypes
+            are promoted.
+        axis: Static. The new axis's place in the result.
+
+    Returns:
+        An array with an axis of size k inserted.
+
+    Examples:
+        >>> jaxops.stack([[1, 2], [3, 4]], axis=1).tolist()
+        [[1, 3], [2, 4]]
+    """
+    first, *others = arrays = as_arrays(x, "x")
+    for i, array in enumerate(others, 1):
+        assert_shape(array, f"x[{i}]", first.shape, "like x[0]")
+    axis = as_axis(axis, first.ndim + 1)
+    return _join(*arrays, axis=axis, new_axis=True, dtype=common_dtype(*arrays))
+
+
+@op
+def concat(x: Sequence[ArrayLike], axis: IntLike = 0, name: str | None = None) -> Array:
+    """Join arrays along an existing axis.
+
+    Args:
+        x: A list of arrays whose shapes differ only along `axis`; empty ones must fit too.
+            Unlike in Paddle, mixed dtypes are promoted.
+        axis: Static.
+
+    Returns:
+        An array whose size along `axis` is the sum of theirs.
+
+    Examples:
+        >>> jaxops.concat([[1, 2], [3]]).tolist()
+        [1, 2, 3]
+    """
+    first, *others = arrays = as_arrays(x, "x")
+    assert_min_rank(first, "x[0]", 1)
+    axis = as_axis(axis, first.ndim)
+    for i, array in enumerate(others, 1):
+        if array.ndim != first.ndim:
+            assert_rank(array, f"x[{i}]", first.ndim)
+        expected = with_size(first.shape, axis, array.shape[axis])
+        assert_shape(array, f"x[{i}]", expected, f"to join x[0] along axis {axis}")
+    return _join(*arrays, axis=axis, new_axis=False, dtype=common_dtype(*arrays))
+
+
+@compiled
+def _join(*arrays: Array, axis: int, new_axis: bool, dtype: DType) -> Array:
+    """The arrays side by side along an existing or a new axis."""
+    return (jnp.stack if new_axis else jnp.concatenate)([cast(x, dtype) for x in arrays], axis)
+
+
+def _section_sizes(given: IntsLike, total: Size) -> Shape:
+    def refuse(reason: str) -> ValueError:
+        return error(ValueError, f"num_or_sections cannot split an axis of size {total}: {reason}.")
+
+    if not isinstance(given, (list, tuple, range)) and getattr(given, "ndim", 0) == 0:
+        count = as_int(given, "num_or_sections")
+        if count < 1 or total % count != 0:
+            raise refuse(f"expected a positive divisor or a list of sizes, got {count}")
+        return (total // count,) * count
+    sizes = as_sizes(given, "num_or_sections", minimum=-1)
+    if sizes.count(-1) > 1 or not sizes:
+        raise refuse(f"expected some sizes with at most one -1, got {sizes}")
+    known = sum(size for size in sizes if size != -1)
+    if surely_less(total, known) if -1 in sizes else known != total:
+        raise refuse(f"the sizes {sizes} add up to {known}")
+    return tuple(total - known if size == -1 else size for size in sizes)
+
+
+@op
+def split(
+    x: ArrayLike, num_or_sections: IntsLike, axis: IntLike = 0, name: str | None = None
+) -> list[Array]:
+    """Cut `x` into consecutive parts, which may be empty.
+
+    Args:
+        x: An array of any dtype, at least 1-D.
+        num_or_sections: Static. How many equal parts to make, or a list of their sizes, of
+            which one may be -1 for the rest. These are sizes, not NumPy's cut points.
+        axis: Static.
+
+    Returns:
+        A list of arrays that differ from `x` in their size along `axis`.
+
+    Examples:
+        >>> [part.tolist() for part in jaxops.split([1, 2, 3, 4], [1, -1])]
+        [[1], [2, 3, 4]]
+    """
+    x = as_array(x, "x")
+    assert_min_rank(x, "x", 1)
+    axis = as_axis(axis, x.ndim)
+    return list(
+        compiled(lax.split)(x, sizes=_section_sizes(num_or_sections, x.shape[axis]), axis=axis)
+    )

@@ -1,0 +1,182 @@
+"""Ops that keep an array's elements and change its shape."""
+
+from __future__ import annotations
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_sizes
+from jaxops._core.axes import as_axis, reduced_shape
+from jaxops._core.errors import error, op
+from jaxops._core.sizes import Shape, with_size
+from jaxops._core.staging import compiled, jit_with_options
+
+_transpose = jit_with_options(lax.transpose)  # Explicit meshes have an exact rule for this.
+
+
+def _resolve_shape(old: Shape, asked: Shape) -> Shape:
+    def refuse(reason: str) -> ValueError:
+        return error(ValueError, f"cannot reshape x of shape {old} to shape {asked}: {reason}.")
+
+    if asked.count(-1) > 1:
+        raise refuse("only one size may be -1")
+    new = asked
+    if 0 not in old:
+        if 0 in asked[len(old) :]:
+            raise refuse("a 0 copies a size of x, and x has no axis at that place")
+        new = tuple(old[i] if size == 0 else size for i, size in enumerate(asked))
+    if -1 in new:
+        total = math.prod(size for size in old if size != 0 or 0 not in new)
+        known = math.prod(size for size in new if size not in (0, -1))
+        if total % known != 0:
+            raise refuse(f"{total} elements do not divide by {known}")
+        new = with_size(new, new.index(-1), total // known)
+    if math.prod(new) != math.prod(old):
+        raise refuse(f"x has {math.prod(old)} elements, not {math.prod(new)}")
+    return new
+
+
+@op
+def reshape(x: ArrayLike, shape: IntsLike, name: str | None = None) -> Array:
+    """The elements of `x`, in row-major order, in a new shape.
+
+    Args:
+        x: An array of any dtype.
+        shape: Static. One size may be -1, to be inferred. A 0 copies the size of `x` at that
+            place, unless `x` is empty: then 0 means 0, and a -1 beside it is inferred from the
+            sizes that are not 0.
+
+    Returns:
+        An array of `shape`.
+
+    Examples:
+        >>> jaxops.reshape(jnp.ones((2, 3, 4)), [0, -1]).shape
+        (2, 12)
+        >>> jaxops.reshape(jnp.ones((0, 3, 4)), [0, -1]).shape
+        (0, 12)
+    """
+    x = as_array(x, "x")
+    return compiled(lax.reshape)(
+        x, new_sizes=_resolve_shape(x.shape, as_sizes(shape, "shape", minimum=-1))
+    )
+
+
+@op
+def assign(x: ArrayLike, name: str | None = None) -> Array:
+    """A copy of `x` that gradients pass through. Nothing is static, and `x` may be empty.
+
+    Arrays are immutable, so Paddle's `output` argument is left out.
+
+    Args:
+        x: An array of any dtype, a scalar or a nested list.
+
+    Returns:
+        A JAX array of the same shape that shares no memory with `x`.
+
+    Examples:
+        >>> jaxops.assign([[1, 2], [3, 4]]).tolist()
+        [[1, 2], [3, 4]]
+    """
+    # On CPU a JAX array may share a NumPy array's memory, and be read after this call returns.
+    return jnp.copy(as_array(x.copy() if isinstance(x, np.ndarray) else x, "x"))
+
+
+@op
+def flatten(
+    x: ArrayLike, start_axis: IntLike = 0, stop_axis: IntLike = -1, name: str | None = None
+) -> Array:
+    """Merge a run of axes into one, which is empty if any of them is.
+
+    Args:
+        x: An array of any dtype. A scalar gives shape (1,).
+        start_axis: Static. The first axis of the run.
+        stop_axis: Static. Its last axis, inclusive.
+
+    Returns:
+        An array with the product of the run's sizes in the run's place.
+
+    Examples:
+        >>> jaxops.flatten(jnp.ones((2, 3, 4)), start_axis=1).shape
+        (2, 12)
+    """
+    x = as_array(x, "x")
+    start, stop = as_axis(start_axis, x.ndim, "start_axis"), as_axis(stop_axis, x.ndim, "stop_axis")
+    if start > stop:
+        raise error(
+            ValueError,
+            f"start_axis {start} must not come after stop_axis {stop}, for x of shape {x.shape}.",
+        )
+    merged = math.prod(x.shape[start : stop + 1])
+    return compiled(lax.reshape)(x, new_sizes=(*x.shape[:start], merged, *x.shape[stop + 1 :]))
+
+
+@op
+def squeeze(x: ArrayLike, axis: IntsLike | None = None, name: str | None = None) -> Array:
+    """Remove axes of size 1.
+
+    Args:
+        x: An array of any dtype.
+        axis: Static. The axes to remove; by default all of size 1. As in Paddle, an axis of
+            another size, 0 and symbolic sizes included, is left alone.
+
+    Returns:
+        `x` without those axes.
+
+    Examples:
+        >>> jaxops.squeeze(jnp.ones((1, 3, 1)), axis=[0, 1]).shape
+        (3, 1)
+    """
+    x = as_array(x, "x")
+    given = [] if axis is None else [as_axis(item, x.ndim) for item in as_sizes(axis, "axis")]
+    axes = tuple(i for i, size in enumerate(x.shape) if size == 1 and (i in given or not given))
+    return compiled(lax.reshape)(x, new_sizes=reduced_shape(x.shape, axes, keepdim=False))
+
+
+@op
+def unsqueeze(x: ArrayLike, axis: IntsLike, name: str | None = None) -> Array:
+    """Insert axes of size 1.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+        axis: Static. Where to insert. Several are inserted one after another, each counted in
+            the shape that the earlier ones left.
+
+    Returns:
+        `x` with one more axis for each entry of `axis`.
+
+    Examples:
+        >>> jaxops.unsqueeze(jnp.ones((2, 3)), [0, -1]).shape
+        (1, 2, 3, 1)
+    """
+    x = as_array(x, "x")
+    shape = list(x.shape)
+    for item in as_sizes(axis, "axis"):
+        shape.insert(as_axis(item, len(shape) + 1), 1)
+    return compiled(lax.reshape)(x, new_sizes=tuple(shape))
+
+
+@op
+def transpose(x: ArrayLike, perm: IntsLike, name: str | None = None) -> Array:
+    """Reorder the axes of `x`.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+        perm: Static. Each axis of `x` once, in its new order.
+
+    Returns:
+        An array whose axis i is axis `perm[i]` of `x`.
+
+    Examples:
+        >>> jaxops.transpose(jnp.ones((2, 3, 4)), [2, 0, 1]).shape
+        (4, 2, 3)
+    """
+    x, given = as_array(x, "x"), as_sizes(perm, "perm")
+    axes = tuple(as_axis(item, x.ndim, "perm entry") for item in given)
+    if sorted(axes) != list(range(x.ndim)):
+        raise error(
+            ValueError, f"perm must name each axis of x, of shape {x.shape}, once; got {given}."
+        )
+    return _transpose(x, permutation=axes)

@@ -1,0 +1,165 @@
+"""The audit passes sound functions, and each check catches a function broken on purpose."""
+
+import dataclasses
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from jaxops._core.records import Call, Refusal, floats
+from jaxops.testing import check_op
+from jaxops.testing.__main__ import _main
+from jaxops.testing._audit import problem_of
+from jaxops.testing._records import RECORDS
+from jaxops.testing._suite import audit_alias, checks_of, probe_of
+from tests.helpers import normal, run_python
+
+X = normal(3, 2)
+
+
+def failed_checks(function, *args, **options):
+    with pytest.raises(AssertionError) as caught:
+        check_op(function, *args, **options)
+    return set(re.findall(r"^  (\w+): ", str(caught.value), re.MULTILINE))
+
+
+def with_slope(slope, function=jnp.sin):
+    wrapped = jax.custom_jvp(function)
+    wrapped.defjvp(lambda xs, ts: (function(*xs), slope(*xs) * ts[0]))
+    return wrapped
+
+
+@jax.custom_batching.custom_vmap
+def wrong_when_mapped(x):
+    return 2 * x
+
+
+wrong_when_mapped.def_vmap(lambda size, mapped, x: (3 * x, True))
+
+
+@jax.custom_vjp
+def reverse_only(x):
+    return jnp.sin(x)
+
+
+reverse_only.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
+
+
+def slope_without_float16(x):
+    if x.dtype == jnp.float16:
+        raise NotImplementedError("no kernel")
+    return jnp.cos(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (jnp.tanh, [X]),
+        (jnp.matmul, [X, X.T]),
+        (jnp.max, [X]),
+        (jnp.linalg.cholesky, [np.eye(2, dtype=np.float32)]),
+        (lambda x: x.reshape(2, 3), [X]),
+        (jaxops.gather, [X, np.array([2, 0])]),
+        (lambda x: jnp.sin(x.astype(jnp.float32)).astype(x.dtype), [X]),
+        (lambda d, axis: {"total": d["x"].sum(axis), "best": d["x"].argmax()}, [{"x": X}, 1]),
+        (lambda z: jnp.abs(z * z), [normal(3, dtype=np.complex64)]),
+        (
+            lambda x, key: x * jax.random.normal(key, x.shape, jnp.float32).astype(x.dtype),
+            [X, jax.random.key(0)],
+        ),
+    ],
+)
+def test_sound_functions_pass(function, args):
+    assert check_op(function, *args) is None
+
+
+@pytest.mark.parametrize(
+    ("function", "failures"),
+    [
+        (with_slope(lambda x: 1.002 * jnp.cos(x)), {"gradient"}),
+        (lambda x: jnp.sqrt(x - x), {"gradient"}),
+        (jax.lax.stop_gradient, {"gradient"}),
+        (with_slope(lambda x: 2 + 0 * x, lambda x: wrong_when_mapped(x)), {"vmap"}),
+        (reverse_only, {"forward"}),
+        (with_slope(slope_without_float16), {"float16"}),
+        (lambda x: jnp.sqrt(0 * x + 1e-10), {"float16"}),
+        (lambda x: x.reshape(len(x), -1), {"empty"}),
+        (lambda x: x[0], {"empty"}),
+    ],
+)
+def test_each_check_catches_its_fault_and_can_be_skipped(function, failures):
+    assert failed_checks(function, X) == failures
+    check_op(function, X, skip=failures)
+
+
+def test_function_that_works_only_eagerly():
+    assert {"jit", "vmap"} <= failed_checks(lambda x: x if x.sum() > 0 else -x, X)
+    assert "jit" in failed_checks(lambda x: x + float(isinstance(x, jax.core.Tracer)), X)
+
+
+def test_all_failures_come_in_one_error():
+    broken = with_slope(lambda x: 2 * slope_without_float16(x))
+    assert failed_checks(lambda x: broken(x[0]), X) == {"gradient", "float16", "empty"}
+    assert failed_checks(lambda x: broken(x[0]), X, skip="dtypes") == {"gradient", "empty"}
+
+
+def test_misuse():
+    with pytest.raises(ValueError, match="skip names"):
+        check_op(jnp.sin, X, skip="typo")
+    with pytest.raises(ValueError, match="at least one"):
+        check_op(jnp.sin, 1.0)
+    with pytest.raises(AssertionError, match="on the sample itself"):
+        check_op(jnp.matmul, X, X)
+
+
+def frozen_slope(x):
+    return jax.lax.stop_gradient(jnp.cos(x))
+
+
+@pytest.mark.parametrize(
+    ("check", "changes"),
+    [
+        ("float32", {"reference": np.negative}),
+        ("float16", {"adapter": lambda x: x.astype(jnp.float32)}),
+        ("bool", {"refuses": {"bool": "untrue"}}),
+        ("samples", {"adapter": jnp.atleast_1d}),
+        ("errors", {"refusals": [Refusal(Call(floats(2)), ValueError, "")]}),
+        ("hessian", {"adapter": with_slope(frozen_slope)}),
+        ("scan", {"adapter": with_slope(lambda x: wrong_when_mapped(x))}),
+        ("export", {"adapter": lambda x: x[: len(x)]}),
+    ],
+)
+def test_checks_that_need_a_record_catch_their_faults(check, changes):
+    record = dataclasses.replace(RECORDS["assign"], **changes)
+    assert problem_of(checks_of(record, probe_of(record, record.typical))[check])
+
+
+def test_an_alias_that_differs_is_caught(monkeypatch):
+    monkeypatch.setattr(jaxops, "amax", jaxops.min)
+    assert all(audit_alias(RECORDS["amax"]).values())
+
+
+def test_command_gives_an_alias_the_findings_of_its_op(monkeypatch, capsys):
+    audited = []
+    found = {"float32": "wrong", "jit": None}
+    monkeypatch.setattr(
+        "jaxops.testing.__main__.audit", lambda record, _: audited.append(record.op) or found
+    )
+    assert (_main(["a?max"]), _main(["amin"]), audited) == (1, 1, ["max", "amin"])
+    assert "FAILED amax, float32: wrong" in capsys.readouterr().err
+
+
+def test_command_prints_a_table():
+    result = run_python("-m", "jaxops.testing", "assign")
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"\| assign +\| F +\| F +\| F B", result.stdout)
+    assert "[1/1] assign" in result.stderr
+
+
+def test_command_fails_on_a_broken_op(monkeypatch, capsys):
+    monkeypatch.setattr(jaxops, "assign", jax.lax.stop_gradient)
+    assert _main(["assign"]) == 1
+    assert "FAILED assign, gradient" in capsys.readouterr().err

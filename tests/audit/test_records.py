@@ -1,0 +1,39 @@
+"""Every op's record meets every check of the audit."""
+
+import pytest
+
+import jaxops
+from jaxops.testing._records import RECORDS
+from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias
+from tests.audit.plan import QUICK_CHECKS
+
+
+def problems(findings):
+    return {check: problem for check, problem in findings.items() if problem}
+
+
+@pytest.mark.parametrize("op", QUICK_CHECKS)
+def test_op_passes_its_share_of_the_audit(op):
+    assert problems(audit(RECORDS[op], skip=frozenset(CHECK_NAMES) - QUICK_CHECKS[op])) == {}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("op", QUICK_CHECKS)
+def test_op_passes_the_rest_of_the_audit(op):
+    assert problems(audit(RECORDS[op], skip=frozenset(QUICK_CHECKS[op]))) == {}
+
+
+@pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if record.alias_of])
+def test_alias_is_its_op(op):
+    assert problems(audit_alias(RECORDS[op])) == {}
+
+
+def test_every_public_op_has_a_record():
+    modules = [jaxops, jaxops.linalg, jaxops.geometric, jaxops.nn, jaxops.nn.functional]
+    public = {
+        f"{module.__name__}.{name}".removeprefix("jaxops.")
+        for module in modules
+        for name in module.__all__
+        if callable(getattr(module, name))
+    }
+    assert public - {"check_indices", "use_implementation", "geometric.Graph"} == set(RECORDS)

@@ -1,0 +1,99 @@
+"""Bad indices: refused when concrete, caught on request when traced, harmless otherwise."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from jaxops import geometric, linalg
+from tests.helpers import assert_close, in_ci
+
+X = np.array([10.0, 20, 30], np.float32)
+nan = np.nan
+RUNTIME_ERRORS = (jax.errors.JaxRuntimeError, ValueError)
+
+# op: (the argument, a call with one index, its result for an unchecked bad index)
+CALLS = {
+    "take_along_axis": ("indices", lambda x, i: jaxops.take_along_axis(x, i, 0), [nan]),
+    "gather": ("index", jaxops.gather, [nan]),
+    "index_select": ("index", jaxops.index_select, [nan]),
+    "gather_nd": (r"index\[..., 0\]", lambda x, i: jaxops.gather_nd(x, i[:, None]), [nan]),
+    "put_along_axis": ("indices", lambda x, i: jaxops.put_along_axis(x, i, x[:1], 0), X),
+    "scatter": ("index", lambda x, i: jaxops.scatter(x, i, x[:1], False), X),
+    "scatter_nd_add": (r"index\[..., 0\]", lambda x, i: jaxops.scatter_nd_add(x, i, x[0]), X),
+    "index_add": ("index", lambda x, i: jaxops.index_add(x, i, 0, x[:1]), X),
+    "send_u_recv": ("src_index", lambda x, i: geometric.send_u_recv(x, i, [0]), [0] * 3),
+    "send_ue_recv": ("dst_index", lambda x, i: geometric.send_ue_recv(x, x[:1], [0], i), [[0]] * 3),
+    "send_uv": ("dst_index", lambda x, i: geometric.send_uv(x, x, [0], i), [[0]]),
+    **{
+        f"segment_{kind}": (
+            "segment_ids",
+            lambda x, i, kind=kind: getattr(geometric, f"segment_{kind}")(x[:1], i, num_segments=3),
+            [0] if kind == "softmax" else [0] * 3,
+        )
+        for kind in ("sum", "mean", "max", "min", "softmax")
+    },
+    "degree": ("index", lambda x, i: jaxops.multiply(x, geometric.degree(i, 3)), [0] * 3),
+    "lu_unpack": ("y", lambda x, i: linalg.lu_unpack(x[:, None], i)[0], np.full((3, 3), nan)),
+    "lu_solve": ("pivots", lambda x, i: linalg.lu_solve(x[:1, None], x[:1, None], i), [[nan]]),
+}
+
+TRANSFORMS = {
+    "jit": lambda f: f,
+    "vmap": lambda f: lambda x, i: jax.vmap(f, (None, 0))(x, jnp.stack([i * 0 + 1, i])),
+    "grad of scan": lambda f: jax.grad(lambda x, i: jax.lax.map(lambda j: f(x, j), i[None]).sum()),
+    "grad": lambda f: jax.grad(lambda x, i: f(x, i).sum()),
+}
+
+
+@pytest.mark.parametrize("op", CALLS)
+@pytest.mark.parametrize("value", [7, -4, 2**32 + 1])
+def test_concrete_index_is_refused(op, value):
+    argument, call, _ = CALLS[op]
+    for run in (call, lambda x, i: jax.jit(lambda x: call(x, i))(x)):
+        with pytest.raises(IndexError, match=f"{op}: {argument} holds {value},"):
+            run(X, np.array([value]))
+
+
+@pytest.mark.parametrize("op", CALLS)
+def test_unchecked_index_touches_nothing(op):
+    _, call, want = CALLS[op]
+    assert "callback" not in jax.jit(call).lower(X, np.int32([1])).as_text()
+    for index in (np.int32([7]), np.int32([-4]), np.int32([-(2**31)]), np.uint32([2**32 - 1])):
+        assert_close(jax.jit(call)(X, index), want)
+    with jax.enable_x64(True):
+        assert_close(jax.jit(call)(X, np.int64([2**32 + 1])), want)
+
+
+@pytest.mark.parametrize(
+    ("op", "transform"),
+    [
+        (pytest.param if i % len(TRANSFORMS) == j else in_ci)(op, transform)
+        for i, op in enumerate(CALLS)
+        for j, transform in enumerate(TRANSFORMS)
+    ],
+)
+def test_traced_index_is_caught_on_request(op, transform):
+    argument, call, _ = CALLS[op]
+    compiled = jax.jit(TRANSFORMS[transform](call))
+    with jaxops.check_indices():
+        jax.block_until_ready(compiled(X, np.int32([1])))
+        with pytest.raises(RUNTIME_ERRORS, match=f"{op}: {argument} holds 7,"):
+            jax.block_until_ready(compiled(X, np.int32([7])))
+
+
+def test_checking_follows_the_context_not_the_first_trace():
+    compiled, bad = jax.jit(lambda i: jaxops.gather(X, i)), np.int32([3])
+    assert_close(compiled(bad), [nan])
+    with jaxops.check_indices(), pytest.raises(RUNTIME_ERRORS, match="holds 3"):
+        compiled(bad).block_until_ready()
+    assert_close(compiled(bad), [nan])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint32])
+def test_narrow_index_into_a_long_axis(dtype):
+    x, index = np.arange(300.0), np.array([127, -1]).astype(dtype)
+    last = {np.uint8: 255, np.uint32: nan}.get(dtype, 299)
+    assert_close(jax.jit(jaxops.gather)(x, index), [127, last])
+    assert geometric.degree(index[:1], 300)[127] == 1

@@ -1,0 +1,79 @@
+"""cdist and pdist on hard points, at a size that takes the checked product."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.spatial import distance
+
+import jaxops
+from jaxops._ops.distances.xla import product
+from tests.helpers import as_users_compile, assert_close, chosen, f32, grad_of_sum, normal, spec
+
+COUNT, FEATURES = 601, 24
+
+
+def point_sets():
+    cloud, other = normal(COUNT, FEATURES), normal(COUNT, FEATURES, seed=1)
+    sides = np.sign(other[:, :1])
+    yield "apart", cloud, other
+    yield "same", cloud, cloud
+    yield "shuffled", cloud, cloud[::-1]
+    yield "offset", cloud + 4096, other + 4096
+    yield "two clusters", cloud + 4096 * sides, other + 4096 * sides
+    yield "outlier", cloud, np.concatenate([other[1:], other[:1] * 1e6])
+    yield "huge", cloud * 1e30, other * 1e30
+    yield "tiny", cloud * 1e-25, other * 1e-25
+    for gap in (1e-5, 1e-2, 0.05, 0.1, 0.2):
+        yield f"gap {gap}", cloud, cloud + gap * other
+
+
+@pytest.fixture(scope="module")
+def program():
+    def distances_and_gradient(x, y):
+        return jaxops.cdist(x * 2, y * 2), grad_of_sum(jaxops.cdist, x * 2, y * 2)
+
+    points = spec(COUNT, FEATURES)
+    assert "distances.product_tiles" in chosen(distances_and_gradient, points, points)
+    compiled = as_users_compile(distances_and_gradient, points, points)
+    return lambda x, y: compiled(f32(x / 2), f32(y / 2))
+
+
+@pytest.mark.parametrize(("x", "y"), [pytest.param(x, y, id=name) for name, x, y in point_sets()])
+def test_every_distance_and_gradient_is_accurate(program, x, y):
+    want, (got, gradient) = distance.cdist(x, y), program(x, y)
+    assert_close(got, want, rtol=1e-3)
+    weights = np.divide(1, want, out=np.zeros_like(want), where=want > 0)
+    assert_close(gradient, ((x[:, None].astype(float) - y) * weights[..., None]).sum(1), atol=0.01)
+
+
+def test_a_bad_point_spoils_only_its_own_row(program):
+    x, y = normal(COUNT, FEATURES), normal(COUNT, FEATURES, seed=1)
+    x[3, 0], x[550, 1] = np.nan, np.inf
+    assert_close(program(x, y)[0], distance.cdist(x, y), rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["the same points", "other points"])
+def test_ordinary_points_need_no_repair(seed):
+    x, y = normal(1, 50, FEATURES) + 100, normal(1, 50, FEATURES, seed=seed) + 100
+    got = jax.jit(lambda x, y: product.distances(x, y, lambda: jnp.full((1, 50, 50), np.nan)))(x, y)
+    assert_close(got[0], distance.cdist(x[0], y[0]), rtol=1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 3, 3001])
+def test_pdist_orders_pairs_as_scipy_does(count):
+    x = normal(count, 1)
+    assert_close(jaxops.pdist(x, 1), distance.pdist(x, "cityblock"))
+
+
+def test_gradient_of_points_on_a_line():
+    x = f32([[i, 0] for i in range(26)])
+    want = [[2 * (i - (25 - i)), 0] for i in range(26)]
+    assert_close(grad_of_sum(lambda x: jaxops.cdist(x, x), x), want)
+
+
+@pytest.mark.parametrize("clusters", [[4096], [4096, -4096]])
+def test_near_points_far_from_the_origin(clusters):
+    points = f32([[centre + i, centre] for centre in clusters for i in range(26)])
+    assert_close(jaxops.cdist(points, points)[0, :5], [0, 1, 2, 3, 4])
+    assert_close(jaxops.pdist(points)[:4], [1, 2, 3, 4])

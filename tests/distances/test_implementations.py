@@ -1,0 +1,110 @@
+"""Every implementation of the distance steps, against float64 NumPy."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType
+from jax.sharding import PartitionSpec as P
+from scipy.spatial import distance
+
+import jaxops
+from jaxops._core.records import Call, floats
+from jaxops._ops.distances import records as reference
+from jaxops._ops.distances.steps import distance_gradients, distances
+from tests.helpers import (
+    assert_close,
+    assert_gathers_nothing,
+    exported,
+    grad_of_sum,
+    in_ci,
+    mesh_of,
+    names_of,
+    normal,
+    on,
+    run_checks,
+    split,
+)
+
+NAMES = names_of(distances, distance_gradients)
+FOR_ANY_ORDER = [name for name in NAMES if not name.startswith("product")]
+
+
+@on(*NAMES)
+@pytest.mark.parametrize(
+    "checks", [("float64", "slopes"), ("forward",), in_ci(("vmap", "hessian"))], ids="-".join
+)
+def test_euclidean_distances_over_uneven_tiles(checks):
+    run_checks(jaxops.cdist, reference.cdist, Call(floats(2, 7, 19), floats(5, 19)), *checks)
+
+
+@on(*FOR_ANY_ORDER)
+@pytest.mark.parametrize("orders", [(1, np.inf), (0, 0.5, 3)], ids=str)
+def test_other_orders_over_uneven_tiles(orders):
+    run_checks(
+        lambda x, y: [jaxops.cdist(x, y, p) for p in orders],
+        lambda x, y: [reference.cdist(x, y, p) for p in orders],
+        Call(floats(2, 7, 19), floats(5, 19)),
+        "float64",
+        "slopes",
+    )
+
+
+@on("product_tiles")
+@pytest.mark.parametrize(
+    "checks", [("float64", "slopes", "hessian"), in_ci(("forward", "vmap"))], ids="-".join
+)
+def test_the_unchecked_product(checks):
+    op = functools.partial(jaxops.cdist, compute_mode="use_mm_for_euclid_dist")
+    run_checks(op, reference.cdist, Call(floats(5, 12), floats(5, 12)), *checks)
+
+
+@on(*NAMES)
+def test_pdist_of_many_small_items_over_the_upper_tiles():
+    def in_scipy(x):
+        return np.stack([distance.pdist(item) for item in x])
+
+    run_checks(jax.vmap(jaxops.pdist), in_scipy, Call(floats(3, 11, 3)), "float64", "slopes")
+
+
+@on("product_tiles")
+def test_many_small_batch_items():
+    run_checks(
+        jaxops.cdist,
+        reference.cdist,
+        Call(floats(11, 2, 12), floats(11, 2, 12)),
+        "float64",
+        "slopes",
+    )
+
+
+@on(*NAMES)
+def test_cdist_with_every_size_symbolic():
+    program = exported(jaxops.cdist, ("b, n, d", "float32"), ("m, d", "float32"))
+    x, y = normal(2, 7, 3), normal(5, 3, seed=1)
+    assert_close(program(x, y), reference.cdist(x.astype(float), y), rtol=1e-3)
+
+
+@on("product_tiles")
+@pytest.mark.parametrize("manual", [False, True])
+def test_cdist_keeps_sharded_rows_sharded(manual):
+    x, y = normal(28, 12), normal(5, 12, seed=1)
+    op = (
+        jax.shard_map(jaxops.cdist, in_specs=(P("d"), P()), out_specs=P("d"))
+        if manual
+        else jaxops.cdist
+    )
+
+    def step(x, y):
+        return op(x, y), grad_of_sum(op, x, y, argnums=(0, 1))
+
+    with jax.set_mesh(mesh := mesh_of(AxisType.Explicit)):
+        args = split(mesh, x), split(mesh, y, None)
+        assert "[28" not in assert_gathers_nothing(step, *args)
+        result, gradients = jax.jit(step)(*args)
+    assert result.sharding.spec[0] == gradients[0].sharding.spec[0] == "d"
+    assert_close(result, reference.cdist(x.astype(float), y), rtol=1e-3)
+    assert_close(
+        gradients[1], ((y - x[:, None]) / reference.cdist(x, y)[..., None]).sum(0), atol=1e-4
+    )

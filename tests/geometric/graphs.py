@@ -1,0 +1,44 @@
+"""A small graph, and every way to walk it."""
+
+import types
+
+import numpy as np
+import pytest
+
+from jaxops import geometric
+from jaxops._ops.geometric.attention import softmax
+from jaxops._ops.geometric.combining import combine
+from jaxops._ops.geometric.trilinear import partials
+from tests.helpers import names_of
+
+NODES, TARGETS, EDGES = 6, 7, 70
+_rng = np.random.default_rng(0)
+# Node 0 is a hub, the last nodes are isolated, and either end may be padding.
+SRC, DST = np.where(_rng.random((2, EDGES)) < 0.3, 0, _rng.integers(-1, 5, (2, EDGES)))
+PADDING = (SRC < 0) | (DST < 0)
+IDS = np.where(PADDING, -1, DST)
+
+WALKS = names_of(partials, combine, softmax)
+
+
+def unprepared(src, dst, num_nodes, out_size):
+    """The plain functions behind Graph's methods."""
+    ids = np.where(src < 0, -1, dst)
+    return types.SimpleNamespace(
+        send_u_recv=lambda x, *ops: geometric.send_u_recv(x, src, dst, *ops, out_size=out_size),
+        send_ue_recv=lambda x, y, *ops, **named: geometric.send_ue_recv(
+            x, y, src, dst, *ops, **named, out_size=out_size
+        ),
+        send_uv=lambda x, y, *ops: geometric.send_uv(x, y, src, dst, *ops),
+        edge_softmax=lambda y: geometric.segment_softmax(y, ids, num_segments=out_size),
+    )
+
+
+def on_every_walk(test):
+    """Run a test with `route` as the plain functions on each implementation, and as make_graph."""
+    cases = [
+        *(pytest.param(name, unprepared, id=name) for name in WALKS),
+        pytest.param("rows", geometric.make_graph, id="prepared"),
+    ]
+    mark = pytest.mark.parametrize(("implementation", "route"), cases, indirect=["implementation"])
+    return mark(pytest.mark.usefixtures("implementation")(test))

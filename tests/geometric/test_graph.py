@@ -1,0 +1,61 @@
+"""Prepared graphs, padded batches and corners."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from jaxops import geometric
+from jaxops._ops.geometric import records as reference
+from tests.geometric.graphs import DST, EDGES, NODES, SRC, unprepared
+from tests.helpers import assert_close, f32, inf, normal
+
+
+def test_graph_is_an_immutable_pytree_that_owns_its_edges():
+    src, x = SRC.astype(np.int32), normal(NODES, 3)
+    graph = geometric.make_graph(src, DST, NODES)
+    src[:] = 0
+    got = jax.jit(lambda graph, x: graph.send_u_recv(x))(graph, x)
+    assert_close(got, reference.send_u_recv(x.astype(float), SRC, DST), atol=1e-5)
+    assert (graph.num_nodes, graph.out_size, graph.num_edges) == (NODES, NODES, EDGES)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        graph.num_nodes = 3
+    with pytest.raises(ValueError, match=r"Graph\.send_u_recv: x must have shape \(6, 3\)"):
+        graph.send_u_recv(x[:2])
+
+
+def test_padded_graphs_can_be_vmapped():
+    x, src, dst = normal(2, NODES, 3), np.stack([SRC, DST]), np.stack([DST, SRC])
+    got = jax.vmap(lambda *args: geometric.send_u_recv(*args, "mean"))(x, src, dst)
+    want = [
+        reference.send_u_recv(*args, "mean") for args in zip(x.astype(float), src, dst, strict=True)
+    ]
+    assert_close(got, want, atol=1e-6)
+
+
+def test_segments():
+    assert geometric.segment_sum([1, 5], [0, -1], num_segments=2).tolist() == [1, 0]
+    assert geometric.segment_max([-1.0, -2.0], [0, 2]).tolist() == [-1, 0, -2]
+    assert geometric.segment_max([-inf], [0]).tolist() == [-inf]
+
+
+def test_masked_segment():
+    def softmax(x):
+        return geometric.segment_softmax(x, [0, 0, 1])
+
+    assert_close(softmax(f32([-inf, -inf, 0])), [0, 0, 1])
+    assert_close(jax.jacrev(softmax)(f32([-inf, -inf, 0])), np.zeros((3, 3)))
+
+
+@pytest.mark.parametrize("route", [unprepared, geometric.make_graph])
+def test_no_edges(route):
+    graph = route(np.zeros(0, int), np.zeros(0, int), 2, 2)
+    assert_close(graph.send_u_recv(np.ones((2, 3)), "max"), np.zeros((2, 3)))
+    assert_close(graph.edge_softmax(np.ones(0)), np.zeros(0))
+
+
+def test_a_bad_edge_under_vmap_does_not_reach_the_next_graph():
+    src, dst = np.int32([[2, 0], [0, -2]]), np.int32([[0, 2], [1, 0]])
+    got = jax.jit(jax.vmap(geometric.send_u_recv))(f32([[1, 2], [3, 4]]), src, dst)
+    assert got.tolist() == [[0, 0], [0, 3]]

@@ -1,0 +1,54 @@
+"""Bad indices, duplicates and ties, with answers worked by hand."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxops
+from tests.helpers import assert_close, f32, grad_of_sum, lowered, nan, spec, with_gradients
+
+X = np.array([10.0, 20, 30], np.float32)
+
+
+def test_bad_reads_give_zero_for_integers_and_no_gradient():
+    assert jax.jit(jaxops.gather)(np.int32([5]), np.int32([1])).tolist() == [0]
+    assert jax.jit(jaxops.gather)(np.array([True]), np.int32([1])).tolist() == [False]
+    assert_close(grad_of_sum(jaxops.gather, X, np.int32([3, 0, -4])), [1, 0, 0])
+
+
+def test_bad_coordinate_does_not_spill_into_the_next_row():
+    assert_close(jax.jit(jaxops.gather_nd)(np.ones((2, 2)), np.int32([[0, 2]])), [nan])
+
+
+def test_last_assignment_wins_and_alone_gets_gradient():
+    for write in (jaxops.scatter, lambda x, i, v: jaxops.put_along_axis(x, i, v, 0)):
+        index = np.int32([2, -1, 0, 2])
+        assert_close(write(X, index, np.float32([1, 2, 3, 4])), [3, 20, 4])
+        dx, dv = grad_of_sum(write, X, index, np.ones(4, np.float32), argnums=(0, 2))
+        assert (dx.tolist(), dv.tolist()) == ([0, 1, 0], [0, 0, 1, 1])
+
+
+def test_topk_gives_tied_gradient_to_the_chosen():
+    assert_close(grad_of_sum(lambda x: jaxops.topk(x, 1)[0], f32([3, 3, 1])), [1, 0, 0])
+
+
+def test_topk_takes_nan_of_either_sign_as_largest():
+    x = f32([1, -nan, 3, nan])
+    assert jaxops.topk(x, 3)[1].tolist() == [1, 3, 2]
+    assert jaxops.topk(x, 2, largest=False)[1].tolist() == [0, 2]
+
+
+def test_topk_of_the_lowest_integer():
+    assert jaxops.topk(np.int8([0, -128, 127]), 2, largest=False)[0].tolist() == [-128, 0]
+
+
+def test_a_broadcast_index_moves_whole_slices():
+    step = with_gradients(lambda x, index: jaxops.take_along_axis(x, index, 1))
+    text = lowered(step, spec(32, 1024, 256), spec(32, 1024, 1, dtype=np.int32))
+    assert "slice_sizes = array<i64: 1, 1, 256>" in text
+
+
+def test_an_index_that_is_closed_over_is_not_folded():
+    index = np.arange(1000) % 7
+    text = lowered(lambda x: jaxops.scatter(x, index, jnp.ones(1000)), spec(7))
+    assert "optimization_barrier" in text

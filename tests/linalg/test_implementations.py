@@ -1,0 +1,99 @@
+"""Every implementation of the matrix steps, against LAPACK and float64 NumPy."""
+
+import jax
+import numpy as np
+import pytest
+import scipy.linalg
+
+from jaxops import linalg
+from jaxops._core.records import Call, floats, regular
+from jaxops._ops.linalg.steps.determinants import cofactors, determinant, svd
+from jaxops._ops.linalg.steps.factorisation import factor, factor_gradient
+from jaxops._ops.linalg.steps.substitution import substitute
+from jaxops.testing._records import RECORDS, function_of
+from tests.helpers import assert_close, f32, grad_of_sum, in_ci, names_of, normal, on, run_checks
+
+NAMES = names_of(factor, factor_gradient, substitute, determinant, svd)
+BATCH = 7
+
+
+def with_singular_values(values, batch, dtype=np.float32):
+    size = len(values)
+    left, right = (np.linalg.qr(normal(batch, size, size, seed=s, dtype=dtype))[0] for s in (0, 1))
+    return ((left * values) @ right).astype(dtype)
+
+
+@on(*NAMES)
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((4, 4), np.float32), ((3, 3), np.complex64), ((4, 2), np.float32), ((2, 3), np.float32)],
+)
+def test_factors_and_pivots_are_lapacks(shape, dtype):
+    a = normal(BATCH, *shape, dtype=dtype)
+    a[0], a[1, :, 0], a[2, :, 0] = 0, 0, [1, -1, 1, -1][: shape[0]]
+    getrf = scipy.linalg.get_lapack_funcs("getrf", (a,))
+    want_packed, want_pivots, want_infos = map(np.array, zip(*map(getrf, a), strict=True))
+    packed, pivots, infos = linalg.lu(a, get_infos=True)
+    assert (pivots.tolist(), infos.tolist()) == ((want_pivots + 1).tolist(), want_infos.tolist())
+    assert_close(packed, want_packed, atol=1e-5)
+
+
+@on(*NAMES)
+def test_ill_conditioned_systems_are_solved_as_well_as_by_lapack():
+    a, b = with_singular_values([1, 1e-2, 1e-4, 1e-6], BATCH), normal(BATCH, 4, 1)
+    x = np.asarray(linalg.solve(a, b), float)
+    backward_error = np.linalg.norm(a @ x - b, axis=1) / np.linalg.norm(x, axis=1)
+    assert backward_error.max() < 2 * np.finfo(np.float32).eps
+    assert_close(linalg.det(a), np.linalg.det(a.astype(float)), rtol=0.1)
+
+
+@on(*NAMES)
+def test_a_bad_item_leaves_the_others_alone():
+    a = normal(BATCH, 3, 3) + 4 * np.eye(3, dtype=np.float32)
+    spoilt = a.copy()
+    spoilt[0], spoilt[1, 0, 0] = [[1, 2, 3], [2, 4, 6], [0, 0, 1]], np.nan
+    assert not np.isfinite(linalg.inv(spoilt)[:2]).all(axis=(1, 2)).any()
+    assert_close(linalg.det(spoilt)[:2], [0, np.nan])
+    assert_close(linalg.slogdet(spoilt)[:, 0], [0, -np.inf])
+    inverse = np.linalg.inv(a[2:].astype(float))
+    assert_close(linalg.inv(spoilt)[2:], inverse, atol=1e-4)
+    assert_close(grad_of_sum(lambda a: linalg.slogdet(a)[1], spoilt)[2:], inverse.mT, atol=1e-4)
+
+
+CALLS = [
+    ("lu", Call(regular(BATCH, 4, 4))),
+    ("lu", Call(regular(BATCH, 3, 2))),
+    ("solve", Call(regular(BATCH, 4, 4), floats(BATCH, 4, 1))),
+    ("det", Call(regular(BATCH, 4, 4))),
+]
+
+
+@on(*NAMES)
+@pytest.mark.parametrize(("op", "call"), CALLS)
+@pytest.mark.parametrize("checks", [("float64", "slopes"), in_ci(("forward",))], ids="-".join)
+def test_values_and_derivatives(op, call, checks):
+    record = RECORDS[f"linalg.{op}"]
+    run_checks(function_of(record), record.reference, call, *checks)
+
+
+@on(*names_of(cofactors))
+def test_cofactors_of_singular_and_regular_matrices():
+    a = f32([np.diag([0, 1, 2]), [[0, 2, 0], [1, 0, 0], [0, 0, 3]]])
+    want = [np.diag([2, 0, 0]), [[0, -3, 0], [-6, 0, 0], [0, 0, -2]]]
+    assert_close(grad_of_sum(linalg.det, a), want)
+
+
+@on(*NAMES)
+def test_determinants():
+    def check(function, matrix, want, **tolerances):
+        assert_close(function(f32(matrix)), want, **tolerances)
+
+    gradient = jax.jit(jax.grad(linalg.det))
+
+    check(linalg.det, 10000 * np.ones((3, 3)) + np.eye(3), 30001, rtol=1e-3)
+    check(linalg.det, np.diag([1e30, 1e30, 1e-30, 1e-30]), 1, rtol=1e-4)
+    check(gradient, [[1, 2], [2, 4]], [[4, -2], [-2, 1]])
+    check(gradient, np.diag([0, 1, 2, 3]), np.diag([6, 0, 0, 0]))
+    check(gradient, 0.05 * np.eye(4), 1.25e-4 * np.eye(4))
+    check(gradient, 1e-11 * np.eye(4), 1e-33 * np.eye(4))
+    check(gradient, np.eye(4, k=1), -np.eye(4, k=-3))

@@ -1,0 +1,202 @@
+"""Each fault of XLA shows on the versions that its workaround names, and never with it."""
+
+import functools
+import inspect
+import re
+import sys
+
+import jax
+import jax.numpy as jnp
+import jaxlib
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import AxisType
+from packaging.specifiers import SpecifierSet
+
+from jaxops._numerics import workarounds
+from tests.helpers import as_users_compile, assert_close, f32, mesh_of, normal, run_python, spec
+
+WORKAROUNDS = {
+    name: function
+    for name, function in vars(workarounds).items()
+    if inspect.isfunction(function) and function.__module__ == workarounds.__name__
+}
+
+
+def is_needed(workaround):
+    return jaxlib.__version__ in SpecifierSet(re.search("Seen in: (.*)", workaround.__doc__)[1])
+
+
+def require(workaround, *, shows_fault, still_shows):
+    assert not still_shows
+    assert shows_fault or not is_needed(workaround)
+
+
+def run(function, *args):
+    return as_users_compile(function, *args)(*args)
+
+
+def program(function, *args):
+    return as_users_compile(function, *args).as_text()
+
+
+def finishes(script):
+    """Whether a script does; it ends itself with status 1 where it stalls."""
+    result = run_python("-c", f"import faulthandler, jax, numpy as np, os\n{script}")
+    assert result.returncode == 0 or "Timeout (" in result.stderr, result.stderr
+    return result.returncode == 0
+
+
+@pytest.mark.parametrize("name", WORKAROUNDS)
+def test_has_a_link_versions_and_a_test(name):
+    assert re.search(r"Upstream: https://\S+\s+Seen in: \S+\s*$", WORKAROUNDS[name].__doc__)
+    assert f"test_{name}" in globals()
+
+
+def test_exact_divide():
+    x, y = np.full((2, 9), 3e38, np.float32), np.full((2, 1), 3e38, np.float32)
+    plain, ours = (
+        run(divide, x, y).min() != 1 for divide in (jnp.divide, workarounds.exact_divide)
+    )
+    require(workarounds.exact_divide, shows_fault=plain, still_shows=ours)
+
+
+def test_negative_quotient():
+    tiny = f32(1e-30)
+    plain = run(lambda a, b: -(a / b / b), tiny, tiny)
+    ours = run(lambda a, b: workarounds.negative_quotient(a / b, b), tiny, tiny)
+    require(workarounds.negative_quotient, shows_fault=np.isinf(plain), still_shows=np.isinf(ours))
+
+
+def test_restoring_nan():
+    x = np.where(np.arange(10_000) == 1, np.nan, 0).astype(np.float32)
+    plain = run(jnp.max, x)
+    ours = run(lambda x: workarounds.restoring_nan(x.max(keepdims=True), x, (0,)), x)
+    require(
+        workarounds.restoring_nan, shows_fault=not np.isnan(plain), still_shows=not np.isnan(ours)
+    )
+
+
+def test_extreme_across():
+    def loses_nan(largest):
+        spread = jax.shard_map(
+            largest, mesh=mesh_of(AxisType.Auto), in_specs=jax.P("d"), out_specs=jax.P()
+        )
+        return not np.isnan(jax.jit(spread)(f32([1, 2, np.nan, 9])))
+
+    require(
+        workarounds.extreme_across,
+        shows_fault=loses_nan(lambda x: lax.pmax(x, "d")),
+        still_shows=loses_nan(lambda x: workarounds.extreme_across(x, "max", ("d",))),
+    )
+
+
+def test_positive_nan():
+    def misranks(keys):
+        return run(lambda x: lax.top_k(keys(x), 1)[1], f32([1, -np.nan, 3])) != 1
+
+    require(
+        workarounds.positive_nan,
+        shows_fault=misranks(jnp.asarray),
+        still_shows=misranks(workarounds.positive_nan),
+    )
+
+
+def test_unfoldable():
+    def is_folded(hide):
+        def counts(x):
+            return x * jnp.zeros(7).at[hide(jnp.asarray(np.arange(1000) % 7))].add(1)
+
+        return not re.search(r"(scatter|while)\(", program(counts, spec(7)))
+
+    require(
+        workarounds.unfoldable,
+        shows_fault=is_folded(jnp.asarray),
+        still_shows=is_folded(workarounds.unfoldable),
+    )
+
+
+def goes_to_the_slow_library(function, x):
+    text = program(function, x)
+    return "__ynn_fusion" in text and " reduce(" in text
+
+
+def test_sum_by_product():
+    ours, x = functools.partial(workarounds.sum_by_product, axis=0), normal(16, 7680)
+    assert_close(run(ours, x), x.astype(float).sum(0), atol=1e-5)
+    plain = goes_to_the_slow_library(lambda x: x.sum(0), x)
+    require(
+        workarounds.sum_by_product, shows_fault=plain, still_shows=goes_to_the_slow_library(ours, x)
+    )
+
+
+def test_sum_of_slices():
+    ours, x = (
+        functools.partial(workarounds.sum_of_slices, kept=(1, 64, 1, 64)),
+        normal(2, 64, 3, 64),
+    )
+    assert_close(run(ours, x), x.astype(float).sum((0, 2), keepdims=True), atol=1e-5)
+    plain = goes_to_the_slow_library(lambda x: x.sum((0, 2)), x)
+    require(
+        workarounds.sum_of_slices, shows_fault=plain, still_shows=goes_to_the_slow_library(ours, x)
+    )
+
+
+def test_unshared_full():
+    def copies(full):
+        def loop(x):
+            return lax.fori_loop(
+                0, 10, lambda i, sums: sums.at[i].add(x[i]), full((9999,), f32(0), x)
+            )
+
+        return re.search(
+            r"f32\[9999\]\S* copy\(", program(lambda *xs: list(map(loop, xs)), spec(10), spec(10))
+        )
+
+    plain = copies(lambda shape, value, _: jnp.full(shape, value))
+    require(
+        workarounds.unshared_full, shows_fault=plain, still_shows=copies(workarounds.unshared_full)
+    )
+
+
+def test_loop_buffer():
+    def converts_all(zeros):
+        def write(i, rows):
+            return lax.dynamic_update_slice(rows, jnp.full(10, i, rows.dtype), (10 * i,))
+
+        text = program(lambda: lax.fori_loop(0, 100, write, zeros((1000,), jnp.dtype("bfloat16"))))
+        return re.search(r"f32\[1000\]\S* convert\(", text)
+
+    require(
+        workarounds.loop_buffer,
+        shows_fault=converts_all(jnp.zeros),
+        still_shows=converts_all(workarounds.loop_buffer),
+    )
+
+
+def test_updates_in_place():
+    """Four million updates take milliseconds in place, and hours otherwise."""
+    stalls = not finishes("""
+def count(counts, i):
+    return jax.lax.dynamic_update_slice(counts, i[None], (i,)), None
+places = np.arange(2**22, dtype=np.int32)
+faulthandler.dump_traceback_later(60, exit=True)
+jax.jit(lambda places: jax.lax.scan(count, -places, places)[0])(places).block_until_ready()
+""")
+    assert stalls == is_needed(workarounds.updates_in_place) == (not workarounds.updates_in_place())
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not is_needed(workarounds.lapack_batch_limit), reason="not seen in this jaxlib")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a pool of two threads")
+def test_lapack_batch_limit():
+    """`tests/linalg/test_real_sizes.py` shows that jaxops does not hang."""
+    assert not finishes("""
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+batches = jax.device_put([np.ones((20_000, 16, 16), np.float32)] * 8)
+solve = jax.jit(lambda batches: [jax.lax.linalg.triangular_solve(a + 1, a * 2) for a in batches])
+for _ in range(100):
+    faulthandler.dump_traceback_later(10, exit=True)
+    jax.block_until_ready(solve(batches))
+""")

@@ -1,0 +1,46 @@
+"""What commit 89a6d53 offered keeps working. `released.txt` lists it, and may only grow."""
+
+import inspect
+import pickle
+
+import pytest
+
+import jaxops.testing
+from jaxops.testing.__main__ import _main
+from tests.helpers import ROOT
+
+RELEASED = (ROOT / "tests/released.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("line", RELEASED, ids=lambda line: line.partition("(")[0])
+def test_name_and_signature(line):
+    name, bracket, parameters = line.partition("(")
+    owner, _, attribute = name.rpartition(".")
+    owner = eval(owner)
+    assert inspect.isclass(owner) or attribute in owner.__all__
+    found = getattr(owner, attribute)
+    if not bracket:
+        return
+    before = inspect.signature(eval(f"lambda {parameters[:-1]}: None")).parameters
+    now = inspect.signature(found).parameters
+    kept = [p.replace(annotation=p.empty) for p in now.values() if p.name in before]
+    assert repr(kept) == repr(list(before.values()))
+    added = [p for p in now.values() if p.name not in before]
+    assert all(p.kind is p.KEYWORD_ONLY and p.default is not p.empty for p in added)
+
+
+def test_flags_of_the_audit_command(capsys):
+    for arguments, status in ((["--help"], 0), (["no_such_op"], 2), (["("], 2)):
+        with pytest.raises(SystemExit) as caught:
+            _main(arguments)
+        assert caught.value.code == status
+    assert "usage: python -m jaxops.testing [-h] [ops]" in capsys.readouterr().out
+
+
+def test_a_pickled_layer_opens():
+    stored = (
+        b"ccopy_reg\n_reconstructor\np0\n(cjaxops._ops.norms\nPairwiseDistance"
+        b"\np1\nc__builtin__\nobject\np2\nNtp3\nRp4\n(dp5\nVp\np6\nF1.0\nsVepsilon\np7"
+        b"\nF0.0\nsVkeepdim\np8\nI01\nsVname\np9\nNsb."
+    )
+    assert pickle.loads(stored) == jaxops.nn.PairwiseDistance(1, 0, True)
