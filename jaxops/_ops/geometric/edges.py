@@ -100,7 +100,7 @@ class Form(NamedTuple):
 
     Attributes:
         factors: At most one table of each role. One that is missing counts as ones.
-        divisor: Divides each term. Multiplying by its reciprocal would lose range.
+        divisor: Divides each term. Quotients have their derivatives by it.
         winners: If given, only their terms count, whatever the others hold.
     """
 

@@ -73,7 +73,7 @@ def _term(form: Form, slot: Slot, ends: Ends) -> Array:
     ones = jnp.ones((ends.size, *[1] * len(slot.features)), accumulation_dtype(slot.dtype))
     first, *others = [ends.read(factor) for factor in form.factors] or [ones]
     if form.divisor is not None:
-        first = exact_divide(first, ends.read(form.divisor))
+        first = first / ends.read(form.divisor)
     term = functools.reduce(operator.mul, others, first)
     if form.winners is None:
         return term
