@@ -30,7 +30,7 @@ class Implementation(NamedTuple):
 
     Attributes:
         name: What tests ask for, and profiles show.
-        run: The computation. It is traced at lowering, and never mapped.
+        run: The computation. It is traced at lowering.
         platforms: Where it is a candidate, of "cpu", "cuda" and "tpu"; by default everywhere.
         can_run: Whether it handles these shapes, dtypes and options at all.
         pays: Whether it beats the implementations that are listed after it.
