@@ -45,7 +45,9 @@ def test_unsorted_edges_are_sorted(message, reduce, steps, limit):
 def test_a_prepared_graph_needs_no_sort_and_no_count(graph):
     step = with_gradients(lambda x, y, graph: graph.send_ue_recv(x, y, "mul"))
     assert chosen(step, X, WEIGHTS, graph) == {"partials.rows"}
-    assert "jaxops.one_pass" in lowered(step, X, WEIGHTS, graph)
+    text = lowered(step, X, WEIGHTS, graph)
+    assert "jaxops.one_pass" in text
+    assert re.search(r"gather.*-> tensor<\d+x8x1xf32>", text)  # All of a row's weights at once.
     assert megabytes(step, X, WEIGHTS, graph) < 2
     assert chosen(lambda x, graph: graph.send_u_recv(x, "max"), X, graph) == {"combine.rows"}
 
@@ -119,7 +121,11 @@ def test_second_orders_stay_on_the_fast_path(outer, inner):
     def step(x, y, src, dst):
         return outer(inner(lambda x, y: layer("mul", "sum")(x, y, src, dst)))(x, y)
 
-    assert chosen(step, X, WEIGHTS, ENDS, ENDS) == {f"partials.{SORTED}"}
+    # A dot product by edge, with no sum beside it, needs no sorted edges.
+    assert chosen(step, X, WEIGHTS, ENDS, ENDS) | {"partials.chunks"} == {
+        f"partials.{SORTED}",
+        "partials.chunks",
+    }
     assert megabytes(step, X, WEIGHTS, ENDS, ENDS) < 128
 
 
