@@ -12,8 +12,9 @@ from jaxops._ops.indexing.scattering import index_add, put_along_axis, scatter, 
 from jaxops._ops.norms.lengths import dist
 from jaxops._ops.reductions.extremes import amax, amin, max, min
 from jaxops._ops.reductions.means import mean, nanmean
+from jaxops._ops.reductions.products import prod
 from jaxops._ops.reductions.spreads import std, var
-from jaxops._ops.reductions.totals import logsumexp, prod, sum
+from jaxops._ops.reductions.totals import logsumexp, sum
 from jaxops._ops.shape.combinations import combinations
 from jaxops._ops.shape.expansion import (
     broadcast_shape,

@@ -13,7 +13,7 @@ from jaxops._core import dispatch, steps
 from jaxops._numerics import workarounds
 from jaxops._ops.distances.xla import tiles
 from jaxops._ops.geometric.xla import chunks, prefetch
-from jaxops._ops.linalg.steps import factorisation
+from jaxops._ops.linalg.xla import factors
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -59,18 +59,21 @@ def compilations():
     return lambda: len(_compiled) - start
 
 
+_short_loops = jax.make_user_context(False)
+
+
 @pytest.fixture
 def implementation(request, monkeypatch):
     """Run small inputs through the named implementation, over several uneven steps of its loops.
 
-    The name is part of jit's cache key, so no other test meets a program with these short loops.
+    `_short_loops` is part of jit's cache key, so no other test meets such a program.
     """
     monkeypatch.setattr(chunks, "CHUNK_ELEMENTS", 3 * 16)
     monkeypatch.setattr(prefetch, "MIN_TABLE_BYTES", 0)
     monkeypatch.setattr(tiles, "CACHE_SIDE", 4)
     monkeypatch.setattr(tiles, "BLOCK_SIDE", 4)
     monkeypatch.setattr(workarounds, "INLINE_LAPACK_WORK", 3 * 4**3)
-    monkeypatch.setattr(factorisation, "MIN_BLOCK", 2)
+    monkeypatch.setattr(factors, "MIN_BLOCK", 2)
     taken = set()
 
     def noting(*args):
@@ -79,6 +82,6 @@ def implementation(request, monkeypatch):
         return chosen
 
     monkeypatch.setattr(steps, "choose", noting)
-    with dispatch.prefer(request.param):
+    with dispatch.prefer(request.param), _short_loops(True):
         yield request.param
     assert request.param in taken, "the test never reached the implementation that it names"

@@ -146,6 +146,11 @@ def as_users_compile(function, *args):
     return jax.jit(function).lower(*args).compile(USERS_OPTIONS)
 
 
+def run(function, *args):
+    """Call it as users would compile it: faults of rounding depend on the optimiser."""
+    return as_users_compile(function, *args)(*args)
+
+
 def megabytes(function, *args):
     """The compiled program's temporary memory."""
     # LLVM's optimiser has no say in it, but the emitters do.

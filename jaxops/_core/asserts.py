@@ -1,79 +1,50 @@
-"""chex assertions, reworded as errors that a user can act on."""
+"""Checks of shapes and dtypes.
 
-import functools
-from collections.abc import Callable
+Those of arguments always run, since a result would be wrong without them. Those of jaxops's own
+rules and implementations are chex assertions, which `chex.disable_asserts()` turns off.
+"""
+
 from typing import Any
 
 import chex
-import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.errors import error
-from jaxops._core.sizes import Shape
-
-
-class _AssertsDisabled(Exception):
-    """Keeps a verdict out of the cache when `chex.disable_asserts` has made it meaningless."""
-
-
-def _holds(assertion: Callable[..., None], *args: Any) -> bool:
-    try:
-        assertion(*args)
-    except AssertionError:
-        return False
-    return True
-
-
-@functools.lru_cache(maxsize=4096)
-def _verdict(assertion: Callable[..., None], shape: Shape, dtype: Any, expected: Any) -> bool:
-    if _holds(chex.assert_equal, True, False):
-        raise _AssertsDisabled
-    return _holds(assertion, jax.ShapeDtypeStruct(shape, dtype), expected)
-
-
-def _satisfies(x: Array, assertion: Callable[..., None], expected: Any) -> bool:
-    """Whether `assertion(x, expected)` holds. Cached, since chex takes as long as a whole op."""
-    try:
-        return _verdict(assertion, x.shape, x.dtype, expected)
-    except _AssertsDisabled:
-        return True
-
-
-def _assert_rank_among(x: Array, ranks: tuple[int, ...]) -> None:
-    chex.assert_rank(x, set(ranks))
-
-
-def _assert_rank_at_least(x: Array, rank: int) -> None:
-    chex.assert_shape(x, (..., *[None] * rank))
-
-
-def _assert_kind_is_not(x: Array, kind: str) -> None:
-    chex.assert_equal(x.dtype.kind == kind, False)
+from jaxops._core.sizes import Shape, Size
 
 
 def assert_rank(x: Array, name: str, *ranks: int) -> None:
     """Require one of the given ranks."""
-    if not _satisfies(x, _assert_rank_among, ranks):
+    if x.ndim not in ranks:
         expected = " or ".join(f"{rank}-D" for rank in ranks)
         raise error(ValueError, f"{name} must be {expected}, got shape {x.shape}.")
 
 
-def assert_min_rank(x: Array, name: str, rank: int) -> None:
+def assert_min_rank(x: Any, name: str, rank: int) -> None:
     """Require at least `rank` axes."""
-    if not _satisfies(x, _assert_rank_at_least, rank):
+    if x.ndim < rank:
         raise error(ValueError, f"{name} must be at least {rank}-D, got shape {x.shape}.")
 
 
 def assert_shape(x: Array, name: str, shape: Shape, reason: str) -> None:
-    """Require an exact shape; `reason` says where it comes from."""
-    if not _satisfies(x, chex.assert_shape, shape):
+    """Require a shape that other arguments settle in full; `reason` says which."""
+    if x.shape != shape:
         raise error(ValueError, f"{name} must have shape {shape} {reason}, got {x.shape}.")
+
+
+def assert_axis_size(x: Any, name: str, axis: int, size: Size, reason: str) -> None:
+    """Require the size of one axis; `reason` says where it comes from."""
+    if x.shape[axis] != size:
+        raise error(
+            ValueError,
+            f"{name} of shape {x.shape} has size {x.shape[axis]} along axis {axis}, but needs "
+            f"{size} {reason}.",
+        )
 
 
 def assert_bool(x: Array, name: str) -> None:
     """Require a boolean array."""
-    if not _satisfies(x, chex.assert_type, jnp.bool_):
+    if x.dtype != bool:
         raise error(
             TypeError, f"{name} must have dtype bool, got {x.dtype}. Pass `{name} != 0` instead."
         )
@@ -81,14 +52,15 @@ def assert_bool(x: Array, name: str) -> None:
 
 def assert_real(x: Array, name: str, reason: str = "complex numbers have no order") -> None:
     """Refuse a complex array."""
-    if not _satisfies(x, _assert_kind_is_not, "c"):
+    if x.dtype.kind == "c":
         raise error(TypeError, f"{name} must be real, got {x.dtype}: {reason}.")
 
 
-def assert_gradient_matches(gradient: Array, x: Array, rule: str) -> None:
-    """A failure here is a fault in a backward rule, not in the user's call."""
-    if not _holds(chex.assert_trees_all_equal_shapes_and_dtypes, gradient, x):
-        raise AssertionError(
-            f"the gradient rule of {rule} gave {gradient.dtype}{list(gradient.shape)} for an "
-            f"input of {x.dtype}{list(x.shape)}."
-        )
+def assert_gives(found: Array, expected: Any, maker: str) -> None:
+    """Require the shape and dtype of `expected`. A failure is a fault of `maker`."""
+    try:
+        chex.assert_shape(found, expected.shape)
+        chex.assert_equal(found.dtype, expected.dtype)
+    except AssertionError:
+        given, wanted = (f"{x.dtype}{list(x.shape)}" for x in (found, expected))
+        raise AssertionError(f"{maker} gave {given} instead of {wanted}.") from None

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import reprlib
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -44,6 +45,21 @@ def _readable(signature: inspect.Signature) -> inspect.Signature:
     )
 
 
+def _not_a_name(value: Any, signature: inspect.Signature, is_by_position: bool) -> TypeError:
+    """An argument too many lands in `name`, so say what it may have been meant for."""
+    shown = reprlib.repr(value)
+    message = f"name must be a string or None, got {shown}."
+    if is_by_position:
+        parameters = [p for p in signature.parameters.values() if p.name not in ("self", "name")]
+        by_position = ", ".join(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
+        by_keyword = " or ".join(
+            f"{p.name}={shown}" for p in parameters if p.kind is p.KEYWORD_ONLY
+        )
+        message += f" The arguments before it are ({by_position})."
+        message += f" Pass others by keyword: {by_keyword}." if by_keyword else ""
+    return error(TypeError, message)
+
+
 def op(function: _Function) -> _Function:
     """Declare an entry point: its errors carry its name, and its `name` becomes a named scope."""
     label = function.__qualname__.partition(".__")[0]
@@ -63,7 +79,7 @@ def op(function: _Function) -> _Function:
             if scope is None:
                 return function(*args, **kwargs)
             if not isinstance(scope, str):
-                raise error(TypeError, f"name must be a string or None, got {scope!r}.")
+                raise _not_a_name(scope, signature, is_by_position="name" not in kwargs)
             with jax.named_scope(scope):
                 return function(*args, **kwargs)
         finally:

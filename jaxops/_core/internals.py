@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
@@ -63,15 +64,34 @@ def define_primitive(
     primitive = Primitive(name)
     primitive.multiple_results = True
 
+    def bind(*arrays: Array, **params: Any) -> list[Array]:
+        return primitive.bind(*arrays, x64=jax.enable_x64.value, **params)
+
+    def as_bound(rule: Callable[..., Any]) -> Callable[..., Any]:
+        """JAX calls a rule later, when the user's `jax.enable_x64` block may have ended."""
+
+        def call(*args: Any, x64: bool, **params: Any) -> Any:
+            with jax.enable_x64(x64):
+                return rule(*args, **params)
+
+        return call
+
     def eagerly(*arrays: Array, **params: Any) -> list[Array]:
         if not by_platform:
             return list(compute(*arrays, **params))
-        with jax.disable_jit(False):  # Only a lowering knows the site.
-            return compiled_bind(tuple(params.items()), *arrays)
+        # Only a lowering knows the site. On finding a NaN, jit would call this function again.
+        with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+            results = compiled_bind(tuple(params.items()), *arrays)
+        for flag, found in ((jax.debug_nans, np.isnan), (jax.debug_infs, np.isinf)):
+            if flag.value and any(found(x).any() for x in results):
+                raise FloatingPointError(
+                    f"invalid value ({found.__name__[2:]}) encountered in {name}"
+                )
+        return results
 
     @functools.partial(jax.jit, static_argnums=0)
     def compiled_bind(params: tuple[tuple[str, Any], ...], *arrays: Array) -> list[Array]:
-        return primitive.bind(*arrays, **dict(params))
+        return bind(*arrays, **dict(params))
 
     def lower(platform: str | None, context: Any, *values: Any, **params: Any) -> Any:
         site = (_site(context, platform),) if by_platform else ()
@@ -86,20 +106,20 @@ def define_primitive(
 
     def batched(axis: Any, arrays: Sequence[Array], dims: Sequence[Any], **params: Any) -> Any:
         if all(dim is None for dim in dims):
-            results = primitive.bind(*arrays, **params)
+            results = bind(*arrays, **params)
             return results, [None] * len(results)
         vmap = functools.partial(jax.vmap, spmd_axis_name=axis.spmd_name)
         results = list(batch(arrays, dims, vmap, **params))
         return results, [0] * len(results)
 
-    primitive.def_impl(eagerly)
-    primitive.def_abstract_eval(lambda *types, **params: list(result_types(*types, **params)))
+    primitive.def_impl(as_bound(eagerly))
+    primitive.def_abstract_eval(lambda *types, x64, **params: list(result_types(*types, **params)))
     for platform in (None, *PLATFORMS) if by_platform else (None,):
-        mlir.register_lowering(primitive, functools.partial(lower, platform), platform)
-    ad.primitive_jvps[primitive] = jvp
-    ad.primitive_transposes[primitive] = transposed
-    batching.fancy_primitive_batchers[primitive] = batched
-    return primitive.bind
+        mlir.register_lowering(primitive, as_bound(functools.partial(lower, platform)), platform)
+    ad.primitive_jvps[primitive] = as_bound(jvp)
+    ad.primitive_transposes[primitive] = as_bound(transposed)
+    batching.fancy_primitive_batchers[primitive] = as_bound(batched)
+    return bind
 
 
 def is_zero(tangent: Any) -> bool:
@@ -120,6 +140,11 @@ def zero_tangent(x: Array) -> Any:
 def zeros_of(array_type: Any) -> Array:
     """Zeros of a type, with its sharding."""
     return ad.zeros_like_aval(array_type)
+
+
+def traced_types(function: Callable[..., Any], *args: Any) -> list[Any]:
+    """The types of a function's results, with their shardings."""
+    return jax.make_jaxpr(function)(*args).out_avals
 
 
 def type_like(array_type: Any, shape: tuple[Any, ...], dtype: Any) -> Any:

@@ -12,7 +12,7 @@ import jax
 from jax import Array
 
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.internals import define_primitive, is_zero, zeros_of
+from jaxops._core.internals import define_primitive, is_zero, traced_types, zeros_of
 
 # (residuals, cotangents of the outputs) -> cotangents of the inputs
 Pullback = Callable[[Sequence[Array], Sequence[Array]], Sequence[Array]]
@@ -94,7 +94,7 @@ def _batch(
 
     # The pullback gives each batch item its own cotangent, so every tangent needs the batch axis.
     tangents = vmap(lambda *items: items[kept:], tuple(dims))(*args)
-    batched_types = jax.make_jaxpr(vmap(lambda _: _zeros(out_types)))(tangents).out_avals
+    batched_types = traced_types(vmap(lambda _: _zeros(out_types)), tangents)
     return pushforward(batched_pullback, args[:kept], tangents, batched_types)
 
 

@@ -92,6 +92,8 @@ class Record:
         refuses: Dtypes that raise TypeError, each with the reason.
         exceptions: Checks that the op cannot meet, each with the reason.
         adapter: What to call, if not the op itself.
+        large: Calls at sizes that take the op's tuned implementations.
+        largest: The greatest float32 magnitude that it handles.
         body: A name for the code that it shares with other ops. The quick tests deal the checks
             of that code out among them.
         alias_of: The op that it is under another name. It then needs no audit of its own.
@@ -105,6 +107,8 @@ class Record:
     refuses: Mapping[str, str] = dataclasses.field(default_factory=dict)
     exceptions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     adapter: Callable[..., Any] | None = None
+    large: Sequence[Call] = ()
+    largest: float = 3e38
     body: str | None = None
     alias_of: str | None = None
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jaxops._core.asserts import assert_gradient_matches
+from jaxops._core.asserts import assert_gives
 from jaxops._core.dispatch import keeping_preference
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals import tangent_type
@@ -70,7 +70,7 @@ def _with_rule(
         gradients = tuple(backward(cotangent, *saved))
         for gradient, x in zip(gradients, saved[1:], strict=True):
             if gradient is not None:
-                assert_gradient_matches(gradient, x, name)
+                assert_gives(gradient, x, f"the gradient rule of {name}")
         return vary_like(gradients, saved)
 
     reverse_mode.defvjp(save, pull_back)

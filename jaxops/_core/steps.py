@@ -1,7 +1,7 @@
 """Steps: the coarse primitives from which the tuned ops are built.
 
 A step maps pytrees of arrays, and static options by keyword, to a pytree of arrays. It has one
-backward rule and one batching rule, so its implementations need handle neither.
+backward rule and one batching rule, whichever implementation computes it.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.asserts import assert_gradient_matches
+from jaxops._core.asserts import assert_gives
 from jaxops._core.dispatch import Implementation, choose, current_preference, prefer
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals import (
@@ -24,10 +24,23 @@ from jaxops._core.internals import (
     tangent_type,
     type_like,
     zero_tangent,
+    zeros_of,
 )
 from jaxops._core.pushforward import is_live, over_live_inputs, pushforward
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
+
+
+class _Map(NamedTuple):
+    """One vmap around a call: its size, and which leaves have its axis. They have it first."""
+
+    size: Size
+    is_mapped: tuple[bool, ...]
+
+    def apply(self, function: Callable[..., Any], *groups: Sequence[Any]) -> Any:
+        """`vmap`, for arguments that each mirror the leaves."""
+        axes = [0 if flag else None for flag in self.is_mapped]
+        return jax.vmap(function, (axes,) * len(groups))(*map(list, groups))
 
 
 class _Call(NamedTuple):
@@ -36,6 +49,13 @@ class _Call(NamedTuple):
     structure: Any
     options: tuple[tuple[str, Any], ...]
     preference: str
+    # Outermost first. They stay until lowering, where it is known if the batch is sharded.
+    maps: tuple[_Map, ...] = ()
+
+    @property
+    def item(self) -> "_Call":
+        """The call for one item of the outermost vmap."""
+        return self._replace(maps=self.maps[1:])
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         return jax.tree.unflatten(self.structure, leaves)
@@ -48,6 +68,10 @@ def _never(*_: Any, **__: Any) -> bool:
     return False
 
 
+def _at_any_site(*_: Any, **__: Any) -> bool:
+    return True
+
+
 STEPS: list["Step"] = []
 
 
@@ -58,12 +82,15 @@ class Step:
     Attributes:
         results: Takes the step's arguments, and gives a `ShapeDtypeStruct` for each result.
         implementations: In order of preference. The last must serve every call on any platform.
-        batch: `batch(step, size, mapped, *args, **options)` gives the results under `vmap`, with
-            the mapped axis first. `mapped` mirrors `args`, and flags the arrays that have it first.
+        batch: `batch(step, size, mapped, *args, **options)` gives the results under `vmap` by one
+            larger call, with the mapped axis first. `mapped` mirrors `args`, and flags the arrays
+            that have that axis, first.
+        merges: `merges(site, mapped, *args, **options)` says whether that call is the better way.
+            If not, as where it would copy or gather much, JAX maps the implementation.
         backward: `backward(cotangent, result, *args, live, **options)` mirrors `args` with
             gradients or None, at least for the arrays that `live` flags. As in `gradient_rule`,
             it serves every mode and order. Without one, JAX differentiates the XLA code.
-        is_linear: `is_linear(*live, **options)` says whether the step is linear in the flagged
+        is_linear: `is_linear(*live, **options)` says whether the step is affine in the flagged
             arrays. `backward` is then its transpose, and must not read them or the result.
     """
 
@@ -71,6 +98,7 @@ class Step:
     implementations: Sequence[Implementation]
     batch: Callable[..., Any]
     backward: Callable[..., Sequence[Any]] | None
+    merges: Callable[..., bool] = _at_any_site
     is_linear: Callable[..., bool] = _never
 
     def __post_init__(self) -> None:
@@ -89,7 +117,10 @@ class Step:
     def __call__(self, *args: Any, **options: Any) -> Any:
         leaves, structure = jax.tree.flatten(vary_like(args, args))
         call = _Call(structure, tuple(options.items()), current_preference())
-        return self._nested(self._bind(*leaves, call=call), leaves, call)
+        results = self._bind(*leaves, call=call)
+        for result in results:  # Dead code, by which checkify sees a NaN that the step made.
+            lax.add(result, result)
+        return self._nested(results, leaves, call)
 
     def _nested(self, flat: Sequence[Any], leaves: Sequence[Any], call: _Call) -> Any:
         """Values for the results, in the results' structure."""
@@ -99,19 +130,36 @@ class Step:
         return self.results(*call.arguments(leaves), **dict(call.options))
 
     def _result_types(self, *types: Any, call: _Call) -> list[Any]:
-        shapes = jax.tree.leaves(self._shapes(types, call))
-        return [type_like(types[0], result.shape, result.dtype) for result in shapes]
+        depths = [sum(each.is_mapped[i] for each in call.maps) for i in range(len(types))]
+        items = [
+            jax.ShapeDtypeStruct(t.shape[n:], t.dtype) for t, n in zip(types, depths, strict=True)
+        ]
+        batch = tuple(each.size for each in call.maps)
+        shapes = jax.tree.leaves(self._shapes(items, call))
+        return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
     def _compute(self, site: Site, *leaves: Array, call: _Call) -> list[Array]:
         args, options = call.arguments(leaves), dict(call.options)
+        if call.maps:
+            size, mapped = call.maps[0].size, call.arguments(call.maps[0].is_mapped)
+            if len(call.maps) > 1 or not self.merges(site, mapped, *args, **options):
+                return call.maps[0].apply(lambda x: self._compute(site, *x, call=call.item), leaves)
+            with prefer(call.preference):
+                return jax.tree.leaves(self.batch(self, size, mapped, *args, **options))
         with prefer(call.preference):
             chosen = choose(self.implementations, site, args, options)
             with jax.named_scope(f"jaxops.{self.name}.{chosen.name}"):
-                return jax.tree.leaves(vary_like(chosen.run(*args, **options), leaves))
+                results = jax.tree.leaves(vary_like(chosen.run(*args, **options), leaves))
+        for result, declared in zip(
+            results, jax.tree.leaves(self._shapes(leaves, call)), strict=True
+        ):
+            assert_gives(result, declared, f"the implementation {chosen.name} of {self.name}")
+        return results
 
     def _in_xla(self, *leaves: Array, call: _Call) -> list[Array]:
         """The step as ordinary JAX code, which JAX can differentiate."""
         args, options = call.arguments(leaves), dict(call.options)
+        # As in an export, no native kernel is chosen.
         sites = {p: Site(p, is_exported=True) for p in (None, *PLATFORMS)}
         with prefer(call.preference):
             chosen = {p: choose(self.implementations, sites[p], args, options) for p in sites}
@@ -142,11 +190,13 @@ class Step:
         for x, wanted, gradient in zip(leaves, live, _per_leaf(tuple(given), args), strict=True):
             if wanted:
                 gradient = jnp.zeros_like(x) if gradient is None else gradient
-                assert_gradient_matches(gradient, x, self.name)
+                assert_gives(gradient, x, f"the gradient rule of {self.name}")
             gradients.append(gradient if wanted else None)
         return vary_like(gradients, leaves)
 
     def _jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> Any:
+        if call.maps:
+            return self._mapped_jvp(leaves, tangents, call)
         if self.backward is None:
             in_xla = functools.partial(self._in_xla, call=call)
             return jax.jvp(*over_live_inputs(in_xla, leaves, tangents))
@@ -166,6 +216,22 @@ class Step:
         pairs = zip(results, varies, strict=True)
         return results, [next(pushed) if flag else zero_tangent(x) for x, flag in pairs]
 
+    def _mapped_jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], call: _Call) -> Any:
+        def of_item(leaves: list[Array], tangents: list[Array | None]) -> Any:
+            bind = functools.partial(self._bind, call=call.item)
+            pairs = zip(leaves, tangents, strict=True)
+            given = [zero_tangent(x) if tangent is None else tangent for x, tangent in pairs]
+            results, pushed = jax.jvp(*over_live_inputs(bind, leaves, given))
+            return results, [
+                t if is_inexact(x.dtype) else None for x, t in zip(results, pushed, strict=True)
+            ]
+
+        live = [t if is_live(x, t) else None for x, t in zip(leaves, tangents, strict=True)]
+        results, pushed = call.maps[0].apply(of_item, leaves, live)
+        return results, [
+            zero_tangent(x) if t is None else t for x, t in zip(results, pushed, strict=True)
+        ]
+
     def _transpose(
         self,
         cotangents: Sequence[Array],
@@ -179,26 +245,29 @@ class Step:
                 f"jaxops: cannot transpose the step {self.name}, which is not linear in these "
                 "arguments. Use jax.vjp for the transpose of its derivative."
             )
-        return self._pull_back(cotangents, [None] * len(cotangents), leaves, live, call)
+        if not call.maps:
+            return self._pull_back(cotangents, [None] * len(cotangents), leaves, live, call)
+        flags = call.maps[0].is_mapped
+        of_item = functools.partial(self._transpose, live=live, call=call.item)
+        gradients = jax.vmap(of_item, (0, [0 if flag else None for flag in flags]))(
+            cotangents, list(leaves)
+        )
+        return [
+            g if flag or g is None else g.sum(0) for g, flag in zip(gradients, flags, strict=True)
+        ]
 
     def _batch(
         self, leaves: Sequence[Array], dims: Sequence[int | None], _: Any, *, call: _Call
     ) -> list[Array]:
-        mapped = [dim is not None for dim in dims]
         leaves = [
             x if d is None else jnp.moveaxis(x, d, 0) for x, d in zip(leaves, dims, strict=True)
         ]
-        size = leaves[mapped.index(True)].shape[0]
-        if size == 0:
-            items = [
-                jax.ShapeDtypeStruct(x.shape[m:], x.dtype)
-                for x, m in zip(leaves, mapped, strict=True)
-            ]
-            shapes = jax.tree.leaves(self._shapes(items, call))
-            return vary_like([jnp.zeros((0, *item.shape), item.dtype) for item in shapes], leaves)
-        with prefer(call.preference):
-            args, options = call.arguments(leaves), dict(call.options)
-            return jax.tree.leaves(self.batch(self, size, call.arguments(mapped), *args, **options))
+        is_mapped = tuple(dim is not None for dim in dims)
+        outer = _Map(leaves[is_mapped.index(True)].shape[0], is_mapped)
+        call = call._replace(maps=(outer, *call.maps))
+        if outer.size == 0:
+            return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
+        return self._bind(*leaves, call=call)
 
 
 def _per_leaf(gradients: Any, args: Any) -> list[Array | None]:

@@ -2,18 +2,25 @@
 
 `index` has the rank of `x`. Along each other axis it has the size of `x`, or size 1, in which case
 whole slices move at once. It is resolved: an index out of range equals the axis's size.
+
+Both are hidden from checkify by `standing_for`, since it crashes on some, and flags an index that
+is meant to be dropped. It sees the user's own indices in `resolve`.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import accumulation_dtype, cast, is_inexact, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
+from jaxops._numerics.long_sums import lane_of, lanes_for
 from jaxops._numerics.workarounds import unfoldable
 
 _SCATTERS = {
@@ -55,6 +62,11 @@ def gather(x: Array, index: Array, axis: int, fill: Any = 0) -> Array:
     shape = selection_shape(x.shape, index.shape, axis)
     if 0 in shape or 0 in x.shape:
         return jnp.full(shape, fill, x.dtype)
+    take = functools.partial(_gather, axis=axis, fill=fill)
+    return standing_for(take, take, x, index)
+
+
+def _gather(x: Array, index: Array, *, axis: int, fill: Any) -> Array:
     layout, starts = _layout(x.shape, index, axis)
     sizes = tuple(size if i in layout.window else 1 for i, size in enumerate(x.shape))
     numbers = lax.GatherDimensionNumbers(*layout)
@@ -65,11 +77,30 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
     """Combine `values` into the selected elements. To "set", the indices must be distinct."""
     if 0 in values.shape or 0 in x.shape:
         return x
+    plain = functools.partial(_scatter, axis=axis, kind=kind)
+    if kind != "add":
+        return standing_for(plain, plain, x, index, values)
+    careful = functools.partial(_add_in_lanes, axis=axis)
+    return standing_for(plain, careful, x, index, values, linear=True)
+
+
+def _scatter(x: Array, index: Array, values: Array, *, axis: int, kind: str) -> Array:
     layout, starts = _layout(x.shape, index, axis)
     numbers = lax.ScatterDimensionNumbers(*layout)
     if kind == "set":
         return lax.scatter(x, starts, values, numbers, mode="drop", unique_indices=True)
     return _SCATTERS[kind](x, starts, values, numbers, mode="drop")
+
+
+def _add_in_lanes(x: Array, index: Array, values: Array, *, axis: int) -> Array:
+    size = x.shape[axis]
+    lanes = lanes_for(index.shape[axis], size, x.dtype)
+    if lanes == 1:
+        return _scatter(x, index, values, axis=axis, kind="add")
+    index = index * lanes + lane_of(lax.broadcasted_iota(index.dtype, index.shape, axis), lanes)
+    zeros = vary_like(jnp.zeros(with_size(x.shape, axis, size * lanes), x.dtype), values)
+    sums = _scatter(zeros, index, values, axis=axis, kind="add")
+    return x + sums.reshape(*x.shape[:axis], size, lanes, *x.shape[axis + 1 :]).sum(axis + 1)
 
 
 def _read_backward(g: Array, _: Array, x: Array, index: Array, *, axis: int) -> tuple[Array, None]:
@@ -88,6 +119,8 @@ def resolve(index: Array, size: Size) -> Array:
     index = signed(unfoldable(index))
     limit = size_like(size, index)
     index = jnp.where(index < 0, index + limit, index)
+    if size != 0:  # Dead code, by which checkify's index checks see a bad index.
+        jnp.zeros(size, bool).at[index].get(mode="fill", wrap_negative_indices=False)
     return jnp.where((index >= 0) & (index < limit), index, limit)
 
 

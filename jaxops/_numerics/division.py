@@ -1,10 +1,14 @@
 """Division whose value and gradient stay in range."""
 
+import operator
+
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import cast, is_inexact
+from jaxops._core.axes import Axes
+from jaxops._core.careful import standing_for
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import exact_divide, negative_quotient
 
 
@@ -16,10 +20,17 @@ def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[A
 @gradient_rule(_quotient_backward)
 def quotient(x: Array, y: Array) -> Array:
     """`x / y` for operands of one shape."""
-    return exact_divide(x, y)
+    lax.div(x, y)  # Dead code, by which checkify sees a zero divisor.
+    return standing_for(operator.truediv, exact_divide, x, y)
 
 
-def truncated_or_exact_mean(total: Array, count: Array) -> Array:
-    """`total / count`, truncated toward zero for integers; 0 items count as 1."""
-    count = jnp.broadcast_to(cast(jnp.maximum(count, 1), total.dtype), total.shape)
-    return quotient(total, count) if is_inexact(total.dtype) else lax.div(total, count)
+def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
+    """The sum over axes of what the mask lets through, over `count`. The axes stay, with size 1."""
+
+    def total(x: Array, mask: Array | None) -> Array:
+        return (x if mask is None else jnp.where(mask, x, 0)).sum(axes, keepdims=True)
+
+    def careful(x: Array, mask: Array | None, count: Array) -> Array:
+        return mean_in_range(total(x, mask), count, lambda scale: total(x * scale, mask))
+
+    return standing_for(lambda x, mask, count: total(x, mask) / count, careful, x, mask, count)

@@ -4,8 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.axes import Axes
-from jaxops._core.dtypes import cast, is_inexact, real_dtype
-from jaxops._numerics.workarounds import restoring_nan
+from jaxops._core.dtypes import cast, extreme_identity, is_inexact, real_dtype
+from jaxops._core.rules import gradient_rule
+from jaxops._numerics.workarounds import on_one_copy, restoring_nan
 
 
 def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
@@ -28,3 +29,34 @@ def share_among(g: Array, winners: Array, axes: Axes) -> Array:
 def exp_below(x: Array, peak: Array) -> Array:
     """exp(x - peak) without inf - inf: +inf gives 1 and -inf gives 0."""
     return jnp.exp(jnp.where(x == jnp.inf, 0, x - jnp.where(peak == -jnp.inf, 0, peak)))
+
+
+def extreme_and_winners(kind: str, x: Array, mask: Array | None, axes: Axes) -> tuple[Array, Array]:
+    """The "max" or "min" over axes of what the mask lets through, and the elements that attain it.
+
+    A gradient rule must save the winners: an element that is computed again may have moved.
+    """
+
+    def find(x: Array, mask: Array | None) -> tuple[Array, Array]:
+        if mask is None:
+            best = reduce_by(kind, x, axes)
+            return best, attains(x, best)
+        best = reduce_by(kind, jnp.where(mask, x, extreme_identity(x.dtype, kind)), axes)
+        return best, attains(x, best) & mask
+
+    return on_one_copy(find, x, mask) if is_inexact(x.dtype) else find(x, mask)
+
+
+def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tuple[Array, Array]:
+    # The operands are compared with each other, never with the result.
+    x_wins, y_wins = (
+        (a >= b if kind == "max" else a <= b) | jnp.isnan(a) for a, b in ((x, y), (y, x))
+    )
+    share = jnp.where(x_wins & y_wins, g / 2, g)
+    return jnp.where(x_wins, share, 0), jnp.where(y_wins, share, 0)
+
+
+@gradient_rule(_pick_backward)
+def pick(x: Array, y: Array, *, kind: str) -> Array:
+    """The elementwise "max" or "min" of settled operands of one shape."""
+    return (jnp.maximum if kind == "max" else jnp.minimum)(x, y)

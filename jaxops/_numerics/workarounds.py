@@ -8,21 +8,83 @@ the versions of jaxlib that show the fault on CPU, among 0.10.2 to 0.12.2, and
 import functools
 import itertools
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import jaxlib
 import numpy as np
 from jax import Array, lax
 
 from jaxops._core.axes import Axes
+from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, is_inexact, widen
+from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
 from jaxops._numerics.loops import true_after
 
+_Result = TypeVar("_Result")
+
+
+def rounded(x: Array) -> Array:
+    """`x`, truly rounded if it has a half type, for an op in which equal values must stay equal.
+
+    XLA computes half types in float32, and skips their rounding for some readers but not others.
+
+    Upstream: https://github.com/openxla/xla/blob/984938c3888591d764b2490a75ab353e3581e6c5/xla/service/float_support.cc
+    Seen in: <=0.12.2
+    """
+    if not is_inexact(x.dtype) or x.dtype.itemsize >= 4:
+        return x
+    # Eight bits of exponent keep float16's subnormal numbers.
+    return standing_for(
+        lambda x: x, lambda x: lax.reduce_precision(x, 8, jnp.finfo(x.dtype).nmant), x
+    )
+
+
+def settled(x: Array) -> Array:
+    """`rounded(x)`, for an op that also subtracts equal values.
+
+    XLA fuses a product that makes `x` with a sum that reads it, so `a * 1.37 - a * 1.37` need not
+    be 0. It does not fuse through a selection.
+
+    Upstream: https://github.com/openxla/xla/issues/41579
+    Seen in: <=0.12.2
+    """
+    if not is_inexact(x.dtype):
+        return x
+    return standing_for(lambda x: x, lambda x: jnp.where(jnp.isnan(x), jnp.nan, x), rounded(x))
+
+
+def on_one_copy(function: Callable[..., _Result], *arrays: Any) -> _Result:
+    """`function(*arrays)`, with each array computed just once, and not inside its readers.
+
+    XLA repeats a cheap computation for each reader, and may round each repeat differently. Then
+    no element equals the maximum. On CPU it drops barriers too early to prevent that, but it
+    fuses nothing into a branch. An array that is stored anyway is not copied.
+
+    Upstream: https://github.com/openxla/xla/issues/41579
+    Seen in: <0.12.1
+    """
+    function = jax.jit(function)  # Traced once.
+    types = jax.eval_shape(function, *arrays)
+
+    def never(*_: Any) -> Any:
+        return jax.tree.map(lambda t: jnp.zeros(t.shape, t.dtype), types)
+
+    def in_a_branch(*arrays: Any) -> Any:
+        taken, other = (lambda *a, f=f: vary_like(f(*a), a) for f in (function, never))
+        return lax.cond(lax.optimization_barrier(True), taken, other, *arrays)
+
+    def behind_a_barrier(*arrays: Any) -> Any:
+        return vary_like(function(*lax.optimization_barrier(arrays)), arrays)
+
+    return lax.platform_dependent(*arrays, cpu=in_a_branch, default=behind_a_barrier)
+
 
 def exact_divide(x: Array, y: Array) -> Array:
-    """`x / y`, correctly rounded. Not for a cotangent `x`: it does not look linear to JAX.
+    """`x / y`, correctly rounded. It does not look linear to JAX; `division.quotient` does.
 
     XLA turns division by a broadcast value into multiplication by its reciprocal, after which
     41 / 41 is not 1 and 3e38 / 3e38 is 0. Making the divisor depend on `x` prevents that.
@@ -68,6 +130,30 @@ def extreme_across(x: Array, kind: str, axes: tuple[Any, ...]) -> Array:
     return jnp.where(lax.pmax(jnp.isnan(x).astype(jnp.int8), axes) > 0, jnp.nan, extreme)
 
 
+def scatter_extreme(
+    scatter: Callable[[Array, Array], Array], x: Array, values: Array, kind: str
+) -> Array:
+    """`scatter(x, values)` for a "max" or "min", on integers of the same order, with NaN first.
+
+    On an Auto mesh XLA completes such a scatter by `pmax`, and so drops a NaN in the same way.
+
+    Upstream: https://github.com/openxla/xla/blob/057c29b47c9d132e620384a73a12eabe2552b1fc/xla/backends/cpu/collectives/in_process_communicator.cc
+    Seen in: <=0.12.2
+    """
+    if not is_inexact(x.dtype):
+        return scatter(x, values)
+    limits = np.iinfo(f"int{jnp.finfo(x.dtype).bits}")
+
+    def mirrored(bits: Array) -> Array:
+        return jnp.where(bits < 0, bits ^ limits.max, bits)
+
+    def keys(a: Array) -> Array:
+        ordered = mirrored(lax.bitcast_convert_type(a, limits.dtype))
+        return jnp.where(jnp.isnan(a), limits.dtype.type(getattr(limits, kind)), ordered)
+
+    return lax.bitcast_convert_type(mirrored(scatter(keys(x), keys(values))), x.dtype)
+
+
 def positive_nan(x: Array) -> Array:
     """`x` as keys to sort by. XLA ranks a NaN whose sign bit is set below every number.
 
@@ -97,6 +183,8 @@ def sum_by_product(matrix: Array, axis: int) -> Array:
     Upstream: https://github.com/jax-ml/jax/issues/25187
     Seen in: <0.11.2
     """
+    if not is_static(matrix.shape[axis]) or matrix.shape[axis] > 2048:
+        return matrix.sum(axis)  # A product adds term by term, which a long sum does not survive.
     ones = jnp.ones(matrix.shape[axis], matrix.dtype)
     return jnp.dot(*((ones, matrix) if axis == 0 else (matrix, ones)), precision="highest")
 

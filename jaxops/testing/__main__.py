@@ -32,6 +32,9 @@ def _main(argv: Sequence[str] | None = None) -> int:
             "Export is not checked: serialising needs `pip install flatbuffers`.", file=sys.stderr
         )
         skip = frozenset(["export"])
+    if jax.local_device_count() == 1:
+        print("NaN across devices is not checked: there is only one.", file=sys.stderr)
+        skip |= {"devices"}
 
     findings: dict[str, dict[str, str | None]] = {}
     for number, record in enumerate(chosen, 1):
@@ -60,4 +63,5 @@ def _main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_num_cpu_devices", 4)  # This process is the audit's own.
     sys.exit(_main())

@@ -4,8 +4,12 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from jaxops.testing._derivatives import check_forward, check_gradient
+from jaxops.testing._computed import check_computed
+from jaxops.testing._derivatives import check_forward, check_gradient, check_second_order
+from jaxops.testing._devices import check_devices
 from jaxops.testing._inputs import check_dtype, check_empty, summary
+from jaxops.testing._linearity import check_transpose
+from jaxops.testing._magnitudes import check_large, check_range
 from jaxops.testing._probe import Probe
 from jaxops.testing._transformations import check_jit, check_vmap
 
@@ -19,6 +23,15 @@ CHECKS: dict[str, Callable[[Probe], None]] = {
     **{name: functools.partial(check_dtype, name=name) for name in FLOAT_DTYPES},
     "empty": check_empty,
 }
+# These run once all of those above pass, since they would only repeat such a fault.
+FURTHER_CHECKS: dict[str, Callable[[Probe], None]] = {
+    "computed": check_computed,
+    "transpose": check_transpose,
+    "hessian": check_second_order,
+    "range": check_range,
+    "large": check_large,
+    "devices": check_devices,
+}
 
 
 def problem_of(check: Callable[[], object]) -> str | None:
@@ -30,7 +43,9 @@ def problem_of(check: Callable[[], object]) -> str | None:
     return None
 
 
-def check_op(fn: Callable[..., Any], *args: Any, skip: str | Iterable[str] = ()) -> None:
+def check_op(
+    fn: Callable[..., Any], *args: Any, skip: str | Iterable[str] = (), thorough: bool = False
+) -> None:
     """Audit a JAX function from one sample call.
 
     | Check | What must hold |
@@ -41,6 +56,20 @@ def check_op(fn: Callable[..., Any], *args: Any, skip: str | Iterable[str] = ())
     | `forward` | Forward mode agrees with reverse mode. |
     | `bfloat16`, `float16`, `float32`, `float64` | A backward pass of each that works forward. |
     | `empty` | With any axis empty, `fn` works forward and backward, or raises ValueError. |
+    | `computed` | Operands that are computed in the same `jit` act as those passed in. |
+
+    These ask for more than many sound functions give, and so run only if `thorough` is true:
+
+    | Check | What must hold |
+    |---|---|
+    | `transpose` | `jax.linear_transpose` works in every argument that `fn` is linear in. |
+    | `hessian` | Second derivatives, in all four mixes of modes, agree with finite differences. |
+    | `range` | From 1e-25 to 3e38, float32 loses no result or gradient that fits it. |
+    | `large` | With the longest first axis repeated, sums keep 1e-4 and the gradient is right. |
+    | `devices` | Split along an axis that the device count divides, NaN appears as on one device. |
+
+    The checks from `computed` on run once the others pass. `computed` tries a scale, a bias and a
+    matrix product, in float32 and the half types; it finds most in a sample of many rows.
 
     An axis is emptied alone, and together with those of equal size. Another error passes only if
     emptiness cannot be its cause: a longer axis fails too, or an index has nothing to point at.
@@ -51,6 +80,7 @@ def check_op(fn: Callable[..., Any], *args: Any, skip: str | Iterable[str] = ())
         *args: Its arguments. JAX and NumPy arrays in them, at any depth, are traced and varied.
             Everything else, Python numbers included, stays static.
         skip: Names of checks to leave out; "dtypes" stands for all four dtypes.
+        thorough: Whether to run the second table too.
 
     Raises:
         AssertionError: Lists every check that failed, one a line.
@@ -62,25 +92,34 @@ def check_op(fn: Callable[..., Any], *args: Any, skip: str | Iterable[str] = ())
         Traceback (most recent call last):
         AssertionError: check_op: norm failed 1 of 9 checks
           gradient: the gradient of float argument 0 holds NaN or infinity
+        >>> check_op(jnp.linalg.norm, jnp.ones(3), thorough=True)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        AssertionError: check_op: norm failed 1 of 15 checks
+          range: with operands times 1e-25, results against float64: got 0 instead of 1.73...e-25
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
-    if unknown := skipped - {*CHECKS, "dtypes"}:
-        raise ValueError(
-            f"check_op: skip names {sorted(unknown)}; expected any of {[*CHECKS, 'dtypes']}."
-        )
+    known = [*CHECKS, *FURTHER_CHECKS, "dtypes"]
+    if unknown := skipped.difference(known):
+        raise ValueError(f"check_op: skip names {sorted(unknown)}; expected any of {known}.")
     if "dtypes" in skipped:
         skipped.update(FLOAT_DTYPES)
+    if skipped & {"jit", "gradient"}:
+        skipped.update(FURTHER_CHECKS)  # They all rest on the compiled gradient.
+    if "forward" in skipped:
+        skipped.add("hessian")
     probe = Probe(fn, args)
     if not probe.arrays:
         raise ValueError("check_op: args must hold at least one JAX or NumPy array, got none.")
     title = f"check_op: {getattr(fn, '__name__', type(fn).__name__)}"
     if problem := problem_of(lambda: probe.eager(probe.arrays)):
         raise AssertionError(f"{title} failed on the sample itself: it {problem}")
-    found = {
-        name: problem_of(functools.partial(check, probe))
-        for name, check in CHECKS.items()
-        if name not in skipped
-    }
+    further = dict(FURTHER_CHECKS) if thorough else {}
+    further["computed"] = functools.partial(check_computed, dtypes=set(FLOAT_DTYPES) - skipped)
+    found: dict[str, str | None] = {}
+    for checks in (CHECKS, further):
+        if not any(found.values()):
+            wanted = {name: check for name, check in checks.items() if name not in skipped}
+            found |= {name: problem_of(functools.partial(c, probe)) for name, c in wanted.items()}
     lines = [f"  {name}: {problem}" for name, problem in found.items() if problem]
     if lines:
         raise AssertionError(

@@ -147,23 +147,38 @@ def check_forward(probe: Probe) -> None:
 
 
 def check_second_order(probe: Probe) -> None:
-    """Hessian-vector products, in both modes, agree with finite differences of the gradient."""
+    """Hessian-vector products, in every mix of modes, agree with finite differences."""
     with _most_precise(probe) as arrays:
         weights = _finite_cotangents(probe, arrays)
         steps, others = _directions(arrays, seed=1), _directions(arrays, seed=2)
 
         @jax.jit
-        def curvature(arrays: list[Any], weights: list[Any], steps: list[Any]) -> Any:
+        def curvature(
+            arrays: list[Any], weights: list[Any], steps: list[Any], others: list[Any]
+        ) -> Any:
             def gradient(varied: list[Any]) -> list[Any]:
                 return probe.pull_back(with_inexact(arrays, varied), weights)[1]
 
-            forward = jax.jvp(gradient, (inexact(arrays),), (steps,))[1]
-            return forward, jax.vjp(gradient, inexact(arrays))[1](steps)[0]
+            def tangent(varied: list[Any]) -> list[Any]:
+                return jax.jvp(probe.differentiable(arrays), (varied,), (steps,))[1]
 
-        forward, reverse = map(host, curvature(arrays, weights, steps))
-        require_close(reverse, forward, 100 * tolerance(arrays), "reverse over reverse")
+            floats = inexact(arrays)
+            return (
+                jax.jvp(gradient, (floats,), (steps,))[1],
+                jax.vjp(gradient, floats)[1](steps)[0],
+                jax.vjp(tangent, floats)[1](weights)[0],
+                jax.jvp(tangent, (floats,), (others,))[1],
+            )
+
+        forward, reverse, mixed, twice = map(host, curvature(arrays, weights, steps, others))
+        rtol = 100 * tolerance(arrays)
+        require_close(reverse, forward, rtol, "reverse over reverse")
+        require_close(mixed, forward, rtol, "reverse over forward")
+        terms = _terms(others, forward)
+        if not abs(_terms(weights, twice).sum() - terms.sum()) <= rtol * (np.abs(terms).sum() + 1):
+            raise AuditFailure("forward over forward differs from forward over reverse")
 
         def slope(step: float) -> float:
             return _terms(others, probe.gradients(_moved(arrays, steps, step), weights)[1]).sum()
 
-        _require_slope(_terms(others, forward), slope, "a second derivative")
+        _require_slope(terms, slope, "a second derivative")

@@ -13,7 +13,7 @@ from jaxops.testing._probe import (
     Arrays,
     AuditFailure,
     Probe,
-    exact,
+    all_finite,
     inexact,
     require_close,
     tolerance,
@@ -33,10 +33,6 @@ def summary(failure: Exception) -> str:
 def room_for(name: str) -> AbstractContextManager[object]:
     """A scope in which arrays of the named dtype keep their width."""
     return jax.enable_x64(True) if name == "float64" else nullcontext()
-
-
-def _all_finite(arrays: Arrays, limit: float = np.inf) -> bool:
-    return all((np.abs(exact(x)) < limit).all() for x in arrays)
 
 
 def _require_matching(gradients: Arrays, arrays: Arrays) -> None:
@@ -72,9 +68,9 @@ def check_dtype(probe: Probe, name: str) -> None:
         ]
     with room_for(name):
         outcome = check_backward_in(probe, arrays)
-    is_suspect = outcome and _all_finite(outcome[0]) and not _all_finite(outcome[1])
+    is_suspect = outcome and all_finite(outcome[0]) and not all_finite(outcome[1])
     limit = float(jnp.finfo(dtype).max) / 2
-    if outcome and is_suspect and _all_finite(probe.gradients(probe.arrays)[1], limit):
+    if outcome and is_suspect and all_finite(probe.gradients(probe.arrays)[1], limit):
         require_finite(outcome[1], "the backward pass")
 
 
@@ -121,7 +117,7 @@ def _check_emptied(probe: Probe, group: _AxisGroup, backward: bool) -> None:
         results, gradients = probe.gradients(arrays)
         require_close(results, want, tolerance(want), "compiled against eager")
         _require_matching(gradients, arrays)
-        if _all_finite(want):
+        if all_finite(want):
             require_finite(gradients, "the backward pass")
 
 

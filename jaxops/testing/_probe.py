@@ -58,6 +58,20 @@ def noise_like(arrays: Sequence[Any], seed: int) -> Arrays:
     ]
 
 
+def all_finite(arrays: Arrays, limit: float = np.inf) -> bool:
+    """Whether every magnitude is below the limit."""
+    return all((np.abs(exact(x)) < limit).all() for x in arrays)
+
+
+def variant_of(x: np.ndarray) -> np.ndarray:
+    """Other values that are as likely to be valid: floats shrink a little, and indices move."""
+    if is_inexact(x.dtype):
+        shrink = 1 - np.random.default_rng(0).uniform(0.02, 0.1, x.shape)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(exact(x) * shrink).astype(x.dtype)
+    return np.roll(x, 1, 0) if x.ndim else x
+
+
 def tolerance(arrays: Sequence[Any]) -> float:
     """The relative error that rounding in the coarsest of the arrays' dtypes can explain."""
     steps = (float(jnp.finfo(x.dtype).eps) for x in inexact(arrays))
@@ -67,7 +81,13 @@ def tolerance(arrays: Sequence[Any]) -> float:
 
 
 def require_close(
-    got: Arrays, want: Arrays, rtol: float, what: str, *, dtypes: bool = True
+    got: Arrays,
+    want: Arrays,
+    rtol: float,
+    what: str,
+    *,
+    dtypes: bool = True,
+    atol: float | None = None,
 ) -> None:
     """Compare result by result, relative to each result's largest finite value."""
     if len(got) != len(want):
@@ -78,7 +98,9 @@ def require_close(
             raise AuditFailure(f"{what}: a result is {found} instead of {expected}")
         a, b = exact(a), exact(b)
         scale = np.abs(b[np.isfinite(b)]).max(initial=0)
-        wrong = ~np.isclose(a, b, rtol=0, atol=rtol * scale + rtol**2, equal_nan=True)
+        wrong = ~np.isclose(
+            a, b, rtol=0, atol=rtol * scale + (rtol**2 if atol is None else atol), equal_nan=True
+        )
         if wrong.any():
             raise AuditFailure(f"{what}: got {a[wrong][0]:.6g} instead of {b[wrong][0]:.6g}")
 

@@ -13,12 +13,17 @@ import numpy as np
 from jaxops._core.dtypes import is_complex, is_inexact
 from jaxops._core.records import DEFAULT_BATCH, Call, Record
 from jaxops.testing._audit import CHECKS, FLOAT_DTYPES, problem_of
+from jaxops.testing._computed import check_computed
 from jaxops.testing._derivatives import check_second_order, check_slopes, require_finite
+from jaxops.testing._devices import check_devices, with_one_nan
 from jaxops.testing._inputs import check_backward_in, room_for
+from jaxops.testing._linearity import check_transpose
+from jaxops.testing._magnitudes import check_at_size, check_large, check_range
 from jaxops.testing._probe import (
     Arrays,
     AuditFailure,
     Probe,
+    all_finite,
     exact,
     host,
     in_double,
@@ -29,7 +34,7 @@ from jaxops.testing._probe import (
     with_inexact,
 )
 from jaxops.testing._records import function_of
-from jaxops.testing._transformations import check_nesting
+from jaxops.testing._transformations import check_checkify, check_nesting
 
 DTYPES = ("bool", "int32", *FLOAT_DTYPES, "complex64")
 EXPORT_PLATFORMS = ("cpu", "cuda", "tpu")
@@ -69,6 +74,42 @@ def _check_samples(record: Record, typical: Probe) -> None:
     results, gradients = typical.gradients(tied)
     _require_reference(record, typical, tied, results)
     require_finite(gradients, "with ties, the gradient")
+    for arrays in with_one_nan(typical.arrays):
+        got, want = typical.gradients(arrays)[0], expected(record, typical, arrays)
+        if inexact(got) and _has_nan(want) != _has_nan(got):
+            raise AuditFailure(
+                f"with a NaN, NumPy's result has {'one' if _has_nan(want) else 'none'}, unlike ours"
+            )
+
+
+def _has_nan(arrays: Arrays) -> bool:
+    return any(np.isnan(exact(x)).any() for x in arrays)
+
+
+def _check_computed(record: Record, probe: Probe) -> None:
+    tied = probe_of(record, record.typical, tied=True).arrays
+    check_computed(
+        probe, corners=[tied, with_inexact(tied, [np.ones_like(x) for x in inexact(tied)])]
+    )
+
+
+def _check_large(record: Record, probe: Probe) -> None:
+    if not record.large:
+        check_large(probe)
+    for call in record.large:
+        large = probe_of(record, call)
+        _require_reference(record, large, large.arrays, large.gradients(large.arrays)[0])
+        check_at_size(large, large.arrays)
+        check_slopes(large)
+        check_computed(large, [probe_of(record, call, tied=True).arrays], dtypes=["float32"])
+
+
+def _check_checkify(record: Record, typical: Probe) -> None:
+    probes = (probe_of(record, call) for call in record.samples)
+    sound = [
+        p for p in probes if all_finite(p.arrays) and all_finite(expected(record, p, p.arrays))
+    ]
+    check_checkify([typical, *sound])
 
 
 def _check_empty(record: Record, probe: Probe) -> None:
@@ -181,6 +222,12 @@ CHECK_NAMES = (
     "hessian",
     "scan",
     "export",
+    "computed",
+    "transpose",
+    "range",
+    "large",
+    "devices",
+    "checkify",
 )
 
 
@@ -196,6 +243,12 @@ def checks_of(record: Record, probe: Probe) -> dict[str, Callable[[], None]]:
         "hessian": partial(check_second_order, probe),
         "scan": partial(check_nesting, probe),
         "export": partial(_check_export, record, probe),
+        "computed": partial(_check_computed, record, probe),
+        "transpose": partial(check_transpose, probe),
+        "range": partial(check_range, probe, record.largest),
+        "large": partial(_check_large, record, probe),
+        "devices": partial(check_devices, probe),
+        "checkify": partial(_check_checkify, record, probe),
     }
 
 

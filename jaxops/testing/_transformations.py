@@ -1,20 +1,22 @@
 """Checks that a transformation leaves results as they are."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import lax
+from jax.experimental import checkify
 
-from jaxops._core.dtypes import is_inexact
 from jaxops.testing._probe import (
     Arrays,
+    AuditFailure,
     Probe,
-    exact,
     host,
     inexact,
     require_close,
     tolerance,
+    variant_of,
     with_inexact,
 )
 
@@ -26,17 +28,8 @@ def check_jit(probe: Probe) -> None:
     require_close(got, want, tolerance([*probe.arrays, *want]), "compiled against eager")
 
 
-def _variant(x: np.ndarray) -> np.ndarray:
-    """Other values that are as likely to be valid: floats shrink a little, and indices move."""
-    if is_inexact(x.dtype):
-        shrink = 1 - np.random.default_rng(0).uniform(0.02, 0.1, x.shape)
-        with np.errstate(invalid="ignore"):
-            return np.asarray(exact(x) * shrink).astype(x.dtype)
-    return np.roll(x, 1, 0) if x.ndim else x
-
-
 def _varying(arrays: Arrays, places: set[int]) -> Arrays:
-    return [_variant(x) if i in places else x for i, x in enumerate(arrays)]
+    return [variant_of(x) if i in places else x for i, x in enumerate(arrays)]
 
 
 def check_vmap(probe: Probe) -> None:
@@ -54,7 +47,7 @@ def check_vmap(probe: Probe) -> None:
         ]
 
     first = probe.eager(arrays)
-    results = mapped(arrays, [np.stack([x, _variant(x)]) for x in arrays])
+    results = mapped(arrays, [np.stack([x, variant_of(x)]) for x in arrays])
     for places, got in zip(choices, results, strict=True):
         second = probe.eager(_varying(arrays, places))
         want = [np.stack(pair) for pair in zip(first, second, strict=True)]
@@ -85,3 +78,17 @@ def check_nesting(probe: Probe) -> None:
     each = [probe.gradients(item, weights)[1] for item in items]
     want = [twice(pair) for pair in zip(*each, strict=True)]
     require_close(host(got), want, tolerance(probe.arrays), "nested against plain gradients")
+
+
+def check_checkify(probes: Sequence[Probe]) -> None:
+    """The values and gradients of sound calls set off none of checkify's checks."""
+
+    def run(arrays: list[Any], weights: list[Any]) -> list[Any]:
+        return [
+            probe.pull_back(*args) for probe, *args in zip(probes, arrays, weights, strict=True)
+        ]
+
+    checked = jax.jit(checkify.checkify(run, checkify.all_checks))
+    failure, _ = checked([p.arrays for p in probes], [p.cotangents(p.arrays) for p in probes])
+    if message := failure.get():
+        raise AuditFailure(f"checkify reports: {message}")

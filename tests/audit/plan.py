@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from jaxops.testing._records import RECORDS
 
-# What depends on an op's own code. All but the samples share two compiled programs.
-_OWN = {"samples", "errors", "jit", "gradient", "float32", "float64"}
+# What depends on an op's own code. Most of them share two compiled programs.
+_OWN = {"samples", "errors", "jit", "gradient", "float32", "float64", "range", "transpose"}
 # What depends on its body. Each is run on one op of each body.
 _SHARED = [
     "sharding",

@@ -12,10 +12,10 @@ import jaxops
 from jaxops._core.records import Call, Refusal, floats
 from jaxops.testing import check_op
 from jaxops.testing.__main__ import _main
-from jaxops.testing._audit import problem_of
+from jaxops.testing._audit import CHECKS, FURTHER_CHECKS, problem_of
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import audit_alias, checks_of, probe_of
-from tests.helpers import normal, run_python
+from tests.helpers import in_ci, normal, run_python
 
 X = normal(3, 2)
 
@@ -129,6 +129,8 @@ def frozen_slope(x):
         ("errors", {"refusals": [Refusal(Call(floats(2)), ValueError, "")]}),
         ("hessian", {"adapter": with_slope(frozen_slope)}),
         ("scan", {"adapter": with_slope(lambda x: wrong_when_mapped(x))}),
+        ("checkify", {"adapter": lambda x: jnp.where(x > 9, jnp.log(x), x)}),
+        ("samples", {"adapter": jnp.nan_to_num}),
         ("export", {"adapter": lambda x: x[: len(x)]}),
     ],
 )
@@ -163,3 +165,66 @@ def test_command_fails_on_a_broken_op(monkeypatch, capsys):
     monkeypatch.setattr(jaxops, "assign", jax.lax.stop_gradient)
     assert _main(["assign"]) == 1
     assert "FAILED assign, gradient" in capsys.readouterr().err
+
+
+def winners_by_comparing(x):
+    """A maximum whose gradient looks for the saved result among the operands."""
+
+    @jax.custom_jvp
+    def largest(x):
+        return jax.lax.cond(
+            x.sum() == x.sum(), lambda: x.max(0, initial=-jnp.inf), lambda: x.sum(0)
+        )
+
+    @largest.defjvp
+    def _(xs, ts):
+        best = largest(*xs)
+        return best, jnp.where(xs[0].astype(float) == best[None].astype(float), *ts, 0).sum(0)
+
+    return largest(x)
+
+
+def test_a_lost_winner_is_caught():
+    x = normal(50, 8)
+    assert failed_checks(winners_by_comparing, x) == {"computed"}
+    check_op(winners_by_comparing, x, skip="computed")
+
+
+def summed_in_turn(x):
+    return jnp.zeros_like(x, shape=(1, *x.shape[1:])).at[np.zeros(len(x), int)].add(x)
+
+
+def wrong_when_long(x):
+    return with_slope(lambda x: jnp.cos(x) * (1 if len(x) < 100 else 2))(x)
+
+
+def largest_of_devices(x):
+    mesh = jax.typeof(x).sharding.mesh
+    if not mesh.explicit_axes:
+        return x.max()
+    local = jax.shard_map(lambda x: jax.lax.pmax(x.max(), mesh.axis_names), out_specs=jax.P())
+    return local(x)
+
+
+@pytest.mark.parametrize(
+    ("check", "function"),
+    [
+        ("transpose", with_slope(lambda x: 2 + 0 * x, lambda x: jnp.where(x == x, 2 * x, x * x))),
+        ("hessian", with_slope(frozen_slope)),
+        ("range", jnp.linalg.norm),
+        ("range", jnp.mean),
+        ("large", summed_in_turn),
+        ("large", wrong_when_long),
+        ("devices", largest_of_devices),
+    ],
+)
+def test_each_thorough_check_catches_its_fault(check, function):
+    others = {*CHECKS, *FURTHER_CHECKS} - {check, "jit", "gradient", "forward"}
+    x = normal(8, 2)
+    assert failed_checks(function, x, skip=others, thorough=True) == {check}
+    check_op(function, x, skip=others)
+
+
+@pytest.mark.parametrize("function", [jnp.tanh, in_ci(lambda x: jaxops.std(x, 1))])
+def test_a_sound_function_passes_the_thorough_checks(function):
+    check_op(function, normal(8, 3), thorough=True)

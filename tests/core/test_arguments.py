@@ -8,6 +8,8 @@ import pytest
 
 import jaxops
 from jaxops import geometric
+from jaxops.testing._records import RECORDS
+from jaxops.testing._suite import checks_of, probe_of
 
 X = np.ones((2, 3), np.float32)
 
@@ -99,25 +101,40 @@ def test_name_becomes_a_scope():
         jaxops.mean(X, None, False, jnp.float32)
 
 
-def test_results_do_not_depend_on_chex():
-    odd = np.ones((1, 1, 7))
-    chex.disable_asserts()
-    try:
-        assert jaxops.add(X, X[0]).shape == (2, 3)
-        with pytest.raises(ValueError, match="cannot broadcast"):
-            jaxops.add(X, X.T)
-        with pytest.raises(IndexError):
-            jaxops.gather(X, [2])
-        with pytest.raises(ValueError, match="axis 2"):
-            jaxops.sum(X, 2)
-        jaxops.cartesian_prod([odd])
-    finally:
-        chex.enable_asserts()
-    with pytest.raises(ValueError, match="must be 1-D"):
-        jaxops.cartesian_prod([odd])
-
-
 def test_unusual_numpy_arrays():
     assert jaxops.gather(np.array([1, 2], ">f4"), np.array([1], ">i8")).tolist() == [2]
     with pytest.raises(TypeError, match="sum: x is a masked array"):
         jaxops.sum(np.ma.array([1, 2], mask=[False, True]))
+
+
+def test_every_refusal_survives_disabled_asserts():
+    chex.disable_asserts()
+    try:
+        with pytest.raises(ValueError, match="needs 3 to hold one row per node"):
+            geometric.make_graph([0, 2], [1, 0], 3).send_u_recv(X)
+        for record in RECORDS.values():
+            checks_of(record, probe_of(record, record.typical))["errors"]()
+    finally:
+        chex.enable_asserts()
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (jaxops.cdist, r"y of shape \(6, 4\) has size 4 along axis -1, but needs 6 .* \(4, 6\)"),
+        (
+            lambda *xs: jaxops.concat(xs),
+            r"\(6, 4\) has size 4 along axis 1, but needs 6 .* \(4, 6\)",
+        ),
+    ],
+)
+def test_a_message_gives_both_shapes_and_invents_none(call, words):
+    with pytest.raises(ValueError, match=words):
+        call(np.ones((4, 6)), np.ones((6, 4)))
+
+
+def test_an_argument_too_many_is_explained():
+    with pytest.raises(TypeError, match="by keyword: num_segments=5"):
+        geometric.segment_sum(X, [0, 1], 5)
+    with pytest.raises(TypeError, match=r"transpose: .* before it are \(x, perm\)"):
+        jaxops.transpose(X, 0, 1)

@@ -65,3 +65,8 @@ def test_forward_mode_is_chosen_by_platform_too():
 def test_vmap_keeps_the_repair_a_branch():
     points = spec(4, 1024, 64)
     assert "stablehlo.case" in lowered(jax.vmap(jaxops.cdist), points, points)
+
+
+def test_vmap_does_not_copy_shared_points():
+    queries = jax.vmap(jaxops.cdist, (0, None))
+    assert megabytes(queries, spec(1000, 1, 64), spec(10_000, 64)) < 48

@@ -1,9 +1,12 @@
 """Divisors at the edge of a dtype."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxops
+from tests.helpers import assert_close, f32, normal, run
 
 
 def test_integer_division_by_zero():
@@ -13,3 +16,18 @@ def test_integer_division_by_zero():
 
 def test_scalar_that_does_not_fit_a_half_type():
     assert jaxops.divide(np.float16(1024), 2.0**17) == 2.0**-7
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("op", [jaxops.maximum, jaxops.minimum])
+def test_no_tie_is_lost_between_a_computed_and_a_given_operand(op, dtype):
+    x = jnp.asarray(normal(64), dtype)
+    gradient = run(jax.grad(lambda y, x: op(x + 0.37, y).astype(np.float32).sum()), x + 0.37, x)
+    assert_close(gradient, np.full(64, 0.5))
+
+
+def test_a_zero_divisor_spoils_only_its_own_entries_of_the_jacobian():
+    by_x, by_y = jax.jacrev(jaxops.divide, (0, 1))(f32([1, 6]), f32([0, 2]))
+    assert_close(by_x[:, 1], [0, 0.5])
+    assert_close(by_y[:, 1], [0, -1.5])
+    assert not np.isfinite([by_x[:, 0], by_y[:, 0]]).any()

@@ -21,7 +21,7 @@ def test_graph_is_an_immutable_pytree_that_owns_its_edges():
     assert (graph.num_nodes, graph.out_size, graph.num_edges) == (NODES, NODES, EDGES)
     with pytest.raises(dataclasses.FrozenInstanceError):
         graph.num_nodes = 3
-    with pytest.raises(ValueError, match=r"Graph\.send_u_recv: x must have shape \(6, 3\)"):
+    with pytest.raises(ValueError, match=r"Graph\.send_u_recv: x of shape \(2, 3\) has size 2"):
         graph.send_u_recv(x[:2])
 
 

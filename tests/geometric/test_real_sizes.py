@@ -148,3 +148,32 @@ def test_graphs_under_vmap_share_a_table_without_copying_it():
     ends = spec(100, 1000, dtype=np.int32)
     function = jax.vmap(functools.partial(geometric.send_u_recv, out_size=10), (None, 0, 0))
     assert megabytes(function, X, ends, ends) < 2
+
+
+def test_reverse_over_forward_of_send_uv_holds_little_beside_its_result():
+    def step(x, y, src, dst):
+        return reverse(forward(lambda x, y: geometric.send_uv(x, y, src, dst, "mul")))(x, y)
+
+    # The tangent and its cotangent are themselves arrays of edges by features.
+    assert megabytes(step, X, X, ENDS, ENDS) < 2 * 256 + 64
+
+
+@pytest.mark.parametrize(
+    ("axes", "y_batch", "ends_batch"),
+    [((None, 0, None, None), (8,), ()), ((None, None, 0, 0), (), (8,))],
+)
+def test_vmap_copies_no_array_of_edges_by_features(axes, y_batch, ends_batch):
+    ends, y = spec(*ends_batch, 200_000, dtype=np.int32), spec(*y_batch, 200_000, FEATURES)
+    assert (
+        megabytes(jax.vmap(layer("mul", "sum"), axes), spec(20_000, FEATURES), y, ends, ends) < 51
+    )
+
+
+def test_the_loops_of_a_step_do_not_copy_their_zeros():
+    arguments = spec(NODES, 16), WEIGHTS, ENDS, ENDS, spec(NODES, 16)
+
+    def step(x, y, src, dst, g):
+        result, pullback = jax.vjp(lambda x: layer("mul", "sum")(x, y, src, dst), x)
+        return result, pullback(g)
+
+    assert megabytes(step, *arguments) < 2

@@ -3,9 +3,21 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax.experimental import checkify
 
 import jaxops
-from tests.helpers import assert_close, f32, grad_of_sum, lowered, nan, spec, with_gradients
+from tests.helpers import (
+    assert_close,
+    f32,
+    grad_of_sum,
+    lowered,
+    nan,
+    normal,
+    run,
+    spec,
+    with_gradients,
+)
 
 X = np.array([10.0, 20, 30], np.float32)
 
@@ -52,3 +64,65 @@ def test_an_index_that_is_closed_over_is_not_folded():
     index = np.arange(1000) % 7
     text = lowered(lambda x: jaxops.scatter(x, index, jnp.ones(1000)), spec(7))
     assert "optimization_barrier" in text
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda ids, v: jaxops.index_add(jnp.zeros(2), ids, 0, v),
+        lambda ids, v: jaxops.scatter(jnp.zeros(2), ids, v, overwrite=False),
+        lambda ids, v: jaxops.scatter_nd_add(jnp.zeros(2), ids[:, None], v),
+        lambda ids, v: jaxops.put_along_axis(jnp.zeros(2), ids, v, 0, "mean", False) * 5e5,
+        lambda ids, v: jax.vjp(lambda x: jaxops.gather(x, ids), jnp.zeros(2))[1](v)[0],
+    ],
+)
+def test_long_sums(total):
+    assert_close(
+        jax.jit(total)(np.arange(10**6) % 2, np.full(10**6, 0.1, np.float32)), [5e4] * 2, rtol=1e-4
+    )
+
+
+def test_a_mean_whose_sum_overflows():
+    assert_close(jaxops.put_along_axis(f32([2e38]), [0], f32([3e38]), 0, "mean"), [2.5e38])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_no_winner_is_lost_among_computed_operands(dtype):
+    def largest(values, shift):
+        start, index = jnp.zeros((100, 16), dtype), np.arange(5000)[:, None] % 100
+        return (
+            jaxops.put_along_axis(start, index, values * 1.37 + shift, 0, "amax", False)
+            .astype(np.float32)
+            .sum()
+        )
+
+    values = jnp.asarray(normal(5000, 16), dtype)
+    assert_close(
+        np.asarray(run(jax.grad(largest, 1), values, values), float).sum(), 1600, rtol=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, i: jaxops.index_select(x, 0, i),
+        lambda x, i: jaxops.gather(x, 0, i),
+        lambda x, i: jaxops.index_add(x, 0, i, x[:1]),
+        lambda x, i: jaxops.scatter(x, 0, i, np.array([1])),
+    ],
+)
+def test_pytorchs_order_is_refused(call):
+    for run_it in (call, jax.jit(call)):
+        with pytest.raises(
+            TypeError, match=r"PyTorch's order of arguments. Here the order is \(x, index, "
+        ):
+            run_it(np.ones((2, 2)), np.array([1]))
+    assert jaxops.index_select(np.ones((2, 3)), np.array([0]), np.array([1])).shape == (2, 1)
+
+
+@pytest.mark.parametrize("op", [jaxops.gather, lambda x, i: jaxops.scatter(x, i, x[:2])])
+def test_checkify_flags_a_bad_index_and_no_duplicate(op):
+    gradient = jax.grad(lambda x, i: op(x, i).sum())
+    assert checkify.checkify(gradient, checkify.all_checks)(X, np.int32([-1, -1]))[0].get() is None
+    failure, _ = jax.jit(checkify.checkify(op, checkify.index_checks))(X, np.int32([0, 3]))
+    assert "out-of-bounds" in failure.get()

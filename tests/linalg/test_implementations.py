@@ -11,7 +11,17 @@ from jaxops._ops.linalg.steps.determinants import cofactors, determinant, svd
 from jaxops._ops.linalg.steps.factorisation import factor, factor_gradient
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops.testing._records import RECORDS, function_of
-from tests.helpers import assert_close, f32, grad_of_sum, in_ci, names_of, normal, on, run_checks
+from tests.helpers import (
+    assert_close,
+    f32,
+    grad_of_sum,
+    in_ci,
+    names_of,
+    normal,
+    on,
+    run,
+    run_checks,
+)
 
 NAMES = names_of(factor, factor_gradient, substitute, determinant, svd)
 BATCH = 7
@@ -97,3 +107,28 @@ def test_determinants():
     check(gradient, 0.05 * np.eye(4), 1.25e-4 * np.eye(4))
     check(gradient, 1e-11 * np.eye(4), 1e-33 * np.eye(4))
     check(gradient, np.eye(4, k=1), -np.eye(4, k=-3))
+
+
+@on(*NAMES)
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_zero_pivot_hides_no_nan(size):
+    a = np.stack([np.triu(np.ones((size, size), np.float32), 1)] * size**2)
+    a.reshape(size**2, -1)[np.diag_indices(size**2)] = np.nan  # Each has it in another place.
+    assert np.isnan([linalg.det(a), *linalg.slogdet(a)]).all()
+    assert np.isnan(linalg.slogdet([[0, 1], [np.nan, 3]])).all()
+    for function in (linalg.det, lambda a: linalg.slogdet(a)[1]):
+        assert np.isnan(grad_of_sum(function, a)).any((1, 2)).all()
+
+
+@on(*NAMES)
+def test_pivots_that_tie_among_computed_operands():
+    a = np.random.default_rng(0).integers(-2, 3, (24, 4, 4)).astype(np.float32)
+    p, lower, upper = run(lambda a: linalg.lu_unpack(*linalg.lu(a * 1.37 + 0.1)), a)
+    assert_close(p @ lower @ upper, a * 1.37 + 0.1, atol=1e-5)
+
+
+@on(*NAMES)
+def test_solve_can_be_transposed():
+    a, b = normal(BATCH, 3, 3) + 4 * np.eye(3, dtype=np.float32), normal(BATCH, 3, 1, seed=1)
+    (got,) = jax.linear_transpose(lambda b: linalg.solve(a, b), b)(b)
+    assert_close(got, np.linalg.solve(a.mT.astype(float), b), atol=1e-5)

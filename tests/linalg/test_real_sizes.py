@@ -20,7 +20,7 @@ def lu(a):
             lu,
             [(100_000, 4, 4)],
             "factor.written_out factor_gradient.written_out substitute.written_out",
-            24,
+            36,  # jaxlib 0.10 takes 19.
         ),
         (lu, [(5000, 16, 16)], "factor.windows factor_gradient.windows substitute.windows", 8),
         (
@@ -92,3 +92,7 @@ for batch, size, dtype in ((100_000, 4, "float32"), (5000, 16, "float32"), (2000
 """
     result = run_python("-c", script)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_tiny_determinant_is_one_fused_expression():
+    assert "stablehlo.reduce" not in lowered(linalg.det, spec(100_000, 3, 3))

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import jaxops
 from jaxops import linalg
 from jaxops.nn import functional
-from tests.helpers import assert_close, f32, grad_of_sum
+from tests.helpers import assert_close, f32, grad_of_sum, normal, run
 
 HALVES = [jnp.bfloat16, jnp.float16]
 
@@ -46,3 +47,29 @@ def test_norm_that_does_not_fit_has_zero_gradient(p):
 def test_pairwise_distance_layer_is_immutable():
     with pytest.raises(dataclasses.FrozenInstanceError):
         jaxops.nn.PairwiseDistance().p = 1
+
+
+def test_a_cosine_is_at_most_one():
+    v = normal(2000, 16)
+    assert functional.cosine_similarity(v, v).max() == 1
+    assert functional.cosine_similarity(v, -v).min() == -1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_no_zero_distance_is_lost_among_computed_operands(dtype):
+    def distances(a, b):
+        a, b = a * 1.37, b * 1.37
+        pairs = functional.pairwise_distance(a, b, epsilon=0).sum() + jaxops.dist(a, b, 1)
+        return (pairs + functional.triplet_margin_loss(a, b, b, epsilon=0)).astype(np.float32)
+
+    a = jnp.asarray(normal(50, 16), dtype)
+    value, gradient = run(jax.value_and_grad(distances), a, a)
+    assert (value, abs(gradient).max()) == (1, 0)
+
+
+def test_no_dominant_element_is_lost_among_computed_operands():
+    def norms(a, b, shift):
+        return linalg.vector_norm(abs(a * 1.37 + b) + shift, np.inf, 1).sum()
+
+    a, b = normal(500, 16), normal(500, 16, seed=1)
+    assert_close(run(jax.grad(norms, (0, 2)), a, b, 0 * a)[1].sum(1), np.ones(500))

@@ -15,7 +15,17 @@ from jax.sharding import AxisType
 from packaging.specifiers import SpecifierSet
 
 from jaxops._numerics import workarounds
-from tests.helpers import as_users_compile, assert_close, f32, mesh_of, normal, run_python, spec
+from tests.helpers import (
+    as_users_compile,
+    assert_close,
+    f32,
+    mesh_of,
+    normal,
+    run,
+    run_python,
+    spec,
+    split,
+)
 
 WORKAROUNDS = {
     name: function
@@ -33,10 +43,6 @@ def require(workaround, *, shows_fault, still_shows):
     assert shows_fault or not is_needed(workaround)
 
 
-def run(function, *args):
-    return as_users_compile(function, *args)(*args)
-
-
 def program(function, *args):
     return as_users_compile(function, *args).as_text()
 
@@ -52,6 +58,46 @@ def finishes(script):
 def test_has_a_link_versions_and_a_test(name):
     assert re.search(r"Upstream: https://\S+\s+Seen in: \S+\s*$", WORKAROUNDS[name].__doc__)
     assert f"test_{name}" in globals()
+
+
+def test_rounded():
+    def differs(finish):
+        x = jnp.asarray(normal(64), "bfloat16")
+        return (
+            run(lambda x: finish(x + 0.37).astype(np.float32), x) != (x + 0.37).astype(np.float32)
+        ).any()
+
+    require(
+        workarounds.rounded,
+        shows_fault=differs(jnp.asarray),
+        still_shows=differs(workarounds.rounded),
+    )
+    tiny = np.float16([1e-7])
+    assert run(workarounds.rounded, tiny) == tiny
+
+
+def test_settled():
+    def differs(finish):
+        return run(lambda a, b: finish(a * 1.37) - finish(b * 1.37), normal(64), normal(64)).any()
+
+    require(
+        workarounds.settled,
+        shows_fault=differs(jnp.asarray),
+        still_shows=differs(workarounds.settled),
+    )
+
+
+def test_on_one_copy():
+    def is_repeated(call):
+        def readers(x):
+            return x.max(1), x[::-1] > 0
+
+        return program(lambda x: call(readers, x * 1.37), spec(64, 8)).count(" multiply(") > 1
+
+    plain = is_repeated(lambda function, x: function(lax.optimization_barrier(x)))
+    require(
+        workarounds.on_one_copy, shows_fault=plain, still_shows=is_repeated(workarounds.on_one_copy)
+    )
 
 
 def test_exact_divide():
@@ -90,6 +136,23 @@ def test_extreme_across():
         shows_fault=loses_nan(lambda x: lax.pmax(x, "d")),
         still_shows=loses_nan(lambda x: workarounds.extreme_across(x, "max", ("d",))),
     )
+
+
+def test_scatter_extreme():
+    def scatter(x, values):
+        return x.at[np.zeros(4, int)].max(values)
+
+    def ours(x, values):
+        return workarounds.scatter_extreme(scatter, x, values, "max")
+
+    def loses_nan(function):
+        values = split(mesh_of(AxisType.Auto), f32([1, 2, np.nan, 9]))
+        return not np.isnan(jax.jit(function)(f32([0]), values))
+
+    require(
+        workarounds.scatter_extreme, shows_fault=loses_nan(scatter), still_shows=loses_nan(ours)
+    )
+    assert ours(f32([-np.inf, -7]), f32([-3, -2, -np.inf, -2.5])).tolist() == [-2, -7]
 
 
 def test_positive_nan():

@@ -16,7 +16,7 @@ from tests.helpers import assert_close, exported, f32, grad_of_sum, inf, nan
         ([-inf, -inf], -inf, [0, 0]),
         ([-inf, 2], 2, [0, 1]),
         ([1e10, 1e10], 1e10, [0.5, 0.5]),
-        ([inf, 0], inf, [0, 0]),
+        ([inf, 1], inf, [1, 0]),
     ],
 )
 def test_logsumexp_at_extremes(x, value, gradient):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, as_number, as_option
-from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
+from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank, assert_real
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
@@ -16,6 +16,7 @@ from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import settled
 from jaxops._ops.distances.steps import distances
 from jaxops._ops.distances.triangle import upper_triangle
 
@@ -57,7 +58,7 @@ def cdist(
         [[0.0, 5.0], [5.0, 0.0]]
     """
     x, y = _as_points(x, "x"), _as_points(y, "y")
-    assert_shape(y, "y", (*y.shape[:-1], x.shape[-1]), "to have the features of x")
+    assert_axis_size(y, "y", -1, x.shape[-1], f"to have the features of x of shape {x.shape}")
     batch = common_shape({"the batch of x": x.shape[:-2], "the batch of y": y.shape[:-2]})
     check_result_size((*batch, x.shape[-2], y.shape[-2]))
     p, mode = as_number(p, "p", minimum=0), as_option(compute_mode, "compute_mode", tuple(_MODES))
@@ -69,7 +70,8 @@ def cdist(
 def _cdist(x: Array, y: Array, *, p: float, mode: str, batch: Shape, dtype: DType) -> Array:
     """All distances. On an Explicit mesh each device computes the block of its own rows."""
     x, y = (
-        compiled(replicate)(widen_to_float(a, dtype), shape=(*batch, *a.shape[-2:])) for a in (x, y)
+        compiled(replicate)(widen_to_float(settled(a), dtype), shape=(*batch, *a.shape[-2:]))
+        for a in (x, y)
     )
 
     def compute(x: Array, y: Array) -> Array:
@@ -112,7 +114,7 @@ def _pdist(x: Array, *, p: float, dtype: DType) -> Array:
     """The distances between rows i < j."""
     if x.shape[0] in (0, 1):
         return jnp.zeros(0, dtype)
-    x = widen_to_float(x)
+    x = widen_to_float(settled(x))
     return cast(upper_triangle(_between(x, x, p, "accurate", upper=True)), dtype)
 
 

@@ -24,6 +24,7 @@ def _upper_triangle_backward(g: Array, _: Array, square: Array) -> tuple[Array]:
     if not is_static(g.size):
         g = jnp.pad(g, (0, 1))  # A gather needs an operand that is surely not empty.
     place = _pairs_before(n) - _pairs_before(n - row) + column - row - 1
+    place = jnp.where(column > row, place, 0)
     return (jnp.where(column > row, g.at[place].get(mode="clip", wrap_negative_indices=False), 0),)
 
 

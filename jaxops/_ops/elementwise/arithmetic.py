@@ -96,7 +96,7 @@ def divide(
         return binary(Binary(quotient, gives_float=True), x, y)
     mode = as_option(rounding_mode, "rounding_mode", ("floor", "trunc"))
     rounded = _floor_quotient if mode == "floor" else _truncated_quotient
-    result = binary(Binary(rounded, takes_bool=False, takes_complex=False), x, y)
+    result = binary(Binary(rounded, takes_bool=False, takes_complex=False, jumps=True), x, y)
     if not is_inexact(result.dtype) and is_readable(y) and not np.all(np.asarray(y)):
         raise error(ValueError, "y holds 0, and an integer quotient has no infinity to give.")
     return result

@@ -21,6 +21,7 @@ from jaxops._core.errors import error
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import settled
 
 
 class Binary(NamedTuple):
@@ -33,6 +34,7 @@ class Binary(NamedTuple):
         takes_complex: Whether either may be complex.
         compares: Whether ties matter. Both operands are then rounded to the result's dtype first.
             Otherwise a Python scalar need not fit a half type, so long as the result does.
+        jumps: Whether an operand's last digit can change the result by a whole step.
     """
 
     function: Callable[[Array, Array], Array]
@@ -40,6 +42,7 @@ class Binary(NamedTuple):
     takes_bool: bool = True
     takes_complex: bool = True
     compares: bool = False
+    jumps: bool = False
 
 
 def binary(kind: Binary, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Array:
@@ -63,8 +66,11 @@ def _combine(
     x: Array, y: Array, alpha: Array | None, *, kind: Binary, shape: Shape, dtype: DType
 ) -> Array:
     wide = accumulation_dtype(dtype) if is_inexact(dtype) else dtype
-    first = dtype if kind.compares else wide
-    x, y = (replicate(cast(cast(a, first), wide), shape=shape) for a in (x, y))
+    if kind.compares:
+        x, y = cast(x, dtype), cast(y, dtype)
+    if kind.compares or kind.jumps:
+        x, y = settled(x), settled(y)
+    x, y = (replicate(cast(a, wide), shape=shape) for a in (x, y))
     if alpha is not None:
         y = y * replicate(cast(alpha, y.dtype), shape=shape)
     return cast(kind.function(x, y), dtype)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,8 +14,14 @@ from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
+from jaxops._numerics.extremes import pick
 from jaxops._numerics.replication import replicate
 from jaxops._ops.elementwise.body import Binary, binary, check_scalars_fit
+
+_MAXIMUM, _MINIMUM = (
+    Binary(functools.partial(pick, kind=kind), takes_complex=False, compares=True)
+    for kind in ("max", "min")
+)
 
 
 @op
@@ -31,7 +39,7 @@ def maximum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.maximum([1, 5], 3).tolist()
         [3, 5]
     """
-    return binary(Binary(jnp.maximum, takes_complex=False, compares=True), x, y)
+    return binary(_MAXIMUM, x, y)
 
 
 @op
@@ -49,7 +57,7 @@ def minimum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.minimum([1, 5], 3).tolist()
         [1, 3]
     """
-    return binary(Binary(jnp.minimum, takes_complex=False, compares=True), x, y)
+    return binary(_MINIMUM, x, y)
 
 
 @op

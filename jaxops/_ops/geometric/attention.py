@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxops._core.steps import step
 from jaxops._ops.geometric import xla
-from jaxops._ops.geometric.batching import batch_over_edges
+from jaxops._ops.geometric.batching import batch_over_edges, merging_pays
 from jaxops._ops.geometric.edges import Edges, Form, Slot, Table, per_row, types_of
 from jaxops._ops.geometric.trilinear import partials
 
@@ -29,7 +29,12 @@ def _backward(
     return None, weights * (g - spread)
 
 
-@step(xla.implementations(xla.softmax), backward=_backward, batch=batch_over_edges)
+@step(
+    xla.implementations(xla.softmax),
+    backward=_backward,
+    batch=batch_over_edges,
+    merges=merging_pays,
+)
 def softmax(edges: Edges, logits: Table, *, at: tuple[Slot]) -> tuple[Any, ...]:
     """Each edge's weight among the edges of all shards; 0 for padding, and where all are -inf."""
     return types_of(edges, at)

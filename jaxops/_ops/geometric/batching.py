@@ -1,7 +1,8 @@
-"""The batching rule of the graph steps: under vmap, each is still one call."""
+"""The batching rule of the graph steps: under vmap, a batch becomes one graph."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -10,9 +11,31 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.indices import size_like
-from jaxops._core.sizes import Size, check_result_size
+from jaxops._core.internals import Site
+from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.steps import Step
 from jaxops._ops.geometric.edges import Edges, Role, Slot, Table, is_table, tables_in
+
+# Per-edge rows this narrow take no more room than the edges' ends and their sort.
+_FEW_FEATURES = 8
+
+
+def merging_pays(
+    site: Site, mapped: Any, edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any
+) -> bool:
+    """Not if the batch may be sharded, nor if an array of edges by features would be copied."""
+    are_many = mapped[0].sources or mapped[0].targets
+    pairs = zip(tables_in(operands), tables_in(mapped[1]), strict=True)
+    # Many graphs would copy a shared table, and one graph would transpose a mapped one.
+    copied = [
+        t.rows.shape[1 + flag.rows :]
+        for t, flag in pairs
+        if t.role == "edge" and flag.rows != are_many
+    ]
+    copied += [slot.features for slot in at if slot.role == "edge" and not are_many]
+    return not site.is_partitioned and all(
+        surely_less(math.prod(f), _FEW_FEATURES + 1) for f in copied
+    )
 
 
 def batch_over_edges(

@@ -1,4 +1,4 @@
-"""The step for messages that are no product: sums and quotients, and any maximum or minimum.
+"""The step for messages that are no product: sums and quotients, and any mean or extreme.
 
 Their derivatives are products again, and so lead to the trilinear form.
 """
@@ -13,20 +13,25 @@ from jax import Array, lax
 from jaxops._core.steps import step
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._ops.geometric import xla
-from jaxops._ops.geometric.batching import batch_over_edges
+from jaxops._ops.geometric.batching import batch_over_edges, merging_pays
 from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, Winners, types_of
 from jaxops._ops.geometric.trilinear import form_gradients, partials
 
 
-def count_winners(edges: Edges, message: Message, best: Array) -> tuple[Winners, Array]:
-    """The winners, and how many of the local shard's edges tie for each element of `best`."""
-    winners = lax.stop_gradient(Winners(message, Table("target", best)))
-    return winners, partials(edges, Form(winners=winners), at=(winners.best.slot,))[0]
+def count_winners(edges: Edges, message: Message, slot: Slot, kind: str) -> tuple[Winners, Array]:
+    """The winners, and how many of the local shard's edges tie for each extreme.
+
+    The extremes are found anew, since saved ones may come from another rounding of the tables.
+    Where they come from the same, XLA computes them once.
+    """
+    message = lax.stop_gradient(message)
+    winners = Winners(message, Table("target", combine(edges, message, at=(slot,), kind=kind)[0]))
+    return winners, partials(edges, Form(winners=winners), at=(slot,))[0]
 
 
 def _backward(
     cotangents: tuple[Array],
-    results: tuple[Array],
+    _: Any,
     edges: Edges,
     message: Message,
     *,
@@ -36,9 +41,11 @@ def _backward(
 ) -> tuple[None, Message]:
     g, winners = cotangents[0], None
     if kind != "sum":  # An extreme varies as the mean of its winners does.
-        winners, ties = count_winners(edges, message, results[0])
+        winners, ties = count_winners(edges, message, at[0], kind)
         g = g / jnp.maximum(ties, 1)
-    cotangent, flags = Table(at[0].role, g), jax.tree.leaves(live[1])
+    if message.counts is not None:
+        g = g / message.counts.rows
+    cotangent, flags = Table(at[0].role, g), jax.tree.leaves(live[1].operands)
     x, y = message.operands[0], message.operands[-1]
     wanted = list(itertools.compress(message.operands, flags))
     if message.op == "div":
@@ -71,6 +78,7 @@ def _is_linear(_: Any, live: Message, *, at: tuple[Slot], kind: str) -> bool:
     xla.implementations(xla.combine),
     backward=_backward,
     batch=batch_over_edges,
+    merges=merging_pays,
     is_linear=_is_linear,
 )
 def combine(edges: Edges, message: Message, *, at: tuple[Slot], kind: str) -> tuple[Any, ...]:

@@ -86,6 +86,8 @@ class Message:
 
     op: str = dataclasses.field(metadata=_STATIC)
     operands: tuple[Table, ...]
+    # For a mean: what each target's sum is divided by. It has no derivative.
+    counts: Table | None = None
 
 
 class Winners(NamedTuple):

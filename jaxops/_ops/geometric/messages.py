@@ -1,12 +1,14 @@
 """The compiled graph ops: checked operands brought into the form that the steps take."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.broadcasting import padded
-from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, widen
-from jaxops._numerics.division import truncated_or_exact_mean
+from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, is_inexact, widen
+from jaxops._numerics.workarounds import rounded, settled
 from jaxops._ops.geometric.attention import softmax
 from jaxops._ops.geometric.combining import combine, count_winners
 from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, features_of, per_row
@@ -17,22 +19,18 @@ from jaxops._ops.geometric.trilinear import partials
 @compiled_by_shard(gives="target")
 def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dtype: DType) -> Array:
     """The messages reduced at their targets; 0 where none arrives."""
+    if reduce_op in ("max", "min"):  # Half-precision rows of edges are stored, and so rounded.
+        tables = tuple(t if t.role == "edge" else Table(t.role, rounded(t.rows)) for t in tables)
     message = _as_message(message_op, tables, dtype)
     slot = Slot("target", features_of(message), accumulation_dtype(dtype))
     if edges.is_void or 0 in slot.features:
         return jnp.zeros((edges.num_targets, *slot.features), dtype)
-    if reduce_op in ("sum", "mean"):
-        result = edges.sum_shards(_sum(edges, message, slot))
-    else:
-        (result,) = combine(edges, message, at=(slot,), kind=reduce_op)
-        if edges.shard_axes:
-            ties = count_winners(edges, message, result)[1]
-            result = best_of_shards(result, ties, kind=reduce_op, axes=edges.shard_axes)
+    if reduce_op == "sum":
+        return cast(edges.sum_shards(_sum(edges, message, slot)), dtype)
+    degrees = per_row(_in_degree(edges), 1 + len(slot.features))
     if reduce_op == "mean":
-        result = truncated_or_exact_mean(result, per_row(_in_degree(edges), result.ndim))
-    elif reduce_op != "sum":
-        result = jnp.where(per_row(_in_degree(edges), result.ndim) > 0, result, 0)
-    return cast(result, dtype)
+        return cast(_mean(edges, message, slot, cast(jnp.maximum(degrees, 1), slot.dtype)), dtype)
+    return cast(jnp.where(degrees > 0, _extreme(edges, message, slot, reduce_op), 0), dtype)
 
 
 @compiled_by_shard(gives="edge")
@@ -50,7 +48,7 @@ def edge_weights(edges: Edges, logits: Table, *, dtype: DType) -> Array:
     """The softmax over each target's edges."""
     if edges.is_void or 0 in logits.rows.shape:
         return jnp.zeros(logits.rows.shape, dtype)
-    logits = Table("edge", widen(cast(logits.rows, dtype)))
+    logits = Table("edge", widen(settled(cast(logits.rows, dtype))))
     return cast(softmax(edges, logits, at=(logits.slot,))[0], dtype)
 
 
@@ -79,6 +77,22 @@ def _sum(edges: Edges, message: Message, slot: Slot) -> Array:
     if message.op in ("copy", "mul"):
         return partials(edges, Form(message.operands), at=(slot,))[0]
     return combine(edges, message, at=(slot,), kind="sum")[0]
+
+
+def _mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
+    if not is_inexact(slot.dtype):  # Toward zero.
+        total = edges.sum_shards(_sum(edges, message, slot))
+        return lax.div(total, jnp.broadcast_to(counts, total.shape))
+    message = dataclasses.replace(message, counts=Table("target", counts))
+    return edges.sum_shards(combine(edges, message, at=(slot,), kind="sum")[0])
+
+
+def _extreme(edges: Edges, message: Message, slot: Slot, kind: str) -> Array:
+    (best,) = combine(edges, message, at=(slot,), kind=kind)
+    if not edges.shard_axes:
+        return best
+    ties = count_winners(edges, message, slot, kind)[1]
+    return best_of_shards(best, ties, kind=kind, axes=edges.shard_axes)
 
 
 def _in_degree(edges: Edges) -> Array:

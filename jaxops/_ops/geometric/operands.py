@@ -3,7 +3,13 @@
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_option, as_size
-from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
+from jaxops._core.asserts import (
+    assert_axis_size,
+    assert_min_rank,
+    assert_rank,
+    assert_real,
+    assert_shape,
+)
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, common_dtype, is_inexact
 from jaxops._core.errors import error
@@ -20,8 +26,8 @@ def as_features(value: ArrayLike, name: str, rows: Size = None, per: str = "") -
         raise error(
             TypeError, f"{name} must hold numbers, got bool. Cast it to a float or integer."
         )
-    if rows is not None and x.shape[0] != rows:
-        assert_shape(x, name, (rows, *x.shape[1:]), f"to hold one row per {per}")
+    if rows is not None:
+        assert_axis_size(x, name, 0, rows, f"to hold one row per {per}")
     return x
 
 

@@ -102,6 +102,7 @@ def _segments(kind: str, reference: Any = None) -> Record:
     )
 
 
+_MANY = 66_001  # Of 64 features, enough edges to be sorted.
 _ZERO, _THREE = np.array([0]), np.array([3])
 
 RECORDS = [
@@ -125,6 +126,10 @@ RECORDS = [
             Refusal(Call([1], [1], [0], [0], "div"), TypeError, "needs floats"),
             Refusal(Call(floats(3), floats(1), [0], [0], "pow"), ValueError, "message_op must be"),
         ],
+        large=[
+            Call(floats(300, 64), floats(_MANY, 1), _ids(_MANY, 300), _ids(_MANY, 300), *ops)
+            for ops in (("mul", "sum"), ("add", "max"))
+        ],
         refuses=_NUMERIC,
         body="aggregate",
     ),
@@ -141,6 +146,7 @@ RECORDS = [
             Refusal(Call(floats(3), [0], [0], "prod"), ValueError, "reduce_op must be"),
             Refusal(Call([1j], [0], [0], "max"), TypeError, "no order"),
         ],
+        large=[Call(floats(300, 64), _ids(_MANY, 300), _ids(_MANY, 3), "mean")],
         refuses=_NUMERIC,
         body="aggregate",
     ),

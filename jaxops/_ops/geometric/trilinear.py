@@ -21,7 +21,7 @@ from jaxops._core.steps import step
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.workarounds import negative_quotient
 from jaxops._ops.geometric import xla
-from jaxops._ops.geometric.batching import batch_over_edges
+from jaxops._ops.geometric.batching import batch_over_edges, merging_pays
 from jaxops._ops.geometric.edges import Edges, Form, Slot, Table, features_of, types_of
 
 
@@ -55,6 +55,7 @@ def _is_linear(_: Any, live: Form, *, at: tuple[Slot, ...]) -> bool:
     xla.implementations(xla.partials),
     backward=_backward,
     batch=batch_over_edges,
+    merges=merging_pays,
     is_linear=_is_linear,
 )
 def partials(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> tuple[Any, ...]:

@@ -18,6 +18,7 @@ from jaxops._ops.indexing.operands import (
     along_axis_index,
     array_and_axis,
     check_index_list,
+    check_order,
     coordinates,
     flatten_coordinates,
     leading_block,
@@ -68,6 +69,7 @@ def _take_along(x: Array, index: Array, *, axis: int, broadcast: bool) -> Array:
 
 
 def _select_slices(x: ArrayLike, index: ArrayLike, axis: IntLike, scalar: bool) -> Array:
+    check_order(index, axis, "x, index, axis")
     x, axis = array_and_axis(x, "x", axis)
     index = as_index(index, "index", x.shape[axis])
     check_index_list(index, "index", scalar=True)

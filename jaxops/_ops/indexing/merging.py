@@ -1,17 +1,21 @@
 """Merging values into an array along an axis, right in value and gradient when indices repeat."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import with_size
 from jaxops._numerics.along_axis import gather, scatter, selection_shape
-from jaxops._numerics.division import truncated_or_exact_mean
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.products import grouped_product
+from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import on_one_copy, rounded, scatter_extreme
 
 
 def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: bool) -> Array:
@@ -20,34 +24,27 @@ def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: b
     if 0 in values.shape or 0 in x.shape:
         return x
     if reduce == "assign":
-        return _assign(x, index, values, axis)
+        return _assign(x, _last_only(x, index, axis), values, axis=axis)
+    if reduce in ("amax", "amin"):
+        x, values = rounded(x), rounded(values)
     start, values = widen(x), widen(values)
     arrivals = scatter(_slots(x, index, axis), index, jnp.ones_like(index), axis, "add")
     own = jnp.full((1,) * x.ndim, True) if keep else arrivals == 0
     if reduce in ("amax", "amin"):
-        return cast(_extreme(start, own, index, values, axis=axis, kind=reduce[1:]), x.dtype)
+        return cast(_extreme(start, own, index, values, axis=axis, kind=reduce[1:])[0], x.dtype)
     if reduce == "mul":
         return cast(_multiply(jnp.where(own, start, 1), index, values, axis), x.dtype)
-    result = scatter(start if keep else jnp.where(own, start, 0), index, values, axis, "add")
+    start = start if keep else jnp.where(own, start, 0)
     if reduce == "mean":
-        count = arrivals + cast(own, arrivals.dtype)
-        if not is_inexact(x.dtype):  # Paddle rounds these down, not toward zero.
-            result = result - result % cast(count, result.dtype)
-        result = truncated_or_exact_mean(result, count)
-    return cast(result, x.dtype)
+        return cast(
+            _mean(start, index, values, arrivals + cast(own, arrivals.dtype), axis), x.dtype
+        )
+    return cast(scatter(start, index, values, axis, "add"), x.dtype)
 
 
 def _slots(x: Array, index: Array, axis: int) -> Array:
     """An integer zero for each element or slice that the index can address."""
     return jnp.zeros(with_size(index.shape, axis, x.shape[axis]), index.dtype)
-
-
-def _assign(x: Array, index: Array, values: Array, axis: int) -> Array:
-    # XLA leaves the order of duplicate writes open, so all but the last are sent out of range.
-    position = lax.broadcasted_iota(index.dtype, index.shape, axis)
-    last = gather(scatter(_slots(x, index, axis), index, position, axis, "max"), index, axis, -1)
-    distinct = jnp.where(position == last, index, size_like(x.shape[axis], index) + position)
-    return scatter(x, distinct, values, axis, "set")
 
 
 def _multiply(x: Array, index: Array, values: Array, axis: int) -> Array:
@@ -62,9 +59,44 @@ def _multiply(x: Array, index: Array, values: Array, axis: int) -> Array:
     )
 
 
+def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Array:
+    def total(x: Array, index: Array, values: Array) -> Array:
+        return scatter(x, index, values, axis, "add")
+
+    def careful(x: Array, index: Array, values: Array, count: Array) -> Array:
+        return mean_in_range(
+            total(x, index, values), cast(count, x.dtype), lambda s: total(x * s, index, values * s)
+        )
+
+    def plain(x: Array, index: Array, values: Array, count: Array) -> Array:
+        return total(x, index, values) / cast(count, x.dtype)
+
+    if not is_inexact(x.dtype):  # Paddle rounds these down, not toward zero.
+        return total(x, index, values) // cast(count, x.dtype)
+    return standing_for(plain, careful, x, index, values, count, linear=True)
+
+
+def _last_only(x: Array, index: Array, axis: int) -> Array:
+    """XLA leaves the order of duplicate writes open, so all but the last are sent out of range."""
+    position = lax.broadcasted_iota(index.dtype, index.shape, axis)
+    last = gather(scatter(_slots(x, index, axis), index, position, axis, "max"), index, axis, -1)
+    return jnp.where(position == last, index, size_like(x.shape[axis], index) + position)
+
+
+def _assign_backward(
+    g: Array, _: Array, x: Array, index: Array, values: Array, *, axis: int
+) -> tuple[Array, None, Array]:
+    return scatter(g, index, jnp.zeros_like(values), axis, "set"), None, gather(g, index, axis)
+
+
+@gradient_rule(_assign_backward)
+def _assign(x: Array, index: Array, values: Array, *, axis: int) -> Array:
+    return scatter(x, index, values, axis, "set")
+
+
 def _extreme_backward(
-    g: Array,
-    best: Array,
+    cotangents: Any,
+    results: Any,
     x: Array,
     own: Array,
     index: Array,
@@ -73,8 +105,7 @@ def _extreme_backward(
     axis: int,
     kind: str,
 ) -> tuple[Array, None, None, Array]:
-    x_wins = attains(x, best) & own
-    values_win = attains(values, gather(best, index, axis))
+    g, (_, x_wins, values_win) = cotangents[0], results
     ties = scatter(cast(x_wins, g.dtype), index, cast(values_win, g.dtype), axis, "add")
     share = g / jnp.maximum(ties, 1)
     return (
@@ -86,5 +117,14 @@ def _extreme_backward(
 
 
 @gradient_rule(_extreme_backward)
-def _extreme(x: Array, own: Array, index: Array, values: Array, *, axis: int, kind: str) -> Array:
-    return scatter(jnp.where(own, x, extreme_identity(x.dtype, kind)), index, values, axis, kind)
+def _extreme(
+    x: Array, own: Array, index: Array, values: Array, *, axis: int, kind: str
+) -> tuple[Array, Array, Array]:
+    """The extremes, and which elements of `x` and of `values` attain them."""
+
+    def find(x: Array, own: Array, index: Array, values: Array) -> tuple[Array, Array, Array]:
+        start = jnp.where(own, x, extreme_identity(x.dtype, kind))
+        best = scatter_extreme(lambda a, b: scatter(a, index, b, axis, kind), start, values, kind)
+        return best, attains(x, best) & own, attains(values, gather(best, index, axis))
+
+    return on_one_copy(find, x, own, index, values)

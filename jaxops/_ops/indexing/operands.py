@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +23,22 @@ def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
     x = as_array(x, name)
     assert_min_rank(x, name, 1)
     return x, as_axis(axis, x.ndim)
+
+
+def check_order(index: ArrayLike, axis: Any, order: str) -> None:
+    """Refuse `(x, axis, index)`, which an index of one element would let pass as another call."""
+    is_array = isinstance(axis, list | tuple) or getattr(axis, "ndim", 0) > 0
+    if is_array and isinstance(index, int | np.integer):
+        raise pytorchs_order("axis", order)
+
+
+def pytorchs_order(name: str, order: str, advice: str = "") -> TypeError:
+    """The error for an int as the index, and an array as the argument `name`."""
+    return error(
+        TypeError,
+        f"index is an int and {name} an array, as in PyTorch's order of arguments. Here the "
+        f"order is ({order}).{advice}",
+    )
 
 
 def along_axis_index(

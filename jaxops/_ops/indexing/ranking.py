@@ -13,7 +13,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.along_axis import read
-from jaxops._numerics.workarounds import positive_nan
+from jaxops._numerics.workarounds import positive_nan, rounded
 
 
 @op
@@ -64,7 +64,7 @@ def _top(x: Array, *, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
     shape = with_size(x.shape, axis, k)
     if 0 in shape:
         return jnp.zeros(shape, x.dtype), jnp.zeros(shape, default_int())
-    key = widen(lax.stop_gradient(x))
+    key = widen(rounded(lax.stop_gradient(x)))
     if is_inexact(x.dtype):
         key = positive_nan(key)
     if not largest:

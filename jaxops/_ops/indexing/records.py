@@ -87,9 +87,8 @@ def _index_add(x: Any, index: Any, axis: int, value: Any, alpha: Any = None) -> 
 def _topk(x: Any, k: int, axis: int = -1, largest: bool = True) -> Any:
     if x.ndim == 0:
         return x, np.array(0)
-    order = np.take(
-        np.argsort(x * (-1.0 if largest else 1.0), axis, kind="stable"), np.arange(k), axis
-    )
+    keys = np.where(np.isnan(x), np.inf, x) * (-1.0 if largest else 1.0)
+    order = np.take(np.argsort(keys, axis, kind="stable"), np.arange(k), axis)
     return np.take_along_axis(x, order, axis), order
 
 

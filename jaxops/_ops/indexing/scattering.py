@@ -34,9 +34,11 @@ from jaxops._ops.indexing.operands import (
     along_axis_index,
     array_and_axis,
     check_index_list,
+    check_order,
     coordinates,
     flatten_coordinates,
     leading_block,
+    pytorchs_order,
 )
 
 _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
@@ -158,6 +160,14 @@ def scatter(
         >>> jaxops.scatter([1, 1, 1], [2, 2], [5, 7], overwrite=False).tolist()
         [1, 1, 12]
     """
+    if (
+        type(index) is int
+        and isinstance(overwrite, Array | np.ndarray | list)
+        and np.ndim(overwrite)
+    ):
+        raise pytorchs_order(
+            "overwrite", "x, index, updates, overwrite", " Along an axis, use put_along_axis."
+        )
     x = as_array(x, "x")
     assert_min_rank(x, "x", 1)
     index, updates = as_index(index, "index", x.shape[0]), _values_for(x, updates, "updates")
@@ -237,6 +247,7 @@ def index_add(
         >>> jaxops.index_add([0, 0, 0], [1, 1], 0, [5, 7], alpha=2).tolist()
         [0, 24, 0]
     """
+    check_order(index, axis, "x, index, axis, value")
     x, axis = array_and_axis(x, "x", axis)
     index, value = as_index(index, "index", x.shape[axis]), _values_for(x, value, "value")
     check_index_list(index, "index")

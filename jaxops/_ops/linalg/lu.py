@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_option
-from jaxops._core.asserts import assert_shape
+from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_shape
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
@@ -17,6 +17,7 @@ from jaxops._core.indices import as_index, signed, size_like
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import rounded
 from jaxops._ops.linalg.matrices import diagonal, row_order, split_factors
 from jaxops._ops.linalg.operands import as_matrices, as_square, flat_batch, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
@@ -60,7 +61,7 @@ def _lu(x: Array, *, pivot: bool, dtype: DType) -> tuple[Array, Array, Array]:
     batch, size = x.shape[:-2], jax.core.min_dim(*x.shape[-2:])
     if 0 in x.shape:
         return cast(x, dtype), jnp.zeros((*batch, size), jnp.int32), jnp.zeros(batch, jnp.int32)
-    packed, pivots = factor(flat_batch(widen_to_float(x)), pivot=pivot)
+    packed, pivots = factor(flat_batch(widen_to_float(rounded(x))), pivot=pivot)
     is_zero = diagonal(packed) == 0
     infos = jnp.where(is_zero.any(1), lax.argmax(is_zero, 1, jnp.int32) + 1, 0)
     return (
@@ -146,8 +147,9 @@ def lu_solve(
     b, lu = as_matrices(b, "b"), as_square(lu, "lu")
     size = lu.shape[-1]
     pivots = as_index(pivots, "pivots", size, "pivots")
-    assert_shape(pivots, "pivots", (*pivots.shape[:-1], size), f"to fit lu of shape {lu.shape}")
-    assert_shape(b, "b", (*b.shape[:-2], size, b.shape[-1]), f"to fit lu of shape {lu.shape}")
+    assert_min_rank(pivots, "pivots", 1)
+    assert_axis_size(pivots, "pivots", -1, size, f"to fit lu of shape {lu.shape}")
+    assert_axis_size(b, "b", -2, size, f"to fit lu of shape {lu.shape}")
     batches = {"b": b.shape[:-2], "lu": lu.shape[:-2], "pivots": pivots.shape[:-1]}
     batch = common_shape({f"the batch of {key}": shape for key, shape in batches.items()})
     trans, dtype = as_option(trans, "trans", ("N", "T", "C")), inexact_dtype(common_dtype(b, lu))

@@ -78,9 +78,15 @@ def parity(pivots: Array, like: Array) -> Array:
     return over_diagonal(cast(jnp.where(unmoved, 1, -1), like.dtype), "prod")
 
 
+def pivot_values(lu: Array) -> Array:
+    """The diagonal of U, or NaN if the factors hold one: a zero pivot stops it from spreading."""
+    has_nan = jnp.isnan(over_diagonal(over_diagonal(jnp.abs(lu), "sum"), "sum"))
+    return diagonal(lu) * cast(jnp.where(has_nan, jnp.nan, 1)[:, None], lu.dtype)
+
+
 def sign_and_log(lu: Array, pivots: Array) -> tuple[Array, Array]:
     """The determinant's sign or phase, and the log of its size. Singular items get no gradient."""
-    entries = diagonal(lu)
+    entries = pivot_values(lu)
     singular = over_diagonal(cast(entries == 0, pivots.dtype), "sum") > 0
     entries = jnp.where(singular[:, None], 1, entries)
     sizes = jnp.abs(entries)

@@ -57,6 +57,8 @@ _NOT_SQUARE = [
     Refusal(Call(floats(3, 0)), ValueError, "x must be square"),
     Refusal(Call(floats(3)), ValueError, "x must be at least 2-D"),
 ]
+# LAPACK multiplies by a pivot's reciprocal, which beyond this is flushed to zero.
+_LARGEST = 8e37
 _COMPLEX = np.array([[2 + 1j, 1 - 1j], [0.5j, 3 - 2j]])
 
 RECORDS = [
@@ -73,6 +75,7 @@ RECORDS = [
             Call(floats(2, 0, 3), True, True),
         ],
         _NOT_SQUARE[1:],
+        largest=_LARGEST,
     ),
     Record(
         "linalg.lu_unpack",
@@ -97,10 +100,15 @@ RECORDS = [
                 Call(floats(2, 1), floats(2, 2), np.array([3, 2])), IndexError, "pivots holds 3"
             ),
             Refusal(
-                Call(floats(3, 1), floats(2, 2), [1, 2]), ValueError, "b must have shape (2, 1)"
+                Call(floats(3, 1), floats(2, 2), [1, 2]),
+                ValueError,
+                "size 3 along axis -2, but needs 2",
             ),
-            Refusal(Call(floats(2, 1), floats(2, 2), [1]), ValueError, "pivots must have shape"),
+            Refusal(
+                Call(floats(2, 1), floats(2, 2), [1]), ValueError, "pivots of shape (1,) has size 1"
+            ),
         ],
+        exceptions={"range": "with huge entries in L, substitution overflows as a product does"},
     ),
     Record(
         "linalg.solve",
@@ -113,9 +121,12 @@ RECORDS = [
             Call(regular(2, 1, 2, 2), floats(3, 2, 1)),
         ],
         [
-            Refusal(Call(floats(2, 2), floats(3, 1)), ValueError, "y must have shape (2, 1)"),
+            Refusal(
+                Call(floats(2, 2), floats(3, 1)), ValueError, "size 3 along axis -2, but needs 2"
+            ),
             Refusal(Call(floats(2, 0), floats(2, 2)), ValueError, "x must be square"),
         ],
+        largest=_LARGEST,
         body="solve",
     ),
     Record(

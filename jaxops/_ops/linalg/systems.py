@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag
+from jaxops._core.asserts import assert_axis_size, assert_min_rank
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
-from jaxops._core.errors import error, op
+from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sizes import Shape, with_size
+from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
+from jaxops._numerics.workarounds import rounded
 from jaxops._ops.linalg.matrices import matmul
 from jaxops._ops.linalg.operands import as_square, flat_batch, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
@@ -50,12 +53,9 @@ def solve(x: ArrayLike, y: ArrayLike, left: bool = True, name: str | None = None
 def _read_right_hand_side(x_shape: Shape, y_shape: Shape, left: bool) -> tuple[bool, Shape]:
     """Whether y holds vectors, and the result's batch shape."""
     vectors = len(y_shape) <= 1 or (left and y_shape == x_shape[:-1])
-    axis = max(len(y_shape) - (2 if left and not vectors else 1), 0)
-    expected = with_size(y_shape, axis, x_shape[-1])
-    if y_shape != expected:
-        raise error(
-            ValueError, f"y must have shape {expected} to fit x of shape {x_shape}, got {y_shape}."
-        )
+    y, axis = jax.ShapeDtypeStruct(y_shape, bool), -2 if left and not vectors else -1
+    assert_min_rank(y, "y", 1)
+    assert_axis_size(y, "y", axis, x_shape[-1], f"to fit x of shape {x_shape}")
     y_batch = y_shape[: -1 if vectors else -2]
     return vectors, common_shape({"the batch of x": x_shape[:-2], "the batch of y": y_batch})
 
@@ -101,7 +101,7 @@ def _inv(a: Array, *, dtype: DType) -> Array:
 def _solve_matrices(a: Array, b: Array, transpose: bool, batch: Shape, dtype: DType) -> Array:
     if 0 in (*batch, *b.shape[-2:]):
         return jnp.zeros((*batch, *b.shape[-2:]), dtype)
-    flat = flat_batch(widen_to_float(a, dtype))
+    flat = flat_batch(widen_to_float(rounded(a), dtype))
     x = solve_batches(
         functools.partial(_solve_with, transpose=transpose),
         (flat, *factor(lax.stop_gradient(flat), pivot=True)),

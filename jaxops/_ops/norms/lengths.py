@@ -23,8 +23,8 @@ from jaxops._core.dtypes import (
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
-from jaxops._ops.norms.rule import as_order, norm_over
+from jaxops._numerics.workarounds import rounded
+from jaxops._ops.norms.rule import as_order, difference, norm_over
 
 
 @op
@@ -64,7 +64,7 @@ def vector_norm(
 @compiled
 def _vector_norm(x: Array, *, p: float, axes: Axes, keepdim: bool, dtype: DType) -> Array:
     """The norm over `axes`, after a cast to the inexact `dtype`."""
-    norm = norm_over(widen_to_float(cast(x, dtype)), p, axes)
+    norm = norm_over(widen_to_float(rounded(cast(x, dtype))), p, axes)
     return cast(norm, real_dtype(dtype)).reshape(reduced_shape(x.shape, axes, keepdim))
 
 
@@ -186,6 +186,5 @@ def _norm_of_difference(
     dtype: DType,
 ) -> Array:
     """The norm of `x - y + epsilon`."""
-    x, y = (replicate(widen_to_float(a, dtype), shape=shape) for a in (x, y))
-    norm = norm_over(x - y + epsilon, p, axes)
+    norm = norm_over(difference(x, y, shape, dtype) + epsilon, p, axes)
     return cast(norm, real_dtype(dtype)).reshape(reduced_shape(shape, axes, keepdim))

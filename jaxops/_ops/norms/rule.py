@@ -1,17 +1,20 @@
-"""The norm over axes, with the one gradient rule that all of this family share."""
+"""The norm over axes, with the gradient rules that all of this family share."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import as_number
 from jaxops._core.axes import Axes, check_not_empty, reduced_shape
-from jaxops._core.dtypes import cast, real_dtype
+from jaxops._core.dtypes import DType, cast, real_dtype, widen_to_float
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
-from jaxops._numerics.extremes import attains, reduce_by, share_among
+from jaxops._numerics.extremes import extreme_and_winners, share_among
 from jaxops._numerics.norms import norm_by, norm_slope
+from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import settled
 
 
 def as_order(p: float, shape: Shape, axes: Axes, name: str) -> float:
@@ -26,20 +29,34 @@ def norm_over(x: Array, p: float, axes: Axes) -> Array:
     """The p-norm over axes, which stay with size 1."""
     if 0 in x.shape:
         return jnp.zeros(reduced_shape(x.shape, axes, True), real_dtype(x.dtype))
+    if math.isinf(p):
+        return _dominant(x, kind="max" if p > 0 else "min", axes=axes)[0]
     return _norm(x, p=p, axes=axes)
 
 
+def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
+    """`x - y` in the float for a result of `dtype`, and exactly 0 where the two are equal."""
+    x, y = (replicate(widen_to_float(settled(a), dtype), shape=shape) for a in (x, y))
+    return x - y
+
+
 def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, axes: Axes) -> tuple[Array | None]:
-    if p == 0:
-        return (None,)
-    if math.isinf(p):
-        g, p = share_among(g, attains(jnp.abs(x), norm), axes), 1.0
-    return (norm_slope(x, norm, p) * cast(g, x.dtype),)
+    return (None if p == 0 else norm_slope(x, norm, p) * cast(g, x.dtype),)
 
 
 @gradient_rule(_norm_backward)
 def _norm(x: Array, *, p: float, axes: Axes) -> Array:
-    if math.isinf(p):
-        return norm_by(lambda term, kind: reduce_by(kind, term(x), axes), p)
     # Any NaN reaches the sum of powers, so the maximum needs no pass of its own to find one.
     return norm_by(lambda term, kind: getattr(jnp, kind)(term(x), axes, keepdims=True), p)
+
+
+def _dominant_backward(
+    cotangents: Any, results: Any, x: Array, *, kind: str, axes: Axes
+) -> tuple[Array]:
+    norm, winners = results
+    return (norm_slope(x, norm, 1.0) * cast(share_among(cotangents[0], winners, axes), x.dtype),)
+
+
+@gradient_rule(_dominant_backward)
+def _dominant(x: Array, *, kind: str, axes: Axes) -> tuple[Array, Array]:
+    return extreme_and_winners(kind, jnp.abs(x), None, axes)

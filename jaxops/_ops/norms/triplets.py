@@ -7,10 +7,12 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number, as_option
 from jaxops._core.asserts import assert_min_rank, assert_shape
-from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype, widen_to_float
+from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._ops.norms.rule import as_order, norm_over
+from jaxops._numerics.division import average
+from jaxops._numerics.extremes import pick
+from jaxops._ops.norms.rule import as_order, difference, norm_over
 
 
 @op
@@ -79,15 +81,15 @@ def _triplet_loss(
     dtype: DType,
 ) -> Array:
     """max(d(anchor, positive) - d(anchor, negative) + margin, 0), reduced."""
-    anchor, positive, negative = (widen_to_float(a, dtype) for a in (anchor, positive, negative))
 
     def between(x: Array, y: Array) -> Array:
-        return norm_over(x - y + epsilon, p, (x.ndim - 1,))[..., 0]
+        return norm_over(difference(x, y, x.shape, dtype) + epsilon, p, (x.ndim - 1,))[..., 0]
 
     far = between(anchor, negative)
-    far = jnp.minimum(far, between(positive, negative)) if swap else far
+    far = pick(far, between(positive, negative), kind="min") if swap else far
     excess = between(anchor, positive) - far + margin
     loss = jnp.where(excess <= 0, 0, excess)
-    if reduction != "none":
-        loss = loss.sum() if reduction == "sum" else loss.mean()
-    return cast(loss, real_dtype(dtype))
+    if reduction == "mean":
+        count = cast(jnp.asarray(loss.size), loss.dtype)
+        loss = average(loss, None, count, tuple(range(loss.ndim))).reshape(())
+    return cast(loss.sum() if reduction == "sum" else loss, real_dtype(dtype))

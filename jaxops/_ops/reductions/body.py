@@ -26,7 +26,7 @@ def reduce_over(
 ) -> Array:
     """Check a reduction's arguments, and compute `function(x, mask, axes=axes, **options)`.
 
-    `mask` is None or broadcasts to `x`. The function keeps the reduced axes, with size 1.
+    `mask` is None or has the rank of `x`. The function keeps the reduced axes, with size 1.
     """
     x = as_array(x, "x")
     mask = None if where is None else as_array(where, "where")
@@ -47,6 +47,7 @@ def _reduce(
     keepdim: bool,
     **options: Any,
 ) -> Array:
+    mask = None if mask is None else with_rank(mask, x.ndim)
     return function(x, mask, axes=axes, **options).reshape(reduced_shape(x.shape, axes, keepdim))
 
 
@@ -54,7 +55,7 @@ def masked(x: Array, mask: Array | None, fill: Any) -> Array:
     """`x` with `fill` in place of what the mask hides."""
     if mask is None:
         return x
-    return jnp.where(with_rank(mask, x.ndim), x, jnp.asarray(fill, x.dtype))
+    return jnp.where(mask, x, jnp.asarray(fill, x.dtype))
 
 
 def count_of(x: Array, mask: Array | None, axes: Axes) -> Array:

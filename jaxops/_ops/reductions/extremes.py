@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntsLike, as_array
 from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes, as_axes, check_not_empty
-from jaxops._core.dtypes import cast, extreme_identity, widen
+from jaxops._core.dtypes import cast, widen
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._numerics.extremes import attains, reduce_by, share_among
-from jaxops._ops.reductions.body import masked, reduce_over
+from jaxops._numerics.extremes import extreme_and_winners, share_among
+from jaxops._ops.reductions.body import reduce_over
 
 
 @op
@@ -148,12 +150,18 @@ def _extreme(
     return reduce_over(_best, x, axis, keepdim, where, kind=kind)
 
 
-def _best_backward(
-    g: Array, best: Array, x: Array, mask: Array | None, *, axes: Axes, kind: str
-) -> tuple[Array, None]:
-    return cast(share_among(widen(g), masked(attains(x, best), mask, False), axes), x.dtype), None
-
-
-@gradient_rule(_best_backward)
 def _best(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
-    return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)
+    return _best_and_winners(x, mask, axes=axes, kind=kind)[0]
+
+
+def _backward(
+    cotangents: Any, results: Any, x: Array, _: Array | None, *, axes: Axes, kind: str
+) -> tuple[Array, None]:
+    return cast(share_among(widen(cotangents[0]), results[1], axes), x.dtype), None
+
+
+@gradient_rule(_backward)
+def _best_and_winners(
+    x: Array, mask: Array | None, *, axes: Axes, kind: str
+) -> tuple[Array, Array]:
+    return extreme_and_winners(kind, x, mask, axes)

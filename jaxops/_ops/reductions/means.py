@@ -11,7 +11,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.dtypes import DType, as_inexact_dtype, cast, inexact_dtype, widen
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._numerics.workarounds import exact_divide
+from jaxops._numerics.division import average
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
 
 
@@ -97,4 +97,4 @@ def _average_backward(
 
 @gradient_rule(_average_backward)
 def _average(x: Array, mask: Array | None, *, axes: Axes) -> Array:
-    return exact_divide(masked(x, mask, 0).sum(axes, keepdims=True), count_of(x, mask, axes))
+    return average(x, mask, count_of(x, mask, axes), axes)

@@ -1,5 +1,6 @@
 """Records of the reductions."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -85,7 +86,10 @@ RECORDS = [
         _ALL_HIDDEN,
         refusals=(Refusal(Call(floats(2), dtype="real"), TypeError, "dtype must be"),),
     ),
-    _reducing("prod", np.prod, _ALL_HIDDEN, Call(np.array([2.0, 0, 3]))),
+    dataclasses.replace(
+        _reducing("prod", np.prod, _ALL_HIDDEN, Call(np.array([2.0, 0, 3]))),
+        large=[Call(floats(20, 3000), axis=0)],
+    ),
     _reducing(
         "mean",
         np.mean,
@@ -93,7 +97,10 @@ RECORDS = [
         refusals=(Refusal(Call(floats(2), dtype="int32"), TypeError, "float or complex"),),
         body="mean",
     ),
-    _reducing("nanmean", np.nanmean, _ALL_HIDDEN, Call(np.array([1, np.nan, 4])), body="mean"),
+    dataclasses.replace(
+        _reducing("nanmean", np.nanmean, _ALL_HIDDEN, Call(np.array([1, np.nan, 4])), body="mean"),
+        exceptions={"transpose": "its count depends on the values; use `mean` with a mask"},
+    ),
     _MAX,
     _MIN,
     _MAX.alias("amax"),

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntsLike, as_flag, as_number
 from jaxops._core.axes import Axes
-from jaxops._core.dtypes import cast, inexact_dtype, is_complex, real_dtype, widen_to_float
+from jaxops._core.dtypes import cast, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.norms import squared_magnitude
+from jaxops._numerics.ranges import exponent_of, repaired, times_power_of_two
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import rounded
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
 
 
@@ -90,47 +95,94 @@ def std(
 
 def _variance(x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool) -> Array:
     """The variance, or with `root` the standard deviation."""
-    values = widen_to_float(x)
-    squares = _squared_deviations(values, mask, axes=axes)
-    count = count_of(values.real, mask, axes)
-    defined = (count > correction) & (count > 0)
-    result = squares / jnp.where(defined, count - correction, 1)
-    if root:
-        result = jnp.where(result == 0, 0, jnp.sqrt(jnp.where(result == 0, 1, result)))
-    result = jnp.where(defined, result, lax.stop_gradient(squares) * jnp.inf)
-    return cast(result, real_dtype(inexact_dtype(x.dtype)))
+    values = masked(widen_to_float(rounded(x)), mask, 0)
+    spread, _ = _spread(values, mask, axes=axes, correction=correction, root=root)
+    return cast(spread, real_dtype(inexact_dtype(x.dtype)))
 
 
-def _some_element(x: Array, mask: Array | None, axes: Axes) -> Array:
-    """For each result, a value that equals its elements if they are all equal."""
-    if mask is None and 0 not in x.shape:
-        return x[tuple(slice(0, 1) if i in axes else slice(None) for i in range(x.ndim))]
-    if is_complex(x.dtype):
-        return lax.complex(_some_element(x.real, mask, axes), _some_element(x.imag, mask, axes))
-    largest = masked(x, mask, -jnp.inf).max(axes, keepdims=True, initial=-jnp.inf)
-    return jnp.where(largest == -jnp.inf, 0, largest)
+class _Centre(NamedTuple):
+    """The mean as `(origin + offset) * 2**exponent`. Only the offset has a derivative."""
+
+    origin: Array
+    offset: Array
+    exponent: Array
+
+    def deviations(self, x: Array, mask: Array | None) -> Array:
+        """`x` less the mean, in units of `2**exponent`."""
+        origin, offset = (replicate(part, shape=x.shape) for part in self[:2])
+        return masked(
+            times_power_of_two(x, -self.exponent) - lax.stop_gradient(origin) - offset, mask, 0
+        )
 
 
-def _deviations(x: Array, centre: Array, mask: Array | None) -> Array:
-    return masked(masked(x, mask, 0) - replicate(centre, shape=x.shape), mask, 0)
+def _counts(
+    x: Array, mask: Array | None, axes: Axes, correction: float
+) -> tuple[Array, Array, Array]:
+    """The count and the degrees of freedom, made safe to divide by, and where they were so."""
+    count = count_of(x.real, mask, axes)
+    is_defined = (count > correction) & (count > 0)
+    return jnp.maximum(count, 1), jnp.where(is_defined, count - correction, 1), is_defined
 
 
-def _centre(x: Array, mask: Array | None, axes: Axes) -> Array:
-    """The mean, taken relative to one element so that equal values give exactly themselves."""
-    origin = _some_element(lax.stop_gradient(x), mask, axes)
-    count = count_of(x, mask, axes)
-    offset = _deviations(x, origin, mask).sum(axes, keepdims=True)
-    return origin + offset / jnp.where(count == 0, 1, count)
-
-
-def _squared_deviations_backward(
-    g: Array, _: Array, x: Array, mask: Array | None, *, axes: Axes
+def _spread_backward(
+    cotangents: Any,
+    results: Any,
+    x: Array,
+    mask: Array | None,
+    *,
+    axes: Axes,
+    correction: float,
+    root: bool,
 ) -> tuple[Array, None]:
-    # The deviations sum to zero, so the path through the mean adds nothing.
-    return jnp.conj(_deviations(x, _centre(x, mask, axes), mask)) * cast(2 * g, x.dtype), None
+    (g, g_centre), (spread, centre) = cotangents, results
+    count, freedom, is_defined = _counts(x, mask, axes, correction)
+    # The deviations sum to zero, so the path through the mean adds nothing to the first order.
+    deviations = jnp.conj(centre.deviations(x, mask))
+    if root:
+        is_defined &= spread != 0
+        scaled = times_power_of_two(
+            jnp.where(is_defined, spread, 1), -centre.exponent * is_defined.astype(jnp.int32)
+        )
+        slope = jnp.where(is_defined, 1 / (freedom * scaled), 0)
+    else:
+        deviations = times_power_of_two(deviations, centre.exponent)
+        slope = jnp.where(is_defined, 2 / freedom, 0)
+    by_offset = cast(times_power_of_two(jnp.ones_like(spread) / count, -centre.exponent), x.dtype)
+    return masked(
+        deviations * cast(g * slope, x.dtype) + g_centre.offset * by_offset, mask, 0
+    ), None
 
 
-@gradient_rule(_squared_deviations_backward)
-def _squared_deviations(x: Array, mask: Array | None, *, axes: Axes) -> Array:
-    deviations = _deviations(x, _centre(x, mask, axes), mask)
-    return squared_magnitude(deviations).sum(axes, keepdims=True)
+@gradient_rule(_spread_backward)
+def _spread(
+    x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool
+) -> tuple[Array, _Centre]:
+    count, freedom, is_defined = _counts(x, mask, axes, correction)
+
+    def mean(values: Array) -> Array:
+        return masked(values, mask, 0).sum(axes, keepdims=True) / cast(count, x.dtype)
+
+    def squares(deviations: Array) -> Array:
+        return squared_magnitude(masked(deviations, mask, 0)).sum(axes, keepdims=True)
+
+    def careful() -> tuple[Array, _Centre]:
+        """Scaled into range, about a mean that is refined until equal values give themselves."""
+        exponent = exponent_of(jnp.abs(x).max(axes, keepdims=True, initial=0))
+        scaled = times_power_of_two(x, -exponent)
+        origin = mean(scaled)
+        origin += mean(scaled - origin)
+        centre = _Centre(origin, mean(scaled - origin), exponent)
+        return squares(centre.deviations(x, mask)), centre
+
+    origin = mean(x)
+    quick = (
+        squares(x - origin),
+        _Centre(origin, jnp.zeros_like(origin), jnp.zeros(origin.shape, jnp.int32)),
+    )
+    # Sound if no square left the range, and the mean's rounding is small beside the spread.
+    size, limits = jnp.sqrt(quick[0] / count), jnp.finfo(x.dtype)
+    floor = jnp.maximum(jnp.abs(origin) / 128, math.sqrt(limits.tiny) / float(limits.eps))
+    total, centre = repaired((size > floor) & (size < jnp.inf), lambda: quick, careful)
+    spread = jnp.sqrt(total / freedom) if root else total / freedom
+    spread = times_power_of_two(spread, centre.exponent * (1 if root else 2))
+    return jnp.where(is_defined, spread, jnp.where(total > 0, jnp.inf, jnp.nan)), centre

@@ -1,4 +1,4 @@
-"""Sums, products, and sums of exponentials."""
+"""Sums, and sums of exponentials."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ from jaxops._core.dtypes import (
     widen_to_float,
 )
 from jaxops._core.errors import op
-from jaxops._core.sizes import is_static
+from jaxops._core.rules import gradient_rule
 from jaxops._numerics.extremes import exp_below
-from jaxops._numerics.products import grouped_product
+from jaxops._numerics.ranges import repaired
+from jaxops._numerics.workarounds import rounded, settled
 from jaxops._ops.reductions.body import masked, reduce_over
 
 
@@ -68,52 +69,6 @@ def _sum(x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None) -> Ar
 
 
 @op
-def prod(
-    x: ArrayLike,
-    axis: IntsLike | None = None,
-    keepdim: bool = False,
-    dtype: DTypeLike | None = None,
-    name: str | None = None,
-    *,
-    where: ArrayLike | None = None,
-) -> Array:
-    """The product over axes; 1 over nothing. The gradient is right at zero factors.
-
-    Args:
-        x: An array of any dtype.
-        axis: Static. The axes to reduce; None or [] means all.
-        keepdim: Static. Whether reduced axes stay, with size 1.
-        dtype: Static. If given, `x` is cast to it first.
-        where: A boolean mask that broadcasts to `x`. What it hides, NaN included, reaches
-            neither value nor gradient.
-
-    Returns:
-        The shape of `x` without the reduced axes, in `dtype` or that of `x`.
-
-    Examples:
-        >>> jax.grad(jaxops.prod)(jnp.array([2.0, 0.0, 3.0])).tolist()
-        [0.0, 6.0, 0.0]
-    """
-    x = as_array(x, "x")
-    target = x.dtype if dtype is None else as_target_dtype(dtype, x)
-    return reduce_over(_prod, x, axis, keepdim, where, dtype=target)
-
-
-def _prod(x: Array, mask: Array | None, *, axes: Axes, dtype: DType) -> Array:
-    factors = masked(widen(cast(x, dtype)), mask, 1)
-    if is_static(*(x.shape[axis] for axis in axes)) or not is_inexact(dtype):
-        return cast(factors.prod(axes, keepdims=True), dtype)
-    result = grouped_product(  # JAX's own rule halves the axis, which needs its size.
-        factors,
-        None,
-        lambda values, _: values.prod(axes, keepdims=True),
-        lambda values, _: values.sum(axes, keepdims=True),
-        lambda values, _: values,
-    )
-    return cast(result, dtype)
-
-
-@op
 def logsumexp(
     x: ArrayLike,
     axis: IntsLike | None = None,
@@ -146,8 +101,32 @@ def logsumexp(
 
 
 def _logsumexp(x: Array, mask: Array | None, *, axes: Axes) -> Array:
-    """JAX's derivative of this form is the softmax, at any magnitude."""
-    values = masked(widen_to_float(x), mask, -jnp.inf)
-    peak = lax.stop_gradient(values).max(axes, keepdims=True, initial=-jnp.inf)
-    weight = exp_below(values, peak).sum(axes, keepdims=True)
-    return cast(jnp.log(jnp.where(weight == 0, 1, weight)) + peak, inexact_dtype(x.dtype))
+    values = masked(widen_to_float(rounded(x)), mask, -jnp.inf)
+    return cast(_log_of_sum(values, axes=axes), inexact_dtype(x.dtype))
+
+
+def _below_peak(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
+    """The largest element, exp(x - that), and its sum, which is 1 in place of 0."""
+    x = settled(x)
+    peak = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
+    weights = exp_below(x, peak)
+    total = weights.sum(axes, keepdims=True)
+    return peak, weights, jnp.where(total == 0, 1, total)
+
+
+def _log_of_sum_backward(g: Array, _: Array, x: Array, *, axes: Axes) -> tuple[Array]:
+    _, weights, total = _below_peak(x, axes)
+    return (weights * (g / total),)
+
+
+@gradient_rule(_log_of_sum_backward)
+def _log_of_sum(x: Array, *, axes: Axes) -> Array:
+    peak, _, total = _below_peak(x, axes)
+
+    def careful() -> Array:
+        """The peak's own 1 would round the other terms away, so it is left to log1p."""
+        peak, weights, _ = _below_peak(x, axes)
+        return peak + jnp.log1p(jnp.where(x == peak, 0, weights).sum(axes, keepdims=True))
+
+    is_delicate = (total < 1.125) & (jnp.abs(peak) < 1)
+    return repaired(~is_delicate, lambda: peak + jnp.log(total), careful)

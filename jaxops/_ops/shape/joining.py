@@ -16,11 +16,11 @@ from jaxops._core.arguments import (
     as_int,
     as_sizes,
 )
-from jaxops._core.asserts import assert_min_rank, assert_rank, assert_shape
+from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank, assert_shape
 from jaxops._core.axes import as_axis
 from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.sizes import Shape, Size, surely_less, with_size
+from jaxops._core.sizes import Shape, Size, surely_less
 from jaxops._core.staging import compiled
 
 
@@ -67,10 +67,11 @@ def concat(x: Sequence[ArrayLike], axis: IntLike = 0, name: str | None = None) -
     assert_min_rank(first, "x[0]", 1)
     axis = as_axis(axis, first.ndim)
     for i, array in enumerate(others, 1):
-        if array.ndim != first.ndim:
-            assert_rank(array, f"x[{i}]", first.ndim)
-        expected = with_size(first.shape, axis, array.shape[axis])
-        assert_shape(array, f"x[{i}]", expected, f"to join x[0] along axis {axis}")
+        assert_rank(array, f"x[{i}]", first.ndim)
+        for other, size in enumerate(first.shape):
+            if other != axis and array.shape[other] != size:
+                reason = f"to join x[0] of shape {first.shape} along axis {axis}"
+                assert_axis_size(array, f"x[{i}]", other, size, reason)
     return _join(*arrays, axis=axis, new_axis=False, dtype=common_dtype(*arrays))
 
 

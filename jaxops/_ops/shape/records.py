@@ -235,7 +235,9 @@ RECORDS = [
         Call([floats(B, 3), floats(2, 3)]),
         [Call([floats(2, 0), floats(2, 3)], -1)],
         [
-            Refusal(Call([floats(2, 3), floats(2, 0)]), ValueError, "x[1] must have shape (2, 3)"),
+            Refusal(
+                Call([floats(2, 3), floats(2, 0)]), ValueError, "size 0 along axis 1, but needs 3"
+            ),
             Refusal(Call([floats(2, 3), floats(3)]), ValueError, "x[1] must be 2-D"),
             Refusal(Call([floats()]), ValueError, "at least 1-D"),
         ],
@@ -262,6 +264,7 @@ RECORDS = [
             Refusal(Call(floats(3), -1), ValueError, "r must be at least 0"),
             Refusal(Call(floats(2, 2)), ValueError, "x must be 1-D"),
         ],
+        large=[Call(floats(600), 2)],
         exceptions={"export": "its indices are listed while tracing, so the length must be static"},
     ),
 ]

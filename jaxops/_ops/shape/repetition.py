@@ -16,7 +16,7 @@ from jaxops._core.errors import error, op, op_name
 from jaxops._core.indices import as_integers, check_when_asked, signed
 from jaxops._core.sizes import Size, check_result_size, is_static, is_symbolic, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read, slice_index
+from jaxops._numerics.along_axis import read, scatter, slice_index
 from jaxops._numerics.replication import replicate
 
 
@@ -109,5 +109,5 @@ def _repeat_each(x: Array, *, count: int, axis: int) -> Array:
 def _repeat_by(x: Array, repeats: Array, *, axis: int, size: int) -> Array:
     """Slice i repeated `repeats[i]` times; places beyond the total read as out of range."""
     ends = jnp.cumsum(jnp.maximum(signed(repeats), 0))
-    sources = jnp.cumsum(jnp.zeros(size, jnp.int32).at[ends].add(1, mode="drop"))
+    sources = jnp.cumsum(scatter(jnp.zeros(size, ends.dtype), ends, jnp.ones_like(ends), 0, "add"))
     return read(x, slice_index(sources, x.shape, axis), axis=axis)

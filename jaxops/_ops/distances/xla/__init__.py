@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static, surely_less
+from jaxops._numerics.workarounds import on_one_copy
 from jaxops._ops.distances.xla.tiles import distances, gradients
 
 __all__ = ["distances", "gradients", "implementations"]
@@ -23,7 +24,14 @@ def implementations(formula: Callable[..., Any]) -> list[Implementation]:
     """The formula on tiles that fit a CPU's cache, and on blocks for a compiler that fuses them."""
 
     def on(in_cache: bool, by_product: bool) -> Callable[..., Any]:
-        return functools.partial(formula, in_cache=in_cache, by_product=by_product)
+        def run(*arrays: Array, p: float, **options: Any) -> Any:
+            compute = functools.partial(
+                formula, p=p, in_cache=in_cache, by_product=by_product, **options
+            )
+            # The gradient finds the largest difference by comparing.
+            return on_one_copy(compute, *arrays) if p == math.inf else compute(*arrays)
+
+        return run
 
     return [
         Implementation("product_tiles", on(True, True), ("cpu",), _allows_product, _product_pays),

@@ -10,10 +10,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.sizes import is_static
 from jaxops._numerics.extremes import reduce_by
+from jaxops._numerics.long_sums import add_to, running_sum
 from jaxops._numerics.loops import Window, sweep
 from jaxops._numerics.norms import norm_by, norm_slope
 
@@ -36,15 +37,18 @@ def fold_in_steps(term: Callable[..., Array], arrays: tuple[Array, ...], kind: s
     term = jax.jit(term)
     unroll = _UNROLL if is_static(count) else 1
 
-    def step(result: Array, window: Window) -> Array:
+    def step(running: tuple[Array, ...], window: Window) -> tuple[Array, ...]:
         parts, fresh = [window.read(a) for a in arrays], window.fresh()
         terms = [term(*(part[i] for part in parts)) for i in range(window.size)]
         if is_static(count) and count > unroll and count % unroll:
             terms = [jnp.where(fresh[i], value, 0) for i, value in enumerate(terms)]
-        return functools.reduce(combine, terms, result)
+        if len(running) == 1:
+            return (functools.reduce(combine, terms, running[0]),)
+        return add_to(running, functools.reduce(combine, terms))
 
     like = jax.eval_shape(lambda: term(*(a[0] for a in arrays)))
-    return sweep(step, jnp.zeros(like.shape, like.dtype), count, unroll, arrays)
+    zeros = jnp.zeros(like.shape, like.dtype)
+    return sweep(step, running_sum(zeros, count if kind == "sum" else 0), count, unroll, arrays)[0]
 
 
 def _over_differences(
@@ -63,7 +67,8 @@ def gradients(
     g: Array, norms: Array, x: Array, y: Array, p: float, fold: Fold
 ) -> tuple[Array, Array]:
     """The gradients of `distances` for `x` and `y`."""
-    if math.isinf(p):
+    if math.isinf(p):  # The saved norms may come from another rounding of the points.
+        norms = lax.stop_gradient(distances(x, y, p, fold))
         ties = _over_differences(x, y, fold, lambda d: (abs(d) == norms).astype(d.dtype), "sum")
         g = g / jnp.maximum(ties, 1)
 

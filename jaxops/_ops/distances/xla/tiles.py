@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxops._core.sizes import is_static
+from jaxops._numerics.long_sums import add_to, running_sum
 from jaxops._numerics.loops import Window, even_limit, nth_window, read_block, sweep, write_block
 from jaxops._ops.distances.xla import differences, product
 
@@ -51,7 +52,7 @@ def gradients(
 ) -> tuple[Array, Array]:
     """The step `steps.distance_gradients`."""
 
-    def visit(totals: tuple[Array, Array], tile: _Tile) -> tuple[Array, Array]:
+    def visit(totals: Any, tile: _Tile) -> Any:
         points = tile.points(x, y)
 
         def load() -> tuple[Array, Array]:
@@ -64,14 +65,21 @@ def gradients(
             dx, dy = product.gradients(load, *points, exactly if mode == "accurate" else None)
         else:
             dx, dy = exactly()
-        old_x, old_y = tile.points(*totals)
         return (
-            write_block(totals[0], old_x + dx, tile.batch, tile.rows),
-            write_block(totals[1], old_y + dy, tile.batch, tile.columns),
+            _add_block(totals[0], dx, tile.batch, tile.rows),
+            _add_block(totals[1], dy, tile.batch, tile.columns),
         )
 
-    start = jnp.zeros(x.shape, x.dtype), jnp.zeros(y.shape, y.dtype)
-    return _over_tiles(visit, start, x, y, upper, in_cache)
+    def zeros(points: Array, others: Array) -> tuple[Array, ...]:
+        return running_sum(jnp.zeros(points.shape, points.dtype), others.shape[1] // CACHE_SIDE)
+
+    dx, dy = _over_tiles(visit, (zeros(x, y), zeros(y, x)), x, y, upper, in_cache)
+    return dx[0], dy[0]
+
+
+def _add_block(running: tuple[Array, ...], term: Array, *windows: Window) -> tuple[Array, ...]:
+    blocks = add_to([read_block(part, *windows) for part in running], term)
+    return tuple(write_block(*pair, *windows) for pair in zip(running, blocks, strict=True))
 
 
 def _fold(in_cache: bool) -> differences.Fold:

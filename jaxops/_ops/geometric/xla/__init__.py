@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size, is_static
+from jaxops._numerics.workarounds import on_one_copy
 from jaxops._ops.geometric.edges import Edges, Slot, features_of, tables_in
 from jaxops._ops.geometric.xla.chunks import ChunkWalk, chunk_rows
 from jaxops._ops.geometric.xla.formulas import combine, partials, softmax
@@ -24,7 +25,11 @@ def implementations(formula: Callable[..., Any]) -> list[Implementation]:
 
     def along(walk: type[Walk]) -> Callable[..., Any]:
         def run(edges: Edges, operands: Any, **options: Any) -> Any:
-            return formula(walk(edges, _width(operands)), operands, **options)
+            def compute(edges: Edges, operands: Any) -> Any:
+                return formula(walk(edges, _width(operands)), operands, **options)
+
+            compares = options.get("kind", "sum") != "sum" or getattr(operands, "winners", None)
+            return on_one_copy(compute, edges, operands) if compares else compute(edges, operands)
 
         return run
 

@@ -11,6 +11,7 @@ from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import accumulation_dtype, cast
 from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import attains, exp_below
+from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import exact_divide, extreme_across
 from jaxops._ops.geometric.edges import Form, Message, Slot, Table, features_of
 from jaxops._ops.geometric.xla.features import sum_features
@@ -49,6 +50,12 @@ def combine(walk: Walk, message: Message, *, at: tuple[Slot], kind: str) -> list
     """The step `combining.combine`."""
     (slot,), per_edge = at, functools.partial(_message, message)
     result = walk.map(per_edge) if slot.role == "edge" else walk.reduce(per_edge, slot.role, kind)
+    if message.counts is not None:
+
+        def scaled_total(scale: float) -> Array:
+            return walk.plainly().reduce(lambda ends: per_edge(ends) * scale, slot.role, kind)
+
+        result = mean_in_range(result, message.counts.rows, scaled_total)
     return [_filling(slot, result)]
 
 

@@ -14,19 +14,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxops._core.dtypes import is_inexact
 from jaxops._core.sizes import Shape
+from jaxops._numerics.long_sums import SHORT_SUM
 from jaxops._numerics.loops import Window, sweep, true_after
+from jaxops._numerics.ranges import everywhere
 from jaxops._numerics.workarounds import loop_buffer
-from jaxops._ops.geometric.edges import Role, Table
+from jaxops._ops.geometric.edges import Role, Table, per_row
 from jaxops._ops.geometric.neighbour_lists import Rows
 from jaxops._ops.geometric.xla.chunks import ChunkWalk, chunk_rows
 from jaxops._ops.geometric.xla.features import sum_features_together
 from jaxops._ops.geometric.xla.sorting import Grouping, sort_edges
-from jaxops._ops.geometric.xla.walk import Ends, PerEdge, merge_rows, rows_of
+from jaxops._ops.geometric.xla.walk import Ends, PerEdge, Walk, merge_rows, rows_of
 
 _Carry = TypeVar("_Carry")
 
 _COMBINE = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
+_HUB_ROWS = 256
 _CHUNKS_PER_STEP = 16
 _CHUNKS_KEPT_IN_CACHE = 8  # For a step that reads its neighbours twice.
 
@@ -37,7 +41,9 @@ class RowWalk(ChunkWalk):
     def reduce(self, per_edge: PerEdge, side: Role, kind: str) -> Array:
         """The "sum", "max" or "min" of the edges' rows at their "source" or "target" nodes."""
         visit = functools.partial(self._merge, per_edge, side, kind)
-        return self._fold_rows(visit, self._start(per_edge, side, kind), side, _CHUNKS_PER_STEP)
+        return self._fold_rows(
+            visit, self._start(self._row_type(per_edge), side, kind), side, _CHUNKS_PER_STEP
+        )
 
     def reduce_and_map(
         self, to_nodes: PerEdge, side: Role, to_edges: PerEdge, features: Shape
@@ -54,9 +60,13 @@ class RowWalk(ChunkWalk):
             rows = rows._replace(neighbours=jnp.where(is_done, rows.neighbours, 0))
             return nodes, self._write(to_edges, side, state[1], rows)
 
-        nodes = self._start(to_nodes, side, "sum")
+        nodes = self._start(self._row_type(to_nodes), side, "sum")
         sums = loop_buffer((self.edges.count("edge"), *features), nodes.dtype)
         return self._fold_rows(visit, (nodes, sums), side, _CHUNKS_KEPT_IN_CACHE)
+
+    def plainly(self) -> Walk:
+        """The walk that is quickest to compile, among those that need as little memory."""
+        return ChunkWalk(self.edges, self.width)
 
     def _grouping(self, side: Role) -> Grouping:
         if self.edges.lists is None:
@@ -69,7 +79,7 @@ class RowWalk(ChunkWalk):
         self, visit: Callable[[_Carry, Rows], _Carry], start: _Carry, side: Role, chunks: int
     ) -> _Carry:
         read, count, used, slots = self._grouping(side)
-        limit = max(chunks * chunk_rows(self.width) // slots, 1)
+        limit = min(max(chunks * chunk_rows(self.width) // slots, 1), 2 * SHORT_SUM)
 
         def step(carry: _Carry, window: Window) -> _Carry:
             rows = read(window)
@@ -78,16 +88,19 @@ class RowWalk(ChunkWalk):
         def step_if_used(carry: _Carry, window: Window) -> _Carry:
             if used is None:
                 return step(carry, window)
-            return lax.cond(window.start < used, lambda: step(carry, window), lambda: carry)
+            return lax.cond(
+                everywhere(window.start >= used), lambda: carry, lambda: step(carry, window)
+            )
 
         return sweep(step_if_used, start, count, limit, self.edges)
 
     def _merge(self, per_edge: PerEdge, side: Role, kind: str, nodes: Array, rows: Rows) -> Array:
         slots = self._slots(per_edge, side, rows)
-        if kind == "sum":  # A repeated slot would change no extreme.
-            slots[1:] = [_if_used(slot, rows.lengths, i) for i, slot in enumerate(slots[1:], 1)]
         owners = jnp.where(rows.lengths > 0, rows.owners, len(nodes))
-        return merge_rows(nodes, owners, functools.reduce(_COMBINE[kind], slots), kind)
+        if kind != "sum":  # A repeated slot changes no extreme.
+            return merge_rows(nodes, owners, functools.reduce(_COMBINE[kind], slots), kind)
+        slots[1:] = [_if_used(slot, rows.lengths, i) for i, slot in enumerate(slots[1:], 1)]
+        return _add_rows(nodes, owners, rows.owners[:1], functools.reduce(jnp.add, slots))
 
     def _write(self, per_edge: PerEdge, side: Role, sums: Array, rows: Rows) -> Array:
         parts = sum_features_together(self._slots(per_edge, side, rows), sums.shape[1:])
@@ -114,6 +127,26 @@ class RowWalk(ChunkWalk):
             return per_edge(Ends(len(rows.owners), pick))
 
         return [slot(number) for number in np.arange(rows.edges.shape[1], dtype=np.int32)]
+
+
+def _add_rows(nodes: Array, owners: Array, first: Array, sums: Array) -> Array:
+    """Only a window's first node has a total from earlier windows.
+
+    If it is a hub, that total would round each further row away, so its rows are summed first.
+    """
+
+    def with_a_hub(nodes: Array) -> Array:
+        is_hub = owners == first
+        total = jnp.where(per_row(is_hub, sums.ndim), sums, 0).sum(0, keepdims=True)
+        nodes = merge_rows(nodes, jnp.where(is_hub, len(nodes), owners), sums, "sum")
+        return merge_rows(nodes, first, total, "sum")
+
+    if len(owners) <= _HUB_ROWS or not is_inexact(sums.dtype):
+        return merge_rows(nodes, owners, sums, "sum")
+    is_plain = everywhere((owners == first).sum() <= _HUB_ROWS)
+    return lax.cond(
+        is_plain, lambda nodes: merge_rows(nodes, owners, sums, "sum"), with_a_hub, nodes
+    )
 
 
 @jax.jit

@@ -1,9 +1,10 @@
 """Sorting traced edges into rows, by a counting sort that is several times faster than `lax.sort`.
 
 XLA compiles a loop whose body touches under a kilobyte to one machine loop, at some nanoseconds a
-step. The three scans here rely on that.
+step. The three scans here rely on that, so under vmap they go item by item.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_batching import sequential_vmap
 
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
@@ -71,7 +73,9 @@ def _sort_into_rows(edges: Edges, *, side: Role, row_count: int, width: int) -> 
     degrees = ChunkWalk(edges, 1).reduce(lambda ends: jnp.ones(ends.size, jnp.int32), side, "sum")
     ends = _running_totals(degrees)
     columns = _counting_sort(edges, side, ends - degrees, spare=width)
-    return columns, *_cut_rows(ends, row_count, width)
+    return columns, *sequential_vmap(functools.partial(_cut_rows, count=row_count, width=width))(
+        ends
+    )
 
 
 def _counting_sort(edges: Edges, side: Role, starts: Array, spare: int) -> list[Array]:
@@ -97,6 +101,7 @@ def _counting_sort(edges: Edges, side: Role, starts: Array, spare: int) -> list[
     return sweep(step, [cursors, *columns], count, 4 * chunk_rows(1), edges)[1:]
 
 
+@sequential_vmap
 def _take_places(cursors: Array, owners: Array) -> tuple[Array, Array]:
     """Advance each edge's owner's cursor in turn, and note where that leaves it."""
 
@@ -108,6 +113,7 @@ def _take_places(cursors: Array, owners: Array) -> tuple[Array, Array]:
     return lax.scan(step, cursors, owners)
 
 
+@sequential_vmap
 def _running_totals(counts: Array) -> Array:
     """`cumsum`, which would take several times as long to compile."""
     start = vary_like(jnp.int32(0), counts)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxops._core.dtypes import extreme_identity, widen
+from jaxops._core.dtypes import cast, extreme_identity, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Shape, Size
+from jaxops._numerics.long_sums import lane_of, lanes_for
 from jaxops._numerics.loops import Window
 from jaxops._numerics.workarounds import loop_buffer, unshared_full
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
@@ -73,11 +74,22 @@ class Walk:
 
     def reduce(self, per_edge: PerEdge, side: Role, kind: str) -> Array:
         """The "sum", "max" or "min" of the edges' rows at their "source" or "target" nodes."""
+        size, row = self.edges.count(side), self._row_type(per_edge)
+        lanes = lanes_for(self.edges.count("edge"), size, row.dtype) if kind == "sum" else 1
 
         def visit(nodes: Array, chunk: Chunk) -> Array:
-            return merge_rows(nodes, chunk.owners(side, nodes.shape[0]), per_edge(chunk.ends), kind)
+            index = chunk.owners(side, size)
+            if lanes > 1:
+                places = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
+                index = index * lanes + cast(lane_of(places, lanes), index.dtype)
+            return merge_rows(nodes, index, per_edge(chunk.ends), kind)
 
-        return self._fold(visit, self._start(per_edge, side, kind), per_edge, side)
+        nodes = self._fold(visit, self._start(row, side, kind, lanes), per_edge, side)
+        return nodes if lanes == 1 else nodes.reshape(size, lanes, *row.shape[1:]).sum(1)
+
+    def plainly(self) -> "Walk":
+        """The walk that is quickest to compile, among those that need as little memory."""
+        return self
 
     def map(self, per_edge: PerEdge) -> Array:
         """Each edge's row, in the caller's order, and zeros for padding."""
@@ -114,11 +126,10 @@ class Walk:
 
         return jax.eval_shape(lambda: per_edge(Ends(1, some_row)))
 
-    def _start(self, per_edge: PerEdge, side: Role, kind: str) -> Array:
-        row = self._row_type(per_edge)
+    def _start(self, row: jax.ShapeDtypeStruct, side: Role, kind: str, lanes: int = 1) -> Array:
         identity = np.zeros((), row.dtype) if kind == "sum" else extreme_identity(row.dtype, kind)
         anchor = self.edges.sources if side == "source" else self.edges.targets
-        return unshared_full((self.edges.count(side), *row.shape[1:]), identity, anchor)
+        return unshared_full((self.edges.count(side) * lanes, *row.shape[1:]), identity, anchor)
 
 
 def rows_of(table: Array, index: Array) -> Array:

@@ -1,0 +1,113 @@
+"""Checks of float32 against float64, at extreme magnitudes and at a large size."""
+
+import itertools
+
+import jax
+import numpy as np
+
+from jaxops._core.dtypes import is_complex
+from jaxops.testing._derivatives import check_slopes
+from jaxops.testing._probe import (
+    Arrays,
+    Probe,
+    all_finite,
+    exact,
+    in_double,
+    inexact,
+    require_close,
+    variant_of,
+    with_inexact,
+)
+
+_LIMITS = np.finfo(np.float32)
+# Elements of the largest argument at the sizes to try. The smaller is for pairs of items.
+_LARGE_SIZES = (2**19, 2**11)
+_MAX_BYTES = 2**28
+
+
+def check_range(probe: Probe, top: float = 3e38) -> None:
+    """No overflow or underflow on the way loses a result or a gradient that fits float32."""
+    floats = [exact(x) for x in inexact(probe.arrays)]
+    largest = max((np.abs(x).max(initial=0) for x in floats), default=0)
+    if not 0 < largest < np.inf:
+        return
+    cases = {f"times {scale:g}": [x * (scale / largest) for x in floats] for scale in (1e-25, 1e19)}
+    # Like-signed, since a plain sum may overflow on its way to a total that fits.
+    cases["near the largest float"] = [np.abs(x).astype(x.dtype) * (top / largest) for x in floats]
+    for what, values in cases.items():
+        _require_as_in_double(
+            probe, with_inexact(probe.arrays, values), 1e-3, f"with operands {what}"
+        )
+
+
+def check_large(probe: Probe) -> None:
+    """With the first axis repeated, long sums are accurate and the gradient is right."""
+    arrays = _enlarged(probe)
+    if arrays is None:
+        return
+    # Like-signed, repeating terms are the worst case of a sum.
+    positive = with_inexact(arrays, [np.abs(x).astype(x.dtype) for x in inexact(arrays)])
+    check_at_size(probe, positive)
+    varied = with_inexact(arrays, [variant_of(x) for x in inexact(arrays)])
+    if all_finite(probe.gradients(varied)[0]):  # A long product has no slope to measure.
+        check_slopes(probe.at(varied))
+
+
+def check_at_size(probe: Probe, arrays: Arrays) -> None:
+    """At other arrays, results and gradients are those of float64."""
+    shapes = ", ".join(str(x.shape) for x in arrays)
+    _require_as_in_double(probe, arrays, 1e-4, f"with shapes {shapes}")
+
+
+def _enlarged(probe: Probe) -> Arrays | None:
+    """The sample with the first axes that match its longest one repeated, if it works so."""
+    length = max((len(x) for x in probe.arrays if x.ndim), default=0)
+    grown = [x.ndim > 0 and len(x) == length for x in probe.arrays]
+    widest = max((x.size for x in itertools.compress(probe.arrays, grown)), default=0)
+    for size in _LARGE_SIZES if widest else ():
+        copies = max(size // widest, 1)
+        pairs = zip(probe.arrays, grown, strict=True)
+        arrays = [np.concatenate([x] * copies) if grows else x for x, grows in pairs]
+        try:
+            results = probe.compiled.eval_shape(arrays)
+        except Exception:
+            return None  # The axis is not one that can grow.
+        weights = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inexact(results)]
+        if sum(x.size for x in results) < _MAX_BYTES // 64:
+            memory = probe.compiled_pullback.lower(arrays, weights).compile().memory_analysis()
+            if memory is not None and memory.temp_size_in_bytes < _MAX_BYTES:
+                return arrays
+    return None
+
+
+def _require_as_in_double(probe: Probe, arrays: Arrays, rtol: float, what: str) -> None:
+    single = with_inexact(
+        arrays,
+        [x.astype("complex64" if is_complex(x.dtype) else "float32") for x in inexact(arrays)],
+    )
+    weights = [np.abs(w).astype(w.dtype) for w in probe.cotangents(single)]
+    got = probe.gradients(single, weights)
+    with jax.enable_x64(True):
+        double = in_double(single)
+        types = inexact(probe.compiled.eval_shape(double))
+        want = probe.gradients(
+            double, [w.astype(t.dtype) for w, t in zip(weights, types, strict=True)]
+        )
+    for part, found, expected in zip(("results", "gradients"), got, want, strict=True):
+        sizes = [np.abs(exact(x)).max(initial=0) for x in expected]
+        if not all(
+            size < _LIMITS.max / 2 or (part == "results" and size < _LIMITS.max) for size in sizes
+        ):
+            return  # What does not fit has no right answer, and no gradient.
+        fitting = [size == 0 or size > _LIMITS.tiny / rtol for size in sizes]
+        found, expected = (list(itertools.compress(x, fitting)) for x in (found, expected))
+        require_close(
+            found,
+            expected,
+            rtol,
+            f"{what}, {part} against float64",
+            dtypes=False,
+            atol=float(_LIMITS.tiny),
+        )
+        if not all(fitting):
+            return
