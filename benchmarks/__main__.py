@@ -16,12 +16,15 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks import report
+from benchmarks.bandwidth import traffic
 from benchmarks.eager import eager_costs
 from benchmarks.worker import Worker
 from benchmarks.workloads import GROUPS, Workload
+from jaxops import native_library
 
 _PACKAGES = {
     "jaxops": "jaxops",
+    "xla": "jaxops",
     "plain": "jax",
     "torch": "torch",
     "pyg": "torch_geometric",
@@ -44,9 +47,9 @@ def _machine(libraries: list[str]) -> str:
     processor = platform.machine()
     with contextlib.suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    versions = ", ".join(_versions()[library] for library in libraries)
+    versions = ", ".join(dict.fromkeys(_versions()[library] for library in libraries))
     software = f"{platform.system()}, Python {platform.python_version()}; {versions}"
-    return f"{os.cpu_count()} cores of {processor}, {software}."
+    return f"{os.cpu_count()} cores of {processor} ({native_library()} kernels), {software}."
 
 
 def _agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
@@ -76,6 +79,8 @@ def _measure(workload: Workload, workers: dict[str, Worker], rounds: int) -> rep
         agrees = _agree(ours, row[library].pop("samples"))
         facts = {**row[library], "ms": statistics.median(measured)}
         row[library] = {**{key: round(value, 3) for key, value in facts.items()}, "agrees": agrees}
+    if workload.rows_per_edge:
+        row["traffic"] = traffic(workload)
     return {"title": workload.title, **row}
 
 
@@ -87,8 +92,8 @@ def _publish(results: report.Row, tables: dict[str, str]) -> None:
             f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>\n{table}\n\n\g<2>", text
         )
     page.write_text(text)
-    if "main" in tables:
-        report.chart(results["groups"]["main"], _DOCS / "performance.png")
+    if tables.keys() >= set(report.TUNED):
+        report.chart(report.tuned_rows(results), _DOCS / "performance.png")
 
 
 def main() -> int:
@@ -104,6 +109,9 @@ def main() -> int:
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument(
         "--publish", action="store_true", help="rewrite the tables and chart in docs/"
+    )
+    parser.add_argument(
+        "--beside", type=Path, help="the --json of a run on another JAX, to add as a table"
     )
     options = parser.parse_args()
 
@@ -129,7 +137,7 @@ def main() -> int:
             r for r in eager_costs() if re.search(options.only, r["title"])
         ]
 
-    tables = report.tables(results)
+    tables = report.tables(results, options.beside and json.loads(options.beside.read_text()))
     print(*tables.values(), sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
@@ -137,7 +145,9 @@ def main() -> int:
         _publish(results, tables)
     # Paddle is exempt: by design, jaxops treats ties differently.
     agreed = all(
-        row.get(name, {}).get("agrees", True) for row in rows for name in ("plain", "torch", "pyg")
+        row.get(name, {}).get("agrees", True)
+        for row in rows
+        for name in ("xla", "plain", "torch", "pyg")
     )
     return 0 if agreed and all("ms" in row["jaxops"] for row in rows) else 1
 

@@ -30,6 +30,29 @@ def _pdist(x: Array) -> Array:
     return jnp.linalg.norm(x[i] - x[j], axis=-1)
 
 
+def _attention(x: Array, u: Array, v: Array, src: Array, dst: Array) -> Array:
+    logits = jax.nn.leaky_relu(geometric.send_uv(u, v, src, dst))
+    weights = geometric.segment_softmax(logits, dst, num_segments=len(x))
+    return geometric.send_ue_recv(x, weights, src, dst, "mul")
+
+
+def _plain_attention(x: Array, u: Array, v: Array, src: Array, dst: Array) -> Array:
+    logits = jax.nn.leaky_relu(u[src] + v[dst])
+    peaks = jax.ops.segment_max(jax.lax.stop_gradient(logits), dst, len(x))
+    weights = jnp.exp(logits - peaks[dst])
+    weights /= jax.ops.segment_sum(weights, dst, len(x))[dst]
+    return jax.ops.segment_sum(x[src] * weights, dst, len(x))
+
+
+def _guarded_cdist(x: Array, y: Array) -> Array:
+    squares = ((x[:, None] - y) ** 2).sum(-1)
+    return jnp.where(squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1)), 0)
+
+
+def _forces(cdist: Callable[[Array, Array], Array]) -> Callable[[Array], Array]:
+    return jax.grad(lambda x: jnp.exp(-cdist(x, x)).sum())
+
+
 def _rows(x: Array) -> Array:
     return jnp.arange(len(x))[:, None]
 
@@ -84,16 +107,23 @@ OPS: dict[str, _Pair] = {
     ),
     "prepared_u_mean": (lambda x, graph: graph.send_u_recv(x, "mean"), None),
     "prepared_u_max": (lambda x, graph: graph.send_u_recv(x, "max"), None),
-    "cdist2": (jaxops.cdist, lambda x, y: jnp.linalg.norm(x[:, None] - y, axis=-1)),
+    "attention": (_attention, _plain_attention),
+    "cdist2": (
+        jaxops.cdist,
+        lambda x, y: jnp.linalg.norm(x[..., None, :] - y[..., None, :, :], axis=-1),
+    ),
+    "mapped_cdist": (jax.vmap(jaxops.cdist), None),
+    "forces": (_forces(jaxops.cdist), _forces(_guarded_cdist)),
     "cdist1": (lambda x, y: jaxops.cdist(x, y, 1), lambda x, y: abs(x[:, None] - y).sum(-1)),
     "pdist": (jaxops.pdist, _pdist),
     "pairwise": (
         jaxops.nn.functional.pairwise_distance,
         lambda x, y: jnp.linalg.norm(x - y + 1e-6, axis=-1),
     ),
-    "lu": (lambda a: jaxops.linalg.lu(a)[0], lambda a: jax.lax.linalg.lu(a)[0]),
-    "solve": (jaxops.linalg.solve, jnp.linalg.solve),
-    "det": (jaxops.linalg.det, jnp.linalg.det),
+    # Plain JAX has none of these, since its batched LAPACK calls can hang for good.
+    "lu": (lambda a: jaxops.linalg.lu(a)[0], None),
+    "slogdet": (lambda a: jaxops.linalg.slogdet(a)[1], None),
+    **{name: (getattr(jaxops.linalg, name), None) for name in ("solve", "det", "inv")},
     "tile": (lambda x: jaxops.tile(x, [8, 8]), lambda x: jnp.tile(x, (8, 8))),
     "expand": (
         lambda x: jaxops.expand(x, [64, 512, 512]),

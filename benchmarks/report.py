@@ -9,11 +9,13 @@ Row = dict[str, Any]
 
 _NAMES = {
     "jaxops": "jaxops",
+    "xla": "XLA only",
     "plain": "Plain JAX",
     "torch": "PyTorch",
     "pyg": "PyG",
     "paddle": "Paddle",
 }
+TUNED = ("graphs", "distances", "matrices")
 _COMPILE_LIMIT_S = 3
 _EAGER_LIMIT_US = 60
 
@@ -66,13 +68,13 @@ def timing_table(rows: list[Row]) -> str:
     """Milliseconds by library, the ratio and its target, temporary megabytes and compile time."""
     libraries = [library for library in _NAMES if any(library in row for row in rows)]
     header = ["Workload", *(f"{_NAMES[library]} ms" for library in libraries)]
-    header += ["Ratio", "Target", "jaxops MB", "Plain MB", "Compile s"]
+    header += ["Ratio", "Target", "jaxops MB", "XLA only MB", "Plain MB", "Compile s"]
     body = [
         [
             row["title"],
             *(_time(row.get(library)) for library in libraries),
             *_verdict(row),
-            *(_number(row.get(library, {}).get("megabytes")) for library in ("jaxops", "plain")),
+            *(_number(row.get(library, {}).get("megabytes")) for library in list(_NAMES)[:3]),
             _compile_time(row["jaxops"]),
         ]
         for row in rows
@@ -81,24 +83,33 @@ def timing_table(rows: list[Row]) -> str:
     return _markdown([header[i] for i in used], [[line[i] for i in used] for line in body])
 
 
-def scaling_table(rows: list[Row]) -> str:
-    """Ten times the edges and nodes, against the base graph."""
-    by_title = {row["title"]: row["jaxops"] for row in rows if "ms" in row["jaxops"]}
+def bandwidth_table(rows: list[Row]) -> str:
+    """How fast each graph row moves its bytes, beside reading a table of its size in order."""
     body = []
-    for title, large in by_title.items():
-        if title.endswith(", 10M edges") and (
-            base := by_title.get(title.removesuffix(", 10M edges"))
-        ):
-            ratio = large["ms"] / base["ms"]
-            both = [
-                " / ".join(f"{r[key]:.1f}" for r in (base, large) if key in r)
-                for key in ("megabytes", "prepare_s")
-            ]
+    for row in rows:
+        if "traffic" in row and "ms" in row["jaxops"]:
+            moved, best = row["traffic"]["gigabytes"], row["traffic"]["streaming"]
+            rate = moved / row["jaxops"]["ms"] * 1e3
             body.append(
-                [title, f"{ratio:.1f}x", f"12x: {'met' if ratio <= 12 else '**missed**'}", *both]
+                [row["title"], f"{moved:.2f}", *map(_number, (rate, best)), f"{rate / best:.0%}"]
             )
-    header = ["Workload", "Time over 1M edges", "Target", "MB, 1M / 10M", "make_graph s, 1M / 10M"]
-    return _markdown(header, body) if body else ""
+    return _markdown(["Workload", "GB moved", "GB/s", "Streaming GB/s", "Share"], body)
+
+
+def tuned_rows(results: Row) -> list[Row]:
+    """The rows of the ops that have kernels."""
+    return [row for group in TUNED for row in results["groups"].get(group, [])]
+
+
+def other_run_table(results: Row) -> str:
+    """Our time, the peer's and the verdict, for the rows that have a target."""
+    body = [
+        [row["title"], _time(row["jaxops"]), _time(row.get(peer)), *_verdict(row)]
+        for row in tuned_rows(results)
+        if (peer := BY_TITLE[row["title"]].peer)
+    ]
+    table = _markdown(["Workload", "jaxops ms", "Peer ms", "Ratio", "Target"], body)
+    return f"{results['machine']}\n\n{table}"
 
 
 def eager_table(rows: list[Row]) -> str:
@@ -115,14 +126,16 @@ def eager_table(rows: list[Row]) -> str:
     return _markdown(["Op", "jaxops µs", "Plain JAX µs", "Target"], body)
 
 
-def tables(results: Row) -> dict[str, str]:
+def tables(results: Row, other_run: Row | None) -> dict[str, str]:
     """Every table that the results fill, by name."""
     made = {"machine": results["machine"]}
     for group, rows in results["groups"].items():
         if rows:
             made[group] = eager_table(rows) if group == "eager" else timing_table(rows)
-        if group == "main" and (scaling := scaling_table(rows)):
-            made["scaling"] = scaling
+        if group == "graphs":
+            made["bandwidth"] = bandwidth_table(rows)
+    if other_run:
+        made["other"] = other_run_table(other_run)
     return made
 
 
@@ -133,7 +146,7 @@ def chart(rows: list[Row], path: Path) -> None:
     rows = [row for row in rows if BY_TITLE[row["title"]].peer]
     figure = Figure(figsize=(9, 0.32 * len(rows) + 1.4), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(list(_NAMES)[1:], "osD^", strict=True):
+    for peer, marker in zip(list(_NAMES)[2:], "osD^", strict=True):
         points = [(ratio, i) for i, row in enumerate(rows) if (ratio := speedup(row, peer))]
         if points:
             axes.plot(*zip(*points, strict=True), marker, label=_NAMES[peer], alpha=0.85)

@@ -21,15 +21,20 @@ def _cotangent(shape: Any) -> np.ndarray:
 
 
 def jax_step(library: str, op: str, inputs: Inputs) -> Step | None:
-    """A compiled step, with its compile time and temporary memory."""
+    """A compiled step, with its compile time and memory; "xla" is jaxops without its kernels."""
     import jax
 
     import jaxops
     from benchmarks.jax_ops import OPS
+    from jaxops._native.library import take_scratch_peak
 
-    function = OPS[op][library == "plain"]
-    if function is None:
+    if OPS[op][library == "plain"] is None:
         return None
+
+    def function(*args: Any) -> Any:
+        with jaxops.use_implementation("xla" if library == "xla" else "auto"):
+            return OPS[op][library == "plain"](*args)
+
     floats, others = jax.device_put(inputs)
     facts = {}
     if op.startswith("prepared"):
@@ -45,7 +50,6 @@ def jax_step(library: str, op: str, inputs: Inputs) -> Step | None:
     shapes = jax.tree.leaves(jax.eval_shape(function, *floats, *others))
     compiled = jax.jit(step).lower(floats, others, shapes).compile()
     facts["compile_s"] = time.perf_counter() - start
-    facts["megabytes"] = compiled.memory_analysis().temp_size_in_bytes / 1e6
     if others and library == "jaxops":
         jax.clear_caches()
         start = time.perf_counter()
@@ -54,7 +58,14 @@ def jax_step(library: str, op: str, inputs: Inputs) -> Step | None:
         ).compile()
         facts["closed_over_compile_s"] = time.perf_counter() - start
     cotangents = jax.device_put([_cotangent(shape.shape) for shape in shapes])
-    return Step(lambda: jax.block_until_ready(compiled(floats, others, cotangents)), facts)
+
+    def run() -> list[Any]:
+        return jax.block_until_ready(compiled(floats, others, cotangents))
+
+    take_scratch_peak()
+    run()
+    facts["megabytes"] = (compiled.memory_analysis().temp_size_in_bytes + take_scratch_peak()) / 1e6
+    return Step(run, facts)
 
 
 def _eager_step(forward: Callable[[], Any], gradients: Callable[..., Any], to_tensor: Any) -> Step:
@@ -95,11 +106,14 @@ def torch_step(library: str, op: str, inputs: Inputs) -> Step | None:
     ops: dict[str, Callable[..., Any]] = {
         "cdist2": torch.cdist,
         "cdist1": lambda x, y: torch.cdist(x, y, 1),
+        "mapped_cdist": torch.cdist,
         "pdist": torch.pdist,
         "pairwise": torch.pairwise_distance,
         "lu": lambda a: torch.linalg.lu_factor(a)[0],
         "solve": torch.linalg.solve,
         "det": torch.linalg.det,
+        "slogdet": lambda a: torch.linalg.slogdet(a)[1],
+        "inv": torch.linalg.inv,
         "tile": lambda x: x.tile(8, 8),
         "expand": lambda x: x.expand(64, 512, 512).contiguous(),
         "take": lambda x, i: torch.take_along_dim(x, i, 1),
@@ -107,14 +121,20 @@ def torch_step(library: str, op: str, inputs: Inputs) -> Step | None:
         "cartesian": torch.cartesian_prod,
     }
     if library == "pyg":
-        from torch_geometric.utils import scatter
+        from torch_geometric.utils import scatter, softmax
+
+        def attention(x: Any, u: Any, v: Any, src: Any, dst: Any) -> Any:
+            logits = torch.nn.functional.leaky_relu(u.index_select(0, src) + v.index_select(0, dst))
+            weights = softmax(logits, dst, num_nodes=len(x))
+            return scatter(x.index_select(0, src) * weights, dst, 0, len(x))
 
         ops = {
+            "attention": attention,
             "mul_sum": lambda x, y, src, dst: scatter(x.index_select(0, src) * y, dst, 0, len(x)),
             "u_mean": lambda x, src, dst: scatter(x.index_select(0, src), dst, 0, len(x), "mean"),
             "u_max": lambda x, src, dst: scatter(x.index_select(0, src), dst, 0, len(x), "max"),
         }
-    elif op.startswith("prepared"):
+    elif op.endswith(("_sum", "_mean", "_max")) and inputs[0][0].ndim == 2:
         return _torch_sparse_step(op, inputs)
     if op not in ops:
         return None
@@ -137,17 +157,9 @@ def paddle_step(library: str, op: str, inputs: Inputs) -> Step | None:
         "u_mean": lambda *args: paddle.geometric.send_u_recv(*args, "mean"),
         "u_max": lambda *args: paddle.geometric.send_u_recv(*args, "max"),
         "cdist2": paddle.cdist,
-        "cdist1": lambda x, y: paddle.cdist(x, y, 1),
-        "pdist": paddle.pdist,
-        "pairwise": paddle.nn.functional.pairwise_distance,
         "lu": lambda a: paddle.linalg.lu(a)[0],
         "solve": paddle.linalg.solve,
         "det": paddle.linalg.det,
-        "tile": lambda x: paddle.tile(x, [8, 8]),
-        "expand": lambda x: paddle.expand(x, [64, 512, 512]),
-        "take": lambda x, i: paddle.take_along_axis(x, i, 1),
-        "mean": lambda x: paddle.mean(x, 0),
-        "cartesian": lambda *xs: paddle.cartesian_prod(list(xs)),
     }
     if op not in ops:
         return None
@@ -162,6 +174,7 @@ def paddle_step(library: str, op: str, inputs: Inputs) -> Step | None:
 
 BUILDERS = {
     "jaxops": jax_step,
+    "xla": jax_step,
     "plain": jax_step,
     "torch": torch_step,
     "pyg": torch_step,

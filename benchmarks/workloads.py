@@ -1,7 +1,7 @@
 """What is timed: inputs, and the target that jaxops has against a peer. Imports no framework."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,9 @@ class Workload(NamedTuple):
     peer: str | None = None
     speedup: float | None = None  # Target: the peer's time over ours.
     megabytes: float | None = None  # Target: temporary memory.
-    libraries: tuple[str, ...] = ("jaxops", "plain", "torch", "pyg", "paddle")
+    libraries: tuple[str, ...] = ("jaxops", "xla", "plain", "torch", "pyg", "paddle")
+    # For a graph: how many node rows are read at random per edge, forward and backward.
+    rows_per_edge: int = 0
 
 
 def _normal(rng: np.random.Generator, shapes: tuple[tuple[int, ...], ...]) -> list[np.ndarray]:
@@ -46,6 +48,7 @@ def graph(
 
     def build(rng: np.random.Generator) -> Inputs:
         ends = [(nodes * rng.random(edges) ** 2).astype(np.int64) for _ in range(2)]
+        ends[1] = rng.permutation(nodes)[ends[1]]
         if hub:
             ends = [np.where(rng.random(edges) < 0.1, 0, end) for end in ends]
         floats = _normal(rng, ((nodes, *features),))
@@ -54,6 +57,25 @@ def graph(
         return floats, ends
 
     return build
+
+
+def attention(rng: np.random.Generator) -> Inputs:
+    """Four heads of features, and a score for each end and head."""
+    (x,), ends = graph(features=(4, 16))(rng)
+    return [x, *_normal(rng, ((len(x), 4, 1),) * 2)], ends
+
+
+def flat_points(rng: np.random.Generator) -> Inputs:
+    """Two sets on one 3-D subspace, where near pairs are common."""
+    *coordinates, basis = _normal(rng, ((2048, 3), (2048, 3), (3, 64)))
+    return [points @ basis for points in coordinates], []
+
+
+def shared_points(rng: np.random.Generator) -> Inputs:
+    """Two sets that have four points in common."""
+    x, y = _normal(rng, ((1024, 768),) * 2)
+    y[5::256] = x[100::256]
+    return [x, y], []
 
 
 def matrices(*shape: int, columns: int = 0) -> Callable[..., Inputs]:
@@ -72,68 +94,81 @@ _WEIGHTED = graph(weights=(1,))
 _HEADS = graph(features=(4, 16), weights=(4, 1))
 _HUB = graph(weights=(1,), hub=True)
 _LARGE = graph(500_000, 10_000_000, weights=(1,))
-_OURS, _SPARSE = ("jaxops",), ("jaxops", "torch")
-_NO_PLAIN = ("jaxops", "torch", "paddle")  # Batched LAPACK calls can hang plain JAX for good.
+_OURS, _SPARSE = ("jaxops",), ("jaxops", "xla", "torch")
+_NO_PADDLE = (*_SPARSE, "plain")
 
-MAIN = [
-    Workload("send_ue_recv mul, sum", "mul_sum", _WEIGHTED, "plain", 4, 32),
-    Workload("send_ue_recv mul, sum, 4 heads", "mul_sum", _HEADS, "plain", 4, 64),
-    Workload("send_u_recv mean", "u_mean", graph(), "plain", 2, 32),
-    Workload("send_u_recv max", "u_max", graph(), "plain", 1.5, 64),
-    Workload("prepared mul, sum", "prepared_mul_sum", _WEIGHTED, "torch", 1.5),
-    Workload("prepared mean", "prepared_u_mean", graph(), "torch", 2),
-    Workload("prepared max", "prepared_u_max", graph(), "torch", 1.2),
-    Workload("prepared mul, sum, 4 heads", "prepared_mul_sum", _HEADS, libraries=_OURS),
-    Workload("send_ue_recv mul, sum, hub", "mul_sum", _HUB, libraries=_OURS),
-    Workload("prepared mul, sum, hub", "prepared_mul_sum", _HUB, libraries=_SPARSE),
-    Workload("send_ue_recv mul, sum, 10M edges", "mul_sum", _LARGE, libraries=_OURS),
-    Workload("prepared mul, sum, 10M edges", "prepared_mul_sum", _LARGE, libraries=_SPARSE),
+
+def _messages(title: str, op: str, inputs: Any, *targets: float, **rest: Any) -> Workload:
+    rows = 4 if op.endswith("max") else 2  # An extreme also counts its ties, and compares.
+    return Workload(
+        title, op, inputs, "torch" if targets else None, *targets, rows_per_edge=rows, **rest
+    )
+
+
+GRAPHS = [
+    _messages("prepared: weighted sum", "prepared_mul_sum", _WEIGHTED, 4, 16, libraries=_SPARSE),
+    _messages("prepared: mean", "prepared_u_mean", graph(), 5, libraries=_SPARSE),
+    _messages("prepared: max", "prepared_u_max", graph(), 3, libraries=_SPARSE),
+    _messages("unsorted: weighted sum", "mul_sum", _WEIGHTED, 2, 32),
+    _messages("unsorted: mean", "u_mean", graph(), 2),
+    _messages("unsorted: max", "u_max", graph(), 2),
+    _messages(
+        "prepared: weighted sum, 10M edges", "prepared_mul_sum", _LARGE, 4, libraries=_SPARSE
+    ),
+    _messages("unsorted: weighted sum, 10M edges", "mul_sum", _LARGE, 2.5, libraries=_SPARSE),
+    _messages("prepared: weighted sum, hub", "prepared_mul_sum", _HUB, 1, libraries=_SPARSE),
+    Workload("unsorted: weighted sum, 4 heads", "mul_sum", _HEADS, "pyg", 1, rows_per_edge=2),
+    Workload("unsorted: attention layer, 4 heads", "attention", attention, "pyg", 1),
+]
+
+DISTANCES = [
+    Workload("cdist, 2048 x 2048 x 64", "cdist2", dense((2048, 64), (2048, 64)), "torch", 1.5),
     Workload(
-        "cdist p=2, 2048 x 2048 x 64", "cdist2", dense((2048, 64), (2048, 64)), "torch", 1, 64
+        "cdist, the same on a 3-D subspace", "cdist2", flat_points, "torch", 1, libraries=_SPARSE
     ),
     Workload(
-        "cdist p=1, 1024 x 1024 x 64", "cdist1", dense((1024, 64), (1024, 64)), "torch", 2, 16
-    ),
-    Workload("pdist, 1024 x 64", "pdist", dense((1024, 64)), "torch", 1, 16),
-    Workload(
-        "pairwise_distance, 100,000 x 128",
-        "pairwise",
-        dense((100_000, 128), (100_000, 128)),
+        "cdist, 8 of 1024 x 1024 x 3",
+        "cdist2",
+        dense(*[(8, 1024, 3)] * 2),
         "torch",
-        1.5,
+        4,
+        libraries=_NO_PADDLE,
     ),
-    Workload("lu, 100,000 of 4 x 4", "lu", matrices(100_000, 4, 4), "torch", 2),
-    Workload("lu, 5,000 of 16 x 16", "lu", matrices(5000, 16, 16), "torch", 1),
-    Workload("lu, 1024 x 1024", "lu", matrices(1024, 1024), "torch", 1),
     Workload(
-        "solve, 100,000 of 4 x 4",
-        "solve",
-        matrices(100_000, 4, 4, columns=1),
+        "cdist p=1, 1024 x 1024 x 64",
+        "cdist1",
+        dense((1024, 64), (1024, 64)),
         "torch",
-        1.5,
-        libraries=_NO_PLAIN,
+        5,
+        libraries=_NO_PADDLE,
     ),
-    Workload("det, 100,000 of 3 x 3", "det", matrices(100_000, 3, 3), "torch", 1.5),
-    Workload("tile 512 x 512 by [8, 8]", "tile", dense((512, 512)), "plain", 0.95),
-    Workload("expand to (64, 512, 512)", "expand", dense((64, 1, 512)), "plain", 0.95),
+    Workload("pdist, 1024 x 64", "pdist", dense((1024, 64)), "torch", 1.5, libraries=_NO_PADDLE),
+    Workload("cdist, training on forces, 1024 x 3", "forces", dense((1024, 3)), "plain", 1),
+    # These four have equal work. None should take over twice as long as the first.
+    Workload("cdist, 1024 x 1024 x 768", "cdist2", dense(*[(1024, 768)] * 2), libraries=_SPARSE),
+    Workload("cdist, the same with 4 shared points", "cdist2", shared_points, libraries=_SPARSE),
     Workload(
-        "take_along_axis, elements",
-        "take",
-        dense((4096, 2048), index=((4096, 512), 2048)),
-        "plain",
-        0.95,
+        "cdist, vmap over 4 of 512 x 512 x 768",
+        "mapped_cdist",
+        dense(*[(4, 512, 768)] * 2),
+        libraries=_SPARSE,
     ),
-    Workload(
-        "take_along_axis, broadcast",
-        "take",
-        dense((32, 1024, 256), index=((32, 1024, 1), 1024)),
-        "plain",
-        0.95,
-    ),
-    Workload("mean axis 0, 4096 x 4096", "mean", dense((4096, 4096)), "plain", 0.95),
-    Workload(
-        "cartesian_prod, three of 160", "cartesian", dense((160,), (160,), (160,)), "plain", 0.95
-    ),
+    Workload("cdist, 256 x 256 x 12,288", "cdist2", dense(*[(256, 12_288)] * 2), libraries=_SPARSE),
+]
+
+MATRICES = [
+    Workload(title, title.partition(",")[0], inputs, "torch", speedup)
+    for title, inputs, speedup in (
+        ("lu, 100,000 of 4 x 4", matrices(100_000, 4, 4), 10),
+        ("lu, 5,000 of 16 x 16", matrices(5000, 16, 16), 3),
+        ("lu, 1024 x 1024", matrices(1024, 1024), 1),
+        ("solve, 100,000 of 4 x 4", matrices(100_000, 4, 4, columns=1), 5),
+        ("solve, 50,000 of 8 x 8", matrices(50_000, 8, 8, columns=1), 5),
+        ("det, 100,000 of 3 x 3", matrices(100_000, 3, 3), 5),
+        ("det, 50,000 of 8 x 8", matrices(50_000, 8, 8), 5),
+        ("slogdet, 50,000 of 8 x 8", matrices(50_000, 8, 8), 1),
+        ("inv, 50,000 of 8 x 8", matrices(50_000, 8, 8), 1),
+    )
 ]
 
 PAIRS = [
@@ -197,10 +232,32 @@ _ROUTINE_INPUTS = {
     "gather_nd": dense(_SQUARE, index=((10**6, 2), _SIDE)),
     "scatter_nd_add": dense(_SQUARE, (10**6,), index=((10**6, 2), _SIDE)),
 }
+_LARGER_ROUTINE = [
+    ("pairwise_distance, 100,000 x 128", "pairwise", dense(*[(100_000, 128)] * 2)),
+    ("tile 512 x 512 by [8, 8]", "tile", dense((512, 512))),
+    ("expand to (64, 512, 512)", "expand", dense((64, 1, 512))),
+    ("take_along_axis, elements", "take", dense((4096, 2048), index=((4096, 512), 2048))),
+    ("take_along_axis, broadcast", "take", dense((32, 1024, 256), index=((32, 1024, 1), 1024))),
+    ("mean axis 0, 4096 x 4096", "mean", dense((4096, 4096))),
+    ("cartesian_prod, three of 160", "cartesian", dense((160,), (160,), (160,))),
+]
+_WITHIN_A_TENTH = 0.91
 ROUTINE = [
-    Workload(op, op, inputs, "plain", 0.95, libraries=("jaxops", "plain"))
-    for op, inputs in _ROUTINE_INPUTS.items()
+    *(
+        Workload(*row, "plain", _WITHIN_A_TENTH, libraries=("jaxops", "plain", "torch"))
+        for row in _LARGER_ROUTINE
+    ),
+    *(
+        Workload(op, op, inputs, "plain", _WITHIN_A_TENTH, libraries=("jaxops", "plain"))
+        for op, inputs in _ROUTINE_INPUTS.items()
+    ),
 ]
 
-GROUPS = {"main": MAIN, "routine": ROUTINE, "pairs": PAIRS}
+GROUPS = {
+    "graphs": GRAPHS,
+    "distances": DISTANCES,
+    "matrices": MATRICES,
+    "routine": ROUTINE,
+    "pairs": PAIRS,
+}
 BY_TITLE = {workload.title: workload for group in GROUPS.values() for workload in group}

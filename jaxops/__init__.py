@@ -1,8 +1,8 @@
 """PaddlePaddle's tensor ops as pure JAX functions, with checked arguments and sound gradients."""
 
 from jaxops import geometric, linalg, nn
-from jaxops._core.dispatch import use_implementation
 from jaxops._core.indices import check_indices
+from jaxops._native.choice import native_library, use_implementation
 from jaxops._ops.distances.all_pairs import cdist, pdist
 from jaxops._ops.elementwise.arithmetic import add, divide, multiply, subtract
 from jaxops._ops.elementwise.selection import maximum, minimum, where
@@ -62,6 +62,7 @@ __all__ = [
     "minimum",
     "multiply",
     "nanmean",
+    "native_library",
     "nn",
     "pdist",
     "prod",

@@ -12,7 +12,7 @@ import pytest
 from jaxops._core import dispatch, steps
 from jaxops._numerics import workarounds
 from jaxops._ops.distances.xla import tiles
-from jaxops._ops.geometric.xla import chunks, prefetch
+from jaxops._ops.geometric import xla
 from jaxops._ops.linalg.xla import factors
 
 jax.config.update("jax_num_cpu_devices", 4)
@@ -68,8 +68,7 @@ def implementation(request, monkeypatch):
 
     `_short_loops` is part of jit's cache key, so no other test meets such a program.
     """
-    monkeypatch.setattr(chunks, "CHUNK_ELEMENTS", 3 * 16)
-    monkeypatch.setattr(prefetch, "MIN_TABLE_BYTES", 0)
+    monkeypatch.setattr(xla, "CHUNK_ELEMENTS", 3 * 16)
     monkeypatch.setattr(tiles, "CACHE_SIDE", 4)
     monkeypatch.setattr(tiles, "BLOCK_SIDE", 4)
     monkeypatch.setattr(workarounds, "INLINE_LAPACK_WORK", 3 * 4**3)
@@ -85,3 +84,10 @@ def implementation(request, monkeypatch):
     with dispatch.prefer(request.param), _short_loops(True):
         yield request.param
     assert request.param in taken, "the test never reached the implementation that it names"
+
+
+@pytest.fixture(params=["auto", pytest.param("xla", marks=pytest.mark.exhaustive)])
+def either_choice(request):
+    """Run a test as users get it and, in the exhaustive run, without the kernels."""
+    with dispatch.prefer(request.param):
+        yield

@@ -1,3 +1,4 @@
+import collections
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding
 
+import jaxops
 from jaxops._core.records import Record
 from jaxops.testing._derivatives import check_slopes
 from jaxops.testing._probe import exact, inexact, with_inexact
@@ -101,9 +103,18 @@ def names_of(*steps):
     return list(dict.fromkeys(each.name for step in steps for each in step.implementations))
 
 
+# CI asserts that the library is there.
+needs_kernels = pytest.mark.skipif(not jaxops.native_library(), reason="built without a compiler")
+
+
+def case_for(name, *more, **options):
+    """Parameters that start with an implementation's name."""
+    return pytest.param(name, *more, marks=needs_kernels if name == "native" else (), **options)
+
+
 def on(*names):
     """Run a test on each of these implementations."""
-    mark = pytest.mark.parametrize("implementation", names, indirect=True)
+    mark = pytest.mark.parametrize("implementation", list(map(case_for, names)), indirect=True)
     return lambda test: mark(pytest.mark.usefixtures("implementation")(test))
 
 
@@ -158,3 +169,9 @@ def megabytes(function, *args):
     return (
         jax.jit(function).lower(*args).compile(options).memory_analysis().temp_size_in_bytes / 1e6
     )
+
+
+def kernel_calls(function, *args):
+    """How often the compiled program calls each native kernel."""
+    text = jax.jit(function).lower(*args).compile().as_text()
+    return collections.Counter(re.findall(r'custom_call_target="jaxops_(\w+)"', text))

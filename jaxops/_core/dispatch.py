@@ -1,6 +1,4 @@
-"""The one place that chooses among a step's implementations, and the user's say in it."""
-
-from __future__ import annotations
+"""The one place that chooses among a step's implementations."""
 
 import contextlib
 import itertools
@@ -9,13 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxops._core.arguments import describe
-from jaxops._core.errors import error, op
 from jaxops._core.internals import Site
 
 # The name of each step's native kernel, if it has one. All other implementations are pure XLA.
 NATIVE = "native"
-_CHOICES = ("auto", "xla", NATIVE)
 
 # A user context is part of jit's cache key, so programs of different preferences never mix.
 _preference = jax.make_user_context("auto")
@@ -79,41 +74,3 @@ def prefer(name: str) -> Iterator[None]:
 def keeping_preference(rule: Callable[..., Any]) -> Callable[..., Any]:
     """`rule` under the present preference: JAX calls rules after the user's block has ended."""
     return prefer(current_preference())(rule)
-
-
-@op
-def use_implementation(implementation: str) -> contextlib.AbstractContextManager[None]:
-    """Choose how message passing, `cdist`, `pdist` and `linalg` are computed inside a `with` block.
-
-    The choice holds for the ops called in the block, and for their derivatives. It works around
-    a jitted function, which is compiled once for each choice, and inside one. It holds for the
-    calling thread alone. Every implementation obeys the same rules; results may differ in rounding.
-
-    Args:
-        implementation: "auto", the default, takes the fastest implementation for each call.
-            "xla" takes the fastest that is pure XLA. "native" takes a native kernel wherever one
-            applies.
-
-    Raises:
-        ValueError: For any other name.
-        RuntimeError: For "native", if the library of native kernels is absent. This version of
-            jaxops has none.
-
-    Examples:
-        >>> with jaxops.use_implementation("xla"):
-        ...     jaxops.cdist([[0.0, 0.0]], [[3.0, 4.0]]).tolist()
-        [[5.0]]
-    """
-    name = implementation.lower() if isinstance(implementation, str) else None
-    if name not in _CHOICES:
-        raise error(
-            ValueError,
-            f"implementation must be 'auto', 'xla' or 'native', got {describe(implementation)}.",
-        )
-    if name == NATIVE:
-        raise error(
-            RuntimeError,
-            "'native' needs the library of native kernels, and this version of jaxops has none. "
-            "Use 'auto' or 'xla'; both run every op on XLA.",
-        )
-    return prefer(name)

@@ -20,10 +20,14 @@ def lanes_for(terms: Size, sums: Size, dtype: DType) -> int:
     return 1 << (terms // (SHORT_SUM * max(sums, 1))).bit_length()
 
 
+def hash_of(place: Array) -> Array:
+    """24 bits that even out sorted and periodic ids."""
+    return (place.astype(jnp.uint32) * np.uint32(2654435769)) >> 8  # 2**32 over the golden ratio.
+
+
 def lane_of(place: Array, lanes: int) -> Array:
-    """The partial sum for the term at each place. Hashing evens out sorted and periodic ids."""
-    hashed = place.astype(jnp.uint32) * np.uint32(2654435769)  # 2**32 over the golden ratio.
-    return (hashed >> (33 - lanes.bit_length())).astype(place.dtype)
+    """The partial sum for the term at each place."""
+    return (hash_of(place) >> (25 - lanes.bit_length())).astype(place.dtype)
 
 
 def running_sum(zeros: Array, steps: Size) -> tuple[Array, ...]:

@@ -79,11 +79,6 @@ def sweep(
     return lax.scan(body, carry, lax.iota(jnp.int32, count))[0]
 
 
-def true_after(x: Array) -> Array:
-    """True, but not known until the vector `x` is. Depending on it orders a loop's operations."""
-    return ~((x[0] > 1) & (x[0] < 0))
-
-
 def even_limit(total: Size, limit: int) -> int:
     """The smallest window size that needs no more windows than `limit` does."""
     if not is_static(total) or total <= limit:

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import jaxlib
 import numpy as np
 from jax import Array, lax
 
@@ -22,7 +21,6 @@ from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, is_inexact, widen
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
-from jaxops._numerics.loops import true_after
 
 _Result = TypeVar("_Result")
 
@@ -130,28 +128,28 @@ def extreme_across(x: Array, kind: str, axes: tuple[Any, ...]) -> Array:
     return jnp.where(lax.pmax(jnp.isnan(x).astype(jnp.int8), axes) > 0, jnp.nan, extreme)
 
 
-def scatter_extreme(
-    scatter: Callable[[Array, Array], Array], x: Array, values: Array, kind: str
-) -> Array:
-    """`scatter(x, values)` for a "max" or "min", on integers of the same order, with NaN first.
+def ordered_bits(x: Array, kind: str) -> Array:
+    """Integers in the order of `x`, for a "max" or "min" scatter in which NaN wins.
 
-    On an Auto mesh XLA completes such a scatter by `pmax`, and so drops a NaN in the same way.
+    On an Auto mesh XLA completes such a scatter as `lax.pmax` would, and so drops a NaN.
 
     Upstream: https://github.com/openxla/xla/blob/057c29b47c9d132e620384a73a12eabe2552b1fc/xla/backends/cpu/collectives/in_process_communicator.cc
     Seen in: <=0.12.2
     """
     if not is_inexact(x.dtype):
-        return scatter(x, values)
+        return x
     limits = np.iinfo(f"int{jnp.finfo(x.dtype).bits}")
+    bits = _mirror_negatives(lax.bitcast_convert_type(x, limits.dtype))
+    return jnp.where(jnp.isnan(x), limits.dtype.type(getattr(limits, kind)), bits)
 
-    def mirrored(bits: Array) -> Array:
-        return jnp.where(bits < 0, bits ^ limits.max, bits)
 
-    def keys(a: Array) -> Array:
-        ordered = mirrored(lax.bitcast_convert_type(a, limits.dtype))
-        return jnp.where(jnp.isnan(a), limits.dtype.type(getattr(limits, kind)), ordered)
+def from_ordered_bits(bits: Array, dtype: DType) -> Array:
+    """The inverse of `ordered_bits`."""
+    return lax.bitcast_convert_type(_mirror_negatives(bits), dtype) if is_inexact(dtype) else bits
 
-    return lax.bitcast_convert_type(mirrored(scatter(keys(x), keys(values))), x.dtype)
+
+def _mirror_negatives(bits: Array) -> Array:
+    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 def positive_nan(x: Array) -> Array:
@@ -204,17 +202,6 @@ def sum_of_slices(x: Array, kept: Shape) -> Array:
     return functools.reduce(operator.add, map(widen, slices))
 
 
-def unshared_full(shape: Shape, value: np.ndarray, anchor: Array) -> Array:
-    """`jnp.full`, for a loop to update. Give different loops different vectors as `anchor`.
-
-    XLA builds equal constants once, and then copies them for each loop.
-
-    Upstream: https://github.com/openxla/xla/blob/001918b7024cf5f020051a9d25d2dd57a5896aaa/xla/service/hlo_cse.cc
-    Seen in: <=0.12.2
-    """
-    return jnp.full(shape, jnp.where(true_after(anchor), value, 1))
-
-
 def loop_buffer(shape: Shape, dtype: DType) -> Array:
     """Zeros for a loop to write parts of, never of a half type. Narrow the result afterwards.
 
@@ -224,15 +211,6 @@ def loop_buffer(shape: Shape, dtype: DType) -> Array:
     Seen in: <0.11.2
     """
     return jnp.zeros(shape, accumulation_dtype(dtype))
-
-
-def updates_in_place() -> bool:
-    """Whether a loop may update single elements. One release rewrites the whole array for each.
-
-    Upstream: https://github.com/jax-ml/jax/issues/40101
-    Seen in: ==0.11.1
-    """
-    return jaxlib.__version__ != "0.11.1"
 
 
 INLINE_LAPACK_WORK = 2**17

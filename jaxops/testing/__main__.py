@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import jax
 
+from jaxops import use_implementation
 from jaxops.testing._records import RECORDS
 from jaxops.testing._report import report
 from jaxops.testing._suite import audit, audit_alias
@@ -16,7 +17,9 @@ from jaxops.testing._suite import audit, audit_alias
 def _main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m jaxops.testing", description=__doc__)
     parser.add_argument("ops", nargs="?", default=".*", help="regular expression for op names")
-    pattern = parser.parse_args(argv).ops
+    parser.add_argument("--implementation", choices=["auto", "xla", "native"], default="auto")
+    options = parser.parse_args(argv)
+    pattern = options.ops
     try:
         chosen = [
             record for op, record in RECORDS.items() if re.fullmatch(rf"(.*\.)?({pattern})", op)
@@ -43,7 +46,8 @@ def _main(argv: Sequence[str] | None = None) -> int:
             own = {check: problem for check, problem in audit_alias(record).items() if problem}
             findings[record.op] = {**findings[record.alias_of], **own}
         else:
-            findings[record.op] = audit(record, skip)
+            with use_implementation(options.implementation):
+                findings[record.op] = audit(record, skip)
         jax.clear_caches()  # Thousands of live programs can exhaust the process's memory maps.
     print(report(findings), end="")
     failures = [

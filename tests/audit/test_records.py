@@ -23,6 +23,17 @@ def test_op_passes_the_rest_of_the_audit(op):
     assert problems(audit(RECORDS[op], skip=frozenset(QUICK_CHECKS[op]))) == {}
 
 
+def has_steps(op):
+    return op in ("cdist", "pdist") or (op.startswith(("geometric", "linalg")) and "norm" not in op)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("op", list(filter(has_steps, QUICK_CHECKS)))
+def test_op_passes_the_audit_without_kernels(op):
+    with jaxops.use_implementation("xla"):
+        assert problems(audit(RECORDS[op])) == {}
+
+
 @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if record.alias_of])
 def test_alias_is_its_op(op):
     assert problems(audit_alias(RECORDS[op])) == {}
@@ -36,4 +47,9 @@ def test_every_public_op_has_a_record():
         for name in module.__all__
         if callable(getattr(module, name))
     }
-    assert public - {"check_indices", "use_implementation", "geometric.Graph"} == set(RECORDS)
+    assert public - {
+        "check_indices",
+        "use_implementation",
+        "native_library",
+        "geometric.Graph",
+    } == set(RECORDS)

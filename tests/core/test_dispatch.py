@@ -11,6 +11,7 @@ import jaxops
 from jaxops._core.dispatch import Implementation, prefer
 from jaxops._core.rules import gradient_rule
 from jaxops._core.steps import STEPS, lengthen_batch, step
+from jaxops._native import library
 from tests.helpers import chosen, names_of, spec
 
 X = np.ones(4, np.float32)
@@ -146,10 +147,12 @@ def test_any_other_name_is_refused(name):
         jaxops.use_implementation(name)
 
 
-def test_native_says_that_there_is_no_library():
-    with pytest.raises(
-        RuntimeError, match=r"use_implementation: 'native' needs the library.*'xla'"
-    ):
+def test_without_the_library_all_runs_on_xla_and_native_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr(library, "instruction_set", None)
+    monkeypatch.setattr(library, "why_absent", "it is gone", raising=False)
+    assert jaxops.native_library() is None
+    assert chosen(lambda x: jaxops.cdist(x, x), spec(2047, 64)) == {"distances.product_tiles"}
+    with pytest.raises(RuntimeError, match=r"use_implementation: .* it is gone.*compiler.*pip"):
         jaxops.use_implementation("native")
 
 

@@ -1,4 +1,4 @@
-"""cdist and pdist on hard points, at a size that takes the checked product."""
+"""cdist and pdist on hard points, at a size that takes the kernels or the checked product."""
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,16 @@ from scipy.spatial import distance
 
 import jaxops
 from jaxops._ops.distances.xla import product
-from tests.helpers import as_users_compile, assert_close, chosen, f32, grad_of_sum, normal, spec
+from tests.helpers import (
+    as_users_compile,
+    assert_close,
+    case_for,
+    chosen,
+    f32,
+    grad_of_sum,
+    normal,
+    spec,
+)
 
 COUNT, FEATURES = 601, 24
 
@@ -28,14 +37,15 @@ def point_sets():
         yield f"gap {gap}", cloud, cloud + gap * other
 
 
-@pytest.fixture(scope="module")
-def program():
+@pytest.fixture(scope="module", params=[case_for("native"), "xla"])
+def program(request):
     def distances_and_gradient(x, y):
         return jaxops.cdist(x * 2, y * 2), grad_of_sum(jaxops.cdist, x * 2, y * 2)
 
-    points = spec(COUNT, FEATURES)
-    assert "distances.product_tiles" in chosen(distances_and_gradient, points, points)
-    compiled = as_users_compile(distances_and_gradient, points, points)
+    points, name = spec(COUNT, FEATURES), request.param.replace("xla", "product_tiles")
+    with jaxops.use_implementation(request.param):
+        assert f"distances.{name}" in chosen(distances_and_gradient, points, points)
+        compiled = as_users_compile(distances_and_gradient, points, points)
     return lambda x, y: compiled(f32(x / 2), f32(y / 2))
 
 
@@ -60,6 +70,7 @@ def test_ordinary_points_need_no_repair(seed):
     assert_close(got[0], distance.cdist(x[0], y[0]), rtol=1e-3)
 
 
+@pytest.mark.usefixtures("either_choice")
 @pytest.mark.parametrize("count", [2, 3, 3001])
 def test_pdist_orders_pairs_as_scipy_does(count):
     x = normal(count, 1)

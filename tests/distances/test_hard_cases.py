@@ -8,10 +8,10 @@ import pytest
 import jaxops
 from jaxops._core.dispatch import prefer
 from jaxops._ops.distances.steps import distances
-from tests.helpers import assert_close, f32, names_of, normal, run
+from tests.helpers import assert_close, case_for, f32, names_of, normal, run
 
 
-@pytest.fixture(autouse=True, params=names_of(distances))
+@pytest.fixture(autouse=True, params=list(map(case_for, names_of(distances))))
 def _implementation(request):
     with prefer(request.param):
         yield

@@ -12,7 +12,7 @@ from scipy.spatial import distance
 import jaxops
 from jaxops._core.records import Call, floats
 from jaxops._ops.distances import records as reference
-from jaxops._ops.distances.steps import distance_gradients, distances
+from jaxops._ops.distances.steps import distances, pulls
 from tests.helpers import (
     assert_close,
     assert_gathers_nothing,
@@ -27,7 +27,7 @@ from tests.helpers import (
     split,
 )
 
-NAMES = names_of(distances, distance_gradients)
+NAMES = names_of(distances, pulls)
 FOR_ANY_ORDER = [name for name in NAMES if not name.startswith("product")]
 
 
@@ -40,7 +40,7 @@ def test_euclidean_distances_over_uneven_tiles(checks):
 
 
 @on(*FOR_ANY_ORDER)
-@pytest.mark.parametrize("orders", [(1, np.inf), (0, 0.5, 3)], ids=str)
+@pytest.mark.parametrize("orders", [(1, np.inf), (1, 0, 0.5, 3)], ids=str)
 def test_other_orders_over_uneven_tiles(orders):
     run_checks(
         lambda x, y: [jaxops.cdist(x, y, p) for p in orders],
@@ -61,7 +61,7 @@ def test_the_unchecked_product(checks):
 
 
 @on(*NAMES)
-def test_pdist_of_many_small_items_over_the_upper_tiles():
+def test_pdist_of_many_small_items():
     def in_scipy(x):
         return np.stack([distance.pdist(item) for item in x])
 
@@ -79,14 +79,14 @@ def test_many_small_batch_items():
     )
 
 
-@on(*NAMES)
+@on(*(name for name in NAMES if name != "native"))
 def test_cdist_with_every_size_symbolic():
     program = exported(jaxops.cdist, ("b, n, d", "float32"), ("m, d", "float32"))
     x, y = normal(2, 7, 3), normal(5, 3, seed=1)
     assert_close(program(x, y), reference.cdist(x.astype(float), y), rtol=1e-3)
 
 
-@on("product_tiles")
+@on("native", "product_tiles")
 @pytest.mark.parametrize("manual", [False, True])
 def test_cdist_keeps_sharded_rows_sharded(manual):
     x, y = normal(28, 12), normal(5, 12, seed=1)

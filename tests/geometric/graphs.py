@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from jaxops import geometric
-from jaxops._ops.geometric.attention import softmax
 from jaxops._ops.geometric.combining import combine
 from jaxops._ops.geometric.trilinear import partials
-from tests.helpers import names_of
+from tests.helpers import case_for, names_of
 
 NODES, TARGETS, EDGES = 6, 7, 70
 _rng = np.random.default_rng(0)
@@ -18,7 +17,7 @@ SRC, DST = np.where(_rng.random((2, EDGES)) < 0.3, 0, _rng.integers(-1, 5, (2, E
 PADDING = (SRC < 0) | (DST < 0)
 IDS = np.where(PADDING, -1, DST)
 
-WALKS = names_of(partials, combine, softmax)
+WALKS = names_of(partials, combine)
 
 
 def unprepared(src, dst, num_nodes, out_size):
@@ -35,10 +34,11 @@ def unprepared(src, dst, num_nodes, out_size):
 
 
 def on_every_walk(test):
-    """Run a test with `route` as the plain functions on each implementation, and as make_graph."""
+    """Run a test on each implementation, with `route` as the plain functions and as make_graph."""
     cases = [
-        *(pytest.param(name, unprepared, id=name) for name in WALKS),
-        pytest.param("rows", geometric.make_graph, id="prepared"),
+        *(case_for(name, unprepared, id=name) for name in WALKS),
+        # In XLA a prepared graph differs only if it is large, as in `test_hard_cases.py`.
+        case_for("native", geometric.make_graph, id="prepared"),
     ]
     mark = pytest.mark.parametrize(("implementation", "route"), cases, indirect=["implementation"])
     return mark(pytest.mark.usefixtures("implementation")(test))

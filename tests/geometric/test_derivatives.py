@@ -38,6 +38,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.usefixtures("either_choice")
 @pytest.mark.parametrize("name", LAYERS)
 def test_all_four_second_orders(name):
     layer, in_numpy, shape = LAYERS[name]
@@ -67,6 +68,7 @@ def test_all_four_second_orders(name):
     assert_close(got, [want] * 4, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("either_choice")
 def test_padding_may_hold_nan_at_second_order():
     x, y = normal(NODES, 2), normal(EDGES, 1, seed=1)
 

@@ -11,17 +11,22 @@ from jaxops import geometric
 from jaxops._core.dispatch import prefer
 from jaxops._ops.geometric import records as reference
 from tests.geometric.graphs import WALKS, unprepared
-from tests.helpers import assert_close, f32, normal, run
+from tests.helpers import assert_close, case_for, f32, normal, run
 
 X, Y = normal(100, 16), normal(5000, 16, seed=1)
 SRC, DST = np.random.default_rng(0).integers(0, 100, 5000), np.arange(5000) % 100
 
 
-@pytest.fixture(params=[*WALKS, "prepared"])
-def route(request):
-    """Each walk with loops of their true length, unlike the fixture `implementation`."""
-    with prefer("auto" if request.param == "prepared" else request.param):
-        yield geometric.make_graph if request.param == "prepared" else unprepared
+@pytest.fixture(params=list(map(case_for, WALKS)))
+def walk(request):
+    """Each with loops of their true length, unlike the fixture `implementation`."""
+    with prefer(request.param):
+        yield
+
+
+@pytest.fixture(params=[unprepared, geometric.make_graph])
+def route(request, walk):
+    return request.param
 
 
 def total_gradient(function, y, *others):
@@ -54,8 +59,7 @@ def test_no_winner_is_lost_through_a_scan(route):
     assert_close(run(jax.grad(lambda y: by_a_step(y).sum()), Y), want, atol=1e-4)
 
 
-@pytest.mark.parametrize("route", WALKS, indirect=True)
-@pytest.mark.usefixtures("route")
+@pytest.mark.usefixtures("walk")
 def test_no_winner_is_lost_in_bfloat16():
     y, bias, eye = (
         jnp.asarray(a, "bfloat16") for a in (Y, normal(1, 16, seed=2), np.eye(16)[::-1])
@@ -74,13 +78,16 @@ def test_a_hub_of_a_million_edges(route):
     assert_close([mean, *pullback(tenth)], [tenth, tenth], rtol=1e-4)
 
 
-@pytest.mark.parametrize("route", ["rows", "prepared"], indirect=True)
-def test_a_hub_among_many_nodes_in_sorted_edges(route):
+@pytest.mark.usefixtures("walk")
+def test_a_hub_among_many_nodes_in_sorted_edges():
     ends = np.where(np.arange(10**6) % 10, 7, np.arange(10**6) // 100).astype(np.int32)
-    total = route(ends, ends, 10**4, 10**4).send_u_recv(np.full((10**4, 2), 0.1, np.float32))
+    total = geometric.make_graph(ends, ends, 10**4).send_u_recv(
+        np.full((10**4, 2), 0.1, np.float32)
+    )
     assert_close(total[:, 0], 0.1 * np.bincount(ends), rtol=1e-4)
 
 
+@pytest.mark.usefixtures("walk")
 def test_long_segments():
     ids = np.zeros(2 * 10**7, np.int8)
     assert_close(
@@ -89,6 +96,7 @@ def test_long_segments():
     assert_close(geometric.segment_sum(np.ones(ids.size, np.float32), ids), [2e7], rtol=1e-4)
 
 
+@pytest.mark.usefixtures("walk")
 @pytest.mark.parametrize("pattern", [np.repeat, np.tile])
 def test_long_segments_whose_ids_are_sorted_or_periodic(pattern):
     ids = pattern(np.arange(8), 2**17)
@@ -104,6 +112,7 @@ def test_a_mean_whose_sum_overflows_beside_a_tiny_one(route):
     )
 
 
+@pytest.mark.usefixtures("walk")
 def test_a_softmax_of_large_computed_logits():
     got = run(
         lambda x: geometric.segment_softmax(x * 1.37, np.arange(64) // 2),

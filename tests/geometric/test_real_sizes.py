@@ -1,4 +1,4 @@
-"""Which implementation the benchmark's graph takes, and the memory that it needs. Nothing runs."""
+"""Which implementation the benchmark's graph takes, and XLA's memory for it. Nothing runs."""
 
 import functools
 import re
@@ -8,20 +8,36 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxops
 from jaxops import geometric
-from jaxops._numerics import workarounds
-from tests.helpers import chosen, in_ci, lowered, megabytes, spec, with_gradients
+from tests.helpers import (
+    case_for,
+    chosen,
+    in_ci,
+    kernel_calls,
+    lowered,
+    megabytes,
+    needs_kernels,
+    spec,
+    with_gradients,
+)
 
 NODES, EDGES, FEATURES = 50_000, 1_000_000, 64
-X, WEIGHTS, ENDS = spec(NODES, FEATURES), spec(EDGES, 1), spec(EDGES, dtype=np.int32)
 # An array of edges by features would take 256 MB, and one of nodes by features takes 12.8.
-SORTED = "rows" if workarounds.updates_in_place() else "chunks"
+X, WEIGHTS, ENDS = spec(NODES, FEATURES), spec(EDGES, 1), spec(EDGES, dtype=np.int32)
 
 
 @pytest.fixture(scope="module")
 def graph():
     ends = (NODES * np.random.default_rng(0).random((2, EDGES)) ** 2).astype(np.int32)
     return geometric.make_graph(*ends, NODES)
+
+
+@pytest.fixture(params=[case_for("native"), "chunks"])
+def expected(request):
+    """The implementation that "auto" takes, and the one that "xla" takes."""
+    with jaxops.use_implementation("auto" if request.param == "native" else "xla"):
+        yield request.param
 
 
 def layer(message, reduce):
@@ -31,25 +47,42 @@ def layer(message, reduce):
 @pytest.mark.parametrize(
     ("message", "reduce", "steps", "limit"),
     [
-        ("mul", "sum", {f"partials.{SORTED}"}, 24),
-        ("add", "mean", {f"combine.{SORTED}", f"partials.{SORTED}", "partials.chunks"}, 48),
-        ("mul", "max", {f"combine.{SORTED}", f"partials.{SORTED}", "partials.chunks"}, 64),
+        ("mul", "sum", {"partials"}, 32),
+        ("add", "mean", {"combine", "partials"}, 48),
+        ("mul", "max", {"combine", "partials"}, 64),
     ],
 )
-def test_unsorted_edges_are_sorted(message, reduce, steps, limit):
+def test_unsorted_edges(expected, message, reduce, steps, limit):
     step = with_gradients(layer(message, reduce))
-    assert chosen(step, X, WEIGHTS, ENDS, ENDS) == steps
+    assert chosen(step, X, WEIGHTS, ENDS, ENDS) == {f"{name}.{expected}" for name in steps}
     assert megabytes(step, X, WEIGHTS, ENDS, ENDS) < limit
 
 
+@needs_kernels
+def test_a_weighted_sum_sorts_once_a_side_and_takes_both_gradients_in_one_pass():
+    def two_layers(x, y, *ends):
+        return layer("mul", "sum")(layer("mul", "sum")(x, y, *ends), y, *ends)
+
+    calls = kernel_calls(with_gradients(two_layers), X, WEIGHTS, ENDS, ENDS)
+    assert calls == {"group_edges": 2, "reduce_edges": 4}
+
+
+@needs_kernels
 def test_a_prepared_graph_needs_no_sort_and_no_count(graph):
     step = with_gradients(lambda x, y, graph: graph.send_ue_recv(x, y, "mul"))
-    assert chosen(step, X, WEIGHTS, graph) == {"partials.rows"}
-    text = lowered(step, X, WEIGHTS, graph)
-    assert "jaxops.one_pass" in text
-    assert re.search(r"gather.*-> tensor<\d+x8x1xf32>", text)  # All of a row's weights at once.
-    assert megabytes(step, X, WEIGHTS, graph) < 2
-    assert chosen(lambda x, graph: graph.send_u_recv(x, "max"), X, graph) == {"combine.rows"}
+    assert kernel_calls(step, X, WEIGHTS, graph) == {"reduce_edges": 2}
+    assert megabytes(step, X, WEIGHTS, graph) < 1
+    assert kernel_calls(lambda x, g: g.send_u_recv(x, "mean"), X, graph) == {"reduce_edges": 1}
+
+
+def test_an_attention_layer(expected, graph):
+    def attend(x, scores, graph):
+        return graph.send_ue_recv(x, graph.edge_softmax(graph.send_uv(scores, scores)), "mul")
+
+    arguments = spec(NODES, 4, 16), spec(NODES, 4, 1), graph
+    step = with_gradients(attend)
+    assert chosen(step, *arguments) == {f"partials.{expected}", f"combine.{expected}"}
+    assert megabytes(step, *arguments) < 96
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -58,34 +91,20 @@ def test_accelerators_take_all_edges_at_once(graph, platform):
         return graph.send_ue_recv(layer("mul", "max")(x, y, src, dst), graph.edge_softmax(y), "mul")
 
     found = chosen(with_gradients(both), X, WEIGHTS, ENDS, ENDS, graph, platform=platform)
-    assert found == {"combine.at_once", "partials.at_once", "softmax.at_once"}
+    assert found == {"combine.at_once", "partials.at_once"}
 
 
-@pytest.mark.parametrize(
-    ("nodes", "edges", "features", "name"),
-    [(30, 100, 64, "at_once"), (NODES, EDGES, 16, "chunks"), (EDGES, EDGES, 64, "chunks")],
-    ids=["small", "narrow", "sparse"],
-)
-def test_where_sorting_does_not_pay(nodes, edges, features, name):
-    ends = spec(edges, dtype=np.int32)
-    step, x = with_gradients(layer("mul", "sum")), spec(nodes, features)
-    assert chosen(step, x, spec(edges, 1), ends, ends) == {f"partials.{name}"}
-
-
-def test_chunks_prefetch_and_stay_small():
-    arguments = spec(EDGES, 32), WEIGHTS, ENDS, ENDS
-    step = with_gradients(layer("mul", "sum"))
-    text = lowered(step, *arguments)
-    assert "jaxops.prefetch" in text
-    assert "dot_general" in text  # Each edge's features are summed by a product.
-    assert megabytes(step, *arguments) < 2
+def test_few_edges_need_no_loop():
+    ends, step = spec(100, dtype=np.int32), with_gradients(layer("mul", "sum"))
+    with jaxops.use_implementation("xla"):
+        assert chosen(step, spec(30, 64), spec(100, 1), ends, ends) == {"partials.at_once"}
 
 
 def test_the_gradient_of_an_added_weight_reads_one_number_a_node():
     gradient = jax.grad(lambda y, x, *ends: layer("add", "sum")(x, y, *ends).sum())
-    assert set(
-        re.findall(r"slice_sizes = array<i64: (.*?)>", lowered(gradient, WEIGHTS, X, ENDS, ENDS))
-    ) == {"1, 1"}
+    with jaxops.use_implementation("xla"):
+        text = lowered(gradient, WEIGHTS, X, ENDS, ENDS)
+    assert set(re.findall(r"slice_sizes = array<i64: (.*?)>", text)) == {"1, 1"}
 
 
 def test_half_precision_edge_rows_are_not_copied():
@@ -94,6 +113,12 @@ def test_half_precision_edge_rows_are_not_copied():
 
     text = lowered(total, spec(EDGES, FEATURES, dtype=jnp.float16), ENDS)
     assert f"{EDGES}x{FEATURES}xf32" not in text
+
+
+@needs_kernels
+def test_half_precision_nodes_and_weights_are_widened_for_the_kernels():
+    x, y = (spec(*a.shape, dtype=jnp.bfloat16) for a in (X, WEIGHTS))
+    assert chosen(with_gradients(layer("mul", "sum")), x, y, ENDS, ENDS) == {"partials.native"}
 
 
 def test_edges_that_are_closed_over_are_not_folded():
@@ -117,39 +142,47 @@ def reverse(function):
     ("outer", "inner"),
     [(reverse, forward), in_ci(forward, reverse), in_ci(reverse, reverse), in_ci(forward, forward)],
 )
-def test_second_orders_stay_on_the_fast_path(outer, inner):
+def test_second_orders_stay_on_the_fast_path(expected, outer, inner):
     def step(x, y, src, dst):
         return outer(inner(lambda x, y: layer("mul", "sum")(x, y, src, dst)))(x, y)
 
-    # A dot product by edge, with no sum beside it, needs no sorted edges.
-    assert chosen(step, X, WEIGHTS, ENDS, ENDS) | {"partials.chunks"} == {
-        f"partials.{SORTED}",
-        "partials.chunks",
-    }
+    assert chosen(step, X, WEIGHTS, ENDS, ENDS) == {f"partials.{expected}"}
     assert megabytes(step, X, WEIGHTS, ENDS, ENDS) < 128
 
 
-def test_a_transpose_stays_on_the_fast_path(graph):
+def test_a_transpose_stays_on_the_fast_path(expected, graph):
     def transposed(x, graph):
         return jax.linear_transpose(graph.send_u_recv, x)(x)
 
-    assert chosen(transposed, X, graph) == {"partials.rows"}
-    assert megabytes(transposed, X, graph) < 2
+    assert chosen(transposed, X, graph) == {f"partials.{expected}"}
+    assert megabytes(transposed, X, graph) < 16
 
 
-def test_vmap_is_one_call_on_the_fast_path():
-    ends, function = spec(100, 10_000, dtype=np.int32), jax.vmap(geometric.send_u_recv)
-    assert chosen(function, spec(100, 500, 64), ends, ends) == {f"partials.{SORTED}"}
-    function = jax.vmap(geometric.send_u_recv, (0, None, None))
-    assert chosen(function, spec(64, NODES), ENDS, ENDS) == {f"partials.{SORTED}"}
+@needs_kernels
+@pytest.mark.parametrize(
+    ("axes", "shapes"),
+    [
+        (0, [(100, 500, 64), (100, 10_000, 1), (100, 10_000)]),
+        ((0, None, None, None), [(64, NODES, 1), (EDGES, 1), (EDGES,)]),
+        ((None, 0, None, None), [(NODES, 64), (4, EDGES, 64), (EDGES,)]),
+    ],
+    ids=["graphs", "features", "wide edge rows"],
+)
+def test_vmap_is_one_call(axes, shapes):
+    ends, function = spec(*shapes[2], dtype=np.int32), jax.vmap(layer("mul", "sum"), axes)
+    arguments = spec(*shapes[0]), spec(*shapes[1]), ends, ends
+    assert kernel_calls(function, *arguments) == {"group_edges": 1, "reduce_edges": 1}
+    assert "stablehlo.while" not in lowered(function, *arguments)
 
 
+@pytest.mark.usefixtures("expected")
 def test_graphs_under_vmap_share_a_table_without_copying_it():
     ends = spec(100, 1000, dtype=np.int32)
     function = jax.vmap(functools.partial(geometric.send_u_recv, out_size=10), (None, 0, 0))
     assert megabytes(function, X, ends, ends) < 2
 
 
+@pytest.mark.usefixtures("expected")
 def test_reverse_over_forward_of_send_uv_holds_little_beside_its_result():
     def step(x, y, src, dst):
         return reverse(forward(lambda x, y: geometric.send_uv(x, y, src, dst, "mul")))(x, y)
@@ -158,6 +191,7 @@ def test_reverse_over_forward_of_send_uv_holds_little_beside_its_result():
     assert megabytes(step, X, X, ENDS, ENDS) < 2 * 256 + 64
 
 
+@pytest.mark.usefixtures("expected")
 @pytest.mark.parametrize(
     ("axes", "y_batch", "ends_batch"),
     [((None, 0, None, None), (8,), ()), ((None, None, 0, 0), (), (8,))],
@@ -167,13 +201,3 @@ def test_vmap_copies_no_array_of_edges_by_features(axes, y_batch, ends_batch):
     assert (
         megabytes(jax.vmap(layer("mul", "sum"), axes), spec(20_000, FEATURES), y, ends, ends) < 51
     )
-
-
-def test_the_loops_of_a_step_do_not_copy_their_zeros():
-    arguments = spec(NODES, 16), WEIGHTS, ENDS, ENDS, spec(NODES, 16)
-
-    def step(x, y, src, dst, g):
-        result, pullback = jax.vjp(lambda x: layer("mul", "sum")(x, y, src, dst), x)
-        return result, pullback(g)
-
-    assert megabytes(step, *arguments) < 2

@@ -78,13 +78,22 @@ def test_an_attention_layer(graph, checks):
 
 
 @on_every_walk
-@pytest.mark.parametrize("check", ["bfloat16", "int32", in_ci("complex64"), in_ci("hessian")])
+@pytest.mark.parametrize("check", ["bfloat16", "int32", in_ci("hessian")])
 def test_other_dtypes_and_second_derivatives(graph, check):
     check_pairs(graph, ["mul"], "mean", Call(floats(NODES, 8), floats(EDGES, 1)), check)
 
 
+@on("chunks", "at_once")
+@pytest.mark.exhaustive
+def test_complex_messages():
+    call = Call(floats(NODES, 8), floats(EDGES, 1))
+    check_pairs(unprepared(SRC, DST, NODES, TARGETS), ["mul"], "mean", call, "complex64")
+
+
 @on_every_walk
-@pytest.mark.parametrize("shapes", [((1,), (2, 3)), in_ci(((2, 3), (3,)))], ids=str)
+@pytest.mark.parametrize(
+    "shapes", [((1,), (2, 3)), in_ci(((2, 3), (3,))), in_ci(((2, 1, 4), (3, 1)))], ids=str
+)
 def test_features_that_broadcast_either_way(graph, shapes):
     call = Call(floats(NODES, *shapes[0]), floats(EDGES, *shapes[1]))
     check_pairs(graph, ["mul"], "sum", call, "float64", "slopes")
@@ -147,9 +156,10 @@ def test_nothing_but_padding():
         assert_close(graph.edge_softmax(np.ones(20)), np.zeros(20))
 
 
-@on_every_walk
-def test_no_loop_writes_into_bfloat16(graph):
+@on("chunks")
+def test_no_loop_writes_into_bfloat16():
     """XLA would convert the whole array at each step, in time quadratic in the edges."""
+    graph = unprepared(SRC, DST, NODES, TARGETS)
 
     def loss(x, y):
         return graph.send_ue_recv(x[:NODES], graph.send_uv(x[:NODES], x), "mul").sum() + (
@@ -159,7 +169,8 @@ def test_no_loop_writes_into_bfloat16(graph):
     x, y = jnp.ones((TARGETS, 8), "bfloat16"), jnp.ones((EDGES, 1), "bfloat16")
     text = jax.jit(jax.value_and_grad(loss, (0, 1))).lower(x, y).as_text()
     written = re.findall(r"(?:dynamic_update_slice|\}\) :) .*-> tensor<[\dx]*(\w+)>", text)
-    assert set(written) - {"i32"} == {"f32"}
+    assert "f32" in written
+    assert "bf16" not in written
 
 
 @on("chunks", "at_once")

@@ -34,13 +34,18 @@ def with_singular_values(values, batch, dtype=np.float32):
 
 
 @on(*NAMES)
-@pytest.mark.parametrize(
-    ("shape", "dtype"),
-    [((4, 4), np.float32), ((3, 3), np.complex64), ((4, 2), np.float32), ((2, 3), np.float32)],
-)
-def test_factors_and_pivots_are_lapacks(shape, dtype):
-    a = normal(BATCH, *shape, dtype=dtype)
-    a[0], a[1, :, 0], a[2, :, 0] = 0, 0, [1, -1, 1, -1][: shape[0]]
+@pytest.mark.parametrize("shape", [(4, 4), (3, 3), (4, 2), (2, 3), (19, 19)], ids=str)
+def test_factors_and_pivots_are_lapacks(shape):
+    check_against_getrf(normal(BATCH, *shape))
+
+
+@on(*(name for name in NAMES if name != "native"))
+def test_complex_factors_and_pivots_are_lapacks():
+    check_against_getrf(normal(BATCH, 3, 3, dtype=np.complex64))
+
+
+def check_against_getrf(a):
+    a[0], a[1, :, 0], a[2, :, 0] = 0, 0, (-1) ** np.arange(a.shape[1])
     getrf = scipy.linalg.get_lapack_funcs("getrf", (a,))
     want_packed, want_pivots, want_infos = map(np.array, zip(*map(getrf, a), strict=True))
     packed, pivots, infos = linalg.lu(a, get_infos=True)
@@ -75,6 +80,9 @@ CALLS = [
     ("lu", Call(regular(BATCH, 3, 2))),
     ("solve", Call(regular(BATCH, 4, 4), floats(BATCH, 4, 1))),
     ("det", Call(regular(BATCH, 4, 4))),
+    ("lu", Call(regular(BATCH, 2, 5))),
+    ("solve", Call(regular(BATCH, 9, 9), floats(BATCH, 3, 9), False)),
+    ("slogdet", Call(regular(BATCH, 5, 5))),
 ]
 
 

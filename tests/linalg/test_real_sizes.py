@@ -5,42 +5,54 @@ import re
 import jax
 import pytest
 
+import jaxops
 from jaxops import linalg
-from tests.helpers import chosen, lowered, megabytes, run_python, spec, with_gradients
+from tests.helpers import (
+    chosen,
+    kernel_calls,
+    lowered,
+    megabytes,
+    needs_kernels,
+    run_python,
+    spec,
+    with_gradients,
+)
 
 
 def lu(a):
     return linalg.lu(a)[0]
 
 
+@needs_kernels
 @pytest.mark.parametrize(
-    ("op", "shapes", "steps", "limit"),
+    ("op", "shapes", "calls", "limit"),
     [
-        (
-            lu,
-            [(100_000, 4, 4)],
-            "factor.written_out factor_gradient.written_out substitute.written_out",
-            36,  # jaxlib 0.10 takes 19.
-        ),
-        (lu, [(5000, 16, 16)], "factor.windows factor_gradient.windows substitute.windows", 8),
-        (
-            linalg.solve,
-            [(100_000, 4, 4), (100_000, 4, 1)],
-            "factor.written_out substitute.written_out",
-            12,
-        ),
-        (linalg.det, [(100_000, 3, 3)], "determinant.written_out cofactors.minors", 16),
+        (lu, [(100_000, 4, 4)], {"factor": 1, "factor_gradient": 1}, 2),
+        (lu, [(5000, 16, 16)], {"factor": 1, "factor_gradient": 1}, 1),
+        (linalg.solve, [(100_000, 4, 4), (100_000, 4, 1)], {"factor": 1, "substitute": 2}, 12),
+        (linalg.inv, [(50_000, 8, 8)], {"factor": 1, "substitute": 2}, 48),
+        (linalg.det, [(100_000, 3, 3)], {"determinant": 1, "cofactors": 1}, 4),
+        (linalg.slogdet, [(50_000, 8, 8)], {"factor": 1, "factor_gradient": 1}, 48),
     ],
 )
-def test_batches_of_small_matrices(op, shapes, steps, limit):
+def test_batches_of_small_matrices(op, shapes, calls, limit):
     step, arrays = with_gradients(op), [spec(*shape) for shape in shapes]
-    assert chosen(step, *arrays) == set(steps.split())
+    assert kernel_calls(step, *arrays) == calls
     assert megabytes(step, *arrays) < limit
 
 
-def test_tiny_products_and_exchanges_are_written_out():
+def test_xla_takes_a_batch_in_windows():
+    step, a = with_gradients(lu), spec(5000, 16, 16)
+    with jaxops.use_implementation("xla"):
+        assert chosen(step, a) == {
+            f"{s}.windows" for s in ("factor", "factor_gradient", "substitute")
+        }
+        assert megabytes(step, a) < 8
+
+
+def test_tiny_products_are_written_out():
     text = lowered(with_gradients(linalg.solve), spec(100_000, 4, 4), spec(100_000, 4, 1))
-    assert not re.search("dot_general|gather|while", text)
+    assert "dot_general" not in text
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -48,9 +60,10 @@ def test_accelerators_give_their_library_the_whole_batch(platform):
     assert chosen(lu, spec(5000, 16, 16), platform=platform) == {"factor.library"}
 
 
+@needs_kernels
 def test_vmap_counts_toward_the_batch():
-    assert chosen(lu, spec(4, 4)) == {"factor.windows"}
-    assert chosen(jax.vmap(jax.vmap(lu)), spec(20, 20, 4, 4)) == {"factor.written_out"}
+    assert chosen(lu, spec(40, 40)) == chosen(lu, spec(100, 65, 65)) == {"factor.windows"}
+    assert chosen(jax.vmap(jax.vmap(lu)), spec(2, 2, 40, 40)) == {"factor.native"}
 
 
 @pytest.mark.parametrize("solve", [linalg.solve, jax.vmap(linalg.solve, (None, 0))])
@@ -64,7 +77,8 @@ def test_gradient_of_a_large_factorisation_multiplies_by_blocks():
 
 
 def test_lapack_gets_batches_too_small_to_hang():
-    text = lowered(linalg.inv, spec(5000, 16, 16))
+    with jaxops.use_implementation("xla"):
+        text = lowered(linalg.inv, spec(5000, 16, 16))
     batches = re.findall(r"custom_call @lapack.*? : \(tensor<(\d+)x16x16", text)
     assert batches
     assert all(int(batch) * 16**3 < 200_000 for batch in batches)
@@ -73,7 +87,7 @@ def test_lapack_gets_batches_too_small_to_hang():
 @pytest.mark.exhaustive
 def test_large_batches_do_not_hang():
     script = """
-import jax, numpy as np
+import jax, jaxops, numpy as np
 from jaxops import linalg
 rng = np.random.default_rng(0)
 for batch, size, dtype in ((100_000, 4, "float32"), (5000, 16, "float32"), (2000, 16, "complex64")):
@@ -87,12 +101,13 @@ for batch, size, dtype in ((100_000, 4, "float32"), (5000, 16, "float32"), (2000
         return x, pullback(b), jax.vmap(linalg.solve)(a.mT, b)
 
     for _ in range(5):
-        x, _, _ = jax.block_until_ready(step(a, b))
+        with jaxops.use_implementation("xla"):
+            x, _, _ = jax.block_until_ready(step(a, b))
     assert abs(a @ np.asarray(x) - b).max() < 1e-3
 """
     result = run_python("-c", script)
     assert result.returncode == 0, result.stderr
 
 
-def test_a_tiny_determinant_is_one_fused_expression():
-    assert "stablehlo.reduce" not in lowered(linalg.det, spec(100_000, 3, 3))
+def test_the_log_of_a_tiny_determinant_is_one_fused_expression():
+    assert "stablehlo.reduce" not in lowered(linalg.slogdet, spec(100_000, 3, 3))

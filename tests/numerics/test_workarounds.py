@@ -30,7 +30,9 @@ from tests.helpers import (
 WORKAROUNDS = {
     name: function
     for name, function in vars(workarounds).items()
-    if inspect.isfunction(function) and function.__module__ == workarounds.__name__
+    if inspect.isfunction(function)
+    and function.__module__ == workarounds.__name__
+    and not name.startswith(("_", "from_"))  # Helpers, and a workaround's way back.
 }
 
 
@@ -138,20 +140,19 @@ def test_extreme_across():
     )
 
 
-def test_scatter_extreme():
+def test_ordered_bits():
     def scatter(x, values):
         return x.at[np.zeros(4, int)].max(values)
 
     def ours(x, values):
-        return workarounds.scatter_extreme(scatter, x, values, "max")
+        bits = scatter(*(workarounds.ordered_bits(a, "max") for a in (x, values)))
+        return workarounds.from_ordered_bits(bits, x.dtype)
 
     def loses_nan(function):
         values = split(mesh_of(AxisType.Auto), f32([1, 2, np.nan, 9]))
         return not np.isnan(jax.jit(function)(f32([0]), values))
 
-    require(
-        workarounds.scatter_extreme, shows_fault=loses_nan(scatter), still_shows=loses_nan(ours)
-    )
+    require(workarounds.ordered_bits, shows_fault=loses_nan(scatter), still_shows=loses_nan(ours))
     assert ours(f32([-np.inf, -7]), f32([-3, -2, -np.inf, -2.5])).tolist() == [-2, -7]
 
 
@@ -206,23 +207,6 @@ def test_sum_of_slices():
     )
 
 
-def test_unshared_full():
-    def copies(full):
-        def loop(x):
-            return lax.fori_loop(
-                0, 10, lambda i, sums: sums.at[i].add(x[i]), full((9999,), f32(0), x)
-            )
-
-        return re.search(
-            r"f32\[9999\]\S* copy\(", program(lambda *xs: list(map(loop, xs)), spec(10), spec(10))
-        )
-
-    plain = copies(lambda shape, value, _: jnp.full(shape, value))
-    require(
-        workarounds.unshared_full, shows_fault=plain, still_shows=copies(workarounds.unshared_full)
-    )
-
-
 def test_loop_buffer():
     def converts_all(zeros):
         def write(i, rows):
@@ -236,18 +220,6 @@ def test_loop_buffer():
         shows_fault=converts_all(jnp.zeros),
         still_shows=converts_all(workarounds.loop_buffer),
     )
-
-
-def test_updates_in_place():
-    """Four million updates take milliseconds in place, and hours otherwise."""
-    stalls = not finishes("""
-def count(counts, i):
-    return jax.lax.dynamic_update_slice(counts, i[None], (i,)), None
-places = np.arange(2**22, dtype=np.int32)
-faulthandler.dump_traceback_later(60, exit=True)
-jax.jit(lambda places: jax.lax.scan(count, -places, places)[0])(places).block_until_ready()
-""")
-    assert stalls == is_needed(workarounds.updates_in_place) == (not workarounds.updates_in_place())
 
 
 @pytest.mark.exhaustive

@@ -17,8 +17,8 @@ from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import settled
+from jaxops._ops.distances.pairs import pair_type
 from jaxops._ops.distances.steps import distances
-from jaxops._ops.distances.triangle import upper_triangle
 
 _MODES = {
     "use_mm_for_euclid_dist_if_necessary": "accurate",
@@ -45,8 +45,8 @@ def cdist(
         x: Real points, of shape (..., N, D).
         y: Real points, of shape (..., M, D). The batch axes broadcast.
         p: Static. The order of the norm, from 0 to inf.
-        compute_mode: Static; it matters only for p=2. The default uses a matrix product where
-            that is accurate. "use_mm_for_euclid_dist" always does, and loses nearby distances.
+        compute_mode: Static; it matters only for p=2 on XLA. The default uses a matrix product
+            where that is accurate. "use_mm_for_euclid_dist" always does, and loses near distances.
             "donot_use_mm_for_euclid_dist" never does.
 
     Returns:
@@ -112,10 +112,10 @@ def pdist(x: ArrayLike, p: float = 2.0, name: str | None = None) -> Array:
 @compiled
 def _pdist(x: Array, *, p: float, dtype: DType) -> Array:
     """The distances between rows i < j."""
-    if x.shape[0] in (0, 1):
-        return jnp.zeros(0, dtype)
-    x = widen_to_float(settled(x))
-    return cast(upper_triangle(_between(x, x, p, "accurate", upper=True)), dtype)
+    points = (widen_to_float(settled(x))[None],)
+    if x.shape[0] == 1 or 0 in x.shape:
+        return jnp.zeros(pair_type(points).shape[1], dtype)
+    return cast(distances(points, p=p, mode="accurate")[0], dtype)
 
 
 def _as_points(value: ArrayLike, name: str) -> Array:
@@ -125,9 +125,9 @@ def _as_points(value: ArrayLike, name: str) -> Array:
     return points
 
 
-def _between(x: Array, y: Array, p: float, mode: str, upper: bool = False) -> Array:
+def _between(x: Array, y: Array, p: float, mode: str) -> Array:
     shape = (*x.shape[:-1], y.shape[-2])
     if 0 in x.shape or 0 in y.shape:
         return jnp.zeros(shape, x.dtype)
     x, y = (a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:]) for a in (x, y))
-    return distances(x, y, p=p, mode=mode, upper=upper).reshape(shape)
+    return distances((x, y), p=p, mode=mode).reshape(shape)

@@ -1,8 +1,11 @@
-"""The distance matrix and its gradient, as steps.
+"""The distances between pairs of points, and their derivatives, as steps.
 
-Points are (batch, count, features), of one real dtype that is at least 32 bits wide. For p=2,
-`mode` is "accurate", "product" or "differences". With `upper`, x is y, and only what lies above
-the diagonal counts.
+`points` is (x, y), each (batch, count, features), of one real dtype that is at least 32 bits wide.
+With x alone, the pairs are its i < j, in one axis. For p=2, `mode` is "accurate", "product" or
+"differences".
+
+Euclidean derivatives close. With n the norms, and d and e the differences of two sets of points,
+`pulls` and `stretches` are the partial derivatives of the sum over pairs of g (d . e) / n.
 """
 
 from typing import Any
@@ -12,50 +15,97 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.internals import Site
-from jaxops._core.sizes import Size
+from jaxops._core.sizes import Size, surely_less
 from jaxops._core.steps import Step, lengthen_batch, step
-from jaxops._ops.distances import xla
+from jaxops._ops.distances import native, xla
+from jaxops._ops.distances.pairs import Points, pair_type
 
 
-def _merging_pays(site: Site, *_: Any, **__: Any) -> bool:
-    """Not if the batch may be sharded."""
+def _is_whole(site: Site, *_: Any, **__: Any) -> bool:
     return not site.is_partitioned
 
 
-@step(xla.implementations(xla.gradients), backward=None, batch=lengthen_batch, merges=_merging_pays)
-def distance_gradients(
-    x: Array, y: Array, norms: Array, g: Array, *, p: float, mode: str, upper: bool
-) -> tuple[Any, Any]:
-    """The gradients of `norms = distances(x, y)` for the cotangent `g`; 0 at zero distance."""
-    return jax.ShapeDtypeStruct(x.shape, x.dtype), jax.ShapeDtypeStruct(y.shape, y.dtype)
+def _copies_little(site: Site, mapped: Any, points: Points, *_: Any, **__: Any) -> bool:
+    """Not if the batch may be sharded, nor if copies of shared points would outweigh the pairs."""
+    sides = zip(mapped[0], points[::-1], strict=True)
+    fits = all(is_mapped or surely_less(x.shape[-1], x.shape[-2]) for is_mapped, x in sides)
+    return fits and not site.is_partitioned
 
 
-def _backward(
-    g: Array, norms: Array, x: Array, y: Array, *, live: Any, p: float, **options: Any
+def _types(points: Points) -> tuple[Any, ...]:
+    return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in points)
+
+
+def _by_norms(g: Array, stretch: Array, norms: Array) -> Array:
+    return -g * (stretch / jnp.where(norms == 0, 1, norms))
+
+
+def _stretches_backward(
+    g: Array, stretch: Array, points: Points, shifts: Points, norms: Array, *, live: Any
 ) -> Any:
-    return (None, None) if p == 0 else distance_gradients(x, y, norms, g, p=p, **options)
-
-
-def _batch(step: Step, size: Size, mapped: Any, x: Array, y: Array, **options: Any) -> Array:
-    """Shared points are not copied: the others' items become one longer list of points."""
-    if all(mapped):
-        return lengthen_batch(step, size, mapped, x, y, **options)
-    x, y = (
-        a.swapaxes(0, 1).reshape(a.shape[1], -1, a.shape[3]) if is_mapped else a
-        for a, is_mapped in zip((x, y), mapped, strict=True)
-    )
-    norms, axis = step(x, y, **options), 1 if mapped[0] else 2
-    return jnp.moveaxis(
-        norms.reshape(*norms.shape[:axis], size, -1, *norms.shape[axis + 1 :]), axis, 0
-    )
+    by_points, by_shifts = (pulls(a, norms, g, p=2, mode="differences") for a in (shifts, points))
+    return by_points, by_shifts, _by_norms(g, stretch, norms)
 
 
 @step(
-    xla.implementations(xla.distances),
+    [native.STRETCHES, *xla.implementations(xla.stretches, by_product=False)],
+    backward=_stretches_backward,
+    batch=lengthen_batch,
+    merges=_copies_little,
+)
+def stretches(points: Points, shifts: Points, norms: Array) -> Any:
+    """How fast Euclidean `norms` grow as the points move along `shifts`; 0 at zero distance."""
+    return pair_type(points)
+
+
+def _pulls_backward(
+    shifts: Points, _: Any, points: Points, norms: Array, g: Array, *, live: Any, **__: Any
+) -> Any:
+    stretch = stretches(points, tuple(shifts), norms)
+    by_points = pulls(tuple(shifts), norms, g, p=2, mode="differences")
+    return by_points, _by_norms(g, stretch, norms), stretch
+
+
+_GRADIENTS = [native.GRADIENTS, *xla.implementations(xla.gradients)]
+
+
+@step(_GRADIENTS, backward=_pulls_backward, batch=lengthen_batch, merges=_copies_little)
+def pulls(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> Any:
+    """The gradients of Euclidean `norms` for the cotangent `g`; 0 at zero distance."""
+    return _types(points)
+
+
+@step(_GRADIENTS, backward=None, batch=lengthen_batch, merges=_copies_little)
+def distance_gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> Any:
+    """The same for any other order."""
+    return _types(points)
+
+
+def _backward(g: Array, norms: Array, points: Points, *, live: Any, p: float, mode: str) -> Any:
+    if p == 0:
+        return (None,)
+    return ((pulls if p == 2 else distance_gradients)(points, norms, g, p=p, mode=mode),)
+
+
+def _batch(step: Step, size: Size, mapped: Any, points: Points, **options: Any) -> Array:
+    """Shared points are not copied: the others' items become one longer list of points."""
+    if all(mapped[0]):
+        return lengthen_batch(step, size, mapped, points, **options)
+    joined = tuple(
+        x.swapaxes(0, 1).reshape(x.shape[1], -1, x.shape[3]) if is_mapped else x
+        for x, is_mapped in zip(points, mapped[0], strict=True)
+    )
+    norms, axis = step(joined, **options), 1 if mapped[0][0] else 2
+    apart = norms.reshape(*norms.shape[:axis], size, -1, *norms.shape[axis + 1 :])
+    return jnp.moveaxis(apart, axis, 0)
+
+
+@step(
+    [native.DISTANCES, *xla.implementations(xla.distances)],
     backward=_backward,
     batch=_batch,
-    merges=_merging_pays,
+    merges=_is_whole,
 )
-def distances(x: Array, y: Array, *, p: float, mode: str, upper: bool) -> Any:
-    """The p-norm of each `x[b, i] - y[b, j]`."""
-    return jax.ShapeDtypeStruct((*x.shape[:2], y.shape[1]), x.dtype)
+def distances(points: Points, *, p: float, mode: str) -> Any:
+    """The p-norm of each pair's difference."""
+    return pair_type(points)

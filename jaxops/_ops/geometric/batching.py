@@ -14,10 +14,7 @@ from jaxops._core.indices import size_like
 from jaxops._core.internals import Site
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.steps import Step
-from jaxops._ops.geometric.edges import Edges, Role, Slot, Table, is_table, tables_in
-
-# Per-edge rows this narrow take no more room than the edges' ends and their sort.
-_FEW_FEATURES = 8
+from jaxops._ops.geometric.edges import FEW_FEATURES, Edges, Role, Slot, Table, is_table, tables_in
 
 
 def merging_pays(
@@ -34,7 +31,7 @@ def merging_pays(
     ]
     copied += [slot.features for slot in at if slot.role == "edge" and not are_many]
     return not site.is_partitioned and all(
-        surely_less(math.prod(f), _FEW_FEATURES + 1) for f in copied
+        surely_less(math.prod(f), FEW_FEATURES + 1) for f in copied
     )
 
 

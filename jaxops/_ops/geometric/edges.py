@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import DType
+from jaxops._core.broadcasting import padded
+from jaxops._core.dtypes import DType, cast
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Shape, Size
 from jaxops._ops.geometric.neighbour_lists import NeighbourLists
@@ -15,6 +16,8 @@ from jaxops._ops.geometric.neighbour_lists import NeighbourLists
 # What a table has one row for.
 Role = Literal["source", "target", "edge"]
 
+# Per-edge rows this narrow take no more room than the edges' ends and their sort.
+FEW_FEATURES = 8
 _STATIC = {"static": True}
 
 
@@ -132,6 +135,17 @@ def tables_in(tree: Any) -> list[Table]:
 def features_of(tree: Any) -> Shape:
     """What the features of all tables in `tree` broadcast to."""
     return jnp.broadcast_shapes(*(table.rows.shape[1:] for table in tables_in(tree)))
+
+
+def kept_features(form: Form, slot: Slot) -> Shape:
+    """The features of the form's terms that a slot has too. It sums the rest, and spreads these."""
+    own = padded(features_of(form.without(slot.role)), len(slot.features))
+    return tuple(1 if wanted == 1 else n for wanted, n in zip(slot.features, own, strict=True))
+
+
+def filling(slot: Slot, rows: Array) -> Array:
+    """A step's result, from rows that broadcast to it."""
+    return jnp.broadcast_to(cast(rows, slot.dtype), (rows.shape[0], *slot.features))
 
 
 def types_of(edges: Edges, at: tuple[Slot, ...]) -> tuple[jax.ShapeDtypeStruct, ...]:

@@ -124,5 +124,5 @@ def make_graph(
     with jax.ensure_compile_time_eval():
         edges = as_edges(src_index, dst_index, sources, targets)
         src, dst = (np.array(ends, np.int32) for ends in (edges.sources, edges.targets))
-        lists = list_neighbours(src, dst, targets)
+        lists = list_neighbours(src, dst, sources, targets)
         return Graph(Edges(jax.device_put(src), jax.device_put(dst), sources, targets, lists=lists))

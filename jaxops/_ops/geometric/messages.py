@@ -48,8 +48,7 @@ def edge_weights(edges: Edges, logits: Table, *, dtype: DType) -> Array:
     """The softmax over each target's edges."""
     if edges.is_void or 0 in logits.rows.shape:
         return jnp.zeros(logits.rows.shape, dtype)
-    logits = Table("edge", widen(settled(cast(logits.rows, dtype))))
-    return cast(softmax(edges, logits, at=(logits.slot,))[0], dtype)
+    return cast(softmax(edges, widen(settled(cast(logits.rows, dtype)))), dtype)
 
 
 @compiled_by_shard(gives="target")
@@ -97,6 +96,6 @@ def _extreme(edges: Edges, message: Message, slot: Slot, kind: str) -> Array:
 
 def _in_degree(edges: Edges) -> Array:
     if edges.lists is not None:
-        return edges.lists.degrees
+        return jnp.diff(edges.lists.by_target.offsets)
     (counts,) = partials(edges, Form(), at=(Slot("target", (), np.dtype(np.int32)),))
     return edges.sum_shards(counts)

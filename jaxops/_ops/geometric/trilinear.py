@@ -20,7 +20,7 @@ from jaxops._core.dtypes import accumulation_dtype, cast, widen
 from jaxops._core.steps import step
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.workarounds import negative_quotient
-from jaxops._ops.geometric import xla
+from jaxops._ops.geometric import native, xla
 from jaxops._ops.geometric.batching import batch_over_edges, merging_pays
 from jaxops._ops.geometric.edges import Edges, Form, Slot, Table, features_of, types_of
 
@@ -52,7 +52,7 @@ def _is_linear(_: Any, live: Form, *, at: tuple[Slot, ...]) -> bool:
 
 
 @step(
-    xla.implementations(xla.partials),
+    [native.PARTIALS, *xla.implementations(xla.partials)],
     backward=_backward,
     batch=batch_over_edges,
     merges=merging_pays,

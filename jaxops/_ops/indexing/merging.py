@@ -15,7 +15,7 @@ from jaxops._numerics.extremes import attains
 from jaxops._numerics.products import grouped_product
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import on_one_copy, rounded, scatter_extreme
+from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, ordered_bits, rounded
 
 
 def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: bool) -> Array:
@@ -124,7 +124,8 @@ def _extreme(
 
     def find(x: Array, own: Array, index: Array, values: Array) -> tuple[Array, Array, Array]:
         start = jnp.where(own, x, extreme_identity(x.dtype, kind))
-        best = scatter_extreme(lambda a, b: scatter(a, index, b, axis, kind), start, values, kind)
+        bits = scatter(ordered_bits(start, kind), index, ordered_bits(values, kind), axis, kind)
+        best = from_ordered_bits(bits, x.dtype)
         return best, attains(x, best) & own, attains(values, gather(best, index, axis))
 
     return on_one_copy(find, x, own, index, values)

@@ -5,14 +5,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from jax import Array
-
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._numerics.workarounds import on_one_copy
-from jaxops._ops.distances.xla.tiles import distances, gradients
+from jaxops._ops.distances.pairs import Points
+from jaxops._ops.distances.xla.tiles import distances, gradients, stretches
 
-__all__ = ["distances", "gradients", "implementations"]
+__all__ = ["distances", "gradients", "implementations", "stretches"]
 
 # Below this many differences in all, one broadcast is the fastest way.
 _SMALL_PROBLEM = 2**16
@@ -20,37 +19,42 @@ _SMALL_PROBLEM = 2**16
 _MIN_PRODUCT_FEATURES = 12
 
 
-def implementations(formula: Callable[..., Any]) -> list[Implementation]:
+def implementations(
+    formula: Callable[..., Any], *, by_product: bool = True
+) -> list[Implementation]:
     """The formula on tiles that fit a CPU's cache, and on blocks for a compiler that fuses them."""
 
-    def on(in_cache: bool, by_product: bool) -> Callable[..., Any]:
-        def run(*arrays: Array, p: float, **options: Any) -> Any:
-            compute = functools.partial(
-                formula, p=p, in_cache=in_cache, by_product=by_product, **options
-            )
+    def on(in_cache: bool, **method: bool) -> Callable[..., Any]:
+        def run(*arrays: Any, **options: Any) -> Any:
+            compute = functools.partial(formula, in_cache=in_cache, **method, **options)
             # The gradient finds the largest difference by comparing.
-            return on_one_copy(compute, *arrays) if p == math.inf else compute(*arrays)
+            compares = options.get("p") == math.inf
+            return on_one_copy(compute, *arrays) if compares else compute(*arrays)
 
         return run
 
+    rules = _allows_product, _product_pays
+    products = [
+        Implementation("product_tiles", on(True, by_product=True), ("cpu",), *rules),
+        Implementation("product_blocks", on(False, by_product=True), None, *rules),
+    ]
     return [
-        Implementation("product_tiles", on(True, True), ("cpu",), _allows_product, _product_pays),
-        Implementation("product_blocks", on(False, True), None, _allows_product, _product_pays),
-        Implementation("difference_tiles", on(True, False), ("cpu",), pays=_is_large),
-        Implementation("difference_blocks", on(False, False)),
+        *(products if by_product else []),
+        Implementation("difference_tiles", on(True), ("cpu",), pays=_is_large),
+        Implementation("difference_blocks", on(False)),
     ]
 
 
-def _is_large(x: Array, y: Array, *_: Array, **__: Any) -> bool:
-    sizes = (*x.shape, y.shape[1])
+def _is_large(points: Points, *_: Any, **__: Any) -> bool:
+    sizes = (*points[0].shape, points[-1].shape[1])
     return not is_static(*sizes) or math.prod(sizes) > _SMALL_PROBLEM
 
 
-def _allows_product(*_: Array, p: float, mode: str, **__: Any) -> bool:
+def _allows_product(*_: Any, p: float, mode: str, **__: Any) -> bool:
     return p == 2 and mode != "differences"
 
 
-def _product_pays(x: Array, y: Array, *_: Array, mode: str, **__: Any) -> bool:
+def _product_pays(points: Points, *_: Any, mode: str, **__: Any) -> bool:
     return mode == "product" or (
-        _is_large(x, y) and not surely_less(x.shape[2], _MIN_PRODUCT_FEATURES)
+        _is_large(points) and not surely_less(points[0].shape[2], _MIN_PRODUCT_FEATURES)
     )

@@ -63,10 +63,25 @@ def distances(x: Array, y: Array, p: float, fold: Fold) -> Array:
     return norm_by(functools.partial(_over_differences, x, y, fold), p)
 
 
+def stretches(
+    points: tuple[Array, Array], shifts: tuple[Array, Array], norms: Array, fold: Fold
+) -> Array:
+    """The derivative of Euclidean `norms` along the shifts of both sets of points."""
+
+    def term(x: Array, y: Array, u: Array, v: Array) -> Array:
+        direction = norm_slope(x[:, :, None] - y[:, None, :], norms, 2)
+        return direction * (u[:, :, None] - v[:, None, :])
+
+    coordinates = tuple(jnp.moveaxis(a, 2, 0) for a in (*points, *shifts))
+    return jnp.where(norms == 0, 0, fold(term, coordinates, "sum"))
+
+
 def gradients(
     g: Array, norms: Array, x: Array, y: Array, p: float, fold: Fold
 ) -> tuple[Array, Array]:
     """The gradients of `distances` for `x` and `y`."""
+    if p == 2:  # At second order the norms are those of other points, which need not be equal.
+        g = jnp.where(norms == 0, 0, g)
     if math.isinf(p):  # The saved norms may come from another rounding of the points.
         norms = lax.stop_gradient(distances(x, y, p, fold))
         ties = _over_differences(x, y, fold, lambda d: (abs(d) == norms).astype(d.dtype), "sum")

@@ -5,15 +5,15 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxops._core.sizes import is_static
 from jaxops._numerics.long_sums import add_to, running_sum
-from jaxops._numerics.loops import Window, even_limit, nth_window, read_block, sweep, write_block
+from jaxops._numerics.loops import Window, even_limit, read_block, sweep, write_block
+from jaxops._ops.distances.pairs import Points
 from jaxops._ops.distances.xla import differences, product
+from jaxops._ops.distances.xla.triangle import symmetric, upper_triangle
 
 _Carry = TypeVar("_Carry")
 
@@ -21,60 +21,78 @@ CACHE_SIDE, BLOCK_SIDE = 512, 8192
 
 
 def distances(
-    x: Array, y: Array, *, p: float, mode: str, upper: bool, in_cache: bool, by_product: bool
+    points: Points, *, p: float, mode: str, in_cache: bool, by_product: bool = False
 ) -> Array:
     """The step `steps.distances`."""
 
-    def visit(norms: Array, tile: _Tile) -> Array:
-        points = tile.points(x, y)
-        exactly = functools.partial(differences.distances, *points, p, _fold(in_cache))
+    def of_tile(tile: _Tile) -> Array:
+        x, y = tile.points(points)
+        exactly = functools.partial(differences.distances, x, y, p, _fold(in_cache))
         if not by_product:
-            return write_block(norms, exactly(), *tile)
-        return write_block(
-            norms, product.distances(*points, exactly if mode == "accurate" else None), *tile
-        )
+            return exactly()
+        return product.distances(x, y, exactly if mode == "accurate" else None)
 
-    start = jnp.zeros((*x.shape[:2], y.shape[1]), x.dtype)
-    return _over_tiles(visit, start, x, y, upper, in_cache)
+    return _for_pairs(of_tile, points, in_cache)
+
+
+def stretches(points: Points, shifts: Points, norms: Array, *, in_cache: bool) -> Array:
+    """The step `steps.stretches`."""
+    norms = _as_matrix(norms, points)
+
+    def of_tile(tile: _Tile) -> Array:
+        sets = tile.points(points), tile.points(shifts)
+        return differences.stretches(*sets, read_block(norms, *tile), _fold(in_cache))
+
+    return _for_pairs(of_tile, points, in_cache)
 
 
 def gradients(
-    x: Array,
-    y: Array,
+    points: Points,
     norms: Array,
     g: Array,
     *,
     p: float,
     mode: str,
-    upper: bool,
     in_cache: bool,
-    by_product: bool,
-) -> tuple[Array, Array]:
-    """The step `steps.distance_gradients`."""
+    by_product: bool = False,
+) -> list[Array]:
+    """The steps `steps.pulls` and `steps.distance_gradients`."""
+    norms, g = _as_matrix(norms, points), _as_matrix(g, points)
 
     def visit(totals: Any, tile: _Tile) -> Any:
-        points = tile.points(x, y)
+        x, y = tile.points(points)
 
         def load() -> tuple[Array, Array]:
             return jnp.where(tile.fresh(), read_block(g, *tile), 0), read_block(norms, *tile)
 
         def exactly() -> tuple[Array, Array]:
-            return differences.gradients(*load(), *points, p, _fold(in_cache))
+            return differences.gradients(*load(), x, y, p, _fold(in_cache))
 
         if by_product:
-            dx, dy = product.gradients(load, *points, exactly if mode == "accurate" else None)
+            dx, dy = product.gradients(load, x, y, exactly if mode == "accurate" else None)
         else:
             dx, dy = exactly()
-        return (
-            _add_block(totals[0], dx, tile.batch, tile.rows),
-            _add_block(totals[1], dy, tile.batch, tile.columns),
-        )
+        sides = zip(totals, (dx, dy), (tile.rows, tile.columns), strict=False)
+        return [_add_block(total, term, tile.batch, window) for total, term, window in sides]
 
-    def zeros(points: Array, others: Array) -> tuple[Array, ...]:
-        return running_sum(jnp.zeros(points.shape, points.dtype), others.shape[1] // CACHE_SIDE)
+    zeros = [
+        running_sum(jnp.zeros(own.shape, own.dtype), others.shape[1] // CACHE_SIDE)
+        for own, others in zip(points, points[::-1], strict=True)
+    ]
+    return [total[0] for total in _over_tiles(visit, zeros, points, in_cache)]
 
-    dx, dy = _over_tiles(visit, (zeros(x, y), zeros(y, x)), x, y, upper, in_cache)
-    return dx[0], dy[0]
+
+def _as_matrix(values: Array, points: Points) -> Array:
+    return values if len(points) == 2 else symmetric(values, points[0].shape[1])
+
+
+def _for_pairs(of_tile: Callable[["_Tile"], Array], points: Points, in_cache: bool) -> Array:
+    def visit(values: Array, tile: _Tile) -> Array:
+        return write_block(values, of_tile(tile), *tile)
+
+    start = jnp.zeros((*points[0].shape[:2], points[-1].shape[1]), points[0].dtype)
+    values = _over_tiles(visit, start, points, in_cache)
+    return values if len(points) == 2 else upper_triangle(values)
 
 
 def _add_block(running: tuple[Array, ...], term: Array, *windows: Window) -> tuple[Array, ...]:
@@ -91,7 +109,8 @@ class _Tile(NamedTuple):
     rows: Window
     columns: Window
 
-    def points(self, x: Array, y: Array) -> tuple[Array, Array]:
+    def points(self, points: Points) -> tuple[Array, Array]:
+        x, y = points[0], points[-1]
         return read_block(x, self.batch, self.rows), read_block(y, self.batch, self.columns)
 
     def fresh(self) -> Array:
@@ -100,33 +119,17 @@ class _Tile(NamedTuple):
 
 
 def _over_tiles(
-    visit: Callable[[_Carry, _Tile], _Carry],
-    start: _Carry,
-    x: Array,
-    y: Array,
-    upper: bool,
-    in_cache: bool,
+    visit: Callable[[_Carry, _Tile], _Carry], start: _Carry, points: Points, in_cache: bool
 ) -> _Carry:
-    (batch, rows, _), columns = x.shape, y.shape[1]
+    (batch, rows, _), columns = points[0].shape, points[-1].shape[1]
     side = CACHE_SIDE if in_cache else BLOCK_SIDE
     height, width = even_limit(rows, side), even_limit(columns, side)
     area = math.prod(min(n, side) if is_static(n) else side for n in (rows, columns))
 
-    def over_upper_tiles(carry: _Carry, b: Window) -> _Carry:
-        pairs = np.stack(np.triu_indices(-(-rows // height)), 1).astype(np.int32)
-
-        def visit_pair(carry: _Carry, pair: Window) -> _Carry:
-            i, j = (nth_window(n, rows, height) for n in pair.read(jnp.asarray(pairs))[0])
-            return visit(carry, _Tile(b, i, j))
-
-        with jax.named_scope("jaxops.upper_tiles"):
-            return sweep(visit_pair, carry, len(pairs), 1, (x, y))
-
     def over_columns(carry: _Carry, b: Window, i: Window) -> _Carry:
-        return sweep(lambda c, j: visit(c, _Tile(b, i, j)), carry, columns, width, (x, y))
+        return sweep(lambda c, j: visit(c, _Tile(b, i, j)), carry, columns, width, points)
 
     def over_rows(carry: _Carry, b: Window) -> _Carry:
-        return sweep(lambda c, i: over_columns(c, b, i), carry, rows, height, (x, y))
+        return sweep(lambda c, i: over_columns(c, b, i), carry, rows, height, points)
 
-    over_item = over_upper_tiles if upper and is_static(rows) and rows > side else over_rows
-    return sweep(over_item, start, batch, even_limit(batch, side**2 // area), (x, y))
+    return sweep(over_rows, start, batch, even_limit(batch, side**2 // area), points)

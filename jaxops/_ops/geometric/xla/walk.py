@@ -1,23 +1,22 @@
-"""Walking all edges at once: the plain form, for few edges and for compilers that fuse it."""
+"""Visiting the edges, in chunks or all at once."""
 
 import dataclasses
-import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxops._core.dtypes import cast, extreme_identity, widen
+from jaxops._core.dtypes import extreme_identity, widen
 from jaxops._core.indices import signed, size_like
-from jaxops._core.sizes import Shape, Size
-from jaxops._numerics.long_sums import lane_of, lanes_for
-from jaxops._numerics.loops import Window
-from jaxops._numerics.workarounds import loop_buffer, unshared_full
+from jaxops._core.sizes import Size
+from jaxops._numerics.loops import Window, sweep
+from jaxops._numerics.workarounds import from_ordered_bits, loop_buffer, ordered_bits
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
-from jaxops._ops.geometric.xla.features import sum_features
+from jaxops._ops.geometric.xla.partial_sums import partial_sums
+
+_DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
 class Ends(NamedTuple):
@@ -62,82 +61,68 @@ class Chunk(NamedTuple):
     def _pick(self, table: Table) -> Array:
         if table.role == "edge":
             return self.window.read(table.rows)
-        return rows_of(table.rows, jnp.where(self.real, self.nodes[table.role], 0))
+        index = jnp.where(self.real, self.nodes[table.role], 0)
+        return table.rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-@dataclasses.dataclass(frozen=True)
-class Walk:
-    """A way to visit the edges, for rows of at most `width` elements. Padding reaches no result."""
+class Walk(NamedTuple):
+    """Takes `chunk_length` edges at a time, or all. Padding reaches no result."""
 
     edges: Edges
-    width: Size
+    chunk_length: int | None
 
     def reduce(self, per_edge: PerEdge, side: Role, kind: str) -> Array:
         """The "sum", "max" or "min" of the edges' rows at their "source" or "target" nodes."""
-        size, row = self.edges.count(side), self._row_type(per_edge)
-        lanes = lanes_for(self.edges.count("edge"), size, row.dtype) if kind == "sum" else 1
+        if kind == "sum":
+            return self._sum(per_edge, side)
+        size, row = self.edges.count(side), _row_type(per_edge)
 
-        def visit(nodes: Array, chunk: Chunk) -> Array:
-            index = chunk.owners(side, size)
-            if lanes > 1:
-                places = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
-                index = index * lanes + cast(lane_of(places, lanes), index.dtype)
-            return merge_rows(nodes, index, per_edge(chunk.ends), kind)
+        def visit(keys: Array, chunk: Chunk) -> Array:
+            merge = getattr(keys.at[chunk.owners(side, size)], kind)
+            return merge(ordered_bits(per_edge(chunk.ends), kind), **_DROPPING)
 
-        nodes = self._fold(visit, self._start(row, side, kind, lanes), per_edge, side)
-        return nodes if lanes == 1 else nodes.reshape(size, lanes, *row.shape[1:]).sum(1)
+        start = jnp.full((size, *row.shape[1:]), extreme_identity(row.dtype, kind))
+        return from_ordered_bits(self._fold(visit, ordered_bits(start, kind)), row.dtype)
 
-    def plainly(self) -> "Walk":
-        """The walk that is quickest to compile, among those that need as little memory."""
-        return self
+    def map(self, per_edge: PerEdge, shrinks: bool = False) -> Array:
+        """Each edge's row, in the caller's order. It `shrinks` if it is a sum of wider ones."""
 
-    def map(self, per_edge: PerEdge) -> Array:
-        """Each edge's row, in the caller's order, and zeros for padding."""
-        row = self._row_type(per_edge)
+        def rows_in(chunk: Chunk) -> Array:
+            rows = per_edge(chunk.ends)
+            return jnp.where(per_row(chunk.real, rows.ndim), rows, 0)
 
-        def visit(rows: Array, chunk: Chunk) -> Array:
-            values = jnp.where(per_row(chunk.real, row.ndim), per_edge(chunk.ends), 0)
-            return chunk.window.write(rows, values)
-
+        if not shrinks:  # No loop could hold less than the result.
+            return rows_in(self._whole())
+        row = _row_type(per_edge)
         start = loop_buffer((self.edges.count("edge"), *row.shape[1:]), row.dtype)
-        if math.prod(row.shape[1:]) == self.width:  # No loop could hold less than the result.
+        return self._fold(lambda rows, chunk: chunk.window.write(rows, rows_in(chunk)), start)
+
+    def _sum(self, per_edge: PerEdge, side: Role) -> Array:
+        row = _row_type(per_edge)
+        sums = partial_sums(self.edges, side, row.dtype)
+
+        def visit(totals: Array, chunk: Chunk) -> Array:
+            places = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
+            index = sums.row_of(chunk.owners(side, self.edges.count(side)), places)
+            return totals.at[index].add(per_edge(chunk.ends), **_DROPPING)
+
+        return sums.finish(self._fold(visit, jnp.zeros((sums.rows, *row.shape[1:]), row.dtype)))
+
+    def _fold(self, visit: Callable[[Array, Chunk], Array], start: Array) -> Array:
+        if self.chunk_length is None:
             return visit(start, self._whole())
-        return self._fold(visit, start, per_edge, "edge")
 
-    def reduce_and_map(
-        self, to_nodes: PerEdge, side: Role, to_edges: PerEdge, features: Shape
-    ) -> tuple[Array, Array]:
-        """`to_nodes` summed at `side`, and `to_edges` summed down to `features` by edge."""
-        by_edge = self.map(lambda ends: sum_features(to_edges(ends), features))
-        return self.reduce(to_nodes, side, "sum"), by_edge
+        def step(carry: Array, window: Window) -> Array:
+            return visit(carry, Chunk.of(self.edges, window))
 
-    def _fold(
-        self, visit: Callable[[Array, Chunk], Array], start: Array, per_edge: PerEdge, role: Role
-    ) -> Array:
-        """Fold `visit`, which computes `per_edge` into a table of `role`, over the edges."""
-        return visit(start, self._whole())
+        return sweep(step, start, self.edges.count("edge"), self.chunk_length, self.edges)
 
     def _whole(self) -> Chunk:
         return Chunk.of(self.edges, Window(0, self.edges.count("edge"), 0))
 
-    def _row_type(self, per_edge: PerEdge) -> jax.ShapeDtypeStruct:
-        def some_row(table: Table) -> Array:
-            return jnp.zeros((1, *table.rows.shape[1:]), table.rows.dtype)
 
-        return jax.eval_shape(lambda: per_edge(Ends(1, some_row)))
+def _row_type(per_edge: PerEdge) -> jax.ShapeDtypeStruct:
+    def some_row(table: Table) -> Array:
+        return jnp.zeros((1, *table.rows.shape[1:]), table.rows.dtype)
 
-    def _start(self, row: jax.ShapeDtypeStruct, side: Role, kind: str, lanes: int = 1) -> Array:
-        identity = np.zeros((), row.dtype) if kind == "sum" else extreme_identity(row.dtype, kind)
-        anchor = self.edges.sources if side == "source" else self.edges.targets
-        return unshared_full((self.edges.count(side) * lanes, *row.shape[1:]), identity, anchor)
-
-
-def rows_of(table: Array, index: Array) -> Array:
-    """`table[index]` for an index known to be in range."""
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def merge_rows(table: Array, index: Array, rows: Array, kind: str) -> Array:
-    """Reduce `rows` into `table[index]`, dropping those whose index is too large."""
-    merge = getattr(table.at[index], "add" if kind == "sum" else kind)
-    return merge(rows, mode="drop", wrap_negative_indices=False)
+    return jax.eval_shape(lambda: per_edge(Ends(1, some_row)))

@@ -6,19 +6,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, real_dtype
 from jaxops._core.steps import lengthen_batch, step
+from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import diagonal, matmul, on_diagonal
-from jaxops._ops.linalg.xla import minors
-from jaxops._ops.linalg.xla.routines import Routines, implementations
+from jaxops._ops.linalg.xla import determinants
+from jaxops._ops.linalg.xla.routines import Run, implementations
 
 
 def _backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Array]:
     return (g[:, None, None] * cofactors(a),)
 
 
-@step(implementations(minors.determinant), backward=_backward, batch=lengthen_batch)
+@step(
+    [native.DETERMINANT, *implementations(determinants.determinant)],
+    backward=_backward,
+    batch=lengthen_batch,
+)
 def determinant(a: Array) -> Any:
     """The product of the pivots."""
     return jax.ShapeDtypeStruct(a.shape[:1], a.dtype)
@@ -34,11 +38,23 @@ def _leave_two_out(values: Array) -> Array:
     return jnp.where(on_diagonal(square), 0, before * after)
 
 
+def _by_minors(a: Array) -> Array:
+    """The cofactors up to 3 x 3, as polynomials that have every derivative."""
+    if a.shape[1] == 1:
+        return jnp.ones_like(a)
+    if a.shape[1] == 2:
+        entries = [a[:, 1, 1], -a[:, 1, 0], -a[:, 0, 1], a[:, 0, 0]]
+    else:  # Taking the other rows and columns cyclically gives each minor its sign.
+        others = [(1, 2), (2, 0), (0, 1)]
+        entries = [
+            a[:, i, k] * a[:, j, m] - a[:, i, m] * a[:, j, k] for i, j in others for k, m in others
+        ]
+    return jnp.stack(entries, 1).reshape(a.shape)
+
+
 def _cofactors_backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Array]:
     if a.shape[1] in (1, 2, 3):
-        return jax.vjp(lambda a: minors.tiny_cofactors(a, lambda a, b, c, d: a * d - b * c), a)[1](
-            g
-        )
+        return jax.vjp(_by_minors, a)[1](g)
     # The Hessian is symmetric, so this is also the cofactors' derivative along g. In the bases of
     # the SVD it needs only products of all singular values but two, and no division.
     u, values, vh = svd(a)
@@ -50,15 +66,8 @@ def _cofactors_backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Arr
     return (phase * matmul(matmul(u.conj(), change), vh.conj()),)
 
 
-_BY_MINORS = Implementation(
-    "minors",
-    lambda a: minors.tiny_cofactors(a, minors.pivoted_minor),
-    can_run=lambda a: a.shape[1] in (1, 2, 3),
-)
-
-
 @step(
-    [_BY_MINORS, *implementations(minors.cofactors_by_lu)],
+    [native.COFACTORS, *implementations(determinants.cofactors)],
     backward=_cofactors_backward,
     batch=lengthen_batch,
 )
@@ -67,8 +76,8 @@ def cofactors(a: Array) -> Any:
     return jax.ShapeDtypeStruct(a.shape, a.dtype)
 
 
-def _svd_formula(routines: Routines, a: Array) -> tuple[Array, ...]:
-    return routines.run(lambda a: tuple(jnp.linalg.svd(a)), a, cost=32)
+def _svd_formula(run: Run, a: Array) -> tuple[Array, ...]:
+    return run(lambda a: tuple(jnp.linalg.svd(a)), a, cost=32)
 
 
 def _svd_backward(*_: object, **__: object) -> tuple[Array]:
@@ -77,7 +86,7 @@ def _svd_backward(*_: object, **__: object) -> tuple[Array]:
     )
 
 
-@step(implementations(_svd_formula, writes_out=False), backward=_svd_backward, batch=lengthen_batch)
+@step(implementations(_svd_formula), backward=_svd_backward, batch=lengthen_batch)
 def svd(a: Array) -> tuple[Any, Any, Any]:
     """U, the singular values and Vᴴ of square matrices."""
     square = jax.ShapeDtypeStruct(a.shape, a.dtype)

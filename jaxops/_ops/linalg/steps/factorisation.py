@@ -7,11 +7,16 @@ import numpy as np
 from jax import Array
 
 from jaxops._core.steps import lengthen_batch, step
+from jaxops._ops.linalg import native
 from jaxops._ops.linalg.xla import factors
 from jaxops._ops.linalg.xla.routines import implementations
 
 
-@step(implementations(factors.gradient), backward=None, batch=lengthen_batch)
+@step(
+    [native.FACTOR_GRADIENT, *implementations(factors.gradient)],
+    backward=None,
+    batch=lengthen_batch,
+)
 def factor_gradient(lu: Array, pivots: Array | None, g: Array) -> Any:
     """The gradient of the factored matrices for the cotangent `g` of `lu`; finite at any rank."""
     return jax.ShapeDtypeStruct(lu.shape, lu.dtype)
@@ -22,7 +27,7 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, pivot: bool
     return (factor_gradient(lu, pivots if pivot else None, cotangents[0]),)
 
 
-@step(implementations(factors.factor), backward=_backward, batch=lengthen_batch)
+@step([native.FACTOR, *implementations(factors.factor)], backward=_backward, batch=lengthen_batch)
 def factor(a: Array, *, pivot: bool) -> tuple[Any, Any]:
     """Packed factors and 0-based pivots, as LAPACK's getrf gives them."""
     pivots = jax.ShapeDtypeStruct((a.shape[0], jax.core.min_dim(*a.shape[1:])), np.int32)

@@ -10,12 +10,14 @@ from jax import Array
 
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, lengthen_batch, step
+from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import as_columns, matmul
-from jaxops._ops.linalg.xla.routines import Routines, implementations, swap_rows
+from jaxops._ops.linalg.xla import routines
+from jaxops._ops.linalg.xla.routines import Run, implementations, swap_rows
 
 
 def _formula(
-    routines: Routines,
+    run: Run,
     lu: Array,
     pivots: Array | None,
     b: Array,
@@ -24,9 +26,7 @@ def _formula(
     transpose: bool,
 ) -> Array:
     def solve(b: Array, triangle: str) -> Array:
-        return routines.run(
-            routines.triangular_solve, lu, b, lower=triangle == "L", transpose=transpose
-        )
+        return run(routines.triangular_solve, lu, b, lower=triangle == "L", transpose=transpose)
 
     return _in_turn(solve, pivots, b, triangles, transpose)
 
@@ -82,7 +82,7 @@ def _batch(
 
 
 @step(
-    implementations(_formula),
+    [native.SUBSTITUTE, *implementations(_formula)],
     backward=_backward,
     batch=_batch,
     is_linear=lambda lu, *_, **__: not lu,

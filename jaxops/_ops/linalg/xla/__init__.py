@@ -1,1 +1,1 @@
-"""The matrix steps in XLA: written out over the batch, or by the platform's library."""
+"""The matrix steps in XLA, by the platform's library."""

@@ -8,14 +8,15 @@ from jaxops._core.sizes import is_static
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.linalg.matrices import matmul, on_diagonal, split_factors
 from jaxops._ops.linalg.steps.substitution import substitute
-from jaxops._ops.linalg.xla.routines import Routines, swap_rows
+from jaxops._ops.linalg.xla import routines
+from jaxops._ops.linalg.xla.routines import Run, swap_rows
 
 MIN_BLOCK = 128
 
 
-def factor(routines: Routines, a: Array, *, pivot: bool) -> tuple[Array, Array]:
+def factor(run: Run, a: Array, *, pivot: bool) -> tuple[Array, Array]:
     """The step `factorisation.factor`."""
-    return routines.run(routines.factor, a) if pivot else _factor_in_order(a)
+    return run(routines.factor, a) if pivot else _factor_in_order(a)
 
 
 def _factor_in_order(a: Array) -> tuple[Array, Array]:
@@ -33,9 +34,9 @@ def _factor_in_order(a: Array) -> tuple[Array, Array]:
     return lax.scan(eliminate, a, steps)[0], jnp.broadcast_to(steps, (a.shape[0], size))
 
 
-def gradient(routines: Routines, lu: Array, pivots: Array | None, g: Array) -> Array:
+def gradient(run: Run, lu: Array, pivots: Array | None, g: Array) -> Array:
     """The step `factorisation.factor_gradient`."""
-    da = routines.run(_unpivoted_gradient, lu, g)
+    da = run(_unpivoted_gradient, lu, g)
     return da if pivots is None else swap_rows(da, pivots, undo=True)
 
 

@@ -1,35 +1,37 @@
-"""The three sets of routines from which the matrix steps are built in XLA, and when each pays."""
+"""The platform's library, which on CPU is LAPACK, and the two ways to hand it a batch."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
-from jaxops._core.sizes import surely_less
+from jaxops._numerics.along_axis import gather
 from jaxops._numerics.loops import map_windows
 from jaxops._numerics.workarounds import lapack_batch_limit
-from jaxops._ops.linalg.matrices import is_tiny
-from jaxops._ops.linalg.xla import library, written_out
+from jaxops._ops.linalg.matrices import row_order
 
-# Fewer tiny matrices gain nothing over the library.
-_MIN_WRITTEN_OUT_BATCH = 256
+# `run(function, *arrays, cost=1, **options)` calls one that takes about `cost` n³ steps a matrix.
+Run = Callable[..., Any]
 
 
-class Routines(NamedTuple):
-    """What a step's formula gets as its first argument.
+def factor(a: Array) -> tuple[Array, Array]:
+    """Packed LU factors and 0-based pivots."""
+    return lax.linalg.lu(a)[:2]
 
-    Attributes:
-        factor: `(a)` gives packed factors and pivots.
-        triangular_solve: `(t, b, lower=, transpose=)`, by the unit lower or the upper triangle.
-        run: `(function, *arrays, cost=1, **options)` calls a function that takes about `cost` n³
-            steps a matrix.
-    """
 
-    factor: Callable[..., Any]
-    triangular_solve: Callable[..., Array]
-    run: Callable[..., Any]
+def triangular_solve(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
+    """Substitution with the unit lower or the upper triangle of `t`."""
+    # LAPACK is column-major, so the transposed system spares it three copies.
+    return lax.linalg.triangular_solve(
+        t.mT, b.mT, left_side=False, lower=not lower, transpose_a=transpose, unit_diagonal=lower
+    ).mT
+
+
+def swap_rows(b: Array, pivots: Array, *, undo: bool) -> Array:
+    """Apply the pivots' row exchanges, or take them back."""
+    return gather(b, row_order(pivots, b.shape[1], undo)[:, :, None], 1)
 
 
 def _at_once(function: Callable[..., Any], *arrays: Array, cost: int = 1, **options: Any) -> Any:
@@ -43,32 +45,9 @@ def _in_windows(function: Callable[..., Any], *arrays: Array, cost: int = 1, **o
     return map_windows(functools.partial(function, **options), arrays, limit)
 
 
-def swap_rows(b: Array, pivots: Array, *, undo: bool) -> Array:
-    """Apply the pivots' row exchanges to `b`, or take them back."""
-    return (written_out if is_tiny(*b.shape[1:]) else library).swap_rows(b, pivots, undo=undo)
-
-
-_WRITTEN_OUT = Routines(written_out.factor, written_out.triangular_solve, _at_once)
-_LIBRARY = Routines(library.factor, library.triangular_solve, _at_once)
-
-
-def implementations(
-    formula: Callable[..., Any], *, writes_out: bool = True
-) -> list[Implementation]:
-    """The formula on each set of routines. Its first array must be the matrices."""
-
-    def can_write_out(a: Array, *_: Any, **__: Any) -> bool:
-        return is_tiny(*a.shape[1:])
-
-    def is_long_batch(a: Array, *_: Any, **__: Any) -> bool:
-        return not surely_less(a.shape[0], _MIN_WRITTEN_OUT_BATCH)
-
-    def on(routines: Routines) -> Callable[..., Any]:
-        return functools.partial(formula, routines)
-
-    tiny = Implementation("written_out", on(_WRITTEN_OUT), None, can_write_out, is_long_batch)
+def implementations(formula: Callable[..., Any]) -> list[Implementation]:
+    """The formula, whose first argument is a `Run`, with each of them."""
     return [
-        *([tiny] if writes_out else []),
-        Implementation("windows", on(_LIBRARY._replace(run=_in_windows)), ("cpu",)),
-        Implementation("library", on(_LIBRARY)),
+        Implementation("windows", functools.partial(formula, _in_windows), ("cpu",)),
+        Implementation("library", functools.partial(formula, _at_once)),
     ]

@@ -1,10 +1,9 @@
-"""The pairs i < j of a square matrix, in the order that pdist gives them."""
+"""The pairs i < j of square matrices, in the order that pdist gives them."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Size, is_static
 
 
@@ -18,20 +17,20 @@ def _int32(size: Size) -> Array:
     return jnp.asarray(size).astype(jnp.int32)
 
 
-def _upper_triangle_backward(g: Array, _: Array, square: Array) -> tuple[Array]:
-    n = _int32(square.shape[0])
-    row, column = (lax.iota(jnp.int32, square.shape[0]).reshape(s) for s in ((-1, 1), (1, -1)))
-    if not is_static(g.size):
-        g = jnp.pad(g, (0, 1))  # A gather needs an operand that is surely not empty.
-    place = _pairs_before(n) - _pairs_before(n - row) + column - row - 1
-    place = jnp.where(column > row, place, 0)
-    return (jnp.where(column > row, g.at[place].get(mode="clip", wrap_negative_indices=False), 0),)
+def symmetric(pairs: Array, n: Size) -> Array:
+    """The (batch, n, n) matrices that hold the pairs on both sides of a zero diagonal."""
+    i, j = (lax.iota(jnp.int32, n).reshape(shape) for shape in ((-1, 1), (1, -1)))
+    row, column = jnp.minimum(i, j), jnp.maximum(i, j)
+    if not is_static(pairs.shape[1]):
+        pairs = jnp.pad(pairs, ((0, 0), (0, 1)))  # A gather needs one that is surely not empty.
+    place = _pairs_before(_int32(n)) - _pairs_before(_int32(n) - row) + column - row - 1
+    values = pairs.at[:, jnp.where(i == j, 0, place)].get(mode="clip", wrap_negative_indices=False)
+    return jnp.where((i == j)[None], 0, values)
 
 
-@gradient_rule(_upper_triangle_backward)
 def upper_triangle(square: Array) -> Array:
-    """The elements above the diagonal, row by row. Both directions are gathers."""
-    n = square.shape[0]
+    """The elements above the diagonal, row by row."""
+    n = square.shape[1]
     count = jax.core.max_dim(n * (n - 1) // 2, 0)  # JAX cannot tell that a symbolic one is >= 0.
     from_end = _int32(count) - 1 - lax.iota(jnp.int32, count)
     # A row's length is a triangular root, which float32 gets to within one.
@@ -39,4 +38,4 @@ def upper_triangle(square: Array) -> Array:
     length = jnp.where(_pairs_before(guess + 1) <= from_end, guess + 1, guess)
     last = _int32(n) - 1
     row, column = last - length, last - (from_end - _pairs_before(length))
-    return square.at[row, column].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return square.at[:, row, column].get(mode="promise_in_bounds", wrap_negative_indices=False)

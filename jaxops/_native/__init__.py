@@ -1,0 +1,1 @@
+"""The C++ kernels, in `src/`, and their loader. It knows no op."""

@@ -1,0 +1,34 @@
+"""Kernels as implementations of steps."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxops._core.dispatch import NATIVE, Implementation
+from jaxops._core.dtypes import DType
+from jaxops._native import library
+
+
+def is_native_float(dtype: DType) -> bool:
+    """Whether the kernels compute in it."""
+    return dtype in (np.float32, np.float64)
+
+
+def native(run: Callable[..., Any], can_run: Callable[..., bool], **rest: Any) -> Implementation:
+    """An implementation that calls kernels, and so needs the library."""
+
+    def is_able(*args: Any, **options: Any) -> bool:
+        return library.instruction_set is not None and can_run(*args, **options)
+
+    return Implementation(NATIVE, run, ("cpu",), is_able, **rest)
+
+
+def call(kernel: str, results: Any, *arrays: Array | None, **options: object) -> Any:
+    """Run a kernel of `src/kernels.h`, for results of one type or several. None is no input."""
+    # Under vmap the kernel itself goes through the items, and copies no shared operand.
+    function = jax.ffi.ffi_call(f"jaxops_{kernel}", results, vmap_method="expand_dims")
+    options |= {"kernel": kernel, "rank": jax.tree.leaves(results)[0].ndim}
+    return function(*jax.tree.leaves(arrays), **{k: str(v) for k, v in options.items()})

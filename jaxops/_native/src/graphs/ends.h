@@ -1,0 +1,40 @@
+// Edges in the caller's order.
+#pragma once
+
+#include <limits>
+
+#include "call.h"
+
+namespace jaxops {
+
+struct Ends {
+  // From the first two inputs, and the option "neighbours".
+  Ends(const Call& call, int64_t owner_count)
+      : count(call.input(0).size(0)),
+        owners(call.input(0).as<int32_t>({count})),
+        neighbours(call.input(1).as<int32_t>({count})),
+        num_owners(owner_count),
+        num_neighbours(call.count("neighbours")) {
+    constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+    require(count <= kMost && num_owners >= 0 && num_owners <= kMost, "counts that fit an int32");
+  }
+
+  [[nodiscard]] bool is_real(int64_t edge) const {
+    return static_cast<uint32_t>(owners[edge]) < num_owners &&
+           static_cast<uint32_t>(neighbours[edge]) < num_neighbours;
+  }
+
+  int64_t count;
+  const int32_t* owners;
+  const int32_t* neighbours;
+  int64_t num_owners;
+  int64_t num_neighbours;
+};
+
+// One edge in a neighbour list.
+struct Entry {
+  int32_t neighbour;
+  int32_t place;  // In the caller's order.
+};
+
+}  // namespace jaxops

@@ -1,0 +1,30 @@
+#include "scratch.h"
+
+#include <atomic>
+#include <new>
+
+namespace jaxops {
+namespace {
+
+constexpr std::align_val_t kCacheLine{64};
+
+std::atomic<int64_t> held{0};
+std::atomic<int64_t> peak{0};
+
+}  // namespace
+
+int64_t take_scratch_peak() { return peak.exchange(held); }
+
+Allocation::Allocation(size_t bytes) : bytes_(bytes), data_(::operator new(bytes, kCacheLine)) {
+  const int64_t now = held += static_cast<int64_t>(bytes);
+  int64_t before = peak;
+  while (before < now && !peak.compare_exchange_weak(before, now)) {
+  }
+}
+
+Allocation::~Allocation() {
+  held -= static_cast<int64_t>(bytes_);
+  ::operator delete(data_, kCacheLine);
+}
+
+}  // namespace jaxops

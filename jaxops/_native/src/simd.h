@@ -1,0 +1,118 @@
+// Vectors, by the extension of GCC and Clang. The build sets their width for each instruction set.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#define JAXOPS_INLINE inline __attribute__((always_inline))
+#define JAXOPS_INLINE_LAMBDA __attribute__((always_inline))
+#define JAXOPS_UNROLL _Pragma("GCC unroll 16")
+
+namespace jaxops {
+
+template <class T>
+constexpr int kLanes = JAXOPS_VECTOR_BYTES / sizeof(T);
+
+template <class T, int kCount>
+struct VectorOf {
+  using Type [[gnu::vector_size(kCount * sizeof(T))]] = T;
+};
+
+template <class T>
+struct VectorOf<T, 1> {
+  using Type = T;
+};
+
+// One lane is a plain number, so that one template serves a loop and its remainder.
+template <class T, int kCount = kLanes<T>>
+using Vec = typename VectorOf<T, kCount>::Type;
+
+template <class T>
+constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+template <class V, class T>
+JAXOPS_INLINE V load(const T* from) {
+  V v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V, class T>
+JAXOPS_INLINE void store(T* to, V v) {
+  std::memcpy(to, &v, sizeof v);
+}
+
+template <class V, class T>
+JAXOPS_INLINE V splat(T x) {
+  return x - V{};
+}
+
+template <class V>
+JAXOPS_INLINE auto is_nan(V v) {
+  return v != v;  // NOLINT(misc-redundant-expression)
+}
+
+// The bits of a vector of floats, as the integers that its comparisons give.
+template <class V>
+using Mask = decltype(is_nan(V{}));
+
+template <class V>
+JAXOPS_INLINE Mask<V> bits_of(V v) {
+  return load<Mask<V>>(&v);
+}
+
+template <class V>
+JAXOPS_INLINE V from_bits(Mask<V> bits) {
+  return load<V>(&bits);
+}
+
+template <class V>
+JAXOPS_INLINE V magnitude(V v) {
+  return from_bits<V>(bits_of(v) & ~bits_of(-V{}));
+}
+
+template <class V>
+JAXOPS_INLINE V square_root(V v) {
+  JAXOPS_UNROLL
+  for (size_t i = 0; i < sizeof v / sizeof v[0]; ++i) v[i] = std::sqrt(v[i]);
+  return v;
+}
+
+// Both keep a NaN on either side.
+template <class V>
+JAXOPS_INLINE V larger(V a, V b) {
+  return is_nan(b) ? b : (b > a ? b : a);
+}
+
+template <class V>
+JAXOPS_INLINE V smaller(V a, V b) {
+  return is_nan(b) ? b : (b < a ? b : a);
+}
+
+// Combines the lanes by halves.
+template <class V, class Combine>
+JAXOPS_INLINE auto fold_lanes(V v, Combine combine) {
+  if constexpr (std::is_arithmetic_v<V>) {
+    return v;
+  } else {
+    using T = std::decay_t<decltype(v[0])>;
+    Vec<T, sizeof v / sizeof(T) / 2> halves[2];
+    std::memcpy(&halves, &v, sizeof v);
+    return fold_lanes(combine(halves[0], halves[1]), combine);
+  }
+}
+
+template <class V>
+JAXOPS_INLINE auto sum_of_lanes(V v) {
+  return fold_lanes(v, [](auto a, auto b) JAXOPS_INLINE_LAMBDA { return a + b; });
+}
+
+template <class M>
+JAXOPS_INLINE bool any(M mask) {
+  return fold_lanes(mask, [](auto a, auto b) JAXOPS_INLINE_LAMBDA { return a | b; }) != 0;
+}
+
+}  // namespace jaxops

@@ -1,0 +1,40 @@
+"""The distance steps as calls of the kernels in `_native/src/distances`. They are always exact."""
+
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxops._native.calls import call, is_native_float, native
+from jaxops._ops.distances.pairs import Points, pair_type
+
+
+def _call(kernel: str, result: Any, points: Points, *rest: Array, **options: object) -> Array:
+    pairs = "all" if len(points) == 2 else "upper"
+    return call(kernel, result, points[0], points[-1], *rest, pairs=pairs, **options)
+
+
+def _distances(points: Points, *, p: float, mode: str) -> Array:
+    return _call("distances", pair_type(points), points, p=int(p))
+
+
+def _stretches(points: Points, shifts: Points, norms: Array) -> Array:
+    return _call("distance_tangents", pair_type(points), points, shifts[0], shifts[-1], norms)
+
+
+def _gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> list[Array]:
+    """A call for each, so that XLA drops one that is not needed."""
+    types = (jax.ShapeDtypeStruct(x.shape, x.dtype) for x in points)
+    return [
+        _call("distance_gradient", result, points, norms, g, p=int(p), by=by)
+        for by, result in zip("xy", types, strict=False)
+    ]
+
+
+def _can_run(points: Points, *_: Any, p: float = 2, **__: Any) -> bool:
+    return p in (1, 2) and is_native_float(points[0].dtype)
+
+
+DISTANCES = native(_distances, _can_run)
+STRETCHES = native(_stretches, _can_run)
+GRADIENTS = native(_gradients, _can_run)
