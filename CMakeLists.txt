@@ -46,6 +46,6 @@ endfunction()
 
 add_kernels(portable 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernels(avx2 32 -mavx2 -mfma)
-  add_kernels(avx512 64 -mfma -mavx512f -mavx512dq -mavx512vl)
+  add_kernels(avx2 32 -mavx2 -mfma -mprfchw -mtune=skylake)
+  add_kernels(avx512 64 -mfma -mprfchw -mtune=skylake-avx512 -mavx512f -mavx512dq -mavx512vl)
 endif()

@@ -7,7 +7,7 @@ import os
 import jax
 
 KERNELS = (
-    *("count_edges", "group_edges", "reduce_edges", "map_edges"),
+    *("count_edges", "group_edges", "reduce_edges", "scatter_edges", "map_edges"),
     *("distances", "distance_tangents", "distance_gradient"),
     *("factor", "factor_gradient", "substitute", "determinant", "cofactors"),
 )

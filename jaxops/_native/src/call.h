@@ -1,6 +1,7 @@
 // What a kernel is given: arrays, options and threads. Nothing here knows of XLA.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <map>
@@ -81,5 +82,17 @@ struct Call {
 };
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+struct Range {
+  [[nodiscard]] int64_t size() const { return end - begin; }
+
+  int64_t begin;
+  int64_t end;
+};
+
+// One of the ranges of at most `length` that cover `total`.
+inline Range nth_range(int64_t number, int64_t length, int64_t total) {
+  return {number * length, std::min((number + 1) * length, total)};
+}
 
 }  // namespace jaxops

@@ -1,4 +1,7 @@
 // The library's exports. This is the only file that knows of XLA.
+#include <sys/mman.h>
+
+#include <memory>
 #include <new>
 #include <stdexcept>
 #include <string>
@@ -23,6 +26,17 @@ Array array_of(const ffi::AnyBuffer& buffer) {
   return {buffer.untyped_data(), dtype_of(buffer.element_type()), {sizes.begin(), sizes.end()}};
 }
 
+// An output of 32 MiB or more is fresh memory, whose page faults can take longer than the kernel.
+void ask_for_huge_pages([[maybe_unused]] const ffi::AnyBuffer& output) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = 2 << 20;
+  void* start = output.untyped_data();
+  size_t bytes = output.size_bytes();
+  if (bytes < 16 * kHugePage || std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only a hint, so it may fail.
+#endif
+}
+
 template <class T>
 T decoded(ffi::ErrorOr<T> found) {
   require(found.has_value(), "arrays, and options that are strings");
@@ -43,7 +57,9 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::Remainin
       call.inputs.push_back(array_of(decoded(inputs.get<ffi::AnyBuffer>(i))));
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      call.outputs.push_back(array_of(*decoded(outputs.get<ffi::AnyBuffer>(i))));
+      const ffi::AnyBuffer output = *decoded(outputs.get<ffi::AnyBuffer>(i));
+      ask_for_huge_pages(output);
+      call.outputs.push_back(array_of(output));
     }
     call.pool = {pool.num_threads(),
                  [&](std::function<void()> task) { pool.Schedule(std::move(task)); }};
@@ -61,12 +77,9 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::Remainin
 
 #pragma GCC visibility push(default)
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_handler, jaxops::handle,
-                              xla::ffi::Ffi::Bind()
-                                  .Ctx<xla::ffi::ThreadPool>()
-                                  .RemainingArgs()
-                                  .RemainingRets()
-                                  .Attrs());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    jaxops_handler, jaxops::handle,
+    xla::ffi::Ffi::Bind().Ctx<xla::ffi::ThreadPool>().RemainingArgs().RemainingRets().Attrs());
 
 extern "C" int64_t jaxops_take_scratch_peak() { return jaxops::take_scratch_peak(); }
 

@@ -10,6 +10,7 @@ Kernel kernel_named(const std::string& name) {
       {"count_edges", count_edges},
       {"group_edges", group_edges},
       {"reduce_edges", reduce_edges},
+      {"scatter_edges", scatter_edges},
       {"map_edges", map_edges},
       {"distances", distances},
       {"distance_tangents", distance_tangents},

@@ -19,6 +19,8 @@ void count_edges(const Call& call);
 void group_edges(const Call& call);
 // (offsets, entries, tables; "kind") -> the terms reduced at each owner, and perhaps dot products
 void reduce_edges(const Call& call);
+// (owners, neighbours, tables; "kind", "neighbours") -> the same for narrow rows, without dots
+void scatter_edges(const Call& call);
 // (owners, neighbours, tables; "owners", "neighbours": their counts) -> each edge's term
 void map_edges(const Call& call);
 

@@ -21,16 +21,26 @@ JAXOPS_INLINE auto rows_from(int64_t first, int64_t end, Row row) {
   return rows;
 }
 
+// Four of the eight lanes of `a` and `b`.
+template <int... kPlaces, class V>
+JAXOPS_INLINE V shuffled(V a, V b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, kPlaces...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{kPlaces...});
+#endif
+}
+
 template <class V>
 JAXOPS_INLINE void transpose(V (&v)[4]) {
-  const V low01 = {v[0][0], v[1][0], v[0][1], v[1][1]};
-  const V low23 = {v[2][0], v[3][0], v[2][1], v[3][1]};
-  const V high01 = {v[0][2], v[1][2], v[0][3], v[1][3]};
-  const V high23 = {v[2][2], v[3][2], v[2][3], v[3][3]};
-  v[0] = V{low01[0], low01[1], low23[0], low23[1]};
-  v[1] = V{low01[2], low01[3], low23[2], low23[3]};
-  v[2] = V{high01[0], high01[1], high23[0], high23[1]};
-  v[3] = V{high01[2], high01[3], high23[2], high23[3]};
+  const V low01 = shuffled<0, 4, 1, 5>(v[0], v[1]);
+  const V low23 = shuffled<0, 4, 1, 5>(v[2], v[3]);
+  const V high01 = shuffled<2, 6, 3, 7>(v[0], v[1]);
+  const V high23 = shuffled<2, 6, 3, 7>(v[2], v[3]);
+  v[0] = shuffled<0, 1, 4, 5>(low01, low23);
+  v[1] = shuffled<2, 3, 6, 7>(low01, low23);
+  v[2] = shuffled<0, 1, 4, 5>(high01, high23);
+  v[3] = shuffled<2, 3, 6, 7>(high01, high23);
 }
 
 // Vector i goes to `vectors[i * step]`.
@@ -59,7 +69,8 @@ JAXOPS_INLINE void to_lanes(const std::array<const T*, kCount>& rows, int64_t le
 }
 
 template <class T, size_t kCount, class V>
-JAXOPS_INLINE void from_lanes(const V* vectors, int64_t length, const std::array<T*, kCount>& rows) {
+JAXOPS_INLINE void from_lanes(const V* vectors, int64_t length,
+                              const std::array<T*, kCount>& rows) {
   const auto lanes_of = [&](int64_t i) { return reinterpret_cast<const T*>(vectors + i); };
   const int64_t in_blocks = kCount % 4 == 0 ? length / 4 * 4 : 0;
   for (int64_t i = 0; i < in_blocks; i += 4) {

@@ -1,4 +1,5 @@
-// Sharing a kernel's tasks with a pool's threads. What a task computes never depends on who runs it.
+// Sharing a kernel's tasks with a pool's threads. What a task computes never depends on who runs
+// it.
 #pragma once
 
 #include <atomic>

@@ -16,6 +16,9 @@ namespace jaxops {
 template <class T>
 constexpr int kLanes = JAXOPS_VECTOR_BYTES / sizeof(T);
 
+template <class T>
+constexpr int64_t kPerCacheLine = 64 / sizeof(T);
+
 template <class T, int kCount>
 struct VectorOf {
   using Type [[gnu::vector_size(kCount * sizeof(T))]] = T;
@@ -48,6 +51,15 @@ JAXOPS_INLINE void store(T* to, V v) {
 template <class V, class T>
 JAXOPS_INLINE V splat(T x) {
   return x - V{};
+}
+
+template <class To, class From>
+JAXOPS_INLINE To converted(From v) {
+  if constexpr (std::is_arithmetic_v<From>) {
+    return static_cast<To>(v);
+  } else {
+    return __builtin_convertvector(v, To);
+  }
 }
 
 template <class V>
@@ -90,6 +102,28 @@ JAXOPS_INLINE V larger(V a, V b) {
 template <class V>
 JAXOPS_INLINE V smaller(V a, V b) {
   return is_nan(b) ? b : (b < a ? b : a);
+}
+
+// Adds each lane to its total in double precision.
+template <class V>
+JAXOPS_INLINE void add_lanes_to(double* totals, V v) {
+  using T = std::decay_t<decltype(v[0])>;
+  using Part = Vec<T, kLanes<double>>;
+  Part parts[sizeof v / sizeof(Part)];
+  std::memcpy(&parts, &v, sizeof v);
+  JAXOPS_UNROLL
+  for (const Part part : parts) {
+    store(totals, load<Vec<double>>(totals) + __builtin_convertvector(part, Vec<double>));
+    totals += kLanes<double>;
+  }
+}
+
+template <class T>
+JAXOPS_INLINE Vec<T> narrowed(const double* totals) {
+  Vec<T> v{};
+  JAXOPS_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = static_cast<T>(totals[lane]);
+  return v;
 }
 
 // Combines the lanes by halves.

@@ -96,8 +96,16 @@ def _count(edges: Edges, side: Role) -> Array:
     )
 
 
+def _is_narrow(tables: Any) -> bool:
+    """Whether scattering its rows is faster than walking neighbour lists, even prepared ones."""
+    return math.prod(features_of(tables)) <= FEW_FEATURES
+
+
 def _reduce(edges: Edges, term: _Term, slot: Slot, *dots: Any, **options: str) -> list[Array]:
     types = [_type(edges.count(slot.role), features_of(term), slot), *dots]
+    if _is_narrow(term):
+        index, neighbours = _ends(edges, slot.role), edges.count(_OTHER_END[slot.role])
+        return term.run("scatter_edges", types, index, slot.role, neighbours=neighbours, **options)
     return term.run("reduce_edges", types, _grouping(edges, slot.role), slot.role, **options)
 
 
@@ -112,8 +120,9 @@ def _shares_a_pass(form: Form, node: Slot, edge: Slot) -> bool:
     kept = [k for k, n in zip(kept_features(form, edge), full, strict=False) if n != 1]
     return (
         {"source", "target"} <= roles
+        and not _is_narrow(form)
         and features_of(form.without(node.role)) == features_of(form.without("edge")) == full
-        and kept[-1:] in ([], [1])
+        and kept[-1] == 1
     )
 
 

@@ -48,6 +48,7 @@ class Tiler {
         pairs_(problem.pairs),
         width_(width),
         panel_(width / kLanes<T> * kSets * std::min(pairs_.features, kFeaturesAtOnce)),
+        patches_(width / kStrip),
         long_sums_(pairs_.features > kFeaturesAtOnce ? kTileRows * width : 0) {}
 
   void run(const Tile& tile) {
@@ -58,9 +59,11 @@ class Tiler {
       const int64_t count = std::min(pairs_.features - feature, kFeaturesAtOnce);
       pack(tile, feature, count);
       for (int64_t row = tile.row; row < tile.end_row; row += kPatchRows) {
-        const int64_t skipped = std::max<int64_t>(pairs_.first_column(row) - tile.column, 0) / kStrip;
-        for (int64_t strip = skipped; tile.column + strip * kStrip < tile.end_column; ++strip) {
-          Patch patch = sum(tile, row, strip, feature, count);
+        const int64_t first = std::max<int64_t>(pairs_.first_column(row) - tile.column, 0) / kStrip;
+        const int64_t strips = ceil_div(tile.end_column - tile.column, kStrip);
+        sum_patches(tile, row, first, strips, feature, count);
+        for (int64_t strip = first; strip < strips; ++strip) {
+          Patch& patch = patches_[strip];
           if (count < pairs_.features) continue_sums(patch, row - tile.row, strip, feature);
           if (feature + count < pairs_.features) continue;
           write(patch, tile, row, tile.column + strip * kStrip, is_moderate);
@@ -83,7 +86,8 @@ class Tiler {
       };
     };
     return std::all_of(problem_.x.begin(), problem_.x.end(), are_from(tile.row, tile.end_row)) &&
-           std::all_of(problem_.y.begin(), problem_.y.end(), are_from(tile.column, tile.end_column));
+           std::all_of(problem_.y.begin(), problem_.y.end(),
+                       are_from(tile.column, tile.end_column));
   }
 
   // The panel is indexed by strip, feature, set and vector.
@@ -100,16 +104,23 @@ class Tiler {
     }
   }
 
-  [[nodiscard]] JAXOPS_INLINE Patch sum(const Tile& tile, int64_t row, int64_t strip,
-                                        int64_t feature, int64_t count) const {
+  // Inlined among the rest, its sums would not all get a register.
+  [[gnu::noinline]] void sum_patches(const Tile& tile, int64_t row, int64_t first, int64_t strips,
+                                     int64_t feature, int64_t count) {
     Rows<const T, kPatchRows> x[kSets];
     JAXOPS_UNROLL
     for (int set = 0; set < kSets; ++set) {
       x[set] = rows_from<kPatchRows>(
           row, tile.end_row, [&](int64_t i) { return problem_.x[set].at(tile.item, i) + feature; });
     }
-    Patch patch{};
-    const V* y = panel_.data() + strip * count * kVectorsPerFeature;
+    for (int64_t strip = first; strip < strips; ++strip) {
+      sum_patch(x, panel_.data() + strip * count * kVectorsPerFeature, count, patches_[strip]);
+    }
+  }
+
+  static JAXOPS_INLINE void sum_patch(const Rows<const T, kPatchRows>* x, const V* y, int64_t count,
+                                      Patch& result) {
+    V sums[kPatchRows][kPatchVectors] = {};
     for (int64_t k = 0; k < count; ++k, y += kVectorsPerFeature) {
       JAXOPS_UNROLL
       for (int i = 0; i < kPatchRows; ++i) {
@@ -120,24 +131,26 @@ class Tiler {
           for (int set = 0; set < kSets; ++set) {
             differences[set] = x[set][i][k] - y[set * kPatchVectors + j];
           }
-          patch.sums[i][j] = Measure::add(patch.sums[i][j], differences);
+          sums[i][j] = Measure::add(sums[i][j], differences);
         }
       }
     }
-    return patch;
+    JAXOPS_UNROLL
+    for (int i = 0; i < kPatchRows; ++i) {
+      JAXOPS_UNROLL
+      for (int j = 0; j < kPatchVectors; ++j) result.sums[i][j] = sums[i][j];
+    }
   }
 
   JAXOPS_INLINE void continue_sums(Patch& patch, int64_t row, int64_t strip, int64_t feature) {
-    using Wide = Vec<double, kLanes<T>>;
     JAXOPS_UNROLL
     for (int i = 0; i < kPatchRows; ++i) {
       JAXOPS_UNROLL
       for (int64_t j = 0; j < kPatchVectors; ++j) {
         double* kept = &long_sums_[(row + i) * width_ + strip * kStrip + j * kLanes<T>];
-        Wide total = __builtin_convertvector(patch.sums[i][j], Wide);
-        if (feature > 0) total += load<Wide>(kept);
-        store(kept, total);
-        patch.sums[i][j] = __builtin_convertvector(total, V);
+        if (feature == 0) std::fill_n(kept, kLanes<T>, 0.0);
+        add_lanes_to(kept, patch.sums[i][j]);
+        patch.sums[i][j] = narrowed<T>(kept);
       }
     }
   }
@@ -159,7 +172,7 @@ class Tiler {
     }
   }
 
-  [[gnu::noinline]] void write_one_by_one(const Patch patch, const Tile& tile, int64_t row,
+  [[gnu::noinline]] void write_one_by_one(const Patch& patch, const Tile& tile, int64_t row,
                                           int64_t column, bool is_moderate) const {
     for (int64_t i = row; i < std::min(row + kPatchRows, tile.end_row); ++i) {
       const int64_t end = std::min(column + kStrip, tile.end_column);
@@ -184,6 +197,7 @@ class Tiler {
   Pairs pairs_;
   int64_t width_;
   Scratch<V> panel_;
+  Scratch<Patch> patches_;
   Scratch<double> long_sums_;
 };
 
@@ -199,10 +213,11 @@ void measure_all(const Call& call) {
   if (kSets > 1) problem.norms = pairs.values<T>(call.input(2 * kSets));
 
   constexpr int64_t kStrip = Tiler<T, Measure>::kStrip;
-  const int64_t bytes = std::clamp<int64_t>(pairs.features, 16, kFeaturesAtOnce) * sizeof(T) * kSets;
-  const int64_t width = kStrip * std::max<int64_t>(std::min(ceil_div(pairs.columns, kStrip),
-                                                            kPanelBytes / bytes / kStrip),
-                                                   1);
+  const int64_t bytes =
+      std::clamp<int64_t>(pairs.features, 16, kFeaturesAtOnce) * sizeof(T) * kSets;
+  const int64_t width =
+      kStrip *
+      std::max<int64_t>(std::min(ceil_div(pairs.columns, kStrip), kPanelBytes / bytes / kStrip), 1);
   const int64_t across = ceil_div(pairs.columns, width);
   const int64_t down = ceil_div(pairs.rows, kTileRows);
   const int64_t cycles = pairs.items * pairs.per_item * (pairs.features / 8 + 1);

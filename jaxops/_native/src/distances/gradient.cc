@@ -1,68 +1,23 @@
 // The gradient of distances by one set of points: for each, the weighted sum of its directions from
 // all others. The points lie along the lanes, and no two tasks add to the same result.
-#include <algorithm>
-
-#include "distances/pairs.h"
+#include "distances/pair_tiles.h"
+#include "distances/slopes.h"
 #include "kernels.h"
-#include "lanes.h"
 #include "scratch.h"
 
 namespace jaxops {
 namespace {
 
-// Points and others of a tile. Sums over more others are continued in double precision.
-constexpr int64_t kSide = 128;
+// Pairs in a tile. Sums over more others than a tile has are continued in double precision.
+constexpr int64_t kArea = 1 << 14;
 constexpr int64_t kFeaturesAtOnce = 256;
 // Features whose sums stay in registers together.
 constexpr int kGroup = 4;
-
-// `weight` is computed once per pair. Where it `is_doubtful`, the tile takes `careful` terms.
-struct Euclidean {
-  template <class V>
-  static JAXOPS_INLINE V weight(V g, V norm) {
-    return norm == 0 ? V{} : g / norm;
-  }
-
-  // The quotient has overflowed, or may have underflowed.
-  template <class V>
-  static JAXOPS_INLINE auto is_doubtful(V weight, V norm) {
-    return is_nan(weight * 0) | ~(norm < 1 << 20);
-  }
-
-  template <class V>
-  static JAXOPS_INLINE V term(V difference, V weight) {
-    return difference * weight;
-  }
-
-  template <class V>
-  static JAXOPS_INLINE V careful(V difference, V g, V norm) {
-    return (norm == 0) | (is_nan(norm * 0) & ~is_nan(norm)) ? V{} : difference / norm * g;
-  }
-};
-
-struct Manhattan {
-  template <class V>
-  static JAXOPS_INLINE V weight(V g, V /*norm*/) {
-    return g;
-  }
-
-  // A difference may be NaN.
-  template <class V>
-  static JAXOPS_INLINE auto is_doubtful(V /*weight*/, V norm) {
-    return is_nan(norm);
-  }
-
-  template <class V>
-  static JAXOPS_INLINE V term(V difference, V weight) {
-    const auto signed_weight = bits_of(weight) ^ (bits_of(difference) & bits_of(-V{}));
-    return from_bits<V>(signed_weight & (difference != 0));
-  }
-
-  template <class V>
-  static JAXOPS_INLINE V careful(V difference, V g, V /*norm*/) {
-    return is_nan(difference) ? difference : term(difference, g);
-  }
-};
+// Up to here, reading the pairs' values takes longer than the arithmetic.
+constexpr int64_t kFewFeatures = 16;
+// A tile's sums are taken apart, as p sum(w) - sum(w o) about a centre, only if no point is this
+// many times farther from the centre than from an other. That bounds what cancellation can cost.
+constexpr int kMostCancellation = 4;
 
 template <class T>
 struct Problem {
@@ -73,195 +28,233 @@ struct Problem {
   const T* norms;
   const T* cotangent;
   T* gradient;
+  int64_t tile_points;
+  int64_t tile_others;
 };
-
-struct Range {
-  [[nodiscard]] int64_t size() const { return end - begin; }
-
-  int64_t begin;
-  int64_t end;
-};
-
-Range nth_range(int64_t number, int64_t length, int64_t total) {
-  return {number * length, std::min((number + 1) * length, total)};
-}
 
 // One thread's work. Its arrays are indexed by strip of points, and then by other or by feature.
-template <class T, class Norm>
+template <class T, class Slope>
 class Puller {
  public:
   explicit Puller(const Problem<T>& problem)
       : problem_(problem),
         depth_(ceil_div(std::min(problem.pairs.features, kFeaturesAtOnce), kGroup) * kGroup),
-        points_(kStrips * depth_),
-        totals_(kStrips * depth_),
-        others_(kSide * depth_),
-        cotangent_(kStrips * kPitch),
-        norms_(kStrips * kPitch) {}
+        pitch_(problem.tile_others + 4),
+        may_centre_(Slope::kIsLinear && problem.pairs.features > kFewFeatures),
+        points_(most_strips() * depth_),
+        centre_(depth_),
+        reaches_(most_strips()),
+        totals_(problem.tile_points * depth_),
+        others_(pitch_ * depth_),
+        weights_(most_strips() * pitch_),
+        norms_(most_strips() * pitch_),
+        coming_(problem.pairs, false, 0, {}, {}) {}
 
   void run(int64_t item, Range points, Range features) {
-    item_ = item;
-    const int64_t strips = ceil_div(points.size(), kLanes<T>);
-    std::fill_n(points_.data(), strips * depth_, V{});
-    std::fill_n(totals_.data(), strips * depth_, Wide{});
+    const int64_t step = may_centre_ ? 2 : 1;
+    strips_ = ceil_div(points.size(), step * kLanes<T>) * step;
+    features_ = features;
     const auto rows_of = [&](int64_t strip, auto* data) {
       return rows_from<kLanes<T>>(points.begin + strip * kLanes<T>, points.end, [&](int64_t i) {
-        return data + (item * problem_.points.count + i) * problem_.points.features + features.begin;
+        return data + (item * problem_.points.count + i) * problem_.pairs.features + features.begin;
       });
     };
-    for (int64_t strip = 0; strip < strips; ++strip) {
+    std::fill_n(points_.data(), strips_ * depth_, V{});
+    std::fill_n(totals_.data(), strips_ * depth_ * kLanes<T>, 0.0);
+    for (int64_t strip = 0; strip < strips_; ++strip) {
       to_lanes(rows_of(strip, problem_.points.data), features.size(), &points_[strip * depth_]);
     }
-    for (int64_t tile = 0; tile * kSide < problem_.others.count; ++tile) {
-      const Range others = nth_range(tile, kSide, problem_.others.count);
-      pack_others(others, features);
-      load_tile(problem_.cotangent, points, others, cotangent_.data());
-      load_tile(problem_.norms, points, others, norms_.data());
-      for (int64_t strip = 0; strip < strips; ++strip) pull(strip, others.size(), features.size());
+    if (may_centre_) centre_on_the_first_point();
+    for (int64_t tile = 0; tile * problem_.tile_others < problem_.others.count; ++tile) {
+      pull_by_tile(item, points, tile);
     }
-    for (int64_t i = 0; i < strips * depth_; ++i) {
-      points_[i] = __builtin_convertvector(totals_[i].lanes, V);
-    }
-    for (int64_t strip = 0; strip < strips; ++strip) {
+    for (int64_t i = 0; i < strips_ * depth_; ++i) points_[i] = narrowed<T>(total(i));
+    for (int64_t strip = 0; strip < strips_; ++strip) {
       from_lanes(&points_[strip * depth_], features.size(), rows_of(strip, problem_.gradient));
     }
   }
 
  private:
   using V = Vec<T>;
-  struct [[gnu::packed]] Wide {
-    Vec<double, kLanes<T>> lanes;
-  };
-  static constexpr int64_t kStrips = kSide / kLanes<T>;
-  // Strips a power of two apart would compete for one set of the cache.
-  static constexpr int64_t kPitch = kSide + 2;
+  enum class Method : uint8_t { kCentred, kDifferences, kCareful };
 
-  // By group of features, and then by other.
-  void pack_others(Range others, Range features) {
-    for (int64_t j = 0; j < others.size(); ++j) {
-      const T* from = problem_.others.at(item_, others.begin + j) + features.begin;
-      T* to = &others_[j * kGroup];
-      int64_t k = 0;
-      for (; k + kGroup <= features.size(); k += kGroup) {
-        std::memcpy(to + k * kSide, from + k, kGroup * sizeof(T));
+  [[nodiscard]] int64_t most_strips() const { return problem_.tile_points / kLanes<T>; }
+  [[nodiscard]] double* total(int64_t vector) const { return &totals_[vector * kLanes<T>]; }
+
+  void centre_on_the_first_point() {
+    for (int64_t k = 0; k < depth_; ++k) centre_[k] = points_[k][0];
+    for (int64_t strip = 0; strip < strips_; ++strip) {
+      V sum{};  // Of magnitudes, if their squares may have underflowed.
+      V squares{};
+      for (int64_t k = 0; k < depth_; ++k) {
+        const V offset = points_[strip * depth_ + k] - centre_[k];
+        sum += magnitude(offset);
+        squares += offset * offset;
       }
-      for (int i = 0; k < features.size() && i < kGroup; ++i) {
-        to[k * kSide + i] = k + i < features.size() ? from[k + i] : 0;
-      }
+      reaches_[strip] = (sum < 0x1p-40F ? sum : square_root(squares)) / kMostCancellation;
     }
   }
 
-  // Lanes beyond the last point repeat it.
-  void load_tile(const T* values, Range points, Range others, V* tile) const {
-    const Pairs& pairs = problem_.pairs;
-    const int64_t strips = ceil_div(points.size(), kLanes<T>);
-    if (pairs.is_upper && points.begin == others.begin) return load_diagonal(values, points, tile);
-    if (pairs.is_upper ? points.begin < others.begin : !problem_.points_are_columns) {
-      for (int64_t strip = 0; strip < strips; ++strip) {
-        const auto row = [&](int64_t i) { return values + pairs.place(item_, i, others.begin); };
-        to_lanes(rows_from<kLanes<T>>(points.begin + strip * kLanes<T>, points.end, row),
-                 others.size(), tile + strip * kPitch);
-      }
-      return;
-    }
-    const int64_t whole = points.size() / kLanes<T>;
-    for (int64_t j = 0; j < others.size(); ++j) {
-      const T* row = values + pairs.place(item_, others.begin + j, points.begin);
-      for (int64_t strip = 0; strip < whole; ++strip) {
-        tile[strip * kPitch + j] = load<V>(row + strip * kLanes<T>);
-      }
-      for (int lane = 0; whole < strips && lane < kLanes<T>; ++lane) {
-        tile[whole * kPitch + j][lane] = row[std::min(whole * kLanes<T> + lane, points.size() - 1)];
-      }
-    }
-  }
-
-  void load_diagonal(const T* values, Range points, V* tile) const {
-    for (int64_t i = 0; i < ceil_div(points.size(), kLanes<T>) * kLanes<T>; ++i) {
-      const int64_t point = std::min(points.begin + i, points.end - 1);
-      for (int64_t other = points.begin; other < points.end; ++other) {
-        const auto [row, column] = std::minmax(point, other);
-        tile[i / kLanes<T> * kPitch + other - points.begin][i % kLanes<T>] =
-            row == column ? 0 : values[problem_.pairs.place(item_, row, column)];
-      }
-    }
-  }
-
-  void pull(int64_t strip, int64_t others, int64_t features) {
-    const V* g = &cotangent_[strip * kPitch];
-    const V* norms = &norms_[strip * kPitch];
-    V weights[kSide];
-    Mask<V> doubts{};
-    for (int64_t j = 0; j < others; ++j) {
-      weights[j] = Norm::weight(g[j], norms[j]);
-      doubts |= Norm::is_doubtful(weights[j], norms[j]);
-    }
-    if (any(doubts)) {
-      return add_terms(strip, others, features, [&](V difference, int64_t j) JAXOPS_INLINE_LAMBDA {
-        return Norm::careful(difference, g[j], norms[j]);
+  void pull_by_tile(int64_t item, Range points, int64_t number) {
+    const auto others_in = [&](int64_t tile) {
+      return nth_range(tile, problem_.tile_others, problem_.others.count);
+    };
+    const Range others = others_in(number);
+    const PairTile tile(problem_.pairs, problem_.points_are_columns, item, points, others);
+    coming_ = {problem_.pairs, problem_.points_are_columns, item, points, others_in(number + 1)};
+    tile.load_into(problem_.cotangent, strips_, pitch_, weights_.data());
+    tile.load_into(problem_.norms, strips_, pitch_, norms_.data());
+    const Method method = make_weights(others.size());
+    pack(problem_.others.at(item, others.begin), others.size(), method == Method::kCentred);
+    if (method == Method::kCentred) return add_centred(others.size());
+    if (method == Method::kDifferences) {
+      return add_terms(others.size(), [](V point, T other, V weight, V) JAXOPS_INLINE_LAMBDA {
+        return Slope::term(point, other, weight);
       });
     }
-    add_terms(strip, others, features, [&](V difference, int64_t j) JAXOPS_INLINE_LAMBDA {
-      return Norm::term(difference, weights[j]);
+    tile.load_into(problem_.cotangent, strips_, pitch_, weights_.data());
+    add_terms(others.size(), [](V point, T other, V g, V norm) JAXOPS_INLINE_LAMBDA {
+      return Slope::careful(point, other, g, norm);
     });
   }
 
-  template <class Term>
-  JAXOPS_INLINE void add_terms(int64_t strip, int64_t others, int64_t features, Term term) {
-    for (int64_t k = 0; k < features; k += kGroup) {
-      const V* point = &points_[strip * depth_ + k];
-      const T* other = &others_[k * kSide];
-      // Two sets of sums hide the latency of an addition.
-      V even[kGroup] = {};
-      V odd[kGroup] = {};
-      const auto add = [&](V* sums, int64_t j) JAXOPS_INLINE_LAMBDA {
-        JAXOPS_UNROLL
-        for (int i = 0; i < kGroup; ++i) sums[i] += term(point[i] - other[j * kGroup + i], j);
-      };
-      for (int64_t j = 0; j + 1 < others; j += 2) {
-        add(even, j);
-        add(odd, j + 1);
+  // In place of the cotangent. Gives the quickest method that is sound for them.
+  Method make_weights(int64_t others) {
+    Mask<V> doubtful{};
+    Mask<V> near{};
+    for (int64_t strip = 0; strip < strips_; ++strip) {
+      const V reach = may_centre_ ? reaches_[strip] : V{};
+      V* weights = &weights_[strip * pitch_];
+      const V* norms = &norms_[strip * pitch_];
+      for (int64_t j = 0; j < others; ++j) {
+        const V norm = norms[j];
+        const V weight = weights[j] = Slope::weight(weights[j], norm);
+        doubtful |= Slope::is_doubtful(weight, norm);
+        near |= ~(norm >= reach) & (norm != 0);
       }
-      if (others % 2 != 0) add(even, others - 1);
-      JAXOPS_UNROLL
-      for (int i = 0; i < kGroup; ++i) {
-        totals_[strip * depth_ + k + i].lanes +=
-            __builtin_convertvector(even[i] + odd[i], Vec<double, kLanes<T>>);
+      near |= ~(reach < 0x1p20F);  // Even a weight of 0 must meet only finite numbers.
+    }
+    if (any(doubtful)) return Method::kCareful;
+    return may_centre_ && !any(near) ? Method::kCentred : Method::kDifferences;
+  }
+
+  // By group of features, and then by other.
+  void pack(const T* first, int64_t others, bool centred) {
+    using Group = Vec<T, kGroup>;
+    for (int64_t k = 0; k < features_.size(); k += kGroup) {
+      const Group centre = centred ? load<Group>(&centre_[k]) : Group{};
+      const int64_t count = std::min<int64_t>(features_.size() - k, kGroup);
+      const T* from = first + features_.begin + k;
+      T* to = &others_[k * pitch_];
+      for (int64_t j = 0; j < others; ++j, from += problem_.pairs.features, to += kGroup) {
+        const Group group = count == kGroup ? load<Group>(from)
+                                            : Group{from[0], from[count > 1 ? 1 : 0], from[count - 1]};
+        store(to, group - centre);
       }
     }
   }
 
-  Problem<T> problem_;
+  template <class Term>
+  [[gnu::noinline]] void add_terms(int64_t others, Term term) {
+    for (int64_t strip = 0; strip < strips_; ++strip) {
+      const V* weights = &weights_[strip * pitch_];
+      const V* norms = &norms_[strip * pitch_];
+      for (int64_t k = 0; k < features_.size(); k += kGroup) {
+        coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
+        const V* point = &points_[strip * depth_ + k];
+        const T* other = &others_[k * pitch_];
+        V sums[2][kGroup] = {};  // Two sets hide the latency of an addition.
+        const auto add = [&](V* to, int64_t j) JAXOPS_INLINE_LAMBDA {
+          JAXOPS_UNROLL
+          for (int i = 0; i < kGroup; ++i) {
+            to[i] += term(point[i], other[j * kGroup + i], weights[j], norms[j]);
+          }
+        };
+        for (int64_t j = 0; j + 1 < others; j += 2) {
+          add(sums[0], j);
+          add(sums[1], j + 1);
+        }
+        if (others % 2 != 0) add(sums[0], others - 1);
+        JAXOPS_UNROLL
+        for (int i = 0; i < kGroup; ++i) {
+          add_lanes_to(total(strip * depth_ + k + i), sums[0][i] + sums[1][i]);
+        }
+      }
+    }
+  }
+
+  // Two strips at a time, with one multiply-add per term and no subtraction.
+  [[gnu::noinline]] void add_centred(int64_t others) {
+    for (int64_t strip = 0; strip < strips_; strip += 2) {
+      const V* weights[2] = {&weights_[strip * pitch_], &weights_[(strip + 1) * pitch_]};
+      V masses[2] = {};
+      for (int64_t j = 0; j < others; ++j) {
+        masses[0] += weights[0][j];
+        masses[1] += weights[1][j];
+      }
+      for (int64_t k = 0; k < features_.size(); k += kGroup) {
+        coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
+        const T* other = &others_[k * pitch_];
+        V sums[2][kGroup] = {};
+        for (int64_t j = 0; j < others; ++j) {
+          JAXOPS_UNROLL
+          for (int i = 0; i < 2 * kGroup; ++i) {
+            sums[i % 2][i / 2] += weights[i % 2][j] * other[j * kGroup + i / 2];
+          }
+        }
+        JAXOPS_UNROLL
+        for (int i = 0; i < 2 * kGroup; ++i) {
+          const int64_t place = (strip + i % 2) * depth_ + k + i / 2;
+          const V offset = points_[place] - centre_[k + i / 2];
+          add_lanes_to(total(place), offset * masses[i % 2] - sums[i % 2][i / 2]);
+        }
+      }
+    }
+  }
+
+  const Problem<T>& problem_;
   int64_t depth_;
-  int64_t item_ = 0;
+  int64_t pitch_;  // Strips a power of two apart would compete for one set of the cache.
+  bool may_centre_;
   Scratch<V> points_;
-  Scratch<Wide> totals_;
+  Scratch<T> centre_;
+  Scratch<V> reaches_;  // For each point, the least distance that allows centring.
+  Scratch<double> totals_;
   Scratch<T> others_;
-  Scratch<V> cotangent_;
+  Scratch<V> weights_;
   Scratch<V> norms_;
+  PairTile coming_;
+  int64_t strips_ = 0;
+  Range features_{};
 };
 
-template <class T, class Norm>
+template <class T, class Slope>
 void pull_all(const Call& call) {
   const Pairs pairs(call);
   const bool by_y = call.choice<bool>("by", {"x", "y"});
   Points<T> points = pairs.points<T>(call.input(0), pairs.rows);
   Points<T> others = pairs.points<T>(call.input(1), pairs.columns);
   if (by_y) std::swap(points, others);
+  // Long runs of values are the quickest to read, and square tiles to compute.
+  const bool is_long = !pairs.is_upper && pairs.features <= kFewFeatures && pairs.columns >= 512;
+  const int64_t columns = is_long ? 512 : 128;
+  const int64_t tile_points = by_y ? columns : kArea / columns;
   const Problem<T> problem = {pairs,
                               by_y,
                               points,
                               others,
                               pairs.values<T>(call.input(2)),
                               pairs.values<T>(call.input(3)),
-                              call.output(0).as<T>({pairs.items, points.count, pairs.features})};
-  const int64_t down = ceil_div(points.count, kSide);
+                              call.output(0).as<T>({pairs.items, points.count, pairs.features}),
+                              tile_points,
+                              kArea / tile_points};
+  const int64_t down = ceil_div(points.count, tile_points);
   const int64_t across = ceil_div(pairs.features, kFeaturesAtOnce);
   const int64_t cycles = pairs.items * pairs.per_item * (pairs.features / 8 + 2);
   share_out(call.pool, pairs.items * down * across, cycles, [&](Tasks& tasks) {
-    Puller<T, Norm> puller(problem);
+    Puller<T, Slope> puller(problem);
     tasks.for_each([&](int64_t task) {
-      puller.run(task / across / down, nth_range(task / across % down, kSide, points.count),
+      puller.run(task / across / down, nth_range(task / across % down, tile_points, points.count),
                  nth_range(task % across, kFeaturesAtOnce, pairs.features));
     });
   });
@@ -273,7 +266,7 @@ void distance_gradient(const Call& call) {
   const bool is_euclidean = call.choice<bool>("p", {"1", "2"});
   call.for_float_type([&](auto number) {
     using T = decltype(number);
-    is_euclidean ? pull_all<T, Euclidean>(call) : pull_all<T, Manhattan>(call);
+    is_euclidean ? pull_all<T, EuclideanSlope>(call) : pull_all<T, ManhattanSlope>(call);
   });
 }
 

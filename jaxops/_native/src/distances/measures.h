@@ -1,7 +1,7 @@
 // What is summed over a pair's features. Each works on differences, so near points lose nothing.
 //
-// `add` takes the differences of `kSets` sets of points. `finish` turns a sum into the pair's value,
-// and `careful` computes that afresh where products of differences have left the range.
+// `add` takes the differences of `kSets` sets of points. `finish` turns a sum into the pair's
+// value, and `careful` computes that afresh where products of differences have left the range.
 #pragma once
 
 #include <algorithm>
@@ -94,7 +94,8 @@ bool are_moderate(const T* numbers, int64_t count) {
   int are_extreme = 0;
   for (int64_t i = 0; i < count; ++i) {
     const T size = std::abs(numbers[i]);
-    are_extreme |= static_cast<int>(!(size <= most)) | (static_cast<int>(size < least) & (size > 0));
+    are_extreme |=
+        static_cast<int>(!(size <= most)) | (static_cast<int>(size < least) & (size > 0));
   }
   return are_extreme == 0;
 }
@@ -103,7 +104,8 @@ bool are_moderate(const T* numbers, int64_t count) {
 template <class T>
 bool is_sound(T sum) {
   using Limits = std::numeric_limits<T>;
-  return std::isfinite(sum) && std::abs(sum) > Limits::min() / Limits::epsilon() / Limits::epsilon();
+  return std::isfinite(sum) &&
+         std::abs(sum) > Limits::min() / Limits::epsilon() / Limits::epsilon();
 }
 
 }  // namespace jaxops

@@ -22,6 +22,8 @@ constexpr Common kCommon[] = {
     {Kind::kSum, {{kOther, kWeight}}},
     // Both gradients of a weighted sum.
     {Kind::kSum, {{kOther, kWeight, kNone, kNone, kNone, kNone, kOwn, kNone, kWeight}}},
+    // Segment sums.
+    {Kind::kSum, {{Access{Role::kEdge, false}}}},
     {Kind::kMax, {{kOther}}},
     {Kind::kMin, {{kOther}}},
     // The ties of an extreme, and its gradient.
@@ -30,7 +32,7 @@ constexpr Common kCommon[] = {
 };
 
 template <size_t kPlace, int kVectors>
-void walk_common(const Walk<float>& walk, Span features) {
+[[gnu::noinline]] void walk_common(const Walk<float>& walk, Range features) {
   constexpr Common kThis = kCommon[kPlace];
   walk_edges<Block<float, kLanes<float>, 1>, kVectors>(kThis.formula, kThis.kind, walk, features);
 }
@@ -45,7 +47,7 @@ int64_t walk_matching(const Common& wanted, const Walk<float>& walk) {
     }
     constexpr int kStep = kLanes<float>;
     return cover<Block<float, kStep, 8>, Block<float, kStep, 4>, Block<float, kStep, 2>,
-                 Block<float, kStep, 1>>(0, walk.tables.head_width, [&](auto block, Span features) {
+                 Block<float, kStep, 1>>(0, walk.tables.head_width, [&](auto block, Range features) {
       walk_common<kPlace, decltype(block)::kCount>(walk, features);
     });
   }

@@ -50,7 +50,8 @@ class Histograms {
   void place_into(Entry* entries) {
     for_each_part([entries](const Ends ends, int64_t begin, int64_t end, int32_t* cursors) {
       for (int64_t edge = begin; edge < end; ++edge) {
-        const auto coming = static_cast<uint32_t>(ends.owners[std::min(edge + kLookAhead, end - 1)]);
+        const auto coming =
+            static_cast<uint32_t>(ends.owners[std::min(edge + kLookAhead, end - 1)]);
         if (coming < ends.num_owners) __builtin_prefetch(entries + cursors[coming], 1);
         if (!ends.is_real(edge)) continue;
         entries[cursors[ends.owners[edge]]++] = {ends.neighbours[edge], static_cast<int32_t>(edge)};

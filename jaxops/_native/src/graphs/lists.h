@@ -69,7 +69,9 @@ class Lists {
   [[nodiscard]] int64_t start_of(int64_t owner) const { return offsets_[owner] + owner; }
 
   [[nodiscard]] int64_t first_owner_from(int64_t unit) const {
-    const auto is_before = [&](const int32_t& offset) { return start_of(&offset - offsets_) < unit; };
+    const auto is_before = [&](const int32_t& offset) {
+      return start_of(&offset - offsets_) < unit;
+    };
     return std::partition_point(offsets_, offsets_ + owners_, is_before) - offsets_;
   }
 

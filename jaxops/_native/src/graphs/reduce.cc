@@ -12,8 +12,10 @@ namespace jaxops {
 namespace {
 
 template <class B>
-void walk_any(Kind kind, const Walk<typename B::T>& walk, Span features) {
-  walk_edges<B, 1>(walk.tables.formula, kind, walk, features);
+[[gnu::noinline]] void walk_any(Kind kind, const Walk<typename B::T>& walk, Range features) {
+  by_complexity(walk.tables.formula, [&](const Formula& formula) JAXOPS_INLINE_LAMBDA {
+    walk_edges<B, 1>(formula, kind, walk, features);
+  });
 }
 
 template <class T>
@@ -24,14 +26,12 @@ class Reduction {
         lists_(call, std::clamp<int64_t>((1 << 17) / (call.output(0).elements(1) + 1), 256, 1024)),
         tables_(call, call.outputs.size() > 1 ? &call.output(1) : nullptr,
                 {lists_.owners(), -1, lists_.edges()}),
-        totals_(call.output(0).as<T>(shape())),
+        totals_(call.output(0).as<T>(tables_.shape())),
         later_totals_(lists_.tasks() * tables_.width()) {
     const auto& access = tables_.formula.access;
     require(access[kPartner].exists() == access[kByEdge].exists(), "a partner for dot products");
-    require(!access[kByEdge].exists() || access[kByEdge].is_spread, "dot products over a last axis");
-    require(!access[kCounts].exists() ||
-                (access[kCounts].role == Role::kOwner && tables_[kCounts].stride == 1),
-            "one count for each owner");
+    require(!access[kByEdge].exists() || access[kByEdge].is_spread,
+            "dot products over a last axis");
     require(tables_.rows[1] != 0 || lists_.real_edges() == 0, "rows for the neighbours");
   }
 
@@ -44,18 +44,12 @@ class Reduction {
   }
 
  private:
-  [[nodiscard]] Shape shape() const {
-    Shape shape = tables_.features;
-    shape.insert(shape.begin(), lists_.owners());
-    return shape;
-  }
-
   void run_task(int64_t task) const {
     const Walk<T> walk = {lists_, tables_, lists_.share(task),
                           &later_totals_[task * tables_.width()], totals_};
     int64_t done = 0;
     if constexpr (std::is_same_v<T, float>) done = walk_if_common(kind_, walk);
-    cover_all<T>(done, tables_.head_width, [&](auto block, Span features) {
+    cover_all<T>(done, tables_.head_width, [&](auto block, Range features) {
       walk_any<decltype(block)>(kind_, walk, features);
     });
     for (int64_t owner = walk.share.first_owner; owner < walk.share.end_owner; ++owner) {
@@ -103,7 +97,9 @@ class Reduction {
     const Piece all = lists_.whole(owner);
     double mean = 0;
     for (int64_t entry = all.begin; entry < all.end && !is_nan(mean); ++entry) {
-      mean += reader.template term<Block<T, 1, 1>>(rows_of(owner, entry)).sum() / count;
+      Block<T, 1, 1> term;
+      reader.compute(rows_of(owner, entry), term);
+      mean += term.sum() / count;
     }
     return static_cast<T>(mean);
   }

@@ -89,6 +89,15 @@ Tables::Tables(const Call& call, const Array* by_edge, std::array<int64_t, 3> ro
     formula.access[name].is_spread = !pattern || (*pattern)[name];
     tables[name] = {array->data, array->elements(1), head_starts(*array, full, end)};
   }
+  require(arrays[kCounts] == nullptr ||
+              (formula.access[kCounts].role == Role::kOwner && tables[kCounts].stride == 1),
+          "one count for each owner");
+}
+
+Shape Tables::shape() const {
+  Shape shape = features;
+  shape.insert(shape.begin(), rows[0]);
+  return shape;
 }
 
 }  // namespace jaxops

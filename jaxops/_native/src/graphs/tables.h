@@ -12,7 +12,18 @@
 
 namespace jaxops {
 
-enum Name : uint8_t { kFirst, kSecond, kDivisor, kX, kY, kBest, kPartner, kCounts, kByEdge, kNames };
+enum Name : uint8_t {
+  kFirst,
+  kSecond,
+  kDivisor,
+  kX,
+  kY,
+  kBest,
+  kPartner,
+  kCounts,
+  kByEdge,
+  kNames
+};
 
 // What a table has a row for.
 enum class Role : uint8_t { kOwner, kNeighbour, kEdge, kNone };
@@ -34,6 +45,18 @@ struct Formula {
   Op op = Op::kMul;
   Op contest = Op::kMul;
 
+  // Whether the term is just `first op second`.
+  [[nodiscard]] bool is_basic() const {
+    return !access[kDivisor].exists() && !access[kBest].exists() && !access[kPartner].exists();
+  }
+
+  // The same for one that is, in a form from which the compiler can tell.
+  [[nodiscard]] constexpr Formula as_basic() const {
+    Formula basic = *this;
+    for (const Name name : {kDivisor, kX, kY, kBest, kPartner, kCounts}) basic.access[name] = {};
+    return basic;
+  }
+
   bool operator==(const Formula& other) const {
     return access == other.access && op == other.op && contest == other.contest;
   }
@@ -53,6 +76,9 @@ struct Tables {
 
   const Table& operator[](Name name) const { return tables[name]; }
   [[nodiscard]] int64_t width() const { return heads * head_width; }
+
+  // That of a result with all features for each owner.
+  [[nodiscard]] Shape shape() const;
 
   Formula formula;
   std::array<Table, kNames> tables;

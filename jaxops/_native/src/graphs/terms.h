@@ -15,32 +15,30 @@ struct Block {
   static constexpr int64_t kStep = kVectorLanes;
   static constexpr int64_t kWidth = kStep * kCount;
 
-  template <class Make>
-  static JAXOPS_INLINE Block of(Make make) {
-    Block block;
+  // Blocks are changed in place, vector by vector: a copy of a whole one would go through memory.
+  template <class Run>
+  static JAXOPS_INLINE void each(Run run) {
     JAXOPS_UNROLL
-    for (int i = 0; i < kCount; ++i) block.v[i] = make(i);
-    return block;
+    for (int i = 0; i < kCount; ++i) run(i);
   }
 
-  static JAXOPS_INLINE Block filled(T x) {
-    return of([&](int) JAXOPS_INLINE_LAMBDA { return splat<V>(x); });
+  JAXOPS_INLINE void fill(T x) {
+    each([&](int i) JAXOPS_INLINE_LAMBDA { v[i] = splat<V>(x); });
   }
 
-  static JAXOPS_INLINE Block at(const T* from) {
-    return of([&](int i) JAXOPS_INLINE_LAMBDA { return load<V>(from + i * kStep); });
+  JAXOPS_INLINE void read(const T* from) {
+    each([&](int i) JAXOPS_INLINE_LAMBDA { v[i] = load<V>(from + i * kStep); });
   }
 
-  JAXOPS_INLINE void put(T* to) const {
-    JAXOPS_UNROLL
-    for (int i = 0; i < kCount; ++i) store(to + i * kStep, v[i]);
+  JAXOPS_INLINE void write(T* to) const {
+    each([&](int i) JAXOPS_INLINE_LAMBDA { store(to + i * kStep, v[i]); });
   }
 
-  [[nodiscard]] JAXOPS_INLINE Block then(Op op, const Block& b) const {
-    if (op == Op::kMul) return of([&](int i) JAXOPS_INLINE_LAMBDA { return v[i] * b.v[i]; });
-    if (op == Op::kAdd) return of([&](int i) JAXOPS_INLINE_LAMBDA { return v[i] + b.v[i]; });
-    if (op == Op::kSub) return of([&](int i) JAXOPS_INLINE_LAMBDA { return v[i] - b.v[i]; });
-    return of([&](int i) JAXOPS_INLINE_LAMBDA { return v[i] / b.v[i]; });
+  JAXOPS_INLINE void apply(Op op, const Block& b) {
+    if (op == Op::kMul) return each([&](int i) JAXOPS_INLINE_LAMBDA { v[i] *= b.v[i]; });
+    if (op == Op::kAdd) return each([&](int i) JAXOPS_INLINE_LAMBDA { v[i] += b.v[i]; });
+    if (op == Op::kSub) return each([&](int i) JAXOPS_INLINE_LAMBDA { v[i] -= b.v[i]; });
+    each([&](int i) JAXOPS_INLINE_LAMBDA { v[i] /= b.v[i]; });
   }
 
   [[nodiscard]] JAXOPS_INLINE T sum() const {
@@ -52,6 +50,20 @@ struct Block {
 
   V v[kCount];
 };
+
+enum class Kind : uint8_t { kSum, kMax, kMin };
+
+template <class T>
+JAXOPS_INLINE T identity_of(Kind kind) {
+  if (kind == Kind::kSum) return 0;
+  return kind == Kind::kMax ? -kInfinity<T> : kInfinity<T>;
+}
+
+template <class V>
+JAXOPS_INLINE V merged(Kind kind, V total, V term) {
+  if (kind == Kind::kSum) return total + term;
+  return kind == Kind::kMax ? larger(total, term) : smaller(total, term);
+}
 
 // An edge's row for each role.
 using RowsOf = std::array<int64_t, 3>;
@@ -78,45 +90,34 @@ class Reader {
     return starts_[name] + rows[static_cast<size_t>(formula_.access[name].role)] * strides_[name];
   }
 
+  // With a partner, `product` gets the term with the partner in place of `second`.
   template <class B>
-  [[nodiscard]] JAXOPS_INLINE B read(Name name, const RowsOf& rows, int64_t skip = 0) const {
-    const T* from = row(name, rows);
-    return formula_.access[name].is_spread ? B::filled(*from) : B::at(from + skip);
-  }
-
-  // `first / divisor`, which a term shares with the dot product beside it.
-  template <class B>
-  [[nodiscard]] JAXOPS_INLINE B quotient(const RowsOf& rows, int64_t skip = 0) const {
-    const B first = has(kFirst) ? read<B>(kFirst, rows, skip) : B::filled(1);
-    return has(kDivisor) ? first.then(Op::kDiv, read<B>(kDivisor, rows, skip)) : first;
-  }
-
-  // The term, but for the contest.
-  template <class B>
-  [[nodiscard]] JAXOPS_INLINE B with_second(const B& quotient, const RowsOf& rows,
-                                            int64_t skip = 0) const {
-    return has(kSecond) ? quotient.then(formula_.op, read<B>(kSecond, rows, skip)) : quotient;
-  }
-
-  // Zeroes the blocks, whatever they hold, where the edge does not win. A NaN is its node's best.
-  template <class B, class... Blocks>
-  JAXOPS_INLINE void keep_winners(const RowsOf& rows, int64_t skip, Blocks&... blocks) const {
-    if (!has(kBest)) return;
-    B message = read<B>(kX, rows, skip);
-    if (has(kY)) message = message.then(formula_.contest, read<B>(kY, rows, skip));
-    const B best = read<B>(kBest, rows, skip);
-    JAXOPS_UNROLL
-    for (int i = 0; i < B::kCount; ++i) {
-      const auto wins = (message.v[i] == best.v[i]) | is_nan(message.v[i]);
-      ((blocks.v[i] = wins ? blocks.v[i] : typename B::V{}), ...);
+  JAXOPS_INLINE void compute(const RowsOf& rows, int64_t skip, B& term, B& product) const {
+    has(kFirst) ? read(kFirst, rows, skip, term) : term.fill(1);
+    apply(Op::kDiv, kDivisor, rows, skip, term);
+    if (has(kPartner)) {
+      read(kPartner, rows, skip, product);
+      product.apply(Op::kMul, term);
     }
+    apply(formula_.op, kSecond, rows, skip, term);
+    if (!has(kBest)) return;
+    B message;
+    B best;
+    read(kX, rows, skip, message);
+    apply(formula_.contest, kY, rows, skip, message);
+    read(kBest, rows, skip, best);
+    B::each([&](int i) JAXOPS_INLINE_LAMBDA {
+      // A NaN is its node's best. A loser is 0 whatever its factors hold.
+      const auto wins = (message.v[i] == best.v[i]) | is_nan(message.v[i]);
+      term.v[i] = wins ? term.v[i] : typename B::V{};
+      product.v[i] = wins ? product.v[i] : typename B::V{};
+    });
   }
 
   template <class B>
-  [[nodiscard]] JAXOPS_INLINE B term(const RowsOf& rows) const {
-    B term = with_second(quotient<B>(rows), rows);
-    keep_winners<B>(rows, 0, term);
-    return term;
+  JAXOPS_INLINE void compute(const RowsOf& rows, B& term) const {
+    B unused{};
+    compute(rows, 0, term, unused);
   }
 
   // Asks for the block of a coming edge, in every table whose rows are not visited `in_order`.
@@ -124,37 +125,50 @@ class Reader {
   JAXOPS_INLINE void prefetch(const RowsOf& rows, Role in_order) const {
     JAXOPS_UNROLL
     for (int name = 0; name < kNames; ++name) {
-      const Access access = formula_.access[name];
-      if (!access.exists() || access.role == in_order) continue;
+      const Access& access = formula_.access[name];
+      if (!access.exists() || access.role == in_order || name == kCounts) continue;
       const T* from = row(static_cast<Name>(name), rows);
-      __builtin_prefetch(from);
+      name == kByEdge ? __builtin_prefetch(from, 1) : __builtin_prefetch(from);
       if (access.is_spread) continue;
       JAXOPS_UNROLL
-      for (int64_t i = kLine; i < B::kWidth; i += kLine) __builtin_prefetch(from + i);
+      for (int64_t i = kPerCacheLine<T>; i < B::kWidth; i += kPerCacheLine<T>)
+        __builtin_prefetch(from + i);
     }
   }
 
  private:
-  static constexpr int64_t kLine = 64 / sizeof(T);
+  template <class B>
+  JAXOPS_INLINE void read(Name name, const RowsOf& rows, int64_t skip, B& block) const {
+    const T* from = row(name, rows);
+    formula_.access[name].is_spread ? block.fill(*from) : block.read(from + skip);
+  }
+
+  template <class B>
+  JAXOPS_INLINE void apply(Op op, Name name, const RowsOf& rows, int64_t skip, B& block) const {
+    if (!has(name)) return;
+    B operand;
+    read(name, rows, skip, operand);
+    block.apply(op, operand);
+  }
 
   Formula formula_;
   std::array<T*, kNames> starts_{};
   std::array<int64_t, kNames> strides_{};
 };
 
-// A stretch of each head's features.
-struct Span {
-  int64_t begin;
-  int64_t end;
-};
+// `loop(formula)`, compiled apart for basic formulas, which spares them most branches.
+template <class Loop>
+JAXOPS_INLINE void by_complexity(const Formula& formula, Loop loop) {
+  formula.is_basic() ? loop(formula.as_basic()) : loop(formula);
+}
 
-// Covers the features from `begin` on with the widest blocks that fit: `pass(block, span)`.
+// Covers the features from `begin` on with the widest blocks that fit: `pass(block, range)`.
 // Gives the first feature that is left.
 template <class... Blocks, class Pass>
 JAXOPS_INLINE int64_t cover(int64_t begin, int64_t end, Pass pass) {
   const auto take = [&](auto block) JAXOPS_INLINE_LAMBDA {
     const int64_t stop = end - (end - begin) % decltype(block)::kWidth;
-    if (stop > begin) pass(block, Span{begin, stop});
+    if (stop > begin) pass(block, Range{begin, stop});
     begin = stop;
   };
   (take(Blocks{}), ...);

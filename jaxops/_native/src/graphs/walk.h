@@ -6,14 +6,6 @@
 
 namespace jaxops {
 
-enum class Kind : uint8_t { kSum, kMax, kMin };
-
-template <class V>
-JAXOPS_INLINE V merged(Kind kind, V total, V term) {
-  if (kind == Kind::kSum) return total + term;
-  return kind == Kind::kMax ? larger(total, term) : smaller(total, term);
-}
-
 // The rows of an entry. A caller may have altered the lists, so what is out of range is clamped.
 class EntryRows {
  public:
@@ -46,42 +38,36 @@ struct Walk {
 // Takes `kParts` of `Part` per edge. With a partner, an edge also gets `quotient . partner`.
 template <class Part, int kParts>
 JAXOPS_INLINE void walk_edges(const Formula& formula, Kind kind, const Walk<typename Part::T>& walk,
-                              Span features) {
+                              Range features) {
   using T = typename Part::T;
   using Whole = Block<T, Part::kStep, Part::kCount * kParts>;
   constexpr int64_t kLookAhead = 16;
   const Tables& tables = walk.tables;
   const EntryRows rows_of(walk.lists, tables);
   const int64_t last = walk.lists.real_edges() - 1;
-  const T identity = kind == Kind::kSum ? 0 : kind == Kind::kMax ? -kInfinity<T> : kInfinity<T>;
 
   const auto reduce = [&](const Reader<T>& reader, const Piece piece, T* to) JAXOPS_INLINE_LAMBDA {
-    Whole total = Whole::filled(identity);
+    Whole total;
+    total.fill(identity_of<T>(kind));
     for (int64_t entry = piece.begin; entry < piece.end; ++entry) {
       reader.template prefetch<Whole>(rows_of(0, std::min(entry + kLookAhead, last)), Role::kOwner);
       const RowsOf rows = rows_of(piece.owner, entry);
-      Part dot = Part::filled(-T{0});
+      Part dot;
+      dot.fill(-T{0});  // Adding to this costs nothing.
       JAXOPS_UNROLL
       for (int part = 0; part < kParts; ++part) {
-        const int64_t skip = part * Part::kWidth;
-        const Part quotient = reader.template quotient<Part>(rows, skip);
-        Part term = reader.with_second(quotient, rows, skip);
-        if (reader.has(kPartner)) {
-          Part product = quotient.then(Op::kMul, reader.template read<Part>(kPartner, rows, skip));
-          reader.template keep_winners<Part>(rows, skip, term, product);
-          dot = dot.then(Op::kAdd, product);
-        } else {
-          reader.template keep_winners<Part>(rows, skip, term);
-        }
-        JAXOPS_UNROLL
-        for (int i = 0; i < Part::kCount; ++i) {
+        Part term;
+        Part product{};
+        reader.compute(rows, part * Part::kWidth, term, product);
+        dot.apply(Op::kAdd, product);
+        Part::each([&](int i) JAXOPS_INLINE_LAMBDA {
           auto& lanes = total.v[part * Part::kCount + i];
           lanes = merged(kind, lanes, term.v[i]);
-        }
+        });
       }
       if (reader.has(kPartner)) *reader.row(kByEdge, rows) += dot.sum();
     }
-    total.put(to);
+    total.write(to);
   };
 
   const Share share = walk.share;

@@ -16,7 +16,8 @@ JAXOPS_INLINE Vec<T> parity(const Vec<T>* pivots, int64_t size) {
 template <class T>
 [[gnu::noinline]] T careful_product(const Matrices<T, int64_t, int64_t> lu, int lane) {
   for (int64_t i = 0; i < lu.size(); ++i) {
-    if (is_nan(lu.entries[i][lane])) return lu.entries[i][lane];  // A zero pivot may have hidden it.
+    if (is_nan(lu.entries[i][lane]))
+      return lu.entries[i][lane];  // A zero pivot may have hidden it.
   }
   T fraction = 1;
   int exponent = 0;

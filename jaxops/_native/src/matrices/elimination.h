@@ -61,7 +61,8 @@ JAXOPS_INLINE void eliminate(const Matrices<T, Height, Width>& a, Vec<T>* pivots
 
 // Solves in place by the unit lower or the upper triangle of `lu`, or by its transpose.
 template <class Factors, class Columns>
-JAXOPS_INLINE void solve_triangle(const Factors& lu, const Columns& b, bool lower, bool transposed) {
+JAXOPS_INLINE void solve_triangle(const Factors& lu, const Columns& b, bool lower,
+                                  bool transposed) {
   const int64_t size = lu.height;
   const bool is_downward = lower != transposed;
   for (int64_t step = 0; step < size; ++step) {

@@ -112,6 +112,7 @@ void for_each_group(const Pool& pool, const Batch& batch, int64_t vectors, Run r
   if constexpr (std::is_same_v<T, float>) {
     if (batch.height == 3 && batch.width == 3) return with_sizes(Fixed<3>{}, Fixed<3>{});
     if (batch.height == 4 && batch.width == 4) return with_sizes(Fixed<4>{}, Fixed<4>{});
+    if (batch.height == 8 && batch.width == 8) return with_sizes(Fixed<8>{}, Fixed<8>{});
   }
   with_sizes(batch.height, batch.width);
 }
