@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from examples import digits_gcn
-from tests.helpers import chosen, run_python
+from tests.helpers import chosen, needs_kernels, run_python
 
 
 @pytest.fixture(scope="module")
@@ -17,9 +17,10 @@ def test_digits_reach_the_required_accuracy(data):
     assert digits_gcn.train(data, quiet=True)[1] >= 0.93
 
 
-def test_digits_train_on_the_tuned_path(data):
+@needs_kernels
+def test_digits_train_on_the_kernels(data):
     parameters = digits_gcn.initial_parameters()
-    assert chosen(digits_gcn.step, parameters, parameters, data) == {"partials.chunks"}
+    assert chosen(digits_gcn.step, parameters, parameters, data) == {"partials.native"}
 
 
 @pytest.mark.exhaustive

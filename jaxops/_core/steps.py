@@ -118,8 +118,9 @@ class Step:
         leaves, structure = jax.tree.flatten(vary_like(args, args))
         call = _Call(structure, tuple(options.items()), current_preference())
         results = self._bind(*leaves, call=call)
-        for result in results:  # Dead code, by which checkify sees a NaN that the step made.
-            lax.add(result, result)
+        for result in results:
+            if is_inexact(result.dtype):  # Dead code, by which checkify sees a NaN that was made.
+                lax.add(result, result)
         return self._nested(results, leaves, call)
 
     def _nested(self, flat: Sequence[Any], leaves: Sequence[Any], call: _Call) -> Any:

@@ -10,6 +10,7 @@ KERNELS = (
     *("count_edges", "group_edges", "reduce_edges", "scatter_edges", "map_edges"),
     *("distances", "distance_tangents", "distance_gradient"),
     *("factor", "factor_gradient", "substitute", "determinant", "cofactors"),
+    "extremes",
 )
 # Each runs wherever a later one does.
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")

@@ -6,20 +6,24 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.axes import Axes
+from jaxops._core.broadcasting import with_rank
 from jaxops._core.careful import standing_for
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.ranges import mean_in_range
+from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.workarounds import exact_divide, negative_quotient
 
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule forms 1 / y**2, which overflows long before the gradient does.
-    return g / y, negative_quotient(g * quotient, y)
+    by_x = sum_to_shape(g / with_rank(y, g.ndim), x.shape)
+    return by_x, negative_quotient(sum_to_shape(g * quotient, y.shape), y)
 
 
 @gradient_rule(_quotient_backward)
 def quotient(x: Array, y: Array) -> Array:
-    """`x / y` for operands of one shape."""
+    """`x / y` for operands that broadcast, and have one accumulation dtype."""
+    x, y = jnp.broadcast_arrays(x, y)
     lax.div(x, y)  # Dead code, by which checkify sees a zero divisor.
     return standing_for(operator.truediv, exact_divide, x, y)
 

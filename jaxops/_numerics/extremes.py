@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.axes import Axes
-from jaxops._core.dtypes import cast, extreme_identity, is_inexact, real_dtype
+from jaxops._core.dtypes import cast, is_inexact, real_dtype
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.workarounds import on_one_copy, restoring_nan
 
@@ -31,20 +31,17 @@ def exp_below(x: Array, peak: Array) -> Array:
     return jnp.exp(jnp.where(x == jnp.inf, 0, x - jnp.where(peak == -jnp.inf, 0, peak)))
 
 
-def extreme_and_winners(kind: str, x: Array, mask: Array | None, axes: Axes) -> tuple[Array, Array]:
-    """The "max" or "min" over axes of what the mask lets through, and the elements that attain it.
+def extreme_and_winners(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
+    """The "max" or "min" of floats over axes, and the elements that attain it.
 
     A gradient rule must save the winners: an element that is computed again may have moved.
     """
 
-    def find(x: Array, mask: Array | None) -> tuple[Array, Array]:
-        if mask is None:
-            best = reduce_by(kind, x, axes)
-            return best, attains(x, best)
-        best = reduce_by(kind, jnp.where(mask, x, extreme_identity(x.dtype, kind)), axes)
-        return best, attains(x, best) & mask
+    def find(x: Array) -> tuple[Array, Array]:
+        best = reduce_by(kind, x, axes)
+        return best, attains(x, best)
 
-    return on_one_copy(find, x, mask) if is_inexact(x.dtype) else find(x, mask)
+    return on_one_copy(find, x)
 
 
 def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tuple[Array, Array]:

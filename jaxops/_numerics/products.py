@@ -24,7 +24,7 @@ def grouped_product(
     """
 
     def backward(g: Array, product: Array, factors: Array, groups: Array) -> tuple[Array, None]:
-        others = quotient(jnp.broadcast_to(spread(product, groups), factors.shape), factors)
+        others = quotient(spread(product, groups), factors)
         return spread(g, groups) * others, None
 
     is_zero = factors == 0

@@ -24,7 +24,9 @@ def test_op_passes_the_rest_of_the_audit(op):
 
 
 def has_steps(op):
-    return op in ("cdist", "pdist") or (op.startswith(("geometric", "linalg")) and "norm" not in op)
+    return op in ("cdist", "pdist", "max") or (
+        op.startswith(("geometric", "linalg")) and "norm" not in op
+    )
 
 
 @pytest.mark.exhaustive

@@ -78,16 +78,16 @@ def test_an_attention_layer(graph, checks):
 
 
 @on_every_walk
-@pytest.mark.parametrize("check", ["bfloat16", "int32", in_ci("hessian")])
-def test_other_dtypes_and_second_derivatives(graph, check):
+@pytest.mark.parametrize("check", ["bfloat16", in_ci("hessian")])
+def test_half_types_and_second_derivatives(graph, check):
     check_pairs(graph, ["mul"], "mean", Call(floats(NODES, 8), floats(EDGES, 1)), check)
 
 
 @on("chunks", "at_once")
-@pytest.mark.exhaustive
-def test_complex_messages():
+@pytest.mark.parametrize("dtype", ["int32", in_ci("complex64")])
+def test_dtypes_that_no_kernel_takes(dtype):
     call = Call(floats(NODES, 8), floats(EDGES, 1))
-    check_pairs(unprepared(SRC, DST, NODES, TARGETS), ["mul"], "mean", call, "complex64")
+    check_pairs(unprepared(SRC, DST, NODES, TARGETS), ["mul"], "mean", call, dtype)
 
 
 @on_every_walk

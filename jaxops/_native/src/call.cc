@@ -8,7 +8,7 @@ namespace jaxops {
 namespace {
 
 std::string described(DType dtype, const Shape& shape) {
-  const std::vector<std::string> names = {"float32", "float64", "int32", "another dtype"};
+  const std::vector<std::string> names = {"float32", "float64", "int32", "bool", "another dtype"};
   std::string text = names[static_cast<size_t>(dtype)] + "[";
   for (const int64_t size : shape) text += (text.back() == '[' ? "" : ",") + std::to_string(size);
   return text + "]";

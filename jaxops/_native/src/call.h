@@ -19,13 +19,19 @@ using Shape = std::vector<int64_t>;
 // Throws std::invalid_argument, which reaches the caller as an error.
 void require(bool condition, std::string_view expectation);
 
-enum class DType : uint8_t { kFloat32, kFloat64, kInt32, kOther };
+enum class DType : uint8_t { kFloat32, kFloat64, kInt32, kBool, kOther };
 
 template <class T>
 constexpr DType kDTypeOf = std::is_same_v<T, float>     ? DType::kFloat32
                            : std::is_same_v<T, double>  ? DType::kFloat64
                            : std::is_same_v<T, int32_t> ? DType::kInt32
+                           : std::is_same_v<T, bool>    ? DType::kBool
                                                         : DType::kOther;
+
+constexpr int64_t bytes_of(DType dtype) {
+  if (dtype == DType::kBool) return 1;
+  return dtype == DType::kFloat64 ? 8 : 4;
+}
 
 // A dense, row-major array that someone else owns.
 struct Array {

@@ -18,6 +18,7 @@ namespace ffi = xla::ffi;
 DType dtype_of(ffi::DataType type) {
   if (type == ffi::F32) return DType::kFloat32;
   if (type == ffi::F64) return DType::kFloat64;
+  if (type == ffi::PRED) return DType::kBool;
   return type == ffi::S32 ? DType::kInt32 : DType::kOther;
 }
 

@@ -15,6 +15,7 @@ Kernel kernel_named(const std::string& name) {
       {"distances", distances},
       {"distance_tangents", distance_tangents},
       {"distance_gradient", distance_gradient},
+      {"extremes", extremes},
       {"factor", factor},
       {"factor_gradient", factor_gradient},
       {"substitute", substitute},
@@ -27,9 +28,9 @@ Kernel kernel_named(const std::string& name) {
 }
 
 Array item_of(const Array& array, int64_t item, int64_t items) {
-  require(array.dtype != DType::kOther, "float32, float64 or int32");
+  require(array.dtype != DType::kOther, "a dtype that kernels take");
   require(array.size(0) == items || array.size(0) == 1, "mapped axes that broadcast");
-  const int64_t bytes = array.elements(1) * (array.dtype == DType::kFloat64 ? 8 : 4);
+  const int64_t bytes = array.elements(1) * bytes_of(array.dtype);
   char* data = static_cast<char*>(array.data) + (array.size(0) == 1 ? 0 : item * bytes);
   return {data, array.dtype, Shape(array.shape.begin() + 1, array.shape.end())};
 }

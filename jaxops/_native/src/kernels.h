@@ -34,6 +34,9 @@ void distance_tangents(const Call& call);
 // (x, y, norms, cotangent; "p", "by": "x" or "y") -> that gradient
 void distance_gradient(const Call& call);
 
+// (x; "kind") -> the extremes along the middle of three axes, or (how many tie, the winners)
+void extremes(const Call& call);
+
 // Matrices are (batch, rows, columns), and pivots are 0-based.
 
 // (a; "pivot") -> (packed factors, pivots)

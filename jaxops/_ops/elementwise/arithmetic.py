@@ -93,7 +93,7 @@ def divide(
         [3, -3]
     """
     if rounding_mode is None:
-        return binary(Binary(quotient, gives_float=True), x, y)
+        return binary(Binary(quotient, gives_float=True, broadcasts=True), x, y)
     mode = as_option(rounding_mode, "rounding_mode", ("floor", "trunc"))
     rounded = _floor_quotient if mode == "floor" else _truncated_quotient
     result = binary(Binary(rounded, takes_bool=False, takes_complex=False, jumps=True), x, y)

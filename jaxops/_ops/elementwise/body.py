@@ -34,6 +34,7 @@ class Binary(NamedTuple):
         takes_complex: Whether either may be complex.
         compares: Whether ties matter. Both operands are then rounded to the result's dtype first.
             Otherwise a Python scalar need not fit a half type, so long as the result does.
+        broadcasts: Whether `function` takes operands of different shapes itself.
         jumps: Whether an operand's last digit can change the result by a whole step.
     """
 
@@ -42,6 +43,7 @@ class Binary(NamedTuple):
     takes_bool: bool = True
     takes_complex: bool = True
     compares: bool = False
+    broadcasts: bool = False
     jumps: bool = False
 
 
@@ -70,7 +72,9 @@ def _combine(
         x, y = cast(x, dtype), cast(y, dtype)
     if kind.compares or kind.jumps:
         x, y = settled(x), settled(y)
-    x, y = (replicate(cast(a, wide), shape=shape) for a in (x, y))
+    x, y = cast(x, wide), cast(y, wide)
+    if not kind.broadcasts:
+        x, y = replicate(x, shape=shape), replicate(y, shape=shape)
     if alpha is not None:
         y = y * replicate(cast(alpha, y.dtype), shape=shape)
     return cast(kind.function(x, y), dtype)

@@ -9,13 +9,16 @@ from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sizes import with_size
+from jaxops._core.sizes import surely_less, with_size
 from jaxops._numerics.along_axis import gather, scatter, selection_shape
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.products import grouped_product
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, ordered_bits, rounded
+
+# Reading this many elements takes about as long as scattering one.
+_ELEMENTS_PER_WRITE = 4
 
 
 def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: bool) -> Array:
@@ -24,7 +27,7 @@ def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: b
     if 0 in values.shape or 0 in x.shape:
         return x
     if reduce == "assign":
-        return _assign(x, _last_only(x, index, axis), values, axis=axis)
+        return _assign(x, index, values, axis)
     if reduce in ("amax", "amin"):
         x, values = rounded(x), rounded(values)
     start, values = widen(x), widen(values)
@@ -76,21 +79,47 @@ def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Arr
     return standing_for(plain, careful, x, index, values, count, linear=True)
 
 
-def _last_only(x: Array, index: Array, axis: int) -> Array:
-    """XLA leaves the order of duplicate writes open, so all but the last are sent out of range."""
+def _assign(x: Array, index: Array, values: Array, axis: int) -> Array:
+    """XLA leaves the order of duplicate writes open, so each element's last is found first."""
     position = lax.broadcasted_iota(index.dtype, index.shape, axis)
-    last = gather(scatter(_slots(x, index, axis), index, position, axis, "max"), index, axis, -1)
-    return jnp.where(position == last, index, size_like(x.shape[axis], index) + position)
+    last = scatter(_slots(x, index, axis) - 1, index, position, axis, "max")
+    is_last = position == gather(last, index, axis, -1)
+    if surely_less(x.shape[axis], _ELEMENTS_PER_WRITE * index.shape[axis]):
+        return _pick_up(x, values, last, index, is_last, axis=axis)
+    distinct = jnp.where(is_last, index, size_like(x.shape[axis], index) + position)
+    return _write(x, distinct, values, axis=axis)
 
 
-def _assign_backward(
+def _pick_up_backward(
+    g: Array,
+    _: Array,
+    x: Array,
+    values: Array,
+    last: Array,
+    index: Array,
+    is_last: Array,
+    *,
+    axis: int,
+) -> tuple[Array | None, ...]:
+    by_values = jnp.where(is_last, gather(g, index, axis), 0)
+    return jnp.where(last < 0, g, 0), by_values, None, None, None
+
+
+@gradient_rule(_pick_up_backward)
+def _pick_up(
+    x: Array, values: Array, last: Array, index: Array, is_last: Array, *, axis: int
+) -> Array:
+    return jnp.where(last < 0, x, gather(values, jnp.maximum(last, 0), axis))
+
+
+def _write_backward(
     g: Array, _: Array, x: Array, index: Array, values: Array, *, axis: int
 ) -> tuple[Array, None, Array]:
     return scatter(g, index, jnp.zeros_like(values), axis, "set"), None, gather(g, index, axis)
 
 
-@gradient_rule(_assign_backward)
-def _assign(x: Array, index: Array, values: Array, *, axis: int) -> Array:
+@gradient_rule(_write_backward)
+def _write(x: Array, index: Array, values: Array, *, axis: int) -> Array:
     return scatter(x, index, values, axis, "set")
 
 

@@ -108,4 +108,4 @@ def _unit_vectors(x: Array, p: float, axes: Axes, floor: float) -> Array:
     x = jnp.where(largest == 0, 0, x * cast(scale, x.dtype))
     norm = norm_over(x, p, axes)
     divisor = jnp.where(largest == 0, 1, jnp.where(norm < floor * scale, floor * scale, norm))
-    return quotient(x, replicate(cast(divisor, x.dtype), shape=x.shape))
+    return quotient(x, cast(divisor, x.dtype))

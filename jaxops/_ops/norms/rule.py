@@ -59,4 +59,4 @@ def _dominant_backward(
 
 @gradient_rule(_dominant_backward)
 def _dominant(x: Array, *, kind: str, axes: Axes) -> tuple[Array, Array]:
-    return extreme_and_winners(kind, jnp.abs(x), None, axes)
+    return extreme_and_winners(kind, jnp.abs(x), axes)

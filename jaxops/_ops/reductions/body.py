@@ -12,7 +12,7 @@ from jaxops._core.asserts import assert_bool
 from jaxops._core.axes import Axes, as_axes, reduced_shape
 from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.dtypes import cast
-from jaxops._core.sizes import is_static
+from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 
 
@@ -60,7 +60,9 @@ def masked(x: Array, mask: Array | None, fill: Any) -> Array:
 
 def count_of(x: Array, mask: Array | None, axes: Axes) -> Array:
     """How many elements each result covers, in the dtype of `x`."""
+    size = math.prod(x.shape[axis] for axis in axes)
     if mask is None:
-        size = math.prod(x.shape[axis] for axis in axes)
         return cast(jnp.asarray(float(size) if is_static(size) else size), x.dtype)
-    return cast(jnp.broadcast_to(mask, x.shape).sum(axes, jnp.int32, keepdims=True), x.dtype)
+    # XLA adds floats faster, and float32 counts this far exactly.
+    counter = jnp.float32 if surely_less(size, 2**24) else jnp.int32
+    return cast(jnp.broadcast_to(mask, x.shape).sum(axes, counter, keepdims=True), x.dtype)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntsLike, as_array
 from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes, as_axes, check_not_empty
-from jaxops._core.dtypes import cast, widen
+from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._numerics.extremes import extreme_and_winners, share_among
-from jaxops._ops.reductions.body import reduce_over
+from jaxops._numerics.extremes import reduce_by
+from jaxops._numerics.workarounds import rounded
+from jaxops._ops.reductions.body import masked, reduce_over
+from jaxops._ops.reductions.steps import extremes
 
 
 @op
@@ -151,17 +154,21 @@ def _extreme(
 
 
 def _best(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
-    return _best_and_winners(x, mask, axes=axes, kind=kind)[0]
+    if not is_inexact(x.dtype) or 0 in x.shape:
+        return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)
+    return cast(_best_and_winners(widen(rounded(x)), mask, axes=axes, kind=kind)[0], x.dtype)
 
 
-def _backward(
-    cotangents: Any, results: Any, x: Array, _: Array | None, *, axes: Axes, kind: str
-) -> tuple[Array, None]:
-    return cast(share_among(widen(cotangents[0]), results[1], axes), x.dtype), None
+def _backward(cotangents: Any, results: Any, *_: Any, **__: Any) -> tuple[Array, None]:
+    _best, ties, winners = results
+    return jnp.where(winners, cotangents[0] / lax.stop_gradient(jnp.maximum(ties, 1)), 0), None
 
 
 @gradient_rule(_backward)
-def _best_and_winners(
-    x: Array, mask: Array | None, *, axes: Axes, kind: str
-) -> tuple[Array, Array]:
-    return extreme_and_winners(kind, x, mask, axes)
+def _best_and_winners(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> tuple[Array, ...]:
+    """The winners are saved, since an element that is computed again may have moved."""
+    x = masked(x, mask, extreme_identity(x.dtype, kind))
+    best, ties, winners = extremes(x, axes=axes, kind=kind)
+    if mask is None:
+        return best, ties, winners
+    return best, cast(winners & mask, x.dtype).sum(axes, keepdims=True), winners & mask

@@ -107,9 +107,8 @@ def _logsumexp(x: Array, mask: Array | None, *, axes: Axes) -> Array:
 
 def _below_peak(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
     """The largest element, exp(x - that), and its sum, which is 1 in place of 0."""
-    x = settled(x)
     peak = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
-    weights = exp_below(x, peak)
+    weights = exp_below(settled(x), peak)
     total = weights.sum(axes, keepdims=True)
     return peak, weights, jnp.where(total == 0, 1, total)
 

@@ -147,8 +147,9 @@ class Puller {
       const T* from = first + features_.begin + k;
       T* to = &others_[k * pitch_];
       for (int64_t j = 0; j < others; ++j, from += problem_.pairs.features, to += kGroup) {
-        const Group group = count == kGroup ? load<Group>(from)
-                                            : Group{from[0], from[count > 1 ? 1 : 0], from[count - 1]};
+        const Group group = count == kGroup
+                                ? load<Group>(from)
+                                : Group{from[0], from[count > 1 ? 1 : 0], from[count - 1]};
         store(to, group - centre);
       }
     }

@@ -47,9 +47,10 @@ int64_t walk_matching(const Common& wanted, const Walk<float>& walk) {
     }
     constexpr int kStep = kLanes<float>;
     return cover<Block<float, kStep, 8>, Block<float, kStep, 4>, Block<float, kStep, 2>,
-                 Block<float, kStep, 1>>(0, walk.tables.head_width, [&](auto block, Range features) {
-      walk_common<kPlace, decltype(block)::kCount>(walk, features);
-    });
+                 Block<float, kStep, 1>>(
+        0, walk.tables.head_width, [&](auto block, Range features) {
+          walk_common<kPlace, decltype(block)::kCount>(walk, features);
+        });
   }
 }
 

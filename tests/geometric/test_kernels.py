@@ -1,0 +1,100 @@
+"""The graph kernels at every block width and around hubs, against float64 NumPy."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxops import geometric
+from tests.helpers import assert_close, in_ci, normal, on
+
+NODES, EDGES = 50, 9000
+_rng = np.random.default_rng(0)
+# Node 0 is a hub of several pieces at either end, the last nodes are isolated, and -1 pads.
+SRC, DST = np.where(_rng.random((2, EDGES)) < 0.5, 0, _rng.integers(-1, NODES - 2, (2, EDGES)))
+REAL = (SRC >= 0) & (DST >= 0)
+# 255 features take one block of each width, and 3 are scattered with no sort.
+FEATURES = [(255,), (4, 20), (3,)]
+
+
+def summed(rows, ends):
+    totals = np.zeros((NODES, *rows.shape[1:]))
+    np.add.at(totals, ends[REAL], rows)
+    return totals
+
+
+def value_and_gradients(x, weights, g, reduce):
+    """Of the messages `x[src] * weights`."""
+    rows, factors = x[SRC[REAL]].astype(float), weights[REAL].astype(float)
+    messages = rows * factors
+    if reduce in ("sum", "mean"):
+        wins = np.ones_like(messages)
+    else:  # Messages are compared as they are rounded.
+        signed = (messages if reduce == "max" else -messages).astype(x.dtype)
+        best = np.full(x.shape, -np.inf)
+        np.maximum.at(best, DST[REAL], signed)
+        wins = signed == best[DST[REAL]]
+    shares = wins if reduce == "sum" else wins / summed(wins, DST)[DST[REAL]]
+    pulled, by_weights = g[DST[REAL]] * shares, np.zeros(weights.shape)
+    by_weights[REAL] = (pulled * rows).sum(-1, keepdims=True)
+    return summed(messages * shares, DST), summed(pulled * factors, SRC), by_weights
+
+
+@on("native")
+@pytest.mark.parametrize("dtype", [np.float32, in_ci(np.float64)])
+@pytest.mark.parametrize("features", FEATURES, ids=str)
+@pytest.mark.parametrize("reduce", ["sum", "max", in_ci("mean"), in_ci("min")])
+def test_weighted_and_plain_messages(reduce, features, dtype):
+    x, g = (normal(NODES, *features, seed=seed, dtype=dtype) for seed in (0, 1))
+    weights = normal(EDGES, *features[:-1], 1, seed=2, dtype=dtype)
+
+    @jax.jit
+    def both(x, weights, g):
+        weighted, pull_both = jax.vjp(
+            lambda x, y: geometric.send_ue_recv(x, y, SRC, DST, "mul", reduce), x, weights
+        )
+        plain, pull_x = jax.vjp(lambda x: geometric.send_u_recv(x, SRC, DST, reduce), x)
+        return weighted, *pull_both(g), plain, *pull_x(g)
+
+    with jax.enable_x64(dtype == np.float64):
+        found = both(x, weights, g)
+    plain = value_and_gradients(x, np.ones_like(weights), g, reduce)[:2]
+    for got, want in zip(found, (*value_and_gradients(x, weights, g, reduce), *plain), strict=True):
+        assert_close(got, want, rtol=0, atol=200 * np.finfo(dtype).eps * abs(want).max())
+
+
+@on("native")
+@pytest.mark.parametrize("features", FEATURES, ids=str)
+def test_rows_of_the_edges(features):
+    x, y = normal(NODES, *features), normal(NODES, *features, seed=1)
+
+    @jax.jit
+    def there_and_back(x, y):
+        rows = geometric.send_uv(x, y, SRC, DST, "sub")
+        return rows, geometric.segment_sum(rows, DST, num_segments=NODES)
+
+    rows, totals = there_and_back(x, y)
+    want = x[SRC[REAL]].astype(float) - y[DST[REAL]]
+    assert_close(rows[REAL], want)
+    assert not rows[~REAL].any()
+    assert_close(totals, summed(want, DST), rtol=1e-4, atol=1e-3)
+
+
+@on("native")
+@pytest.mark.parametrize("width", [1, 32])
+def test_traced_indices_of_any_value_are_padding(width):
+    bad = np.int32([2, 3, -2, 2**31 - 1, -(2**31)])
+    src, dst = np.r_[bad, 0 * bad, 1], np.r_[0 * bad, bad, 0]
+
+    def total(x, src, dst):
+        return geometric.send_u_recv(x, src, dst, "mean").sum()
+
+    value, gradient = jax.jit(jax.value_and_grad(total))(np.ones((2, width)), src, dst)
+    assert (value, gradient[:, 0].tolist()) == (width, [0, 1])
+
+
+@on("native")
+@pytest.mark.parametrize(("width", "edges"), [(1, 5), (32, 5), (32, 5000)])
+def test_a_mean_whose_sum_overflows(width, edges):
+    ends = np.zeros(edges, np.int32)
+    x = np.full((1, width), 3e38, np.float32)
+    assert_close(geometric.send_u_recv(x, ends, ends, "mean"), x)

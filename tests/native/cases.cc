@@ -1,0 +1,272 @@
+#include "cases.h"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "kernels.h"
+
+namespace jaxops::fuzz {
+namespace {
+
+// Bounds the arithmetic of one call, yet lets it wake several threads.
+constexpr int64_t kMostWork = 1 << 21;
+
+Shape with_rows(int64_t rows, Shape features) {
+  features.insert(features.begin(), rows);
+  return features;
+}
+
+template <class T, class Draw>
+void fill(Buffer& buffer, Draw draw) {
+  for (size_t at = 0; at < buffer.bytes.size(); at += sizeof(T)) {
+    const auto value = static_cast<T>(draw());
+    std::memcpy(&buffer.bytes[at], &value, sizeof value);
+  }
+}
+
+}  // namespace
+
+Call Case::as_call(const Pool& pool) {
+  Call call = {{}, {}, options, pool};
+  for (Buffer& each : inputs) call.inputs.push_back({each.bytes.data(), each.dtype, each.shape});
+  for (Buffer& each : outputs) call.outputs.push_back({each.bytes.data(), each.dtype, each.shape});
+  return call;
+}
+
+int64_t Generator::up_to(int64_t most) { return static_cast<int64_t>(engine_() % (most + 1)); }
+
+std::string Generator::any_of(const std::vector<std::string>& names) {
+  return names[engine_() % names.size()];
+}
+
+int64_t Generator::size(int64_t most) {
+  if (one_in(16)) return 0;
+  return 1 + up_to(std::max<int64_t>(most - 1, 0) >> (one_in(2) ? 0 : up_to(12)));
+}
+
+Buffer Generator::blank(DType dtype, const Shape& shape) {
+  const int64_t elements = Array{nullptr, dtype, shape}.elements();
+  return {dtype, shape, std::vector<char>(elements * bytes_of(dtype))};
+}
+
+Buffer Generator::floats(const Shape& shape) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  constexpr std::array kCorners = {0.0,       -0.0,       1e-30,
+                                   1e-42,     3e38,       -3e38,
+                                   kInfinity, -kInfinity, std::numeric_limits<double>::quiet_NaN()};
+  const int64_t corner_every = one_in(2) ? 0 : 1 + size(1000);
+  const bool has_ties = one_in(3);
+  const auto draw = [&] {
+    if (corner_every != 0 && one_in(corner_every)) return kCorners[engine_() % kCorners.size()];
+    return has_ties ? static_cast<double>(up_to(2)) : static_cast<double>(up_to(9999)) / 997 - 5;
+  };
+  Buffer buffer = blank(float_type_, shape);
+  float_type_ == DType::kFloat32 ? fill<float>(buffer, draw) : fill<double>(buffer, draw);
+  return buffer;
+}
+
+Buffer Generator::indices(const Shape& shape, int64_t count) {
+  const std::array<int64_t, 6> bad = {-1, -2, count, count + 1, INT32_MIN, INT32_MAX};
+  const int64_t bad_every = 1 + size(1000);
+  const int64_t hub = one_in(2) ? up_to(count) : -1;
+  Buffer buffer = blank(DType::kInt32, shape);
+  fill<int32_t>(buffer, [&] {
+    if (count == 0 || one_in(bad_every)) return bad[engine_() % bad.size()];
+    return hub >= 0 && one_in(2) ? hub : up_to(count - 1);
+  });
+  return buffer;
+}
+
+Case Generator::sorting_case() {
+  const int64_t owners = size(3000);
+  const int64_t neighbours = size(3000);
+  const int64_t edges = size(60'000);
+  Case made = {{indices({edges}, owners), indices({edges}, neighbours)},
+               {blank(DType::kInt32, {owners})},
+               {{"kernel", "count_edges"}, {"neighbours", std::to_string(neighbours)}}};
+  if (one_in(3)) return made;
+  made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
+  made.options["kernel"] = "group_edges";
+  return made;
+}
+
+Case Generator::graph_case() {
+  Shape features = {size(150)};
+  while (features.size() < 3 && one_in(3)) features.push_back(size(4));
+  if (one_in(2)) std::reverse(features.begin(), features.end());
+  const int64_t width = Array{nullptr, float_type_, features}.elements();
+  const std::map<std::string, int64_t> rows = {
+      {"owner", size(300)}, {"neighbour", size(300)}, {"edge", size(kMostWork / 2 / (width + 24))}};
+  const int64_t owners = rows.at("owner");
+  const int64_t edges = rows.at("edge");
+  const std::string kernel = any_of({"reduce_edges", "reduce_edges", "scatter_edges", "map_edges"});
+  Case made = {{indices({edges}, owners), indices({edges}, rows.at("neighbour"))},
+               {},
+               {{"kernel", "group_edges"},
+                {"owners", std::to_string(owners)},
+                {"neighbours", std::to_string(rows.at("neighbour"))},
+                {"kind", any_of({"sum", "sum", "max", "min"})},
+                {"op", any_of({"mul", "mul", "mul", "add", "sub", "div"})},
+                {"contest", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
+  if (kernel == "reduce_edges") {
+    made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
+    group_edges(made.as_call({}));
+    made.inputs = made.outputs;
+  }
+  made.options["kernel"] = kernel;
+
+  const auto some_features = [&] {
+    Shape some = features;
+    for (int64_t& length : some) length = one_in(4) ? 1 : length;
+    return some;
+  };
+  const auto add_table = [&](const char* name, bool exists, const std::string& role, Shape shape) {
+    made.options[name] = exists ? role : "none";
+    if (exists) made.inputs.push_back(floats(with_rows(rows.at(role), std::move(shape))));
+  };
+  const auto add_any_table = [&](const char* name, bool exists) {
+    add_table(name, exists, any_of({"owner", "neighbour", "neighbour", "edge"}), some_features());
+  };
+  const Shape single(features.size(), 1);
+  const bool has_contest = one_in(3);
+  const bool has_dots = kernel == "reduce_edges" && one_in(3);
+  add_any_table("first", !one_in(6));
+  one_in(2) ? add_table("second", true, "edge", single) : add_any_table("second", one_in(2));
+  add_any_table("divisor", one_in(6));
+  add_any_table("x", has_contest);
+  add_any_table("y", has_contest && one_in(2));
+  add_any_table("best", has_contest);
+  add_table("partner", has_dots, "owner", features);
+  add_table("counts", kernel != "map_edges" && one_in(4), "owner", single);
+  made.outputs = {blank(float_type_, kernel == "map_edges" ? with_rows(edges, some_features())
+                                                           : with_rows(owners, features))};
+  if (has_dots) made.outputs.push_back(blank(float_type_, with_rows(edges, single)));
+  return made;
+}
+
+Case Generator::distance_case() {
+  const bool is_upper = one_in(3);
+  const int64_t items = size(3);
+  const int64_t features = size(one_in(4) ? 1100 : 40);
+  const int64_t pairs = kMostWork / (items + 1) / (features + 8);
+  const int64_t rows = size(is_upper ? static_cast<int64_t>(std::sqrt(2 * pairs)) : 600);
+  const int64_t columns = is_upper ? rows : size(std::min<int64_t>(pairs / (rows + 1), 1200));
+  const Shape x = {items, rows, features};
+  const Shape y = {items, columns, features};
+  const Shape values = is_upper ? Shape{items, rows * (rows - 1) / 2} : Shape{items, rows, columns};
+  Case made = {{floats(x), floats(y)},
+               {blank(float_type_, values)},
+               {{"kernel", any_of({"distances", "distance_tangents", "distance_gradient"})},
+                {"pairs", is_upper ? "upper" : "all"},
+                {"p", any_of({"1", "2", "2"})},
+                {"by", any_of({"x", "y"})}}};
+  if (made.options["kernel"] == "distances") return made;
+  distances(made.as_call({}));
+  const Buffer norms = one_in(4) ? floats(values) : made.outputs[0];
+  if (made.options["kernel"] == "distance_tangents") {
+    made.inputs.insert(made.inputs.end(), {floats(x), floats(y), norms});
+  } else {
+    made.inputs.insert(made.inputs.end(), {norms, floats(values)});
+    made.outputs = {blank(float_type_, made.options["by"] == "x" ? x : y)};
+  }
+  return made;
+}
+
+Case Generator::matrix_case() {
+  const std::string kernel =
+      any_of({"factor", "factor_gradient", "substitute", "determinant", "cofactors"});
+  const int64_t height = size(one_in(3) ? 64 : 8);
+  const int64_t width = kernel.rfind("factor", 0) == 0 && one_in(2) ? size(64) : height;
+  const int64_t steps = std::min(height, width);
+  const int64_t items = size(kMostWork / 2 / (height * width + 16) / (steps + 4));
+  const Shape shape = {items, height, width};
+  Case made = {{floats(shape)},
+               {blank(float_type_, kernel == "determinant" ? Shape{items} : shape)},
+               {{"kernel", kernel},
+                {"pivot", any_of({"False", "True"})},
+                {"transpose", any_of({"False", "True"})},
+                {"triangles", any_of({"L", "U", "LU"})}}};
+  if (kernel == "factor") made.outputs.push_back(blank(DType::kInt32, {items, steps}));
+  if (kernel == "substitute") made.outputs = {blank(float_type_, {items, height, size(9)})};
+  if (kernel == "substitute" || kernel == "factor_gradient") {
+    made.inputs.push_back(floats(made.outputs[0].shape));
+    if (!one_in(3)) made.inputs.push_back(indices({items, steps}, height));
+  }
+  return made;
+}
+
+Case Generator::extremes_case() {
+  const int64_t inner = one_in(2) ? 1 : size(1200);
+  const int64_t length = size(500);
+  const Shape shape = {size(kMostWork / 2 / (length * inner + 16)), length, inner};
+  Case made = {{floats(shape)},
+               {blank(float_type_, {shape[0], 1, inner})},
+               {{"kernel", "extremes"}, {"kind", any_of({"min", "max"})}}};
+  if (one_in(2)) made.outputs.push_back(blank(DType::kBool, shape));
+  return made;
+}
+
+void Generator::add_mapped_axis(Case& mapped) {
+  const int64_t items = up_to(2);
+  const auto repeat = [](Buffer& buffer, int64_t times) {
+    Buffer longer = blank(buffer.dtype, with_rows(times, buffer.shape));
+    for (auto to = longer.bytes.begin(); to != longer.bytes.end();) {
+      to = std::copy(buffer.bytes.begin(), buffer.bytes.end(), to);
+    }
+    buffer = longer;
+  };
+  for (Buffer& input : mapped.inputs) repeat(input, one_in(2) ? 1 : items);
+  for (Buffer& output : mapped.outputs) repeat(output, items);
+}
+
+Case Generator::valid_case() {
+  float_type_ = one_in(3) ? DType::kFloat64 : DType::kFloat32;
+  constexpr std::array kMakers = {
+      &Generator::sorting_case, &Generator::graph_case,    &Generator::graph_case,
+      &Generator::graph_case,   &Generator::distance_case, &Generator::distance_case,
+      &Generator::matrix_case,  &Generator::matrix_case,   &Generator::extremes_case};
+  Case made = (this->*kMakers[engine_() % kMakers.size()])();
+  made.options["rank"] = std::to_string(made.outputs[0].shape.size());
+  while (one_in(10)) add_mapped_axis(made);
+  return made;
+}
+
+void Generator::damage(Case& damaged) {
+  std::vector<Buffer>& buffers = one_in(3) ? damaged.outputs : damaged.inputs;
+  Buffer& buffer = buffers[engine_() % buffers.size()];
+  Shape shape = buffer.shape;
+  DType dtype = buffer.dtype;
+  const auto option =
+      std::next(damaged.options.begin(), static_cast<int64_t>(engine_() % damaged.options.size()));
+  switch (up_to(7)) {
+    case 0:
+      return buffers.pop_back();
+    case 1:
+      damaged.options.erase(option);
+      return;
+    case 2:
+      option->second = any_of({"", "-1", "0", "5", "4294967296", "none", "edge", "owner", "upper",
+                               "map_edges", "reduce_edges", "distances", "factor", "extremes"});
+      return;
+    case 3:
+      if (dtype == DType::kInt32) buffer = indices(shape, size(1000));
+      return;
+    case 4:
+      dtype = static_cast<DType>(up_to(static_cast<int>(DType::kOther)));
+      break;
+    case 5:
+      one_in(2) ? shape.pop_back() : shape.push_back(1);
+      break;
+    default:
+      int64_t& length = shape[engine_() % shape.size()];
+      length = std::array<int64_t, 4>{0, 1, length / 2, length + 1}[up_to(3)];
+  }
+  Buffer changed = blank(dtype, shape);
+  std::copy_n(buffer.bytes.begin(), std::min(buffer.bytes.size(), changed.bytes.size()),
+              changed.bytes.begin());
+  buffer = std::move(changed);
+}
+
+}  // namespace jaxops::fuzz

@@ -1,0 +1,56 @@
+// Stands in for XLA's thread pool.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "parallel.h"
+
+namespace jaxops::fuzz {
+
+class Threads {
+ public:
+  explicit Threads(int count) : threads_(count) {
+    for (std::thread& thread : threads_) thread = std::thread([this] { serve(); });
+  }
+
+  // Runs all that was scheduled first.
+  ~Threads() {
+    for (size_t i = 0; i < threads_.size(); ++i) schedule(nullptr);
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  void schedule(std::function<void()> task) {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back(std::move(task));
+    has_work_.notify_one();
+  }
+
+  // Kernels are told of `claimed` threads, however many are free.
+  Pool pool(int64_t claimed) {
+    return {claimed, [this](std::function<void()> task) { schedule(std::move(task)); }};
+  }
+
+ private:
+  void serve() {
+    while (const auto task = next()) task();
+  }
+
+  std::function<void()> next() {
+    std::unique_lock lock(mutex_);
+    has_work_.wait(lock, [this] { return !queue_.empty(); });
+    auto task = std::move(queue_.front());
+    queue_.pop_front();
+    return task;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::deque<std::function<void()>> queue_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace jaxops::fuzz
