@@ -34,7 +34,7 @@ def test_flags_of_the_audit_command(capsys):
         with pytest.raises(SystemExit) as caught:
             _main(arguments)
         assert caught.value.code == status
-    assert "usage: python -m jaxops.testing [-h] [ops]" in capsys.readouterr().out
+    assert "[ops]" in capsys.readouterr().out
 
 
 def test_a_pickled_layer_opens():

@@ -68,8 +68,15 @@ def test_pdist(features, p):
 )
 def test_range_in_every_mode(dtype, scale):
     x, y = np.array([[3, 4], [0, 0]], dtype) * scale, np.zeros((1, 2), dtype)
-    with jax.enable_x64(dtype == np.float64):
+
+    @jax.jit
+    def everything(x, y):
         norms, pullback = jax.vjp(jaxops.cdist, x, y)
-        assert_close(norms, [[5 * scale], [0]])
-        assert_close(pullback(np.ones_like(norms))[0], [[0.6, 0.8], [0, 0]])
-        assert_close(jax.jvp(jaxops.cdist, (x, y), (x, y))[1], [[5 * scale], [0]])
+        tangent = jax.jvp(jaxops.cdist, (x, y), (x, y))[1]
+        return norms, pullback(np.ones((2, 1), dtype))[0], tangent
+
+    with jax.enable_x64(dtype == np.float64):
+        norms, gradient, tangent = everything(x, y)
+    assert_close(norms, [[5 * scale], [0]])
+    assert_close(gradient, [[0.6, 0.8], [0, 0]])
+    assert_close(tangent, [[5 * scale], [0]])
