@@ -6,6 +6,7 @@ import jaxops
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias
 from tests.audit.plan import QUICK_CHECKS
+from tests.helpers import needs_kernels
 
 
 def problems(findings):
@@ -33,6 +34,15 @@ def has_steps(op):
 @pytest.mark.parametrize("op", list(filter(has_steps, QUICK_CHECKS)))
 def test_op_passes_the_audit_without_kernels(op):
     with jaxops.use_implementation("xla"):
+        assert problems(audit(RECORDS[op])) == {}
+
+
+@needs_kernels
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("op", [op for op in QUICK_CHECKS if has_steps(op) and "geo" not in op])
+def test_op_passes_the_audit_with_kernels_at_any_size(op):
+    """Left to choose, graphs take their kernels anyway, but a few matrices or rows do not."""
+    with jaxops.use_implementation("native"):
         assert problems(audit(RECORDS[op])) == {}
 
 
