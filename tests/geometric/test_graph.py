@@ -34,6 +34,15 @@ def test_padded_graphs_can_be_vmapped():
     assert_close(got, want, atol=1e-6)
 
 
+def test_prepared_graphs_of_one_size_can_be_stacked(either_choice):
+    x, ends = normal(2, NODES, 16), [(SRC, DST), (DST, SRC)]
+    graphs = [geometric.make_graph(src, dst, NODES) for src, dst in ends]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *graphs)
+    got = jax.vmap(geometric.Graph.send_u_recv)(stacked, x)
+    want = [reference.send_u_recv(x[i].astype(float), *ends[i]) for i in range(2)]
+    assert_close(got, want, atol=1e-5)
+
+
 def test_segments():
     assert geometric.segment_sum([1, 5], [0, -1], num_segments=2).tolist() == [1, 0]
     assert geometric.segment_max([-1.0, -2.0], [0, 2]).tolist() == [-1, 0, -2]

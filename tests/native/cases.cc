@@ -215,7 +215,7 @@ void Generator::add_mapped_axis(Case& mapped) {
     for (auto to = longer.bytes.begin(); to != longer.bytes.end();) {
       to = std::copy(buffer.bytes.begin(), buffer.bytes.end(), to);
     }
-    buffer = longer;
+    buffer = std::move(longer);
   };
   for (Buffer& input : mapped.inputs) repeat(input, one_in(2) ? 1 : items);
   for (Buffer& output : mapped.outputs) repeat(output, items);
@@ -242,7 +242,8 @@ void Generator::damage(Case& damaged) {
       std::next(damaged.options.begin(), static_cast<int64_t>(engine_() % damaged.options.size()));
   switch (up_to(7)) {
     case 0:
-      return buffers.pop_back();
+      buffers.pop_back();
+      return;
     case 1:
       damaged.options.erase(option);
       return;

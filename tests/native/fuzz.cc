@@ -104,7 +104,7 @@ void check_seed(int64_t seed, Threads& threads, Tally& tally) {
 }  // namespace
 }  // namespace jaxops::fuzz
 
-int main(int count, char** arguments) {
+int main(int count, char* arguments[]) {
   using namespace jaxops::fuzz;
   int64_t seed = 0;
   try {

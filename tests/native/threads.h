@@ -24,7 +24,7 @@ class Threads {
   }
 
   void schedule(std::function<void()> task) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     queue_.push_back(std::move(task));
     has_work_.notify_one();
   }

@@ -19,7 +19,7 @@ class Floats {
     constexpr int kAccess = PROT_READ | PROT_WRITE;
     array.data =
         mmap(nullptr, bytes(), kAccess, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    require(array.data != MAP_FAILED, "address space");
+    if (array.data == MAP_FAILED) throw std::bad_alloc();
     if (array.elements() < kVast) return;
     constexpr int64_t kBlock = 1 << 20;
     const int file = memfd_create("block", 0);

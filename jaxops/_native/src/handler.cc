@@ -86,7 +86,7 @@ extern "C" int64_t jaxops_take_scratch_peak() { return jaxops::take_scratch_peak
 
 // The widest vectors that this processor and its operating system support.
 extern "C" const char* jaxops_best_instruction_set() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "portable";
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512vl");

@@ -36,7 +36,10 @@ Array item_of(const Array& array, int64_t item, int64_t items) {
 }
 
 void run_mapped(Kernel kernel, const Call& call, size_t rank) {
-  if (call.output(0).shape.size() <= rank) return kernel(call);
+  if (call.output(0).shape.size() <= rank) {
+    kernel(call);
+    return;
+  }
   const int64_t items = call.output(0).size(0);
   Call part = call;
   for (int64_t item = 0; item < items; ++item) {

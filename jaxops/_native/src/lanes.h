@@ -24,7 +24,7 @@ JAXOPS_INLINE auto rows_from(int64_t first, int64_t end, Row row) {
 // Four of the eight lanes of `a` and `b`.
 template <int... kPlaces, class V>
 JAXOPS_INLINE V shuffled(V a, V b) {
-#if defined(__clang__)
+#ifdef __clang__
   return __builtin_shufflevector(a, b, kPlaces...);
 #else
   return __builtin_shuffle(a, b, Mask<V>{kPlaces...});

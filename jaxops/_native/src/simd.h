@@ -109,7 +109,7 @@ template <class V>
 JAXOPS_INLINE void add_lanes_to(double* totals, V v) {
   using T = std::decay_t<decltype(v[0])>;
   using Part = Vec<T, kLanes<double>>;
-  Part parts[sizeof v / sizeof(Part)];
+  Part parts[kLanes<T> / kLanes<double>];
   std::memcpy(&parts, &v, sizeof v);
   JAXOPS_UNROLL
   for (const Part part : parts) {

@@ -29,7 +29,7 @@ struct EuclideanSlope {
 
   template <class V, class T>
   static JAXOPS_INLINE V careful(V point, T other, V g, V norm) {
-    return (norm == 0) | (norm == kInfinity<T>) ? V{} : (point - other) / norm * g;
+    return ((norm == 0) | (norm == kInfinity<T>)) ? V{} : (point - other) / norm * g;
   }
 };
 

@@ -47,9 +47,7 @@ class Reduction {
   void run_task(int64_t task) const {
     const Walk<T> walk = {lists_, tables_, lists_.share(task),
                           &later_totals_[task * tables_.width()], totals_};
-    int64_t done = 0;
-    if constexpr (std::is_same_v<T, float>) done = walk_if_common(kind_, walk);
-    cover_all<T>(done, tables_.head_width, [&](auto block, Range features) {
+    cover_all<T>(walk_if_common(kind_, walk), tables_.head_width, [&](auto block, Range features) {
       walk_any<decltype(block)>(kind_, walk, features);
     });
     for (int64_t owner = walk.share.first_owner; owner < walk.share.end_owner; ++owner) {

@@ -88,5 +88,6 @@ JAXOPS_INLINE void walk_edges(const Formula& formula, Kind kind, const Walk<type
 // Walks whole vectors of features if the formula is one that has a loop of its own.
 // Gives the first feature that is left.
 int64_t walk_if_common(Kind kind, const Walk<float>& walk);
+inline int64_t walk_if_common(Kind /*kind*/, const Walk<double>& /*walk*/) { return 0; }
 
 }  // namespace jaxops

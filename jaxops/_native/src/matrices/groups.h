@@ -18,6 +18,7 @@ struct Matrices {
   using V = Vec<T>;
 
   JAXOPS_INLINE V& operator()(int64_t row, int64_t column) const {
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): scratch is never null.
     return entries[row * width + column];
   }
 
