@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxops
-from tests.helpers import assert_close, in_ci, normal, on
+from tests.helpers import assert_close, in_ci, kernel_calls, normal, on
 
 
 def by_hand(x, y, g, p):
@@ -28,7 +28,7 @@ def assert_all_close(found, wanted, dtype):
     ("p", "dtype"), [(2, np.float32), (1, np.float32), in_ci(2, np.float64), in_ci(1, np.float64)]
 )
 @pytest.mark.parametrize(
-    ("rows", "columns", "features"), [(261, 1100, 3), (150, 141, 39), (9, 45, 1030)]
+    ("rows", "columns", "features"), [(261, 1100, 3), (35, 1027, 7), (150, 141, 39), (9, 45, 1030)]
 )
 def test_cdist(rows, columns, features, p, dtype):
     x, y = normal(rows, features, dtype=dtype), normal(columns, features, seed=1, dtype=dtype)
@@ -44,6 +44,23 @@ def test_cdist(rows, columns, features, p, dtype):
 
     with jax.enable_x64(dtype == np.float64):
         assert_all_close(everything(x, y, g), by_hand(x, y, g, p), dtype)
+
+
+@on("native")
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("last", [1e30, np.nan])
+def test_an_extreme_point_when_both_gradients_share_a_pass(p, last):
+    x, y, g = normal(2, 37, 3), normal(2, 1027, 3, seed=1), normal(2, 37, 1027, seed=2)
+    y[1, -1] = last
+
+    def gradients(x, y):
+        return jax.vjp(lambda x, y: jaxops.cdist(x, y, p), x, y)[1](g)
+
+    assert kernel_calls(gradients, x, y) == {"distances": 1, "distance_gradient": 1}
+    found = jax.jit(gradients)(x, y)
+    for item in range(2):
+        for got, want in zip(found, by_hand(x[item], y[item], g[item], p)[1:3], strict=True):
+            assert_close(got[item], want, atol=1e-4)
 
 
 @on("native")

@@ -161,7 +161,7 @@ Case Generator::distance_case() {
                {{"kernel", any_of({"distances", "distance_tangents", "distance_gradient"})},
                 {"pairs", is_upper ? "upper" : "all"},
                 {"p", any_of({"1", "2", "2"})},
-                {"by", any_of({"x", "y"})}}};
+                {"by", any_of({"x", "y", "both"})}}};
   if (made.options["kernel"] == "distances") return made;
   distances(made.as_call({}));
   const Buffer norms = one_in(4) ? floats(values) : made.outputs[0];
@@ -169,7 +169,9 @@ Case Generator::distance_case() {
     made.inputs.insert(made.inputs.end(), {floats(x), floats(y), norms});
   } else {
     made.inputs.insert(made.inputs.end(), {norms, floats(values)});
-    made.outputs = {blank(float_type_, made.options["by"] == "x" ? x : y)};
+    made.outputs.clear();
+    if (made.options["by"] != "y") made.outputs.push_back(blank(float_type_, x));
+    if (made.options["by"] != "x") made.outputs.push_back(blank(float_type_, y));
   }
   return made;
 }

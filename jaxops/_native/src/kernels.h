@@ -31,7 +31,7 @@ void map_edges(const Call& call);
 void distances(const Call& call);
 // (x, y, x's tangent, y's tangent, norms) -> the tangent of Euclidean norms
 void distance_tangents(const Call& call);
-// (x, y, norms, cotangent; "p", "by": "x" or "y") -> that gradient
+// (x, y, norms, cotangent; "p", "by": "x", "y" or "both") -> those gradients
 void distance_gradient(const Call& call);
 
 // (x; "kind") -> the extremes along the middle of three axes, or (how many tie, the winners)

@@ -8,8 +8,11 @@ from jax import Array
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._ops.distances.pairs import Points, pair_type
 
+# With such points, reading the pairs' values takes longer than the arithmetic.
+_FEW_FEATURES, _MANY_COLUMNS = 8, 1024
 
-def _call(kernel: str, result: Any, points: Points, *rest: Array, **options: object) -> Array:
+
+def _call(kernel: str, result: Any, points: Points, *rest: Array, **options: object) -> Any:
     pairs = "all" if len(points) == 2 else "upper"
     return call(kernel, result, points[0], points[-1], *rest, pairs=pairs, **options)
 
@@ -23,8 +26,11 @@ def _stretches(points: Points, shifts: Points, norms: Array) -> Array:
 
 
 def _gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> list[Array]:
-    """A call for each, so that XLA drops one that is not needed."""
-    types = (jax.ShapeDtypeStruct(x.shape, x.dtype) for x in points)
+    """Mostly a call for each, so that XLA drops one that is not needed."""
+    types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in points]
+    _, columns, features = points[-1].shape
+    if len(points) == 2 and features <= _FEW_FEATURES and columns >= _MANY_COLUMNS:
+        return _call("distance_gradient", types, points, norms, g, p=int(p), by="both")
     return [
         _call("distance_gradient", result, points, norms, g, p=int(p), by=by)
         for by, result in zip("xy", types, strict=False)

@@ -114,6 +114,11 @@ class Tiler {
           row, tile.end_row, [&](int64_t i) { return problem_.x[set].at(tile.item, i) + feature; });
     }
     for (int64_t strip = first; strip < strips; ++strip) {
+      // The results' lines arrive while the sums are taken.
+      for (int64_t i = row; i < std::min(row + kPatchRows, tile.end_row); ++i) {
+        const int64_t column = std::max(tile.column + strip * kStrip, pairs_.first_column(i));
+        __builtin_prefetch(problem_.values + pairs_.place(tile.item, i, column), 1);
+      }
       sum_patch(x, panel_.data() + strip * count * kVectorsPerFeature, count, patches_[strip]);
     }
   }

@@ -1,5 +1,8 @@
 // The gradient of distances by one set of points: for each, the weighted sum of its directions from
 // all others. The points lie along the lanes, and no two tasks add to the same result.
+//
+// The others' gradient can come from the same pass, which reads the pairs' values only once. Each
+// task then notes its reactions on the others apart, and those are added up in order.
 #include "distances/pair_tiles.h"
 #include "distances/slopes.h"
 #include "kernels.h"
@@ -28,6 +31,7 @@ struct Problem {
   const T* norms;
   const T* cotangent;
   T* gradient;
+  T* reactions;  // By item, tile of points, other and feature; or null.
   int64_t tile_points;
   int64_t tile_others;
 };
@@ -40,14 +44,17 @@ class Puller {
       : problem_(problem),
         depth_(ceil_div(std::min(problem.pairs.features, kFeaturesAtOnce), kGroup) * kGroup),
         pitch_(problem.tile_others + 4),
-        may_centre_(Slope::kIsLinear && problem.pairs.features > kFewFeatures),
+        may_centre_(Slope::kIsLinear && problem.pairs.features > kFewFeatures &&
+                    !problem.reactions),
         points_(most_strips() * depth_),
         centre_(depth_),
         reaches_(most_strips()),
+        masses_(most_strips()),
         totals_(problem.tile_points * depth_),
         others_(pitch_ * depth_),
         weights_(most_strips() * pitch_),
         norms_(most_strips() * pitch_),
+        reactions_(problem.reactions ? pitch_ * depth_ : 0),
         coming_(problem.pairs, false, 0, {}, {}) {}
 
   void run(int64_t item, Range points, Range features) {
@@ -102,20 +109,46 @@ class Puller {
     const Range others = others_in(number);
     const PairTile tile(problem_.pairs, problem_.points_are_columns, item, points, others);
     coming_ = {problem_.pairs, problem_.points_are_columns, item, points, others_in(number + 1)};
-    tile.load_into(problem_.cotangent, strips_, pitch_, weights_.data());
+    load_cotangent(tile, points);
     tile.load_into(problem_.norms, strips_, pitch_, norms_.data());
     const Method method = make_weights(others.size());
     pack(problem_.others.at(item, others.begin), others.size(), method == Method::kCentred);
+    const auto pull_with = [&](auto term) {
+      if (problem_.reactions == nullptr) return add_terms<false>(others.size(), term);
+      std::fill_n(reactions_.data(), pitch_ * depth_, V{});
+      add_terms<true>(others.size(), term);
+      write_reactions(item, points, others);
+    };
     if (method == Method::kCentred) return add_centred(others.size());
     if (method == Method::kDifferences) {
-      return add_terms(others.size(), [](V point, T other, V weight, V) JAXOPS_INLINE_LAMBDA {
-        return Slope::term(point, other, weight);
-      });
+      return pull_with([](V point, T other, V weight, V)
+                           JAXOPS_INLINE_LAMBDA { return Slope::term(point, other, weight); });
     }
+    load_cotangent(tile, points);
+    pull_with([](V point, T other, V g, V norm)
+                  JAXOPS_INLINE_LAMBDA { return Slope::careful(point, other, g, norm); });
+  }
+
+  // Of the lanes that hold the last point only one may react: the last, whose total is kept.
+  void load_cotangent(const PairTile& tile, Range points) {
     tile.load_into(problem_.cotangent, strips_, pitch_, weights_.data());
-    add_terms(others.size(), [](V point, T other, V g, V norm) JAXOPS_INLINE_LAMBDA {
-      return Slope::careful(point, other, g, norm);
-    });
+    if (problem_.reactions == nullptr) return;
+    for (int64_t i = points.size() - 1; i + 1 < strips_ * kLanes<T>; ++i) {
+      V* weights = &weights_[i / kLanes<T> * pitch_];
+      for (int64_t j = 0; j < problem_.tile_others; ++j) weights[j][i % kLanes<T>] = 0;
+    }
+  }
+
+  void write_reactions(int64_t item, Range points, Range others) const {
+    const int64_t tiles = ceil_div(problem_.points.count, problem_.tile_points);
+    const int64_t tile = item * tiles + points.begin / problem_.tile_points;
+    for (int64_t j = 0; j < others.size(); ++j) {
+      const int64_t row = tile * problem_.others.count + others.begin + j;
+      T* to = problem_.reactions + row * problem_.pairs.features + features_.begin;
+      for (int64_t k = 0; k < features_.size(); ++k) {
+        to[k] = sum_of_lanes(reactions_[k / kGroup * kGroup * pitch_ + j * kGroup + k % kGroup]);
+      }
+    }
   }
 
   // In place of the cotangent. Gives the quickest method that is sound for them.
@@ -126,12 +159,15 @@ class Puller {
       const V reach = may_centre_ ? reaches_[strip] : V{};
       V* weights = &weights_[strip * pitch_];
       const V* norms = &norms_[strip * pitch_];
+      V mass{};
       for (int64_t j = 0; j < others; ++j) {
         const V norm = norms[j];
         const V weight = weights[j] = Slope::weight(weights[j], norm);
         doubtful |= Slope::is_doubtful(weight, norm);
         near |= ~(norm >= reach) & (norm != 0);
+        mass += weight;
       }
+      masses_[strip] = mass;
       near |= ~(reach < 0x1p20F);  // Even a weight of 0 must meet only finite numbers.
     }
     if (any(doubtful)) return Method::kCareful;
@@ -155,20 +191,26 @@ class Puller {
     }
   }
 
-  template <class Term>
+  template <bool kReacts, class Term>
   [[gnu::noinline]] void add_terms(int64_t others, Term term) {
     for (int64_t strip = 0; strip < strips_; ++strip) {
       const V* weights = &weights_[strip * pitch_];
       const V* norms = &norms_[strip * pitch_];
       for (int64_t k = 0; k < features_.size(); k += kGroup) {
-        coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
-        const V* point = &points_[strip * depth_ + k];
+        // With reactions, rows are long and read in order, which the hardware follows by itself.
+        if (!kReacts) coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
+        const auto point = load<std::array<V, kGroup>>(&points_[strip * depth_ + k]);
+        V* reactions = kReacts ? &reactions_[k * pitch_] : nullptr;
         const T* other = &others_[k * pitch_];
         V sums[2][kGroup] = {};  // Two sets hide the latency of an addition.
         const auto add = [&](V* to, int64_t j) JAXOPS_INLINE_LAMBDA {
+          const V weight = weights[j];
+          const V norm = norms[j];
           JAXOPS_UNROLL
           for (int i = 0; i < kGroup; ++i) {
-            to[i] += term(point[i], other[j * kGroup + i], weights[j], norms[j]);
+            const V pull = term(point[i], other[j * kGroup + i], weight, norm);
+            to[i] += pull;
+            if constexpr (kReacts) reactions[j * kGroup + i] -= pull;
           }
         };
         for (int64_t j = 0; j + 1 < others; j += 2) {
@@ -188,15 +230,11 @@ class Puller {
   [[gnu::noinline]] void add_centred(int64_t others) {
     for (int64_t strip = 0; strip < strips_; strip += 2) {
       const V* weights[2] = {&weights_[strip * pitch_], &weights_[(strip + 1) * pitch_]};
-      V masses[2] = {};
-      for (int64_t j = 0; j < others; ++j) {
-        masses[0] += weights[0][j];
-        masses[1] += weights[1][j];
-      }
       for (int64_t k = 0; k < features_.size(); k += kGroup) {
         coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
         const T* other = &others_[k * pitch_];
         V sums[2][kGroup] = {};
+#pragma GCC unroll 4
         for (int64_t j = 0; j < others; ++j) {
           JAXOPS_UNROLL
           for (int i = 0; i < 2 * kGroup; ++i) {
@@ -207,7 +245,7 @@ class Puller {
         for (int i = 0; i < 2 * kGroup; ++i) {
           const int64_t place = (strip + i % 2) * depth_ + k + i / 2;
           const V offset = points_[place] - centre_[k + i / 2];
-          add_lanes_to(total(place), offset * masses[i % 2] - sums[i % 2][i / 2]);
+          add_lanes_to(total(place), offset * masses_[strip + i % 2] - sums[i % 2][i / 2]);
         }
       }
     }
@@ -220,36 +258,59 @@ class Puller {
   Scratch<V> points_;
   Scratch<T> centre_;
   Scratch<V> reaches_;  // For each point, the least distance that allows centring.
+  Scratch<V> masses_;   // For each point, the sum of its weights in the tile.
   Scratch<double> totals_;
   Scratch<T> others_;
   Scratch<V> weights_;
   Scratch<V> norms_;
+  Scratch<V> reactions_;  // Laid out like `others_`.
   PairTile coming_;
   int64_t strips_ = 0;
   Range features_{};
 };
 
+enum class By : uint8_t { kX, kY, kBoth };
+
+// Sums (items, tiles, size) over the tiles.
+template <class T>
+void add_up(const T* reactions, int64_t items, int64_t tiles, int64_t size, T* sums) {
+  for (int64_t item = 0; item < items; ++item, reactions += tiles * size, sums += size) {
+    for (int64_t i = 0; i < size; ++i) {
+      double sum = 0;
+      for (int64_t tile = 0; tile < tiles; ++tile) sum += reactions[tile * size + i];
+      sums[i] = static_cast<T>(sum);
+    }
+  }
+}
+
 template <class T, class Slope>
 void pull_all(const Call& call) {
   const Pairs pairs(call);
-  const bool by_y = call.choice<bool>("by", {"x", "y"});
+  const auto by = call.choice<By>("by", {"x", "y", "both"});
+  const bool by_y = by != By::kX;
   Points<T> points = pairs.points<T>(call.input(0), pairs.rows);
   Points<T> others = pairs.points<T>(call.input(1), pairs.columns);
   if (by_y) std::swap(points, others);
+  const auto gradient_of = [&](const Points<T>& set, size_t place) {
+    return call.output(place).as<T>({pairs.items, set.count, pairs.features});
+  };
+  T* const others_gradient = by == By::kBoth ? gradient_of(others, 0) : nullptr;
   // Long runs of values are the quickest to read, and square tiles to compute.
   const bool is_long = !pairs.is_upper && pairs.features <= kFewFeatures && pairs.columns >= 512;
   const int64_t columns = is_long ? 512 : 128;
   const int64_t tile_points = by_y ? columns : kArea / columns;
+  const int64_t down = ceil_div(points.count, tile_points);
+  const Scratch<T> reactions(by == By::kBoth ? down * call.output(0).elements() : 0);
   const Problem<T> problem = {pairs,
                               by_y,
                               points,
                               others,
                               pairs.values<T>(call.input(2)),
                               pairs.values<T>(call.input(3)),
-                              call.output(0).as<T>({pairs.items, points.count, pairs.features}),
+                              gradient_of(points, by == By::kBoth ? 1 : 0),
+                              by == By::kBoth ? reactions.data() : nullptr,
                               tile_points,
                               kArea / tile_points};
-  const int64_t down = ceil_div(points.count, tile_points);
   const int64_t across = ceil_div(pairs.features, kFeaturesAtOnce);
   const int64_t cycles = pairs.items * pairs.per_item * (pairs.features / 8 + 2);
   share_out(call.pool, pairs.items * down * across, cycles, [&](Tasks& tasks) {
@@ -259,6 +320,8 @@ void pull_all(const Call& call) {
                  nth_range(task % across, kFeaturesAtOnce, pairs.features));
     });
   });
+  if (by != By::kBoth) return;
+  add_up(reactions.data(), pairs.items, down, others.count * pairs.features, others_gradient);
 }
 
 }  // namespace

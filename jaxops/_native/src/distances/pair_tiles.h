@@ -20,7 +20,8 @@ class PairTile {
         rows_(points_are_columns_ ? others : points),
         columns_(points_are_columns_ ? points : others) {}
 
-  // Fills `tile[strip * pitch + other]`. Lanes beyond the last point repeat it.
+  // Fills `tile[strip * pitch + other]`. Lanes beyond the last point repeat it. The pitch must
+  // leave room for the others rounded up to a multiple of 4.
   template <class T>
   void load_into(const T* values, int64_t strips, int64_t pitch, Vec<T>* tile) const {
     if (is_diagonal_) return load_diagonal(values, strips, pitch, tile);
@@ -51,11 +52,20 @@ class PairTile {
   template <class T>
   void load_columns(const T* values, int64_t strips, int64_t pitch, Vec<T>* tile) const {
     const int64_t whole = columns_.size() / kLanes<T>;
+    // Several rows at a time, so that whole cache lines of the tile are written at once.
+    constexpr int kTogether = 4;
+    for (int64_t j = 0; j < rows_.size(); j += kTogether) {
+      const auto rows = rows_from<kTogether>(rows_.begin + j, rows_.end,
+                                             [&](int64_t row) { return values + start_of(row); });
+      for (int64_t strip = 0; strip < whole; ++strip) {
+        JAXOPS_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          tile[strip * pitch + j + i] = load<Vec<T>>(rows[i] + strip * kLanes<T>);
+        }
+      }
+    }
     for (int64_t j = 0; j < rows_.size(); ++j) {
       const T* row = values + start_of(rows_.begin + j);
-      for (int64_t strip = 0; strip < whole; ++strip) {
-        tile[strip * pitch + j] = load<Vec<T>>(row + strip * kLanes<T>);
-      }
       for (int64_t i = whole * kLanes<T>; i < strips * kLanes<T>; ++i) {
         tile[i / kLanes<T> * pitch + j][i % kLanes<T>] = row[std::min(i, columns_.size() - 1)];
       }
