@@ -149,7 +149,8 @@ def main() -> int:
         for row in rows
         for name in ("xla", "plain", "torch", "pyg")
     )
-    return 0 if agreed and all("ms" in row["jaxops"] for row in rows) else 1
+    failed = any("error" in row.get(name, {}) for row in rows for name in ("jaxops", "xla"))
+    return 0 if agreed and not failed else 1
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from jax.sharding import NamedSharding
 
 import jaxops
 from jaxops._core.records import Record
+from jaxops._native import library
 from jaxops.testing._derivatives import check_slopes
 from jaxops.testing._probe import exact, inexact, with_inexact
 from jaxops.testing._suite import checks_of, probe_of
@@ -175,3 +176,10 @@ def kernel_calls(function, *args):
     """How often the compiled program calls each native kernel."""
     text = jax.jit(function).lower(*args).compile().as_text()
     return collections.Counter(re.findall(r'custom_call_target="jaxops_(\w+)"', text))
+
+
+def scratch_megabytes(function, *args):
+    """What the kernels allocate themselves in a call, which `megabytes` cannot see."""
+    library.take_scratch_peak()
+    jax.block_until_ready(jax.jit(function)(*args))
+    return library.take_scratch_peak() / 1e6

@@ -64,7 +64,11 @@ def check(program):
             x = LAYERS[layer](GLUE[glue](x, w), y)
         return jnp.sin(x).sum()
 
-    step = jax.value_and_grad(loss, (0, 1, 2))
+    def step(*arrays):
+        # As one vector: a gradient that is 0 but for rounding has no scale of its own.
+        value, gradients = jax.value_and_grad(loss, (0, 1, 2))(*arrays)
+        return value, jnp.concatenate(gradients)
+
     arrays = normal(ROWS, COLUMNS), normal(ROWS, COLUMNS, seed=1), normal(COLUMNS, COLUMNS, seed=2)
     compiled = host(jax.tree.leaves(run(step, *arrays)))
     require_close(compiled, host(jax.tree.leaves(step(*arrays))), 1e-4, "against eager")

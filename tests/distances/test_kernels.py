@@ -97,3 +97,13 @@ def test_range_in_every_mode(dtype, scale):
     assert_close(norms, [[5 * scale], [0]])
     assert_close(gradient, [[0.6, 0.8], [0, 0]])
     assert_close(tangent, [[5 * scale], [0]])
+
+
+@on("native")
+@pytest.mark.parametrize(("columns", "features"), [(1, 1), (1024, 1), (1, 32)])
+def test_a_tiny_cotangent_at_a_long_distance(columns, features):
+    x, y = np.zeros((1, features), np.float32), np.zeros((columns, features), np.float32)
+    x[0, 0] = 5e5
+    by_x, by_y = jax.vjp(jaxops.cdist, x, y)[1](np.full((1, columns), 1e-33, np.float32))
+    assert_close(by_x[:, 0], [1e-33 * columns], atol=0)
+    assert_close(by_y[:, 0], [-1e-33] * columns, atol=0)

@@ -1,6 +1,7 @@
 """Which implementation the benchmark's points take, and XLA's memory for them. Nothing runs."""
 
 import functools
+import os
 
 import jax
 import numpy as np
@@ -14,6 +15,8 @@ from tests.helpers import (
     lowered,
     megabytes,
     needs_kernels,
+    normal,
+    scratch_megabytes,
     spec,
     with_gradients,
 )
@@ -44,6 +47,15 @@ def test_pdist_holds_no_square():
         "distance_gradient": 1,
     }
     assert megabytes(with_gradients(jaxops.pdist), spec(1024, 64)) < 1
+
+
+@needs_kernels
+@pytest.mark.parametrize("features", [3, 64])
+def test_the_kernels_allocate_no_square(features):
+    x = normal(2048, features)  # A square takes 17 MB. Each thread holds a few tiles.
+    limit = 0.2 + 0.5 * min(os.cpu_count(), 16)
+    assert scratch_megabytes(with_gradients(jaxops.cdist), x, x) < limit
+    assert scratch_megabytes(with_gradients(jaxops.pdist), x) < limit
 
 
 @needs_kernels

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxops import geometric
-from tests.helpers import assert_close, in_ci, normal, on
+from tests.helpers import assert_close, in_ci, kernel_calls, normal, on, scratch_megabytes
 
 NODES, EDGES = 50, 9000
 _rng = np.random.default_rng(0)
@@ -17,9 +17,9 @@ FEATURES = [(255,), (4, 20), (3,)]
 
 
 def summed(rows, ends):
-    totals = np.zeros((NODES, *rows.shape[1:]))
+    totals = np.zeros((NODES, *rows.shape[1:]), np.longdouble)  # float64 would be the less exact.
     np.add.at(totals, ends[REAL], rows)
-    return totals
+    return totals.astype(float)
 
 
 def value_and_gradients(x, weights, g, reduce):
@@ -98,3 +98,28 @@ def test_a_mean_whose_sum_overflows(width, edges):
     ends = np.zeros(edges, np.int32)
     x = np.full((1, width), 3e38, np.float32)
     assert_close(geometric.send_u_recv(x, ends, ends, "mean"), x)
+
+
+@on("native")
+@pytest.mark.parametrize(("nodes", "edges", "width"), [(5000, 200_000, 64), (500_000, 1000, 8)])
+def test_the_kernels_allocate_little(nodes, edges, width):
+    """Neither rows for the edges, nor wide totals for far more nodes than there are edges."""
+    src, dst = _rng.integers(0, nodes, (2, edges))
+    step = jax.grad(lambda *a: (geometric.send_ue_recv(*a, "mul", "mean") ** 2).sum(), (0, 1))
+    assert scratch_megabytes(step, normal(nodes, width), normal(edges, 1), src, dst) < 12
+
+
+@on("native")
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_narrow_rows_of_many_nodes_walk_the_lists(reduce):
+    x, g, weights = normal(NODES, 3), normal(NODES, 3, seed=1), normal(EDGES, 1, seed=2)
+
+    def layer(x, weights):
+        x = jax.numpy.pad(x, ((0, 100_000), (0, 0)))
+        return geometric.send_ue_recv(x, weights, SRC, DST, "mul", reduce)[:NODES]
+
+    assert "reduce_edges" in kernel_calls(layer, x, weights)
+    result, pullback = jax.vjp(layer, x, weights)
+    wanted = value_and_gradients(x, weights, g, reduce)
+    for got, want in zip((result, *pullback(g)), wanted, strict=True):
+        assert_close(got, want, rtol=1e-4, atol=1e-3)

@@ -123,6 +123,7 @@ def test_a_zero_pivot_hides_no_nan(size):
     a = np.stack([np.triu(np.ones((size, size), np.float32), 1)] * size**2)
     a.reshape(size**2, -1)[np.diag_indices(size**2)] = np.nan  # Each has it in another place.
     assert np.isnan([linalg.det(a), *linalg.slogdet(a)]).all()
+    assert np.isnan([linalg.lu(a)[0], linalg.inv(a), linalg.inv(a + 1 + f32(np.eye(size)))]).all()
     assert np.isnan(linalg.slogdet([[0, 1], [np.nan, 3]])).all()
     for function in (linalg.det, lambda a: linalg.slogdet(a)[1]):
         assert np.isnan(grad_of_sum(function, a)).any((1, 2)).all()

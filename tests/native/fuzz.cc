@@ -76,6 +76,7 @@ void check_a_failed_allocation(const Case& valid, const Pool& pool, int64_t numb
 }
 
 struct Tally {
+  std::set<std::string> kernels;
   std::set<std::string> threaded_kernels;
   int64_t refused = 0;
 };
@@ -83,6 +84,7 @@ struct Tally {
 void check_seed(int64_t seed, Threads& threads, Tally& tally) {
   Generator generator(seed);
   const Case valid = generator.valid_case();
+  tally.kernels.insert(valid.options.at("kernel"));
   Pool pool = threads.pool(2 + seed % 7);
   pool.schedule = [&, schedule = pool.schedule](std::function<void()> task) {
     tally.threaded_kernels.insert(valid.options.at("kernel"));
@@ -115,6 +117,8 @@ int main(int count, char* arguments[]) {
       check_seed(seed, threads, tally);
     }
     if (count > 3) check_vast_arrays(threads.pool(3));
+    jaxops::require(tally.threaded_kernels == tally.kernels && tally.refused > 0,
+                    "every kernel to have woken a thread, and a refusal; give more seeds");
     std::cout << tally.threaded_kernels.size() << " kernels ran on several threads, and "
               << tally.refused << " damaged calls were refused\n";
   } catch (const std::exception& problem) {

@@ -22,6 +22,11 @@ def test_python_registers_the_kernels_that_the_library_has():
     assert set(re.findall(r'\{"(\w+)", \w+\}', source)) == set(library.KERNELS)
 
 
+def test_the_fuzzer_knows_every_kernel():
+    source = (ROOT / "tests/native/cases.cc").read_text()
+    assert set(re.findall(r'"(\w+)"', source)) >= set(library.KERNELS)
+
+
 @pytest.mark.parametrize(
     ("result", "arrays", "p", "message"),
     [

@@ -11,7 +11,7 @@ namespace jaxops {
 void run_kernel(const Call& call);
 
 // Graphs. An edge has an owner and a neighbour, and is padding if either is out of range.
-// `graphs/terms.h` describes the tables and their options.
+// `graphs/tables.h` describes the tables and their options.
 
 // (owners, neighbours; "neighbours": their count) -> each owner's number of edges
 void count_edges(const Call& call);

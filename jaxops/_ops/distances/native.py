@@ -1,4 +1,4 @@
-"""The distance steps as calls of the kernels in `_native/src/distances`. They are always exact."""
+"""The distance steps as calls of the kernels in `_native/src/distances`."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from jax import Array
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._ops.distances.pairs import Points, pair_type
 
-# With such points, reading the pairs' values takes longer than the arithmetic.
+# With such points, reading the pairs' values is most of the work, so both gradients share a pass.
 _FEW_FEATURES, _MANY_COLUMNS = 8, 1024
 
 

@@ -39,13 +39,15 @@ def _backward(
     at: tuple[Slot],
     kind: str,
 ) -> tuple[None, Message]:
+    """The gradients, in the message's shape: an array or None stands for each table."""
     g, winners = cotangents[0], None
     if kind != "sum":  # An extreme varies as the mean of its winners does.
         winners, ties = count_winners(edges, message, at[0], kind)
         g = g / jnp.maximum(ties, 1)
     if message.counts is not None:
         g = g / message.counts.rows
-    cotangent, flags = Table(at[0].role, g), jax.tree.leaves(live[1].operands)
+    _, live_message = live
+    cotangent, flags = Table(at[0].role, g), jax.tree.leaves(live_message.operands)
     x, y = message.operands[0], message.operands[-1]
     wanted = list(itertools.compress(message.operands, flags))
     if message.op == "div":

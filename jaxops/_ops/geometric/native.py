@@ -1,4 +1,8 @@
-"""The graph steps as calls of the kernels in `_native/src/graphs`."""
+"""The graph steps as calls of the kernels in `_native/src/graphs`.
+
+A kernel works from one side: the nodes that it sums at are the owners, and the other ends their
+neighbours.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -29,6 +33,7 @@ from jaxops._ops.geometric.edges import (
 from jaxops._ops.geometric.neighbour_lists import Grouping
 
 _OTHER_END: dict[Role, Role] = {"source": "target", "target": "source"}
+_TOTALS_IN_CACHE = 2**18
 
 
 class _Term(NamedTuple):
@@ -97,13 +102,20 @@ def _count(edges: Edges, side: Role) -> Array:
 
 
 def _is_narrow(tables: Any) -> bool:
-    """Whether scattering its rows is faster than walking neighbour lists, even prepared ones."""
     return math.prod(features_of(tables)) <= FEW_FEATURES
 
 
-def _reduce(edges: Edges, term: _Term, slot: Slot, *dots: Any, **options: str) -> list[Array]:
-    types = [_type(edges.count(slot.role), features_of(term), slot), *dots]
-    if _is_narrow(term):
+def _scatters(edges: Edges, term: _Term, side: Role) -> bool:
+    """Narrow rows need no neighbour lists, unless their totals would outweigh those lists."""
+    totals = edges.count(side) * math.prod(features_of(term))
+    return _is_narrow(term) and totals <= max(edges.count("edge"), _TOTALS_IN_CACHE)
+
+
+def _reduce(edges: Edges, term: _Term, slot: Slot, dots: Any = None, **options: str) -> list[Array]:
+    """The totals at the slot's nodes and, given the type of `dots`, the products with a partner."""
+    totals = _type(edges.count(slot.role), features_of(term), slot)
+    types = [totals] if dots is None else [totals, dots]
+    if _scatters(edges, term, slot.role):
         index, neighbours = _ends(edges, slot.role), edges.count(_OTHER_END[slot.role])
         return term.run("scatter_edges", types, index, slot.role, neighbours=neighbours, **options)
     return term.run("reduce_edges", types, _grouping(edges, slot.role), slot.role, **options)
@@ -131,18 +143,21 @@ def _partials(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
         return [_count(edges, at[0].role)]
     ops = _ops("mul", form.winners.message.op if form.winners else "copy")
     edge = next((slot for slot in at if slot.role == "edge"), None)
-    dots = edge and _type(edges.count("edge"), kept_features(form, edge), edge)
     found: dict[Role, Array] = {}
+
+    def dots_type(edge: Slot) -> jax.ShapeDtypeStruct:
+        return _type(edges.count("edge"), kept_features(form, edge), edge)
+
     for slot in (slot for slot in at if slot.role != "edge"):
         term = _Term.of(form, slot.role)
-        if edge and "edge" not in found and _shares_a_pass(form, slot, edge):
+        if edge is not None and "edge" not in found and _shares_a_pass(form, slot, edge):
             term = term._replace(partner=next(f for f in form.factors if f.role == slot.role))
-            total, found["edge"] = _reduce(edges, term, slot, dots, kind="sum", **ops)
+            total, found["edge"] = _reduce(edges, term, slot, dots_type(edge), kind="sum", **ops)
         else:
             (total,) = _reduce(edges, term, slot, kind="sum", **ops)
         found[slot.role] = sum_to_shape(total, (len(total), *kept_features(form, slot)))
-    if dots and "edge" not in found:
-        found["edge"] = _map(edges, _Term.of(form, "edge"), dots, **ops)
+    if edge is not None and "edge" not in found:
+        found["edge"] = _map(edges, _Term.of(form, "edge"), dots_type(edge), **ops)
     return [filling(slot, found[slot.role]) for slot in at]
 
 

@@ -34,8 +34,10 @@ def _backward(
     live: Any,
     at: tuple[Slot, ...],
 ) -> tuple[None, Any]:
-    live_roles = {flag.role for flag in live[1].factors if flag.rows}
-    by_divisor = any(jax.tree.leaves(live[1].divisor))
+    """The gradients, in the form's shape: an array or None stands for each table."""
+    _, live_form = live
+    live_roles = {flag.role for flag in live_form.factors if flag.rows}
+    by_divisor = any(jax.tree.leaves(live_form.divisor))
     totals: dict[str, Array] = {}
     for slot, g in zip(at, cotangents, strict=True):
         wanted = [f for f in form.without(slot.role).factors if f.role in live_roles]

@@ -16,15 +16,15 @@ from jaxops._core.sizes import Size, is_static
 _TINY = 4
 
 
-def is_tiny(*sizes: Size) -> bool:
-    """Whether to write out a loop over axes of these sizes."""
-    return is_static(*sizes) and max(sizes) <= _TINY
+def _is_tiny(size: Size) -> bool:
+    """Whether to write out a loop over an axis of this size."""
+    return is_static(size) and size <= _TINY
 
 
 def matmul(a: Array, b: Array) -> Array:
     """The batched product at full precision."""
     inner = a.shape[2]
-    if is_tiny(inner):
+    if _is_tiny(inner):
         return functools.reduce(
             operator.add, (a[:, :, k, None] * b[:, None, k] for k in range(inner))
         )
@@ -38,8 +38,6 @@ def on_diagonal(a: Array) -> Array:
 
 def diagonal(a: Array) -> Array:
     """The diagonals, as (batch, size)."""
-    if is_tiny(*a.shape[1:]):
-        return jnp.stack([a[:, i, i] for i in range(min(a.shape[1:]))], 1)
     size, step = jax.core.min_dim(*a.shape[1:]), a.shape[2] + 1
     flat = a.reshape(a.shape[0], -1)
     return lax.slice_in_dim(flat, 0, (size - 1) * step + 1, step, axis=1)
@@ -75,31 +73,25 @@ def as_columns(solve: Callable[[Array], Array], b: Array) -> Array:
 def parity(pivots: Array, like: Array) -> Array:
     """The sign of the row exchanges, in the dtype of `like`."""
     unmoved = pivots == lax.broadcasted_iota(pivots.dtype, pivots.shape, 1)
-    return over_diagonal(cast(jnp.where(unmoved, 1, -1), like.dtype), "prod")
-
-
-def pivot_values(lu: Array) -> Array:
-    """The diagonal of U, or NaN if the factors hold one: a zero pivot stops it from spreading."""
-    has_nan = jnp.isnan(over_diagonal(over_diagonal(jnp.abs(lu), "sum"), "sum"))
-    return diagonal(lu) * cast(jnp.where(has_nan, jnp.nan, 1)[:, None], lu.dtype)
+    return fold_rows(cast(jnp.where(unmoved, 1, -1), like.dtype), "prod")
 
 
 def sign_and_log(lu: Array, pivots: Array) -> tuple[Array, Array]:
     """The determinant's sign or phase, and the log of its size. Singular items get no gradient."""
-    entries = pivot_values(lu)
-    singular = over_diagonal(cast(entries == 0, pivots.dtype), "sum") > 0
+    entries = diagonal(lu)
+    singular = fold_rows(cast(entries == 0, pivots.dtype), "sum") > 0
     entries = jnp.where(singular[:, None], 1, entries)
     sizes = jnp.abs(entries)
     phases = entries / cast(sizes, lu.dtype) if jnp.iscomplexobj(lu) else jnp.sign(entries)
     return (
-        jnp.where(singular, 0, parity(pivots, lu) * over_diagonal(phases, "prod")),
-        jnp.where(singular, -jnp.inf, over_diagonal(jnp.log(sizes), "sum")),
+        jnp.where(singular, 0, parity(pivots, lu) * fold_rows(phases, "prod")),
+        jnp.where(singular, -jnp.inf, fold_rows(jnp.log(sizes), "sum")),
     )
 
 
-def over_diagonal(values: Array, kind: str) -> Array:
-    """The "prod" or "sum" of each row."""
-    if is_tiny(values.shape[1]):
+def fold_rows(values: Array, kind: str) -> Array:
+    """The "prod" or "sum" over axis 1."""
+    if _is_tiny(values.shape[1]):
         combine = jnp.multiply if kind == "prod" else jnp.add
         return functools.reduce(combine, jnp.unstack(values, axis=1))
     return getattr(jnp, kind)(values, axis=1)

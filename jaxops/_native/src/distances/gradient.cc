@@ -16,7 +16,7 @@ constexpr int64_t kArea = 1 << 14;
 constexpr int64_t kFeaturesAtOnce = 256;
 // Features whose sums stay in registers together.
 constexpr int kGroup = 4;
-// Up to here, reading the pairs' values takes longer than the arithmetic.
+// Up to here, tiles are shaped for reading the pairs' values, and centring would gain nothing.
 constexpr int64_t kFewFeatures = 16;
 // A tile's sums are taken apart, as p sum(w) - sum(w o) about a centre, only if no point is this
 // many times farther from the centre than from an other. That bounds what cancellation can cost.
@@ -113,20 +113,21 @@ class Puller {
     tile.load_into(problem_.norms, strips_, pitch_, norms_.data());
     const Method method = make_weights(others.size());
     pack(problem_.others.at(item, others.begin), others.size(), method == Method::kCentred);
-    const auto pull_with = [&](auto term) {
-      if (problem_.reactions == nullptr) return add_terms<false>(others.size(), term);
+    const auto pull_with = [&](T unit, auto term) {
+      if (problem_.reactions == nullptr) return add_terms<false>(others.size(), unit, term);
       std::fill_n(reactions_.data(), pitch_ * depth_, V{});
-      add_terms<true>(others.size(), term);
-      write_reactions(item, points, others);
+      add_terms<true>(others.size(), unit, term);
+      write_reactions(item, points, others, unit);
     };
     if (method == Method::kCentred) return add_centred(others.size());
     if (method == Method::kDifferences) {
-      return pull_with([](V point, T other, V weight, V)
-                           JAXOPS_INLINE_LAMBDA { return Slope::term(point, other, weight); });
+      return pull_with(Slope::kUnit, [](V point, T other, V weight, V) JAXOPS_INLINE_LAMBDA {
+        return Slope::term(point, other, weight);
+      });
     }
     load_cotangent(tile, points);
-    pull_with([](V point, T other, V g, V norm)
-                  JAXOPS_INLINE_LAMBDA { return Slope::careful(point, other, g, norm); });
+    pull_with(1, [](V point, T other, V g, V norm)
+                     JAXOPS_INLINE_LAMBDA { return Slope::careful(point, other, g, norm); });
   }
 
   // Of the lanes that hold the last point only one may react: the last, whose total is kept.
@@ -139,14 +140,15 @@ class Puller {
     }
   }
 
-  void write_reactions(int64_t item, Range points, Range others) const {
+  void write_reactions(int64_t item, Range points, Range others, T unit) const {
     const int64_t tiles = ceil_div(problem_.points.count, problem_.tile_points);
     const int64_t tile = item * tiles + points.begin / problem_.tile_points;
     for (int64_t j = 0; j < others.size(); ++j) {
       const int64_t row = tile * problem_.others.count + others.begin + j;
       T* to = problem_.reactions + row * problem_.pairs.features + features_.begin;
       for (int64_t k = 0; k < features_.size(); ++k) {
-        to[k] = sum_of_lanes(reactions_[k / kGroup * kGroup * pitch_ + j * kGroup + k % kGroup]);
+        const int64_t group = k - k % kGroup;
+        to[k] = sum_of_lanes(reactions_[group * pitch_ + j * kGroup + k % kGroup]) * unit;
       }
     }
   }
@@ -192,7 +194,7 @@ class Puller {
   }
 
   template <bool kReacts, class Term>
-  [[gnu::noinline]] void add_terms(int64_t others, Term term) {
+  [[gnu::noinline]] void add_terms(int64_t others, T unit, Term term) {
     for (int64_t strip = 0; strip < strips_; ++strip) {
       const V* weights = &weights_[strip * pitch_];
       const V* norms = &norms_[strip * pitch_];
@@ -220,7 +222,7 @@ class Puller {
         if (others % 2 != 0) add(sums[0], others - 1);
         JAXOPS_UNROLL
         for (int i = 0; i < kGroup; ++i) {
-          add_lanes_to(total(strip * depth_ + k + i), sums[0][i] + sums[1][i]);
+          add_lanes_to(total(strip * depth_ + k + i), (sums[0][i] + sums[1][i]) * unit);
         }
       }
     }
@@ -245,7 +247,8 @@ class Puller {
         for (int i = 0; i < 2 * kGroup; ++i) {
           const int64_t place = (strip + i % 2) * depth_ + k + i / 2;
           const V offset = points_[place] - centre_[k + i / 2];
-          add_lanes_to(total(place), offset * masses_[strip + i % 2] - sums[i % 2][i / 2]);
+          const V sum = offset * masses_[strip + i % 2] - sums[i % 2][i / 2];
+          add_lanes_to(total(place), sum * Slope::kUnit);
         }
       }
     }

@@ -10,16 +10,18 @@ namespace jaxops {
 struct EuclideanSlope {
   // The term is a product, so a sum of terms can be taken apart.
   static constexpr bool kIsLinear = true;
+  // Weights are in this unit, so that none underflows for a norm below its inverse.
+  static constexpr float kUnit = 0x1p-20F;
 
   template <class V>
   static JAXOPS_INLINE V weight(V g, V norm) {
-    return norm == 0 ? V{} : g / norm;
+    return norm == 0 ? V{} : g * (1 / kUnit) / norm;
   }
 
   // The weight or its products may have overflowed, or it may have underflowed.
   template <class V>
   static JAXOPS_INLINE auto is_doubtful(V weight, V norm) {
-    return ~(magnitude(weight) < 0x1p80F) | ~(norm < 0x1p20F);
+    return ~(magnitude(weight) < 0x1p80F) | ~(norm < 1 / kUnit);
   }
 
   template <class V, class T>
@@ -35,6 +37,7 @@ struct EuclideanSlope {
 
 struct ManhattanSlope {
   static constexpr bool kIsLinear = false;
+  static constexpr float kUnit = 1;
 
   template <class V>
   static JAXOPS_INLINE V weight(V g, V /*norm*/) {

@@ -1,4 +1,4 @@
-// The terms reduced at their owners with no sort, for rows so narrow that all totals stay in cache.
+// The terms reduced at their owners with no sort, for narrow rows and few totals.
 //
 // Totals are doubles, which keeps a long sum accurate. The edges are cut into parts by the shapes
 // alone, so the result does not depend on the number of threads.
@@ -11,6 +11,12 @@ namespace {
 
 constexpr int64_t kMostParts = 8;
 
+// Each part has totals of its own to clear and to merge. A second one pays soonest.
+int64_t parts_for(const Ends& ends) {
+  const int64_t least = ends.count > 4 * ends.num_owners + 16384 ? 2 : 1;
+  return std::clamp(ends.count / (8 * ends.num_owners + 8192), least, kMostParts);
+}
+
 template <class T>
 class Scatter {
  public:
@@ -20,7 +26,7 @@ class Scatter {
         tables_(call, nullptr, {ends_.num_owners, ends_.num_neighbours, ends_.count}),
         results_(call.output(0).as<T>(tables_.shape())),
         size_(call.output(0).elements()),
-        parts_(std::clamp<int64_t>(ends_.count / (8 * ends_.num_owners + 8192), 1, kMostParts)),
+        parts_(parts_for(ends_)),
         totals_(parts_ * size_) {}
 
   void run(const Pool& pool) {

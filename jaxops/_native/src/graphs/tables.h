@@ -3,6 +3,9 @@
 // An edge's term is `(first / divisor) op second`, where a table that is missing is left out, and
 // `first` is then 1. If `best` is given, the term is 0 unless `x contest y` attains it. Each table
 // is an option whose value is its role, and those that are not "none" are inputs, in Name's order.
+//
+// `counts` divides an owner's total, for a mean. With a `partner`, each edge also gets the dot
+// product of that and `first / divisor`. kByEdge is no input, but the output with a row per edge.
 #pragma once
 
 #include <array>
@@ -71,7 +74,7 @@ struct Table {
 // The features are cut into heads: runs along which each table is either whole or spread.
 struct Tables {
   // Reads the inputs from the third on. `by_edge` is an output with a row per edge, or null.
-  // `rows` has the count for each role; -1 takes it from the tables.
+  // A count of -1 in `rows_by_role` is taken from the tables.
   Tables(const Call& call, const Array* by_edge, std::array<int64_t, 3> rows_by_role);
 
   const Table& operator[](Name name) const { return tables[name]; }

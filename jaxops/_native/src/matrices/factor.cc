@@ -25,6 +25,16 @@ JAXOPS_INLINE void uneliminate(const M& lu, const M& g) {
   }
 }
 
+// Makes factors that hold a NaN all NaN: how far it spreads by itself depends on the pivots.
+template <class M>
+JAXOPS_INLINE void spread_nan(const M& lu) {
+  using V = typename M::V;
+  Mask<V> has_nan{};
+  for (int64_t i = 0; i < lu.size(); ++i) has_nan |= is_nan(lu.entries[i]);
+  if (!any(has_nan)) return;
+  for (int64_t i = 0; i < lu.size(); ++i) lu.entries[i] = has_nan ? splat<V>(NAN) : lu.entries[i];
+}
+
 }  // namespace
 
 void factor(const Call& call) {
@@ -40,6 +50,7 @@ void factor(const Call& call) {
       const auto a = matrices_at<T>(space, m, n);
       group.read(given, a.size(), a.entries);
       eliminate(a, space + a.size(), pivoting);
+      if (pivoting) spread_nan(a);
       group.write(a.entries, a.size(), factors);
       group.write_pivots(space + a.size(), std::min<int64_t>(m, n), pivots);
     });

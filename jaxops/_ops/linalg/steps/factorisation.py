@@ -29,6 +29,9 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, pivot: bool
 
 @step([native.FACTOR, *implementations(factors.factor)], backward=_backward, batch=lengthen_batch)
 def factor(a: Array, *, pivot: bool) -> tuple[Any, Any]:
-    """Packed factors and 0-based pivots, as LAPACK's getrf gives them."""
+    """Packed factors and 0-based pivots, as LAPACK's getrf gives them.
+
+    With pivoting, factors that hold a NaN hold nothing else.
+    """
     pivots = jax.ShapeDtypeStruct((a.shape[0], jax.core.min_dim(*a.shape[1:])), np.int32)
     return jax.ShapeDtypeStruct(a.shape, a.dtype), pivots

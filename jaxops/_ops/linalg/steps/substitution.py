@@ -1,7 +1,6 @@
 """The step that solves by packed LU factors."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -25,20 +24,11 @@ def _formula(
     triangles: str,
     transpose: bool,
 ) -> Array:
+    """Undo the row exchanges and each triangle. For the transpose the order is reversed."""
+
     def solve(b: Array, triangle: str) -> Array:
         return run(routines.triangular_solve, lu, b, lower=triangle == "L", transpose=transpose)
 
-    return _in_turn(solve, pivots, b, triangles, transpose)
-
-
-def _in_turn(
-    solve: Callable[[Array, str], Array],
-    pivots: Array | None,
-    b: Array,
-    triangles: str,
-    transpose: bool,
-) -> Array:
-    """Undo the row exchanges and each triangle. For the transpose the order is reversed."""
     if pivots is not None and not transpose:
         b = swap_rows(b, pivots, undo=False)
     b = functools.reduce(solve, triangles[::-1] if transpose else triangles, b)
@@ -56,20 +46,21 @@ def _backward(
     triangles: str,
     transpose: bool,
 ) -> tuple[Array | None, None, Array]:
-    if live[0] and (len(triangles) > 1 or pivots is not None):
+    if live[0] and triangles == "LU":
 
         def by_single_triangles(lu: Array, b: Array) -> Array:
-            def solve(b: Array, triangle: str) -> Array:
-                return substitute(lu, None, b, triangles=triangle, transpose=transpose)
-
-            return _in_turn(solve, pivots, b, triangles, transpose)
+            for triangle in "UL" if transpose else "LU":
+                exchanges = pivots if triangle == "L" else None
+                b = substitute(lu, exchanges, b, triangles=triangle, transpose=transpose)
+            return b
 
         d_lu, db = jax.vjp(by_single_triangles, lu, b)[1](g)
         return d_lu, None, db
     db = substitute(lu, pivots, g, triangles=triangles, transpose=not transpose)
     if not live[0]:
         return None, None, db
-    whole = -matmul(x, db.mT) if transpose else -matmul(db, x.mT)
+    left, right = (x, db) if transpose else (db, x)
+    whole = -matmul(left if pivots is None else swap_rows(left, pivots, undo=False), right.mT)
     return (jnp.tril(whole, -1) if triangles == "L" else jnp.triu(whole)), None, db
 
 

@@ -5,13 +5,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sharding import vary_like
-from jaxops._ops.linalg.matrices import (
-    on_diagonal,
-    over_diagonal,
-    parity,
-    pivot_values,
-    sign_and_log,
-)
+from jaxops._ops.linalg.matrices import diagonal, fold_rows, on_diagonal, parity, sign_and_log
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla import routines
 from jaxops._ops.linalg.xla.routines import Run
@@ -23,8 +17,8 @@ def determinant(run: Run, a: Array) -> Array:
 
 
 def _from_factors(lu: Array, pivots: Array) -> Array:
-    entries = pivot_values(lu)
-    product = parity(pivots, lu) * over_diagonal(entries, "prod")
+    entries = diagonal(lu)
+    product = parity(pivots, lu) * fold_rows(entries, "prod")
     # A partial product can leave the dtype's range though the whole one does not.
     sign, log = sign_and_log(lu, pivots)
     rescued = sign * cast(jnp.exp(log), lu.dtype)

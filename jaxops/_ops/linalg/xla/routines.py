@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
@@ -18,7 +19,9 @@ Run = Callable[..., Any]
 
 def factor(a: Array) -> tuple[Array, Array]:
     """Packed LU factors and 0-based pivots."""
-    return lax.linalg.lu(a)[:2]
+    lu, pivots, _ = lax.linalg.lu(a)
+    # A pivot that is 0 or NaN stops a NaN from spreading, and finite nonsense would follow.
+    return jnp.where(jnp.isnan(lu).any((1, 2), keepdims=True), jnp.nan, lu), pivots
 
 
 def triangular_solve(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
