@@ -52,7 +52,12 @@ def mean_in_range(total: Array, count: Array, scaled_total: Callable[[float], Ar
 
 def exponent_of(x: Array) -> Array:
     """The e for which |x| / 2**e is in [1/2, 1); 0 for 0, infinity and NaN."""
-    return jnp.frexp(jnp.abs(x))[1].astype(jnp.int32)
+    # Newer versions of jnp.frexp trace late, when a scoped x64 may have ended.
+    size = jnp.abs(x)
+    limits = jnp.finfo(size.dtype)
+    biased = lax.bitcast_convert_type(size, np.dtype(f"int{limits.bits}")) >> limits.nmant
+    is_normal = (size >= limits.tiny) & (size <= limits.max)
+    return jnp.where(is_normal, biased.astype(jnp.int32) + limits.minexp, 0)
 
 
 def times_power_of_two(x: Array, exponent: Array) -> Array:

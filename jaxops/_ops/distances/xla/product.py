@@ -10,6 +10,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._numerics.ranges import exponent_of, times_power_of_two
+
 _ERROR_PER_FEATURE = 2**-24 * 2 / 2e-3
 
 
@@ -74,16 +76,27 @@ def gradients(
     `load` gives the tile's cotangent and distances. Called in each branch, it copies nothing.
     """
     a, b = _centred(x, y)
+    # In this unit no distance is above 1, so no weight underflows before its cotangent.
+    extent = jnp.maximum(*(abs(c).max((1, 2), keepdims=True) for c in (a, b)))
+    extent *= 2 * jnp.sqrt(jnp.asarray(a.shape[2]).astype(a.dtype))
+    unit = times_power_of_two(jnp.ones_like(extent), exponent_of(extent))
 
     def from_product() -> tuple[Array, Array]:
         g, norms = load()
-        weights = jnp.where(norms == 0, 0, g) / jnp.where(norms == 0, 1, norms)
+        weights = jnp.where(norms == 0, 0, g) / jnp.where(norms == 0, 1, norms / unit)
+        u, v = a / unit, b / unit
         return (
-            a * weights.sum(2)[..., None] - _product("bij,bjd->bid", weights, b),
-            b * weights.sum(1)[..., None] - _product("bdi,bij->bdj", a.mT, weights).mT,
+            u * weights.sum(2)[..., None] - _product("bij,bjd->bid", weights, v),
+            v * weights.sum(1)[..., None] - _product("bdi,bij->bdj", u.mT, weights).mT,
         )
 
     if exact is None:
         return from_product()
+
+    def unless_overflowing() -> tuple[Array, Array]:
+        by_x, by_y = from_product()
+        is_finite = jnp.isfinite(by_x).all() & jnp.isfinite(by_y).all()
+        return lax.cond(is_finite, lambda: (by_x, by_y), exact)
+
     nearest = _hiding_twins(lax.stop_gradient(load()[1]), x, y).min(2)
-    return lax.cond(_is_trusted(nearest, a, b), from_product, exact)
+    return lax.cond(_is_trusted(nearest, a, b), unless_overflowing, exact)
