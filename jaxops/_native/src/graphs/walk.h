@@ -25,6 +25,15 @@ class EntryRows {
   uint32_t last_place_;
 };
 
+// Altered lists may also repeat a place. Its sum is then arbitrary, but no data race.
+template <class T>
+JAXOPS_INLINE void add_to_place(T* place, T term) {
+  T sum;
+  __atomic_load(place, &sum, __ATOMIC_RELAXED);
+  sum += term;
+  __atomic_store(place, &sum, __ATOMIC_RELAXED);
+}
+
 // One task of a reduction.
 template <class T>
 struct Walk {
@@ -65,7 +74,7 @@ JAXOPS_INLINE void walk_edges(const Formula& formula, Kind kind, const Walk<type
           lanes = merged(kind, lanes, term.v[i]);
         });
       }
-      if (reader.has(kPartner)) *reader.row(kByEdge, rows) += dot.sum();
+      if (reader.has(kPartner)) add_to_place(reader.row(kByEdge, rows), dot.sum());
     }
     total.write(to);
   };
