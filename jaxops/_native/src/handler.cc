@@ -27,13 +27,13 @@ Array array_of(const ffi::AnyBuffer& buffer) {
   return {buffer.untyped_data(), dtype_of(buffer.element_type()), {sizes.begin(), sizes.end()}};
 }
 
-// An output of 32 MiB or more is fresh memory, whose page faults can take longer than the kernel.
+// A large output is often fresh memory, whose page faults can take longer than the kernel.
 void ask_for_huge_pages([[maybe_unused]] const ffi::AnyBuffer& output) {
 #ifdef MADV_HUGEPAGE
   constexpr size_t kHugePage = 2 << 20;
   void* start = output.untyped_data();
   size_t bytes = output.size_bytes();
-  if (bytes < 16 * kHugePage || std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
+  if (bytes < 4 * kHugePage || std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
   madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only a hint, so it may fail.
 #endif
 }
