@@ -1,5 +1,7 @@
 """Small random programs built from the ops give under jit what they give eagerly and in float64."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,17 +66,21 @@ def check(program):
             x = LAYERS[layer](GLUE[glue](x, w), y)
         return jnp.sin(x).sum()
 
-    def step(*arrays):
-        # As one vector: a gradient that is 0 but for rounding has no scale of its own.
-        value, gradients = jax.value_and_grad(loss, (0, 1, 2))(*arrays)
-        return value, jnp.concatenate(gradients)
-
+    step = jax.value_and_grad(loss, (0, 1, 2))
     arrays = normal(ROWS, COLUMNS), normal(ROWS, COLUMNS, seed=1), normal(COLUMNS, COLUMNS, seed=2)
-    compiled = host(jax.tree.leaves(run(step, *arrays)))
-    require_close(compiled, host(jax.tree.leaves(step(*arrays))), 1e-4, "against eager")
     with jax.enable_x64(True):
         want = host(jax.tree.leaves(jax.jit(step)(*in_double(arrays))))
-    require_close(compiled, want, 1e-4, "against float64", dtypes=False)
+    # A gradient that is 0 but for rounding has no scale of its own, so it takes the others'.
+    sizes = np.array([np.abs(gradient).max() for gradient in want[1:]])
+    has_scale = sizes > 1e-12 * sizes.max()
+
+    def parts(results):
+        value, *gradients = host(jax.tree.leaves(results))
+        return [value, np.concatenate(gradients), *itertools.compress(gradients, has_scale)]
+
+    compiled = parts(run(step, *arrays))
+    require_close(compiled, parts(step(*arrays)), 1e-4, "against eager")
+    require_close(compiled, parts(want), 1e-4, "against float64", dtypes=False)
 
 
 # Shrinking would compile hundreds of programs, and these are short already.
