@@ -2,9 +2,10 @@
 
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.catalogue import BY_TITLE, LIBRARIES
+from benchmarks.workloads import SPECIALISTS
 
 Row = dict[str, Any]
 
@@ -17,8 +18,8 @@ _HEADLINES = {
     "prepared: max": "Maximum over them",
     "GATv2, a training step": "A training step of GATv2 on a million edges",
     "SchNet, a training step": "A training step of SchNet, on forces",
-    "knn, 100,000 in 3-D, k=16 (SciPy)": "`knn`, 100,000 points in 3-D",
-    "radius_graph, 20,000 periodic (vesin)": "`radius_graph`, 20,000 periodic atoms",
+    "knn, 100,000 in 3-D, k=16": "`knn`, 100,000 points in 3-D",
+    "radius_graph, 20,000 periodic": "`radius_graph`, 20,000 periodic atoms",
     "cdist, 8 of 1024 x 1024 x 3": "`cdist`, 8 of 1024 x 1024 x 3",
     "cdist, 1024 x 1024 x 768": "`cdist`, 1024 x 1024 x 768",
     "solve, 50,000 of 8 x 8": "`solve`, 50,000 of 8 x 8",
@@ -62,22 +63,34 @@ def _fastest_peer(row: Row) -> str | None:
     )
 
 
+def _name(row: Row, peer: str) -> str:
+    return SPECIALISTS[BY_TITLE[row["title"]].op] if peer == "specialist" else _NAMES[peer]
+
+
 def _ratio(row: Row, peer: str | None) -> str:
-    return f"{speedup(row, peer):.2f}x {_NAMES[peer]}" if peer else ""
+    return f"{speedup(row, peer):.2f}x {_name(row, peer)}" if peer else ""
 
 
-def _verdict(row: Row) -> str:
-    """Against the peer whose target is the hardest to meet. It stays open if a peer did not run."""
+class _Verdict(NamedTuple):
+    target: str
+    met: bool | None  # None while a peer with a target has not run.
+
+    def __str__(self) -> str:
+        return f"{self.target}: " + {True: "met", False: "**missed**", None: "open"}[self.met]
+
+
+def _verdict(row: Row) -> _Verdict | None:
+    """Against the peer whose target is the hardest to meet."""
     workload, ours = BY_TITLE[row["title"]], row["jaxops"]
     ratios = {peer: ratio for peer in workload.targets if (ratio := speedup(row, peer))}
     if not ratios:
-        return ""
+        return None
     peer = min(ratios, key=lambda peer: ratios[peer] / workload.targets[peer])
     least, most = workload.targets[peer], workload.megabytes
-    target = f"{least:g}x {_NAMES[peer]}" + (f", {most:g} MB" if most else "")
-    met = ratios[peer] >= least and ours["megabytes"] <= (most or float("inf"))
-    verdict = "**missed**" if not met else "met" if len(ratios) == len(workload.targets) else "open"
-    return f"{target}: {verdict}"
+    target = f"{least:g}x {_name(row, peer)}" + (f", {most:g} MB" if most else "")
+    if ratios[peer] < least or ours["megabytes"] > (most or float("inf")):
+        return _Verdict(target, False)
+    return _Verdict(target, True if len(ratios) == len(workload.targets) else None)
 
 
 def _compile_time(result: Row) -> str:
@@ -95,7 +108,7 @@ def timing_table(rows: list[Row]) -> str:
             row["title"],
             *(_time(row.get(library)) for library in libraries),
             _ratio(row, _fastest_peer(row)),
-            _verdict(row),
+            str(_verdict(row) or ""),
             *(
                 _number(row.get(library, {}).get("megabytes"))
                 for library in ("jaxops", "xla", "plain")
@@ -113,7 +126,8 @@ def misses_table(rows: list[Row]) -> str:
     met = [
         row
         for row in rows
-        if _verdict(row).endswith("met")
+        if (verdict := _verdict(row))
+        and verdict.met
         and speedup(row, _fastest_peer(row)) >= BY_TITLE[row["title"]].speedup
     ]
     ratios = ", ".join(f"`{row['title']}` {speedup(row, 'plain'):.2f}" for row in met)
@@ -144,13 +158,12 @@ def headline_table(rows: list[Row]) -> str:
     for title, label in _HEADLINES.items():
         row = by_title[title]
         peer = _fastest_peer(row)
-        # A search's title ends with its specialist.
-        names = _NAMES | {"csr": "PyTorch CSR", "specialist": title.rpartition("(")[2][:-1]}
+        peer_name = "PyTorch CSR" if peer == "csr" else _name(row, peer)
         ours, theirs, xla = (
             f"{_time(row[name])} ms" if name in row else "Not run"
             for name in ("jaxops", peer, "xla")
         )
-        body.append([label, ours, f"{theirs}, {names[peer]}", f"{speedup(row, peer):.1f}x", xla])
+        body.append([label, ours, f"{theirs}, {peer_name}", f"{speedup(row, peer):.1f}x", xla])
     return _markdown(
         ["Workload", "jaxops", "Fastest peer", "Ratio", "jaxops without a compiler"], body
     )

@@ -202,6 +202,13 @@ MATRICES = [
 ]
 
 _SEARCHERS = ("jaxops", "specialist")
+SPECIALISTS = {
+    "knn_among": "SciPy",
+    "knn": "faiss",
+    "chamfer": "SciPy",
+    "radius": "vesin",
+    "farthest": "fpsample",
+}
 
 
 def _search(title: str, op: str, inputs: Any, *targets: float, xla: bool = False) -> Workload:
@@ -220,32 +227,16 @@ def liquid(count: int) -> Callable[..., Inputs]:
 
 
 NEIGHBOURS = [
-    _search("knn, 100,000 in 3-D, k=16 (SciPy)", "knn_among", dense((100_000, 3)), 1.5),
+    _search("knn, 100,000 in 3-D, k=16", "knn_among", dense((100_000, 3)), 1.5),
     _search("knn, 1,000,000 in 3-D", "knn_among", dense((1_000_000, 3)), 1.5),
-    _search(
-        "knn, 2,000 among 50,000 in 128-D, k=10 (faiss)",
-        "knn",
-        dense((2000, 128), (50_000, 128)),
-        1,
-    ),
+    _search("knn, 2,000 among 50,000 in 128-D, k=10", "knn", dense((2000, 128), (50_000, 128)), 1),
     _search("knn, 2,000 among 500,000 in 128-D", "knn", dense((2000, 128), (500_000, 128)), 1),
-    _search(
-        "chamfer_distance, 20,000 each (SciPy)",
-        "chamfer",
-        dense(*[(20_000, 3)] * 2),
-        1,
-        16,
-        xla=True,
-    ),
+    _search("chamfer_distance, 20,000 each", "chamfer", dense(*[(20_000, 3)] * 2), 1, 16, xla=True),
     _search("chamfer_distance, 200,000 each", "chamfer", dense(*[(200_000, 3)] * 2), 1),
-    _search("radius_graph, 20,000 periodic (vesin)", "radius", liquid(20_000), 1, xla=True),
+    _search("radius_graph, 20,000 periodic", "radius", liquid(20_000), 1, xla=True),
     _search("radius_graph, 200,000 periodic", "radius", liquid(200_000), 1),
     _search(
-        "farthest_point_sample, 1,024 of 100,000 (fpsample)",
-        "farthest",
-        dense((100_000, 3)),
-        1,
-        xla=True,
+        "farthest_point_sample, 1,024 of 100,000", "farthest", dense((100_000, 3)), 1, xla=True
     ),
     _search("farthest_point_sample, 1,024 of 1,000,000", "farthest", dense((1_000_000, 3)), 1),
 ]
