@@ -63,6 +63,12 @@ def test_a_bad_point_spoils_only_its_own_row(program):
     assert_close(program(x, y)[0], distance.cdist(x, y), rtol=1e-3)
 
 
+def test_a_nan_is_the_only_largest_difference():
+    x, y = np.float32([[1, np.nan, -2], [1, 3, -2]]), np.zeros((1, 3), np.float32)
+    gradient = jax.grad(lambda x: jaxops.cdist(x, y, np.inf).sum())(x)
+    assert_close(gradient, [[0, np.nan, 0], [0, 1, 0]])
+
+
 @pytest.mark.parametrize("seed", [0, 1], ids=["the same points", "other points"])
 def test_ordinary_points_need_no_repair(seed):
     x, y = normal(1, 50, FEATURES) + 100, normal(1, 50, FEATURES, seed=seed) + 100

@@ -17,6 +17,12 @@ def test_a_median_keeps_nan_and_range_and_is_float32():
     assert jaxops.median(np.float16([1, 2])).dtype == jaxops.median([1, 2]).dtype == "float32"
 
 
+def test_a_median_of_nan_sends_its_gradient_to_the_nan():
+    x = f32([[1, 5, nan, 2, 7], [-nan, 1, 2, nan, 3], [1, 5, 4, 2, 7]])
+    want = [[0, 0, 1, 0, 0], [0.5, 0, 0, 0.5, 0], [0, 0, 1, 0, 0]]
+    assert_close(grad_of_sum(lambda x: jaxops.median(x, 1), x), want)
+
+
 def test_long_arrays_against_numpy():
     x = np.round(30 * normal(5000))
     for got, want in zip(

@@ -93,14 +93,21 @@ def _middle_backward(cotangents: Any, results: Any, x: Array) -> tuple[Array]:
 
 @gradient_rule(_middle_backward)
 def _middle(x: Array) -> tuple[Array, Array, Array]:
-    """The median of each row, and which elements equal its lower and its upper middle value."""
+    """The median of each row, and which elements equal its lower and its upper middle value.
+
+    In a row that holds a NaN, both middle values are that NaN.
+    """
 
     def find(x: Array) -> tuple[Array, Array, Array]:
         keys, count = keys_of(x), x.shape[-1]
         ordered = lax.sort(keys, is_stable=False)
-        lower, upper = (lax.index_in_dim(ordered, i, -1) for i in ((count - 1) // 2, count // 2))
-        low, high, top = (from_ordered_bits(k, x.dtype) for k in (lower, upper, ordered[..., -1:]))
-        value = jnp.where(lower == upper, low, low / 2 + high / 2)
-        return jnp.where(jnp.isnan(top), jnp.nan, value), keys == lower, keys == upper
+        top = ordered[..., -1:]
+        has_nan = jnp.isnan(from_ordered_bits(top, x.dtype))
+        lower, upper = (
+            jnp.where(has_nan, top, lax.index_in_dim(ordered, i, -1))
+            for i in ((count - 1) // 2, count // 2)
+        )
+        low, high = (from_ordered_bits(key, x.dtype) for key in (lower, upper))
+        return jnp.where(lower == upper, low, low / 2 + high / 2), keys == lower, keys == upper
 
     return on_one_copy(find, x)

@@ -35,7 +35,8 @@ def gradients(
 
     def slope(difference: Array, norm: Array) -> Array:
         if math.isinf(p):
-            return jnp.where(abs(difference) < norm, 0, jnp.sign(difference))
+            wins = (abs(difference) >= norm) | jnp.isnan(difference)
+            return jnp.where(wins, jnp.sign(difference), 0)
         return norm_slope(difference, norm, p)
 
     def pull(points: Array, others: Array, others_axis: int) -> Array:
