@@ -38,6 +38,14 @@ CASES = {
     "a logit of 0": (with_logits, 0, 0.0, np.log(2), 0.5),
     "infinite logits": (with_logits, [inf, -inf], [1.0, 0], 0, [0, 0]),
     "a confident logit": (with_logits, 20, 1.0, TAIL, -TAIL),
+    "an ignored logit": (with_logits, [0, nan], [0.0, -100], np.log(2) / 2, [0.25, 0]),
+    "an ignored focal logit": (
+        lambda x, label: F.sigmoid_focal_loss(x, label, gamma=0.5),
+        [-2, nan],
+        [-100.0, -100],
+        0,
+        [0, 0],
+    ),
     "a focal logit of 0": (
         F.sigmoid_focal_loss,
         0,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxops._numerics.workarounds import settled
 from jaxops._ops.losses.body import as_operand, elementwise_loss, log_beside, weigh
 
 _LOG_FLOOR = -100.0  # Paddle's and PyTorch's, since a sigmoid often rounds to 0 or 1.
+_IGNORED_LABEL = -100  # Paddle's, in the losses of logits.
 
 
 def _floored(log: Callable[[Array], Array], x: Array, pole: float) -> Array:
@@ -29,18 +31,21 @@ def _of_chances(p: Array, label: Array, weight: Array | None, *, reduction: str)
     return reduced(weigh(weight, losses), reduction)
 
 
-def _of_logits(
-    x: Array,
-    label: Array,
-    weight: Array | None = None,
-    pos_weight: Array | None = None,
-    *,
-    reduction: str,
-) -> Array:
+def _unless_ignored(loss: Callable[[Array, Array], Array], x: Array, label: Array) -> Array:
+    is_ignored = label == _IGNORED_LABEL
+    return jnp.where(is_ignored, 0, loss(*(jnp.where(is_ignored, 0, a) for a in (x, label))))
+
+
+def _surprise(x: Array, label: Array, pos_weight: Array | None = None) -> Array:
     if_no, if_yes = soft_ramps(x)
-    losses = weigh(label if pos_weight is None else label * pos_weight, if_yes) + weigh(
-        1 - label, if_no
-    )
+    yes = label if pos_weight is None else label * pos_weight
+    return weigh(yes, if_yes) + weigh(1 - label, if_no)
+
+
+def _of_logits(
+    x: Array, label: Array, weight: Array | None, pos_weight: Array | None, *, reduction: str
+) -> Array:
+    losses = _unless_ignored(functools.partial(_surprise, pos_weight=pos_weight), x, label)
     return reduced(weigh(weight, losses), reduction)
 
 
@@ -52,11 +57,14 @@ def _of_padded_chances(p: Array, label: Array, *, epsilon: float) -> Array:
 def _focal(
     x: Array, label: Array, normalizer: Array | None, *, reduction: str, alpha: float, gamma: float
 ) -> Array:
-    yes, no = chances(x)
-    miss = label * no + (1 - label) * yes
-    focus = jnp.where(miss == 0, float(gamma == 0), jnp.where(miss == 0, 1, miss) ** gamma)
-    share = alpha * label + (1 - alpha) * (1 - label)
-    losses = weigh(share * focus, _of_logits(x, label, reduction="none"))
+    def focused(x: Array, label: Array) -> Array:
+        yes, no = chances(x)
+        miss = label * no + (1 - label) * yes
+        focus = jnp.where(miss == 0, float(gamma == 0), jnp.where(miss == 0, 1, miss) ** gamma)
+        share = alpha * label + (1 - alpha) * (1 - label)
+        return weigh(share * focus, _surprise(x, label))
+
+    losses = _unless_ignored(focused, x, label)
     return reduced(losses if normalizer is None else quotient(losses, normalizer), reduction)
 
 
@@ -104,6 +112,7 @@ def binary_cross_entropy_with_logits(
     Args:
         logit: A real array.
         label: The true probabilities. All operands broadcast, and get gradients.
+            As in Paddle, a label of -100 has loss 0, and still counts in a mean.
         weight: None, or a factor for each loss.
         pos_weight: None, or a factor for the part of each loss that `label` multiplies.
         reduction: Static. "mean", which is NaN over nothing, "sum" or "none".
@@ -156,6 +165,7 @@ def sigmoid_focal_loss(
     Args:
         logit: A real array.
         label: The true probabilities. They broadcast with `logit`, and get a gradient.
+            As in Paddle, a label of -100 has loss 0, and still counts in a mean.
         normalizer: None, or one number to divide by, such as the count of positives.
         alpha: Static. The weight of positives; negatives get `1 - alpha`.
         gamma: Static, and not negative.
