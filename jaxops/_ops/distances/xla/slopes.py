@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._numerics.differences import Fold, distances, over_differences
+from jaxops._numerics.extremes import attains
 from jaxops._numerics.norms import norm_slope
 
 
@@ -35,8 +36,7 @@ def gradients(
 
     def slope(difference: Array, norm: Array) -> Array:
         if math.isinf(p):
-            wins = (abs(difference) >= norm) | jnp.isnan(difference)
-            return jnp.where(wins, jnp.sign(difference), 0)
+            return jnp.where(attains(abs(difference), norm), jnp.sign(difference), 0)
         return norm_slope(difference, norm, p)
 
     def pull(points: Array, others: Array, others_axis: int) -> Array:
