@@ -53,6 +53,17 @@ def split_factors(lu: Array) -> tuple[Array, Array]:
 def row_order(pivots: Array, size: int, undo: bool) -> Array:
     """Which row stands at each place after the pivots' exchanges, or after taking them back."""
 
+    def in_one_launch(pivots: Array) -> Array:
+        order = lax.linalg.lu_pivots_to_permutation(pivots, size)
+        return vary_like(jnp.argsort(order, axis=1).astype(jnp.int32) if undo else order, pivots)
+
+    in_steps = functools.partial(_row_order_in_steps, size=size, undo=undo)
+    if not is_static(*pivots.shape, size) or pivots.size == 0:
+        return in_steps(pivots)
+    return lax.platform_dependent(pivots, cuda=in_one_launch, default=in_steps)
+
+
+def _row_order_in_steps(pivots: Array, size: int, undo: bool) -> Array:
     def exchange(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
         k, pivot = step[0], step[1][:, None]
         return jnp.where(order == k, pivot, jnp.where(order == pivot, k, order)), None

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import is_static
 from jaxops._numerics.long_sums import add_to, running_sum
 from jaxops._numerics.loops import nth_window
 from jaxops._numerics.workarounds import loop_buffer
@@ -42,28 +44,37 @@ class Chunk(NamedTuple):
 
 
 class Route(NamedTuple):
-    """The order in which to visit the edges: by target if they are grouped so, else as given."""
+    """The order in which to visit the edges: by target if they are grouped so, else as given.
+
+    Only on a CPU it `stops_early`, at the last real edge. An accelerator would have to ask the host
+    after every chunk whether to go on.
+    """
 
     edges: Edges
     by_target: Grouping | None
     chunk_length: int
     mover: Mover
+    stops_early: bool
 
     def fold(self, visit: Callable[[Any, Chunk], Any], start: Any, passes: int = 1) -> Any:
-        """Every pass runs the same compiled code. None goes beyond the last real edge."""
+        """Every pass runs the same compiled code."""
         total, (indices, is_real) = self.edges.count("edge"), self._in_order()
         first = lax.argmax(is_real, 0, jnp.int32)
         stand_ins = {role: index[first] for role, index in indices.items()}
-        end = jnp.where(is_real, lax.iota(jnp.int32, total) + 1, 0).max()
+        end: Any = total
+        if self.stops_early or not is_static(total):
+            end = jnp.where(is_real, lax.iota(jnp.int32, total) + 1, 0).max()
         chunks = (end + self.chunk_length - 1) // self.chunk_length
 
         def step(number: Array, carry: Any) -> Any:
-            window = nth_window(lax.rem(number, chunks), total, self.chunk_length)
+            window = nth_window(number % chunks, total, self.chunk_length)
             counts = window.read(is_real) & window.fresh()
             own = {r: jnp.where(counts, window.read(indices[r]), stand_ins[r]) for r in indices}
             return visit(carry, Chunk(self.edges, own, counts, self.mover))
 
-        return lax.fori_loop(jnp.int32(0), passes * chunks, step, vary_like(start, self.edges))
+        return lax.fori_loop(
+            np.int32(0), np.int32(passes) * chunks, step, vary_like(start, self.edges)
+        )
 
     def _in_order(self) -> tuple[dict[Role, Array], Array]:
         edges, places = self.edges, lax.iota(jnp.int32, self.edges.count("edge"))
@@ -92,7 +103,12 @@ def _total_of(route: Route, result: Port) -> _Total:
     zeros = loop_buffer(result.type_for(edges).shape, result.dtype)
     if reach == "shared":
         start = running_sum(zeros, edges.count("edge") // route.chunk_length)
-        return _Total(start, lambda total, _, term: add_to(total, term), lambda total: total[0])
+
+        def add_term(total: Any, chunk: Chunk, term: Array) -> Any:
+            # If no edge at all is real, padding has read rows that may hold anything.
+            return add_to(total, jnp.where(chunk.is_real.any(), term, 0))
+
+        return _Total(start, add_term, lambda total: total[0])
     if reach == "edge":
 
         def write(total: Array, chunk: Chunk, rows: Array) -> Array:

@@ -28,7 +28,7 @@ def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
             can_group = mover is NATIVELY or edges.lists is not None
             pays = any(port.reach == "target" for port in (*program.inputs, *program.results))
             by_target = grouping_of(edges, "target") if can_group and pays else None
-            route = chunks.Route(edges, by_target, scale * program.chunk_length, mover)
+            route = chunks.Route(edges, by_target, scale * program.chunk_length, mover, scale == 1)
             program = with_kernels(program) if mover is NATIVELY else program
             return loop(route, arrays, program=program, **options)
 
