@@ -7,26 +7,19 @@ import os
 import platform
 import re
 import shutil
-import statistics
 import subprocess
 import sys
-import time
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from benchmarks import report
-from benchmarks.bandwidth import traffic
 from benchmarks.catalogue import BY_TITLE, DEFAULT_GROUPS, GROUPS, LIBRARIES
 from benchmarks.eager import eager_costs
-from benchmarks.worker import Worker
-from benchmarks.workloads import Workload
+from benchmarks.schedules import in_turns, in_waves
 from jaxops import native_library
 
-_TURN_S = 0.15
-_SETTLE_S = 0.05  # Lets the previous library's threads stop spinning.
 _DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -55,40 +48,12 @@ def _machine(libraries: list[str], device: str) -> str:
     return f"{hardware}, {software}."
 
 
-def _agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
-    pairs = ((a.astype(float), b) for a, b in zip(ours, theirs, strict=False))
-    return all(np.linalg.norm(a - b) <= 1e-3 * np.linalg.norm(a) for a, b in pairs)
-
-
-def _measure(workload: Workload, workers: dict[str, Worker], rounds: int) -> report.Row:
-    """The libraries take turns, so that a slow spell of the machine falls on all of them."""
-    row: report.Row = {}
-    times: dict[str, list[float]] = {}
-    for turn in range(rounds + 1):
-        for library in [
-            name for name in workers if name in (times if turn else workload.libraries)
-        ]:
-            try:
-                if turn == 0 and (loaded := workers[library].ask("load", workload.title)):
-                    row[library], times[library] = loaded, []
-                elif turn and sum(times[library]) < 1500 * rounds:
-                    time.sleep(_SETTLE_S)
-                    times[library] += workers[library].ask("measure", _TURN_S)
-            except RuntimeError as failure:
-                row[library] = {"error": str(failure)}
-                times.pop(library, None)
-    ours = row["jaxops"].get("samples", [])
-    for library, measured in times.items():
-        agrees = _agree(ours, row[library].pop("samples"))
-        facts = {**row[library], "ms": statistics.median(measured)}
-        row[library] = {**{key: round(value, 3) for key, value in facts.items()}, "agrees": agrees}
-    if workload.rows_per_edge:
-        row["traffic"] = traffic(workload)
-    return {"title": workload.title, **row}
-
-
 def _publish(results: report.Row, tables: dict[str, str]) -> None:
-    for page in (_DOCS / "performance.md", _DOCS.parent / "README.md"):
+    for page in (
+        _DOCS / "performance.md",
+        _DOCS / "gpu-performance.md",
+        _DOCS.parent / "README.md",
+    ):
         text = page.read_text()
         for name, table in tables.items():
             text = re.sub(
@@ -136,7 +101,6 @@ def main() -> int:
     libraries = [name for name in wanted if name in _versions()]
     if missing := [name for name in wanted if name not in libraries]:
         print(f"Not installed, and so not run: {', '.join(missing)}", file=sys.stderr)
-    workers = {library: Worker(library, options.device) for library in libraries}
     results: report.Row = {"machine": _machine(libraries, options.device), "groups": {}}
 
     def keep(group: str, row: report.Row) -> None:
@@ -144,22 +108,13 @@ def main() -> int:
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
 
-    chosen = [
-        (group, workload)
-        for group in options.groups
-        for workload in GROUPS.get(group, [])
-        if re.search(options.only, workload.title)
-    ]
+    groups = {workload.title: g for g in options.groups for workload in GROUPS.get(g, [])}
+    chosen = [BY_TITLE[title] for title in groups if re.search(options.only, title)]
+    measure = in_waves if options.device == "cuda" else in_turns
     rows = []
-    for group, workload in (progress := tqdm(chosen, unit="workload", disable=not chosen)):
-        progress.set_description(workload.title)
-        rows.append(_measure(workload, workers, options.rounds))
-        keep(group, rows[-1])
-        if options.device == "cuda":
-            for library in workers.keys() & set(workload.libraries):
-                workers[library].restart()
-    for worker in workers.values():
-        worker.stop()
+    for row in tqdm(measure(chosen, libraries, options.rounds), total=len(chosen), unit="workload"):
+        rows.append(row)
+        keep(groups[row["title"]], row)
     for row in eager_costs() if "eager" in options.groups else ():
         if re.search(options.only, row["title"]):
             keep("eager", row)

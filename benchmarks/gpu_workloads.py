@@ -18,8 +18,11 @@ from benchmarks.workloads import (
 
 _PLAIN, _PYG = {"plain": 1}, {"plain": 1, "pyg": 2, "compiled": 2}
 _SPARSE, _TORCH = {**_PYG, "csr": 1}, {"plain": 1, "torch": 1}
+_SEARCH = {"torch": 1}
+# One long sum of plain JAX's, and the matrix products by which PyTorch picks near points.
+_WRONG = {"gated": ("plain",), "knn_among": ("torch",), "chamfer": ("torch",)}
 
-# The title, the op, the inputs, and the targets by peer.
+# The title, the op, the inputs, and the targets by peer. A peer with target 0 is only shown.
 _Rows = Iterator[tuple[str, str, Any, dict[str, int]]]
 
 
@@ -61,10 +64,15 @@ def _matrices(times: int) -> _Rows:
 
 
 def _neighbours(times: int) -> _Rows:
-    yield "knn in 3-D", "knn_among", dense((100_000 * times, 3)), {}
-    yield "knn in 128-D", "knn", dense((2000, 128), (50_000 * times, 128)), {}
-    yield "chamfer_distance", "chamfer", dense(*[(20_000 * times, 3)] * 2), {}
-    yield "radius_graph", "radius", liquid(20_000 * times), {}
+    yield "knn in 3-D", "knn_among", dense((100_000 * times, 3)), _SEARCH if times == 1 else {}
+    yield "knn in 128-D", "knn", dense((2000, 128), (50_000 * times, 128)), _SEARCH
+    yield (
+        "chamfer_distance",
+        "chamfer",
+        dense(*[(20_000 * times, 3)] * 2),
+        _SEARCH if times == 1 else {},
+    )
+    yield "radius_graph", "radius", liquid(20_000 * times), {"jaxmd": 1}
     yield "farthest_point_sample", "farthest", dense((100_000 * times, 3)), {}
 
 
@@ -75,6 +83,38 @@ def _models(times: int) -> _Rows:
         yield "SchNet", "train_schnet", atoms, {"plain": 1, "pyg": 2}
 
 
+def _layers(times: int) -> _Rows:
+    """At the size of a batch on a GPU, and at no other."""
+    if times != 1:
+        return
+    short, long = dense(*[(4, 512, 12, 64)] * 3), dense(*[(1, 4096, 8, 64)] * 3)
+    yield "attention, (4, 512, 12, 64)", "full_attention", short, _TORCH
+    yield "causal attention, (1, 4096, 8, 64)", "causal_attention", long, _TORCH
+    yield "attention in bfloat16, (4, 512, 12, 64)", "half_full_attention", short, _TORCH
+    yield "causal attention in bfloat16, (1, 4096, 8, 64)", "half_causal_attention", long, _TORCH
+    rows, images = dense((8192, 2048)), (32, 64, 56, 56)
+    for title, op, inputs in (
+        ("layer_norm, 16,384 x 1536", "layer_norm", dense((16_384, 1536), (1536,), (1536,))),
+        (
+            "cross_entropy, 512 x 50,000",
+            "cross_entropy",
+            dense((512, 50_000), index=((512,), 50_000)),
+        ),
+        ("conv2d, 3 x 3 on (32, 64, 56, 56)", "conv2d", dense(images, (64, 64, 3, 3), (64,))),
+        ("max_pool2d, the same", "max_pool2d", dense(images)),
+        (
+            "embedding, 64 x 512 of 30,000 x 256",
+            "embedding",
+            dense((30_000, 256), index=((64, 512), 30_000)),
+        ),
+        *(
+            (f"{op}, 8192 x 2048", op, rows)
+            for op in ("softmax", "logsumexp", "var", "sort", "cumsum")
+        ),
+    ):
+        yield title, op, inputs, {"plain": 1, "torch": 0}
+
+
 GROUPS = {
     f"gpu-{rows.__name__[1:]}": [
         Workload(
@@ -82,11 +122,12 @@ GROUPS = {
             op,
             inputs,
             libraries=("jaxops", *targets),
-            wrong=("plain",) * (op == "gated"),
-            further=tuple(targets.items()),
+            wrong=_WRONG.get(op, ()),
+            tolerance=2e-2 if op.startswith("half") else 1e-3,
+            further=tuple((peer, least) for peer, least in targets.items() if least),
         )
         for times in (1, 10)
         for title, op, inputs, targets in rows(times)
     ]
-    for rows in (_graphs, _distances, _matrices, _neighbours, _models)
+    for rows in (_graphs, _distances, _matrices, _neighbours, _models, _layers)
 }

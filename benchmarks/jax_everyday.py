@@ -69,6 +69,10 @@ def _both(ours: Callable[..., Any], plain: Callable[..., Any], *args: Any, **opt
     return (lambda *xs: ours(*xs, *args, **options)), lambda *xs: plain(*xs, *args, **options)
 
 
+def _in_bfloat16(attend: Callable[..., Array], is_causal: bool) -> Callable[..., Array]:
+    return lambda *xs: attend(*(x.astype("bfloat16") for x in xs), is_causal=is_causal).astype("f")
+
+
 _AS_IN_NUMPY = """zeros_like ones_like tril triu diag diagonal trace abs sign square sqrt reciprocal
     exp expm1 log log1p log2 log10 sin cos tan asin acos atan tanh sinh cosh floor ceil round real
     imag isnan isinf isfinite logical_not nan_to_num pow atan2 floor_divide remainder fmax fmin
@@ -204,6 +208,13 @@ OPS: dict[str, _Pair] = {
     "causal_attention": _both(
         F.scaled_dot_product_attention, nn.dot_product_attention, is_causal=True
     ),
+    **{
+        f"half_{kind}_attention": (
+            _in_bfloat16(F.scaled_dot_product_attention, kind == "causal"),
+            _in_bfloat16(nn.dot_product_attention, kind == "causal"),
+        )
+        for kind in ("full", "causal")
+    },
     "pad": (lambda x: F.pad(x, [2] * 4), lambda x: jnp.pad(x, _MARGINS)),
     "reflect_pad": (
         lambda x: F.pad(x, [2] * 4, "reflect"),

@@ -51,7 +51,7 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     cotangents = jax.device_put([cotangent(shape.shape) for shape in shapes])
     jax.clear_caches()
     made = compiled_step(step, floats, others, cotangents)
-    if others and library == "jaxops":
+    if others and library == "jaxops" and device == "cpu":
         jax.clear_caches()
         start = time.perf_counter()
         jax.jit(lambda floats, weights: step(floats, others, weights)).lower(

@@ -46,7 +46,7 @@ def _time(result: Row | None) -> str:
     if "error" in result:
         return result["error"]
     ms = result["ms"]
-    return (_number(ms) if ms >= 1 else f"{ms:.2g}") + ("" if result["agrees"] else " (differs)")
+    return (f"{ms:.2f}" if ms < 3 else _number(ms)) + ("" if result["agrees"] else " (differs)")
 
 
 def speedup(row: Row, peer: str | None) -> float | None:
@@ -94,6 +94,8 @@ def _verdict(row: Row) -> _Verdict | None:
 
 
 def _compile_time(result: Row) -> str:
+    if "compile_s" not in result:
+        return ""
     seconds = max(result.get("compile_s", 0), result.get("closed_over_compile_s", 0))
     return f"{seconds:.1f}" if seconds <= _COMPILE_LIMIT_S else f"**{seconds:.1f}**"
 
@@ -203,7 +205,8 @@ def eager_table(rows: list[Row]) -> str:
 
 def tables(results: Row) -> dict[str, str]:
     """Every table that the results fill, by name."""
-    made = {"machine": results["machine"]}
+    is_gpu = any(group.startswith("gpu") for group in results["groups"])
+    made = {"gpu-machine" if is_gpu else "machine": results["machine"]}
     forms = {
         "eager": eager_table,
         "routine": misses_table,
@@ -211,6 +214,8 @@ def tables(results: Row) -> dict[str, str]:
         "pairs": pairs_table,
     }
     for group, rows in results["groups"].items():
+        if is_gpu:  # They were measured in another order.
+            rows = sorted(rows, key=lambda row: list(BY_TITLE).index(row["title"]))
         if rows:
             made[group] = forms.get(group, timing_table)(rows)
         if group == "graphs":
@@ -227,7 +232,7 @@ def chart(rows: list[Row], path: Path) -> None:
     rows = [row for row in rows if _fastest_peer(row)]
     figure = Figure(figsize=(9, 0.32 * len(rows) + 1.4), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(_PEERS, "osPDX^v", strict=True):
+    for peer, marker in zip(_PEERS, "osPDX^<v", strict=True):
         points = [(ratio, i) for i, row in enumerate(rows) if (ratio := speedup(row, peer))]
         if points:
             axes.plot(*zip(*points, strict=True), marker, label=_NAMES[peer], alpha=0.85)

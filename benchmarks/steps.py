@@ -12,6 +12,7 @@ class Step(NamedTuple):
     run: Callable[[], list[Any]]
     facts: dict[str, float]
     to_numpy: Callable[[Any], np.ndarray] = np.asarray
+    release: Callable[[], None] = lambda: None
 
 
 def cotangent(shape: Any) -> np.ndarray:

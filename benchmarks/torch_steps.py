@@ -13,13 +13,45 @@ from benchmarks.steps import Step, cotangent, there_and_back
 from benchmarks.workloads import Inputs
 
 _Run = Callable[[], list[Any]]
+_ALONG_ROWS = ("softmax", "logsumexp", "var", "cumsum")
 
 
 def _resizing(mode: str, side: int, antialias: bool = False) -> Callable[..., Any]:
     return lambda x: functional.interpolate(x, side, mode=mode, antialias=antialias)
 
 
+def _attending(dtype: torch.dtype, is_causal: bool) -> Callable[..., Any]:
+    def attend(*xs: Tensor) -> Tensor:
+        by_head = (x.to(dtype).transpose(1, 2) for x in xs)
+        result = functional.scaled_dot_product_attention(*by_head, is_causal=is_causal)
+        return result.transpose(1, 2).float()
+
+    return attend
+
+
+def _nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
+    """Found among all pairs, a gigabyte at a time, and measured again for the gradient."""
+    with torch.no_grad():
+        tiles = (torch.cdist(part, points) for part in queries.split(2**28 // len(points)))
+        found = [x.topk(k, largest=False)[1] if k > 1 else x.argmin(1, True) for x in tiles]
+    return (queries[:, None] - points[torch.cat(found)]).norm(dim=2)
+
+
 _OPS: dict[str, Callable[..., Any]] = {
+    **{
+        f"{prefix}{kind}_attention": _attending(dtype, kind == "causal")
+        for prefix, dtype in (("", torch.float32), ("half_", torch.bfloat16))
+        for kind in ("full", "causal")
+    },
+    "layer_norm": lambda x, *rest: functional.layer_norm(x, x.shape[1:], *rest),
+    "conv2d": lambda *xs: functional.conv2d(*xs, padding=1),
+    "max_pool2d": lambda x: functional.max_pool2d(x, 3, 2, 1),
+    "embedding": lambda table, ids: functional.embedding(ids, table),
+    **{op: functools.partial(getattr(torch, op), dim=1) for op in _ALONG_ROWS},
+    "sort": lambda x: x.sort(stable=True)[0],
+    "knn_among": lambda x: _nearest(x, x, 16),
+    "knn": lambda queries, points: _nearest(queries, points, 10),
+    "chamfer": lambda x, y: _nearest(x, y, 1).square().mean() + _nearest(y, x, 1).square().mean(),
     "cross_entropy": functional.cross_entropy,
     "smoothed_cross_entropy": lambda *xs: functional.cross_entropy(*xs, label_smoothing=0.1),
     "grid_sample": lambda *xs: functional.grid_sample(*xs, align_corners=True),
@@ -46,6 +78,7 @@ _OPS: dict[str, Callable[..., Any]] = {
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     """None if the library lacks the op."""
+    torch.backends.cudnn.allow_tf32 = False  # As it multiplies matrices.
     tensor = functools.partial(torch.tensor, device=device)
     if library in ("pyg", "compiled"):
         from benchmarks import pyg_models
@@ -72,7 +105,7 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
         wait()
         return results
 
-    return Step(finished, {}, lambda result: result.numpy(force=True))
+    return Step(finished, {}, lambda result: result.numpy(force=True), torch.cuda.empty_cache)
 
 
 def _by_autograd(function: Callable[..., Tensor], inputs: Inputs, tensor: Any) -> _Run:
@@ -87,7 +120,7 @@ def _by_autograd(function: Callable[..., Tensor], inputs: Inputs, tensor: Any) -
 
 def _matrix(rows: Any, columns: Any, values: Any, size: int, tensor: Any, index: Any) -> Tensor:
     """In CSR form, with duplicate edges kept apart."""
-    order = np.lexsort((columns, rows))
+    order = tensor(rows * size + columns).argsort(stable=True).numpy(force=True)
     starts = np.concatenate([[0], np.bincount(rows, minlength=size).cumsum()])
     parts = starts.astype(index), columns[order].astype(index), values[order]
     return torch.sparse_csr_tensor(*map(tensor, parts), (size, size))

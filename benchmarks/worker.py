@@ -38,11 +38,19 @@ class _Session:
         samples = [
             r[np.random.default_rng(2).integers(0, r.size, _SAMPLED_ELEMENTS)] for r in results
         ]
+        self.release(None)
         return {**self.step.facts, "samples": samples}
+
+    def release(self, _: None) -> None:
+        """Give back the memory that the library keeps between runs, if it can."""
+        assert self.step is not None
+        self.step.release()
 
     def measure(self, seconds: float) -> list[float]:
         """Milliseconds of each run that starts within `seconds`."""
         assert self.step is not None
+        if self.device == "cuda":
+            self.step.run()  # Takes that memory again.
         times, deadline = [], time.perf_counter() + seconds
         while (start := time.perf_counter()) < deadline:
             self.step.run()
@@ -53,10 +61,6 @@ class _Session:
 def _serve(library: str, device: str, pipe: Connection) -> None:
     warnings.simplefilter("ignore")
     os.environ.setdefault("GLOG_minloglevel", "2")
-    os.environ["JAX_PLATFORMS"] = device
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The workers share one GPU.
-    if device == "cuda":
-        os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # As PyTorch multiplies.
     session = _Session(library, device)
     with contextlib.suppress(EOFError):
         while True:
@@ -67,14 +71,14 @@ def _serve(library: str, device: str, pipe: Connection) -> None:
 class Worker:
     """The handle on a library's process. A crash or a hang costs that one measurement."""
 
-    def __init__(self, library: str, device: str) -> None:
+    def __init__(self, library: str, device: str, start_method: str) -> None:
         self._setting = library, device
+        self._context: Any = multiprocessing.get_context(start_method)
         self._start()
 
     def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, other_end = context.Pipe()
-        self._process = context.Process(
+        self._pipe, other_end = self._context.Pipe()
+        self._process = self._context.Process(
             target=_serve, args=(*self._setting, other_end), daemon=True
         )
         self._process.start()
@@ -84,11 +88,6 @@ class Worker:
         """End the process. Paddle would answer a gentler signal with a crash report."""
         self._process.kill()
 
-    def restart(self) -> None:
-        """Start afresh, which gives back what the library's allocator has kept."""
-        self.stop()
-        self._start()
-
     def ask(self, method: str, argument: Any) -> Any:
         """Call a method of the session, or raise RuntimeError and start afresh."""
         self._pipe.send((method, argument))
@@ -96,5 +95,6 @@ class Worker:
         if answered:
             with contextlib.suppress(EOFError):
                 return self._pipe.recv()
-        self.restart()
+        self.stop()
+        self._start()
         raise RuntimeError("crashed" if answered else "hung")

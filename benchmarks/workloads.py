@@ -35,6 +35,7 @@ class Workload(NamedTuple):
     # Peers that are known to be wrong here. They are marked as differing, but fail no run.
     wrong: tuple[str, ...] = ()
     further: tuple[tuple[str, float], ...] = ()  # Targets against other peers.
+    tolerance: float = 1e-3  # How far a peer's results may be from ours.
 
     @property
     def targets(self) -> dict[str, float]:
