@@ -1,6 +1,15 @@
 # Builds the kernels once for each instruction set. `jaxops/_native/library.py` loads the best.
 cmake_minimum_required(VERSION 3.20)
-project(jaxops LANGUAGES CXX)
+project(jaxops LANGUAGES NONE)
+
+# Only the lack of a compiler gives an install without kernels. Any other failure stops it.
+include(CheckLanguage)
+check_language(CXX)
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER)
+  message(WARNING "No working C++ compiler was found, so every op of jaxops will run on XLA.")
+  return()
+endif()
+enable_language(CXX)
 
 set(JAXOPS_SANITIZERS "" CACHE STRING "Build only the fuzzer, with -fsanitize=<these>")
 set(JAXOPS_FUZZED_VECTOR_BYTES 32 CACHE STRING "The fuzzer's vector width, emulated if need be")
