@@ -41,6 +41,9 @@ def _departure(name: str, call: Call, ours: Answer) -> str | None:
         "counting uneven padding": is_uneven and option("exclusive") is False,
         "divisor_override": option("divisor_override"),
         "a window that holds only padding": name == "max_pool2d" and ours[0][0].min() < -1e38,
+        "ignored labels in a mean": name == "cross_entropy"
+        and option("reduction") == "mean"
+        and (call.args[1] == -100).any(),
         "ignore_index with smoothing": option("label_smoothing") and option("ignore_index") == 2,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

@@ -15,10 +15,15 @@ def as_reduction(value: str) -> str:
     return as_option(value, "reduction", REDUCTIONS)
 
 
-def reduced(losses: Array, reduction: str, count: Array | None = None) -> Array:
-    """The losses, their sum, or their sum over `count`, which by default is their number."""
+def reduced(losses: Array, reduction: str, shares: Array | None = None) -> Array:
+    """The losses, their sum, or their sum over that of the `shares`, which by default are ones.
+
+    If the shares add up to 0, as when all labels are ignored, the divisor is 1.
+    """
     if reduction != "mean":
         return losses.sum() if reduction == "sum" else losses
     if 0 in losses.shape:
         return jnp.full((), jnp.nan, losses.dtype)
-    return average_by(jnp.sum, number_like(losses.size, losses) if count is None else count, losses)
+    if shares is None:
+        return average_by(jnp.sum, number_like(losses.size, losses), losses)
+    return average_by(jnp.sum, jnp.where(shares.sum() == 0, 1, shares.sum()), losses)

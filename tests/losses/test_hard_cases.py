@@ -38,7 +38,7 @@ CASES = {
     "a logit of 0": (with_logits, 0, 0.0, np.log(2), 0.5),
     "infinite logits": (with_logits, [inf, -inf], [1.0, 0], 0, [0, 0]),
     "a confident logit": (with_logits, 20, 1.0, TAIL, -TAIL),
-    "an ignored logit": (with_logits, [0, nan], [0.0, -100], np.log(2) / 2, [0.25, 0]),
+    "an ignored logit": (with_logits, [0, nan], [0.0, -100], np.log(2), [0.5, 0]),
     "an ignored focal logit": (
         lambda x, label: F.sigmoid_focal_loss(x, label, gamma=0.5),
         [-2, nan],
@@ -89,9 +89,12 @@ def test_value_and_gradient(case):
     assert_close(got[1], gradient)
 
 
-def test_ignored_labels_count_in_a_mean_unless_the_index_is_a_class():
+def test_ignored_labels_do_not_count_in_a_mean():
     x = np.zeros((2, 2), np.float32)
-    assert_close(F.cross_entropy(x, [0, -100]), np.log(2) / 2)
+    assert_close(F.cross_entropy(x, [0, -100]), np.log(2))
+    assert_close(F.cross_entropy(np.zeros((8, 3)), [0, 1, *[-100] * 6]), np.log(3))
+    assert_close(with_logits(x[0], [1.0, -100], weight=[2, nan], pos_weight=[1, nan]), np.log(4))
+    assert_close(F.sigmoid_focal_loss(x[0], [1.0, -100], reduction="mean"), np.log(2) / 16)
     assert_close(F.cross_entropy(x, [0, 1], ignore_index=1), np.log(2))
     assert_close(F.nll_loss(x - 1, [0, -100]), 1)
 
@@ -120,3 +123,19 @@ def test_large_logits_that_are_computed(smoothing):
     x = np.full((4, 16), 1.234e8, np.float32)
     loss = run(lambda x: F.cross_entropy(x * 1.37, [0, 1, 2, 3], label_smoothing=smoothing), x)
     assert_close(loss, np.log(16))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        *(with_logits, F.binary_cross_entropy, F.sigmoid_focal_loss, F.log_loss, F.kl_div),
+        *(F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.square_error_cost),
+        lambda x, label: F.margin_ranking_loss(x, x, label),
+        lambda x, weight: with_logits(x, x, weight),
+    ],
+)
+def test_a_column_against_a_vector_is_refused(loss):
+    column = f32([[0.9], [0.1]])
+    with pytest.raises(ValueError, match=r"shape \(2, 1\) and \w+ of shape \(2,\) would each grow"):
+        loss(column, [1.0, 0.0])
+    assert_close(loss(column, [1.0]), loss(column, [[1.0], [1.0]]))

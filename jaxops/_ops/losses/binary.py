@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -31,9 +30,14 @@ def _of_chances(p: Array, label: Array, weight: Array | None, *, reduction: str)
     return reduced(weigh(weight, losses), reduction)
 
 
-def _unless_ignored(loss: Callable[[Array, Array], Array], x: Array, label: Array) -> Array:
-    is_ignored = label == _IGNORED_LABEL
-    return jnp.where(is_ignored, 0, loss(*(jnp.where(is_ignored, 0, a) for a in (x, label))))
+def _unless_ignored(
+    loss: Callable[..., Array], reduction: str, x: Array, label: Array, *factors: Array | None
+) -> Array:
+    """The reduced `loss(x, label, *factors)`. Nothing is read where the label is ignored."""
+    counts = label != _IGNORED_LABEL
+    x, label = jnp.where(counts, x, 0), jnp.where(counts, label, 0)
+    losses = loss(x, label, *(a if a is None else jnp.where(counts, a, 1) for a in factors))
+    return reduced(jnp.where(counts, losses, 0), reduction, counts.astype(x.dtype))
 
 
 def _surprise(x: Array, label: Array, pos_weight: Array | None = None) -> Array:
@@ -45,8 +49,10 @@ def _surprise(x: Array, label: Array, pos_weight: Array | None = None) -> Array:
 def _of_logits(
     x: Array, label: Array, weight: Array | None, pos_weight: Array | None, *, reduction: str
 ) -> Array:
-    losses = _unless_ignored(functools.partial(_surprise, pos_weight=pos_weight), x, label)
-    return reduced(weigh(weight, losses), reduction)
+    def weighted(x: Array, label: Array, weight: Array | None, pos_weight: Array | None) -> Array:
+        return weigh(weight, _surprise(x, label, pos_weight))
+
+    return _unless_ignored(weighted, reduction, x, label, weight, pos_weight)
 
 
 def _of_padded_chances(p: Array, label: Array, *, epsilon: float) -> Array:
@@ -57,15 +63,15 @@ def _of_padded_chances(p: Array, label: Array, *, epsilon: float) -> Array:
 def _focal(
     x: Array, label: Array, normalizer: Array | None, *, reduction: str, alpha: float, gamma: float
 ) -> Array:
-    def focused(x: Array, label: Array) -> Array:
+    def focused(x: Array, label: Array, normalizer: Array | None) -> Array:
         yes, no = chances(x)
         miss = label * no + (1 - label) * yes
         focus = jnp.where(miss == 0, float(gamma == 0), jnp.where(miss == 0, 1, miss) ** gamma)
         share = alpha * label + (1 - alpha) * (1 - label)
-        return weigh(share * focus, _surprise(x, label))
+        losses = weigh(share * focus, _surprise(x, label))
+        return losses if normalizer is None else quotient(losses, normalizer)
 
-    losses = _unless_ignored(focused, x, label)
-    return reduced(losses if normalizer is None else quotient(losses, normalizer), reduction)
+    return _unless_ignored(focused, reduction, x, label, normalizer)
 
 
 @op
@@ -112,7 +118,7 @@ def binary_cross_entropy_with_logits(
     Args:
         logit: A real array.
         label: The true probabilities. All operands broadcast, and get gradients.
-            As in Paddle, a label of -100 has loss 0, and still counts in a mean.
+            A label of -100 has loss 0, and does not count in a mean.
         weight: None, or a factor for each loss.
         pos_weight: None, or a factor for the part of each loss that `label` multiplies.
         reduction: Static. "mean", which is NaN over nothing, "sum" or "none".
@@ -165,7 +171,7 @@ def sigmoid_focal_loss(
     Args:
         logit: A real array.
         label: The true probabilities. They broadcast with `logit`, and get a gradient.
-            As in Paddle, a label of -100 has loss 0, and still counts in a mean.
+            A label of -100 has loss 0, and does not count in a mean.
         normalizer: None, or one number to divide by, such as the count of positives.
         alpha: Static. The weight of positives; negatives get `1 - alpha`.
         gamma: Static, and not negative.

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_real_array
-from jaxops._core.broadcasting import common_shape
+from jaxops._core.broadcasting import common_shape, padded
 from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
+from jaxops._core.errors import error
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
@@ -38,6 +39,9 @@ def elementwise_loss(
         if value is not None or place < 2
     }
     shape = common_shape({name: x.shape for name, x in arrays.items()})
+    names = list(arrays)
+    for group in (names[: names.index("label") + 1], names):
+        _check_one_keeps_its_shape({name: arrays[name].shape for name in group})
     dtype = common_float_dtype(*arrays.values())
     return _compute(
         *map(arrays.get, operands),
@@ -46,6 +50,18 @@ def elementwise_loss(
         dtype=dtype,
         **options,
     )
+
+
+def _check_one_keeps_its_shape(shapes: Mapping[str, Shape]) -> None:
+    """(n, 1) against (n,) would compare each prediction with every label."""
+    full = common_shape(dict(shapes))
+    if all(padded(shape, len(full)) != full for shape in shapes.values()):
+        listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
+        raise error(
+            ValueError,
+            f"{listed} would each grow to {full}, which pairs every element with all the others. "
+            "Give them one shape, with squeeze or unsqueeze; or expand one, if that is meant.",
+        )
 
 
 @compiled

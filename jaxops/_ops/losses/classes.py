@@ -42,8 +42,6 @@ class _Options(NamedTuple):
     kind: str
     reduction: str = "none"
     smoothing: float = 0.0
-    # Whether an unweighted mean divides by the number of all rows, ignored ones included.
-    counts_ignored: bool = False
 
 
 def _as_scores(value: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
@@ -113,17 +111,8 @@ def _hard(
         if options.kind == "probabilities":  # As in `log_beside`.
             scores = jnp.where((weight == 0) & (scores == 0), 1, scores)
     losses = against_hard_labels(scores, label, is_counted, axis, options.kind, options.smoothing)
-    shares = (
-        cast(is_counted, losses.dtype) if weight is None and not options.counts_ignored else weight
-    )
-    return cast(_reduce(weigh(weight, losses), shares, options.reduction), dtype)
-
-
-def _reduce(losses: Array, shares: Array | None, reduction: str) -> Array:
-    """A mean divides by the sum of the shares. If that is 0, as when all are ignored, by 1."""
-    if shares is None:
-        return reduced(losses, reduction)
-    return reduced(losses, reduction, jnp.where(shares.sum() == 0, 1, shares.sum()))
+    shares = cast(is_counted, losses.dtype) if weight is None else weight
+    return cast(reduced(weigh(weight, losses), options.reduction, shares), dtype)
 
 
 def _with_soft_labels(
@@ -146,7 +135,7 @@ def _soft(scores: Array, label: Array, weight: Array | None, *, options: _Option
             with_size((1,) * label.ndim, axis, weight.size)
         )
         weight = (label * by_class).sum(axis, keepdims=True)
-    return cast(_reduce(weigh(weight, losses), weight, options.reduction), dtype)
+    return cast(reduced(weigh(weight, losses), options.reduction, weight), dtype)
 
 
 @op
@@ -173,9 +162,8 @@ def cross_entropy(
             `soft_label`, probabilities in the shape of `input`.
         weight: None, or a factor for each class. That of a soft row is `label @ weight`.
         ignore_index: Static. The class number of rows to leave out.
-        reduction: Static. "sum", "none", or "mean", which divides by the summed weights. Without
-            weights it divides by the number of rows and, as in Paddle, ignored ones count unless
-            `ignore_index >= 0`. If all are ignored it is 0.
+        reduction: Static. "sum", "none", or "mean", which divides by the summed weights, or the
+            number, of the rows that are not ignored. If all are ignored it is 0.
         soft_label: Static. Whether `label` holds probabilities.
         axis: Static.
         use_softmax: Static. False takes `input` as probabilities.
@@ -197,7 +185,6 @@ def cross_entropy(
         "logits" if as_flag(use_softmax, "use_softmax") else "probabilities",
         as_reduction(reduction),
         as_fraction(label_smoothing, "label_smoothing"),
-        counts_ignored=as_int(ignore_index, "ignore_index") < 0,
     )
     if options.smoothing:  # As in Paddle, the label itself then says which kind it is.
         given = as_array(label, "label")

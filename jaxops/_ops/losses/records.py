@@ -99,7 +99,7 @@ def _cross_entropy(
         return (
             np.expand_dims(losses, axis) if soft_label or label_smoothing else losses.reshape(shape)
         )
-    if reduction == "mean" and losses.size and (weight is not None or ignore_index >= 0):
+    if reduction == "mean" and losses.size:
         return losses.sum() / (shares.sum() or 1)
     return _reduce(losses, reduction)
 
@@ -137,7 +137,10 @@ RECORDS = [
     _loss("mse_loss", lambda x, y: (x - y) ** 2, _PAIR, Call(floats(3), 1, reduction="sum")),
     _loss("square_error_cost", lambda x, y: (x - y) ** 2, _PAIR, reduction=None),
     _loss(
-        "l1_loss", lambda x, y: abs(x - y), _PAIR, Call(floats(3), floats(2, 1), reduction="none")
+        "l1_loss",
+        lambda x, y: abs(x - y),
+        _PAIR,
+        Call(floats(2, 3), floats(2, 1), reduction="none"),
     ),
     _loss(
         "smooth_l1_loss",
