@@ -68,3 +68,15 @@ def test_parts_that_are_not_unpacked_are_empty():
 def test_singular_item_is_flagged():
     infos = linalg.lu([[[1.0, 2], [2, 4]], [[2, 0], [0, 3]]], get_infos=True)[2]
     assert infos.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky_reads_one_triangle(upper):
+    def last_entry(a):
+        return linalg.cholesky(a.T if upper else a, upper)[1, 1]
+
+    root = np.sqrt(2)  # The entry is sqrt(a11 - a10**2 / a00).
+    for other, by_other in ((0, 0), (np.nan, 0), (2, -0.25)):
+        value, gradient = jax.value_and_grad(last_entry)(np.float32([[4, other], [2, 3]]))
+        assert_close(value, root)
+        assert_close(gradient * root, [[0.125, by_other], [-0.5 - by_other, 0.5]], atol=1e-7)

@@ -154,15 +154,12 @@ RECORDS = [
 ]
 
 
-def _hermitian(x: Any) -> Any:
-    return (x * 1.0 + x.mT.conj()) / 2
-
-
 def _cholesky(x: Any, upper: bool = False) -> Any:
-    lower = np.full_like(x * 1.0, np.nan)
+    x = np.tril(x.mT.conj() if upper else x) * 1.0
+    lower = np.full_like(x, np.nan)
     for item in np.ndindex(x.shape[:-2]):
-        if np.isfinite(x[item]).all() and (np.linalg.eigvalsh(_hermitian(x[item])) > 0).all():
-            lower[item] = np.linalg.cholesky(_hermitian(x[item]))
+        if np.isfinite(x[item]).all() and (np.linalg.eigvalsh(x[item]) > 0).all():
+            lower[item] = np.linalg.cholesky(x[item])
     return lower.mT.conj() if upper else lower
 
 

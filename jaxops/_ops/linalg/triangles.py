@@ -15,7 +15,8 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import rounded, settled
+from jaxops._ops.linalg.matrices import on_diagonal
 from jaxops._ops.linalg.operands import as_matrices, as_square, flat_batch, solve_batches
 from jaxops._ops.linalg.steps.cholesky import lower_root
 from jaxops._ops.linalg.steps.substitution import substitute
@@ -29,9 +30,9 @@ def cholesky(x: ArrayLike, upper: bool = False, name: str | None = None) -> Arra
     leaves the other items alone.
 
     Args:
-        x: Symmetric or Hermitian matrices, of shape (..., N, N). The two triangles are averaged, so
-            that the symmetric gradient is the true one.
-        upper: Static. Whether to give `L.mT.conj()` instead.
+        x: Symmetric or Hermitian matrices, of shape (..., N, N). Only the lower triangle is read.
+            The gradient is symmetric where the matrix is exactly so, and else in that triangle.
+        upper: Static. Whether to read the upper triangle, and to give `L.mT.conj()`.
 
     Returns:
         An array of the same shape.
@@ -48,8 +49,12 @@ def _cholesky(x: Array, *, upper: bool) -> Array:
     dtype = inexact_dtype(x.dtype)
     if 0 in x.shape:
         return cast(x, dtype)
-    a = flat_batch(widen_to_float(rounded(x)))
-    lower = lower_root(a / 2 + a.mT.conj() / 2)
+    a = flat_batch(widen_to_float(settled(x)))
+    a, mirror = (a.mT.conj(), a) if upper else (a, a.mT.conj())
+    # These are equal in value where both apply, and differ in their gradients.
+    averaged = a / 2 + mirror / 2
+    mirrored = jnp.tril(a, -1) + jnp.triu(mirror, 1) + jnp.where(on_diagonal(a), averaged, 0)
+    lower = lower_root(jnp.where((a == mirror).all((1, 2), keepdims=True), averaged, mirrored))
     return cast(lower.mT.conj() if upper else lower, dtype).reshape(x.shape)
 
 
