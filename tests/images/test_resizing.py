@@ -104,3 +104,16 @@ def test_a_long_symbolic_axis_is_placed_exactly(mode):
 def test_a_symbolic_size_refuses_a_scale_whose_rounding_would_differ():
     with pytest.raises(ValueError, match="interpolate: cannot scale the symbolic size n"):
         exported(lambda x: F.interpolate(x, scale_factor=0.7), ("1, 1, n", "float32"))
+
+
+def test_long_images():
+    area = F.interpolate(np.full((1, 1, 1_000_003), 0.1, np.float32), [2], mode="area")
+    assert_close(area, [[[0.1, 0.1]]], 1e-4)
+    x = (np.arange(17_000_000) % 251).astype(np.uint8)[None, None]
+    assert np.array_equal(F.interpolate(x, [x.size - 1]), x[..., :-1])
+
+
+def test_nearest_by_a_whole_factor_repeats_each_sample_equally():
+    x = np.arange(3, dtype=np.float32)[None, None]
+    assert np.array_equal(F.interpolate(x, scale_factor=41), x.repeat(41, 2))
+    assert np.array_equal(F.interpolate(x, [123]), x.repeat(41, 2))

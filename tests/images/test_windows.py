@@ -1,6 +1,7 @@
 """Corners of the pools, and the options that Paddle gets wrong. The answers are worked by hand."""
 
 import numpy as np
+import pytest
 
 from jaxops.nn import functional as F
 from tests.helpers import assert_close, f32, grad_of_sum, inf, nan
@@ -44,3 +45,20 @@ def test_same_padding_with_dilation_or_a_mask():
     x = row(1, 2, 3)
     assert_close(F.conv2d(x, row(1, 10), padding="SAME", dilation=2), row(20, 31, 2))
     assert_close(F.max_pool2d(x, [1, 2], padding="SAME", return_mask=True)[1], row(1, 2))
+
+
+@pytest.mark.parametrize("size", [10**9, 2**31, 2**70])
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x, n: F.conv2d(x, x, padding=n),
+        lambda x, n: F.conv2d(x, x, padding=n, stride=n),
+        lambda x, n: F.max_pool2d(x, 1, padding=n),
+        lambda x, n: F.avg_pool2d(x, n, padding=n),
+        lambda x, n: F.unfold(x, 1, paddings=n),
+        lambda x, n: F.fold(x[0], n, 1, n),
+    ],
+)
+def test_absurd_sizes_are_refused(op, size):
+    with pytest.raises(ValueError, match="the limit"):
+        op(np.ones((1, 1, 1, 1), np.float32), size)

@@ -13,7 +13,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import with_size
+from jaxops._core.sizes import check_result_size, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._ops.images.operands import as_images, per_axis, resized
@@ -89,6 +89,7 @@ def _convolve(
     layout = "NCHW" if axes[0] == 2 else "NHWC"
     channel, filters = layout.index("C"), weight.shape[0]
     shape = resized(x.shape, (channel, *axes), (filters, *(w.count for w in windows)))
+    check_result_size(shape)
     if 0 in (*x.shape, filters):
         y = jnp.zeros(shape, dtype)
     else:

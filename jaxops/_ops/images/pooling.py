@@ -25,7 +25,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import MAX_AXIS, surely_less, with_size
+from jaxops._core.sizes import MAX_AXIS, check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.along_axis import scatter
 from jaxops._numerics.division import average_by
@@ -47,7 +47,9 @@ def _as_pool(
     (x, axes), kernels = as_images(x, data_format, 4), per_axis(kernel_size, "kernel_size")
     strides = kernels if stride is None else per_axis(stride, "stride")
     sizes, ceil_mode = tuple(x.shape[axis] for axis in axes), as_flag(ceil_mode, "ceil_mode")
-    return x, axes, slides(sizes, kernels, strides, (1, 1), as_padding(padding, axes), ceil_mode)
+    windows = slides(sizes, kernels, strides, (1, 1), as_padding(padding, axes), ceil_mode)
+    check_result_size(resized(x.shape, axes, [window.count for window in windows]))
+    return x, axes, windows
 
 
 def _reduce_windows(

@@ -18,6 +18,7 @@ from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size, is_static
 from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, is_native_float, native
+from jaxops._numerics.long_sums import SHORT_SUM
 from jaxops._ops.images.operands import resized
 from jaxops._ops.images.taps import Resize, taps_of, transposed
 
@@ -85,6 +86,12 @@ def _by_kernel(x: Array, *, axes: Axes, resizes: tuple[Resize, ...], backward: b
     return x.reshape(shape)
 
 
+def _suits_kernel(x: Array, *, resizes: tuple[Resize, ...], **_: Any) -> bool:
+    """It adds an element's taps one by one, and the ratio of the sizes bounds their number."""
+    ratios = (max(r.old, r.new) / max(min(r.old, r.new), 1) for r in resizes)
+    return is_native_float(x.dtype) and max(ratios) <= SHORT_SUM
+
+
 def _backward(g: Array, *_: Any, live: Any, backward: bool, **options: Any) -> tuple[Array]:
     return (by_tables(g, backward=not backward, **options),)
 
@@ -95,7 +102,7 @@ def _batch(step: Step, size: Size, mapped: Any, x: Array, *, axes: Axes, **optio
 
 @step(
     [
-        native(_by_kernel, lambda x, **_: is_native_float(x.dtype)),
+        native(_by_kernel, _suits_kernel),
         Implementation("taps", _axis_by_axis),
     ],
     backward=_backward,

@@ -43,9 +43,8 @@ def taps_of(resize: Resize) -> tuple[Any, Any]:
         places = first + xp.arange(_most_within(resize, 1) + 1)[None]
         inside = ((places < end) | ((places == end) & (part > 0))).astype(float)
         return xp.minimum(places, old - 1), inside / inside.sum(1, keepdims=True)
-    if resize.kind == "nearest":  # In float32, so that the same pixel is chosen as in Paddle.
-        position = index.astype(np.float32) * step.astype(np.float32)
-        return xp.minimum(position.astype(index.dtype), old - 1), None
+    if resize.kind == "nearest":
+        return xp.minimum(_divided(index, above, below)[0], old - 1), None
     is_centred = resize.antialias or not (resize.align_corners or resize.from_edge)
     whole, part = _divided(2 * index + int(is_centred), above, 2 * below)
     part, reach = part - is_centred / 2, 2 if resize.kind == "cubic" else 1

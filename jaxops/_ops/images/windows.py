@@ -7,7 +7,7 @@ import jax
 from jaxops._core.arguments import as_option, as_sizes
 from jaxops._core.axes import Axes
 from jaxops._core.errors import error
-from jaxops._core.sizes import Shape, Size, surely_less
+from jaxops._core.sizes import MAX_AXIS, Shape, Size, check_result_size, surely_less
 
 
 class Slide(NamedTuple):
@@ -85,4 +85,12 @@ def slides(
         found.append(
             Slide(size, kernel, stride, dilation, before, after, jax.core.max_dim(count, 1))
         )
+    padded = [slide.size + sum(slide.padding) for slide in found]
+    if any(surely_less(MAX_AXIS, size) for size in (*padded, *strides, *dilations)):
+        raise error(
+            ValueError,
+            f"the padded image has sizes {tuple(padded)}, with strides {strides} and dilations "
+            f"{dilations}, but the limit for each is {MAX_AXIS:,}.",
+        )
+    check_result_size(padded)
     return tuple(found)
