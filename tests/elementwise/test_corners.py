@@ -64,3 +64,7 @@ def test_a_nan_that_is_passed_over_gets_no_gradient():
 def test_integer_powers_read_the_whole_exponent():
     x, y = np.int32([2, 3, -1, -1, 2]), np.int32([64, 65, -3, 2**30, -1])
     assert jaxops.pow(x, y).tolist() == [0, pow(3, 65, 2**32), -1, 1, 0]
+
+
+def test_a_remainder_of_zero_has_the_sign_of_the_divisor():
+    assert np.signbit(jaxops.remainder([-6.0, 6.0], [3.0, -3.0])).tolist() == [False, True]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -22,12 +23,20 @@ from jaxops._core.arguments import (
     check_integers_fit,
 )
 from jaxops._core.dtype_arguments import as_dtype
-from jaxops._core.dtypes import DType, accumulation_dtype, inexact_dtype, is_inexact, real_dtype
+from jaxops._core.dtypes import (
+    DType,
+    accumulation_dtype,
+    common_dtype,
+    inexact_dtype,
+    is_inexact,
+    real_dtype,
+)
 from jaxops._core.errors import error, op
 from jaxops._core.scalars import as_scalar
 from jaxops._core.sizes import Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
 from jaxops._numerics.curves import between
+from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.creation.conversion import converted
 
@@ -123,8 +132,7 @@ def linspace(
         start: One real number, which may be traced and then gets a gradient.
         stop: Likewise.
         num: Static; it may be 0.
-        dtype: Static; float32 by default. Integers are truncated toward zero; between traced ends
-            they are computed as floats of their width.
+        dtype: Static; float32 by default. Integers are truncated toward zero.
 
     Returns:
         A vector of `num` values.
@@ -145,6 +153,8 @@ def linspace(
 
 @compiled
 def _between(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
+    if not (is_inexact(dtype) or is_inexact(start.dtype) or is_inexact(stop.dtype)):
+        return _whole_between(start, stop, count).astype(dtype)
     wide = real_dtype(accumulation_dtype(inexact_dtype(dtype)))
     first, last = (x.astype(wide) for x in (start, stop))
     place, steps = lax.iota(wide, count), jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(wide)
@@ -153,6 +163,18 @@ def _between(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
         return between(first, last, share).astype(dtype)
     # Dividing last keeps whole values whole, so that truncation does not lower them.
     return exact_divide(first * (steps - place) + last * place, steps).astype(dtype)
+
+
+def _whole_between(start: Array, stop: Array, count: Size) -> Array:
+    """Exactly: each value is the mean of `steps` integers, of which `place` are `stop`."""
+    steps = jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(np.int32)
+    place, dtype = lax.iota(np.int32, count), common_dtype(start, stop, steps)
+
+    def total(part: Callable[[Array], Array]) -> Array:
+        first, last = (part(x.astype(dtype)) for x in (start, stop))
+        return first * (steps - place).astype(first.dtype) + last * place.astype(last.dtype)
+
+    return integer_mean(total, steps, dtype)
 
 
 @op

@@ -8,11 +8,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, as_flag, as_number, as_option, as_points
+from jaxops._core.arguments import ArrayLike, as_flag, as_number, as_option
 from jaxops._core.asserts import assert_axis_size
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
@@ -61,7 +62,7 @@ def cdist(
         >>> jaxops.cdist(points, points).tolist()
         [[0.0, 5.0], [5.0, 0.0]]
     """
-    x, y = as_points(x, "x"), as_points(y, "y")
+    x, y = as_centred_points(x=x, y=y)
     assert_axis_size(y, "y", -1, x.shape[-1], f"to have the features of x of shape {x.shape}")
     batch = common_shape({"the batch of x": x.shape[:-2], "the batch of y": y.shape[:-2]})
     check_result_size((*batch, x.shape[-2], y.shape[-2]))
@@ -108,7 +109,7 @@ def pdist(x: ArrayLike, p: float = 2.0, name: str | None = None, *, squared: boo
         >>> jaxops.pdist([[0.0], [1.0], [5.0]]).tolist()
         [1.0, 5.0, 4.0]
     """
-    x = as_points(x, "x")
+    (x,) = as_centred_points(x=x)
     check_result_size((*x.shape[:-2], x.shape[-2] * (x.shape[-2] - 1) // 2))
     return _pdist(x, dtype=inexact_dtype(x.dtype), **_as_measure(p, squared))
 

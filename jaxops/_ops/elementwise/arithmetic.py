@@ -22,6 +22,7 @@ from jaxops._core.dtypes import (
     widen_to_float,
 )
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
@@ -33,6 +34,7 @@ from jaxops._ops.elementwise.body import Binary, binary
 
 
 @op
+@refusing_overflow
 def add(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: ArrayLike = 1) -> Array:
     """`x + alpha * y`. Nothing is static; empty operands give an empty result.
 
@@ -52,6 +54,7 @@ def add(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: ArrayLike
 
 
 @op
+@refusing_overflow
 def subtract(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: ArrayLike = 1) -> Array:
     """`x - alpha * y`. Nothing is static; empty operands give an empty result.
 
@@ -71,6 +74,7 @@ def subtract(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: Arra
 
 
 @op
+@refusing_overflow
 def multiply(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """`x * y`. Nothing is static; empty operands give an empty result.
 
@@ -182,10 +186,12 @@ def _remainder_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, 
 
 @gradient_rule(_remainder_backward)
 def _remainder(x: Array, y: Array) -> Array:
-    return jnp.remainder(x, y)
+    rest = jnp.remainder(x, y)
+    return jnp.copysign(rest, y) if is_inexact(rest.dtype) else rest  # JAX's 0 has the sign of x.
 
 
 @op
+@refusing_overflow
 def add_n(inputs: Sequence[ArrayLike] | Array, name: str | None = None) -> Array:
     """The sum of some arrays. Half types are summed in float32. Nothing is static.
 

@@ -13,6 +13,7 @@ from jaxops._core.dtypes import (
     is_inexact,
 )
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._ops.elementwise.body import Binary, binary
 
@@ -20,6 +21,7 @@ _MAX_UNROLLED_POWER = 8
 
 
 @op
+@refusing_overflow
 def pow(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """`x ** y`. At `x = 0` the gradient by `y` is 0, and so is that by `x` if `y` is 0.
 

@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_option
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._ops.geometric.edges import Edges, Table
 from jaxops._ops.geometric.messages import aggregate, pair_messages
 from jaxops._ops.geometric.operands import (
@@ -20,6 +21,7 @@ from jaxops._ops.geometric.operands import (
 
 
 @op
+@refusing_overflow
 def send_ue_recv(
     x: ArrayLike,
     y: ArrayLike,
@@ -69,6 +71,7 @@ def reduce_messages(edges: Edges, x: Array, y: ArrayLike, message_op: str, reduc
 
 
 @op
+@refusing_overflow
 def send_u_recv(
     x: ArrayLike,
     src_index: ArrayLike,
@@ -110,6 +113,7 @@ def reduce_nodes(edges: Edges, x: Array, reduce_op: str) -> Array:
 
 
 @op
+@refusing_overflow
 def send_uv(
     x: ArrayLike,
     y: ArrayLike,

@@ -1,13 +1,16 @@
 """The compiled graph ops: checked operands brought into the form that the steps take."""
 
 import dataclasses
+from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, is_inexact, widen
+from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.workarounds import rounded, settled
 from jaxops._ops.geometric.attention import softmax
 from jaxops._ops.geometric.combining import combine, count_winners
@@ -29,7 +32,8 @@ def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dty
         return cast(edges.sum_shards(_sum(edges, message, slot)), dtype)
     degrees = per_row(_in_degree(edges), 1 + len(slot.features))
     if reduce_op == "mean":
-        return cast(_mean(edges, message, slot, cast(jnp.maximum(degrees, 1), slot.dtype)), dtype)
+        mean = _mean if is_inexact(dtype) else _integer_mean
+        return cast(mean(edges, message, slot, jnp.maximum(degrees, 1)), dtype)
     return cast(jnp.where(degrees > 0, _extreme(edges, message, slot, reduce_op), 0), dtype)
 
 
@@ -99,11 +103,22 @@ def _sum(edges: Edges, message: Message, slot: Slot) -> Array:
 
 
 def _mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
-    if not is_inexact(slot.dtype):  # Toward zero.
-        total = edges.sum_shards(_sum(edges, message, slot))
-        return lax.div(total, jnp.broadcast_to(counts, total.shape))
-    message = dataclasses.replace(message, counts=Table("target", counts))
+    message = dataclasses.replace(message, counts=Table("target", cast(counts, slot.dtype)))
     return edges.sum_shards(combine(edges, message, at=(slot,), kind="sum")[0])
+
+
+def _integer_mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
+    if slot.dtype.itemsize == 8 and message.op != "copy":  # Only whole messages split into digits.
+        message = Message(
+            "copy", (Table("edge", _sum(edges, message, slot._replace(role="edge"))),)
+        )
+
+    def total(part: Callable[[Array], Array]) -> Array:
+        parts = jax.tree.map(part, message)
+        wide = slot._replace(dtype=parts.operands[0].rows.dtype)
+        return edges.sum_shards(_sum(edges, parts, wide))
+
+    return integer_mean(total, counts, slot.dtype)
 
 
 def _extreme(edges: Edges, message: Message, slot: Slot, kind: str) -> Array:

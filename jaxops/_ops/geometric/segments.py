@@ -10,6 +10,7 @@ from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import inexact_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_integers
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size
 from jaxops._ops.geometric.edges import Edges, Table
 from jaxops._ops.geometric.messages import at_targets, edge_weights, in_degree
@@ -51,6 +52,7 @@ def _reduce(
 
 
 @op
+@refusing_overflow
 def segment_sum(
     data: ArrayLike,
     segment_ids: ArrayLike,

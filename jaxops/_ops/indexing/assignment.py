@@ -25,6 +25,7 @@ from jaxops._core.dtype_arguments import as_values_for
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_index, as_integers, signed
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import MAX_AXIS, Shape, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
@@ -34,6 +35,7 @@ from jaxops._ops.indexing.operands import check_addressable, flatten_coordinates
 
 
 @op
+@refusing_overflow
 def index_put(
     x: ArrayLike,
     indices: Sequence[ArrayLike],

@@ -12,6 +12,7 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._numerics.along_axis import gather, scatter, selection_shape
 from jaxops._numerics.extremes import attains
+from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.products import grouped_product
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import replicate
@@ -75,7 +76,9 @@ def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Arr
         return total(x, index, values) / cast(count, x.dtype)
 
     if not is_inexact(x.dtype):  # Paddle rounds these down, not toward zero.
-        return total(x, index, values) // cast(count, x.dtype)
+        return integer_mean(
+            lambda part: total(part(x), index, part(values)), count, x.dtype, rounds_down=True
+        )
     return standing_for(plain, careful, x, index, values, count, linear=True)
 
 

@@ -26,6 +26,7 @@ from jaxops._core.dtype_arguments import as_values_for
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_index
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics import along_axis
@@ -46,6 +47,7 @@ _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 
 
 @op
+@refusing_overflow
 def put_along_axis(
     arr: ArrayLike,
     indices: ArrayLike,
@@ -117,6 +119,7 @@ def _put_along(
 
 
 @op
+@refusing_overflow
 def scatter(
     x: ArrayLike,
     index: ArrayLike,
@@ -171,6 +174,7 @@ def _put_rows(x: Array, index: Array, rows: Array, *, reduce: str) -> Array:
 
 
 @op
+@refusing_overflow
 def scatter_nd_add(
     x: ArrayLike, index: ArrayLike, updates: ArrayLike, name: str | None = None
 ) -> Array:
@@ -206,6 +210,7 @@ def _add_at_coordinates(x: Array, coordinates: Array, values: Array) -> Array:
 
 
 @op
+@refusing_overflow
 def index_add(
     x: ArrayLike,
     index: ArrayLike,
@@ -251,6 +256,7 @@ def _add_slices(x: Array, index: Array, values: Array, alpha: Array | None, *, a
 
 
 @op
+@refusing_overflow
 def scatter_nd(
     index: ArrayLike, updates: ArrayLike, shape: IntsLike, name: str | None = None
 ) -> Array:

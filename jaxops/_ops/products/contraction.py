@@ -9,11 +9,13 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, as_arrays, describe
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
 from jaxops._ops.products.equations import read_equation
 
 
 @op
+@refusing_overflow
 def einsum(equation: str, *operands: ArrayLike, name: str | None = None) -> Array:
     """A sum of products over lettered axes, taken in a cheap order. Any size may be 0.
 

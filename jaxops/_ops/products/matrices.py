@@ -11,6 +11,7 @@ from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank
 from jaxops._core.broadcasting import check_expands, common_shape
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 
@@ -43,6 +44,7 @@ def _multiply(x: Array, y: Array, *, flips: tuple[bool, bool], dtype: DType) -> 
 
 
 @op
+@refusing_overflow
 def matmul(
     x: ArrayLike,
     y: ArrayLike,
@@ -82,6 +84,7 @@ def mm(input: ArrayLike, mat2: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+@refusing_overflow
 def bmm(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """The products of two batches of matrices, which do not broadcast. Any size may be 0.
 
@@ -104,6 +107,7 @@ def bmm(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+@refusing_overflow
 def mv(x: ArrayLike, vec: ArrayLike, name: str | None = None) -> Array:
     """The product of a matrix and a vector. Any size may be 0.
 
@@ -122,6 +126,7 @@ def mv(x: ArrayLike, vec: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+@refusing_overflow
 def addmm(
     input: ArrayLike,
     x: ArrayLike,

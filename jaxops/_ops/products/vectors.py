@@ -13,6 +13,7 @@ from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank,
 from jaxops._core.axes import as_axis
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import settled
@@ -33,6 +34,7 @@ def _in_accumulation_dtype(
 
 
 @op
+@refusing_overflow
 def dot(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """The dot product of two vectors, or of each pair of rows; 0 if they are empty.
 
@@ -58,6 +60,7 @@ def _dot(x: Array, y: Array) -> Array:
 
 
 @op
+@refusing_overflow
 def outer(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """The product of each element of `x` with each of `y`.
 
@@ -78,6 +81,7 @@ def outer(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+@refusing_overflow
 def cross(
     x: ArrayLike, y: ArrayLike, axis: IntLike | None = _FIRST_AXIS_OF_THREE, name: str | None = None
 ) -> Array:

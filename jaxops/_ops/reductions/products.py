@@ -17,6 +17,7 @@ from jaxops._core.careful import standing_for
 from jaxops._core.dtype_arguments import as_target_dtype
 from jaxops._core.dtypes import DType, cast, is_inexact, widen
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
@@ -26,6 +27,7 @@ from jaxops._ops.reductions.body import masked, reduce_over
 
 
 @op
+@refusing_overflow
 def prod(
     x: ArrayLike,
     axis: IntsLike | None = None,

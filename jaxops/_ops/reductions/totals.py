@@ -12,6 +12,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.dtype_arguments import as_target_dtype
 from jaxops._core.dtypes import DType, cast, inexact_dtype, is_inexact, widen, widen_to_float
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.extremes import exp_below
 from jaxops._numerics.ranges import repaired
@@ -20,6 +21,7 @@ from jaxops._ops.reductions.body import masked, reduce_over
 
 
 @op
+@refusing_overflow
 def sum(
     x: ArrayLike,
     axis: IntsLike | None = None,

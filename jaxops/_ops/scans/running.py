@@ -16,6 +16,7 @@ from jaxops._core.axes import as_axis
 from jaxops._core.dtype_arguments import as_real_float_dtype, as_target_dtype
 from jaxops._core.dtypes import DType, cast, default_int, is_inexact, widen
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
@@ -58,6 +59,7 @@ def _prefixes(combine: Callable[[Any, Any], Any], items: Any, axis: int) -> Any:
 
 
 @op
+@refusing_overflow
 def cumsum(
     x: ArrayLike,
     axis: IntLike | None = None,
@@ -87,6 +89,7 @@ def cumsum(
 
 
 @op
+@refusing_overflow
 def cumprod(
     x: ArrayLike,
     dim: IntLike | None = None,

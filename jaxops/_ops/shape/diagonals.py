@@ -14,6 +14,7 @@ from jaxops._core.axes import as_axis
 from jaxops._core.broadcasting import with_rank
 from jaxops._core.dtypes import accumulation_dtype, cast, default_int, widen
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_fill_for
 from jaxops._core.sizes import check_result_size, is_static
 from jaxops._core.staging import compiled
@@ -149,6 +150,7 @@ def diagonal(
 
 
 @op
+@refusing_overflow
 def trace(
     x: ArrayLike,
     offset: IntLike = 0,

@@ -5,9 +5,10 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, as_points
+from jaxops._core.arguments import ArrayLike
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype
 from jaxops._core.errors import op
+from jaxops._core.narrowing import as_centred_points
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
@@ -45,7 +46,7 @@ def chamfer_distance(
         >>> float(jaxops.spatial.chamfer_distance([[0.0], [4.0]], [[1.0]]))  # (1 + 9) / 2 + 1
         6.0
     """
-    x, y = as_points(x, "x"), as_points(y, "y")
+    x, y = as_centred_points(x=x, y=y)
     batch = common_batch(x=x, y=y)
     x_mask = as_mask(x_mask, "x_mask", (*batch, x.shape[-2]))
     y_mask = as_mask(y_mask, "y_mask", (*batch, y.shape[-2]))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_points
+from jaxops._core.arguments import ArrayLike, IntLike, as_count
 from jaxops._core.broadcasting import check_expands
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
 from jaxops._core.indices import as_index
+from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.along_axis import resolve
@@ -49,7 +50,7 @@ def farthest_point_sample(
         >>> jnp.where(chosen[:, None] >= 0, jaxops.gather(x, chosen), 0).tolist()
         [[0.0], [9.0], [1.0], [0.0]]
     """
-    x, k = as_points(x, "x"), as_count(k, "k")
+    (x,), k = as_centred_points(x=x), as_count(k, "k")
     check_result_size((*x.shape[:-2], k))
     start = as_index(start, "start", 1 if x.shape[-2] == 0 else x.shape[-2])
     check_expands(start.shape, x.shape[:-2], "start")

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_flag, as_number, as_points
+from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_flag, as_number
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int, inexact_dtype
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, common_batch
@@ -63,7 +64,7 @@ def knn(
         >>> jnp.where(indices[0, :, None] >= 0, jaxops.gather(points, indices[0]), 0).tolist()
         [[7.0], [0.0], [0.0]]
     """
-    queries, points = as_points(queries, "queries"), as_points(points, "points")
+    queries, points = as_centred_points(queries=queries, points=points)
     batch = common_batch(queries=queries, points=points)
     k, p = as_count(k, "k"), as_number(p, "p", minimum=0)
     check_result_size((*batch, queries.shape[-2], k))
@@ -142,7 +143,7 @@ def knn_graph(
         >>> src.tolist(), dst.tolist()
         ([1, 0, -1], [0, 1, -1])
     """
-    x, k, p = as_points(x, "x"), as_count(k, "k"), as_number(p, "p", minimum=0)
+    (x,), k, p = as_centred_points(x=x), as_count(k, "k"), as_number(p, "p", minimum=0)
     check_result_size((*x.shape[:-2], x.shape[-2] * k))
     return _knn_graph(x, as_ids(batch, "batch", x.shape[:-1]), k=k, p=p, loop=as_flag(loop, "loop"))
 

@@ -17,7 +17,6 @@ from jaxops._core.arguments import (
     as_array,
     as_flag,
     as_number,
-    as_points,
     as_size,
     is_readable,
     keeping_concrete,
@@ -25,6 +24,7 @@ from jaxops._core.arguments import (
 from jaxops._core.asserts import assert_rank, assert_real
 from jaxops._core.dtypes import cast, common_dtype, default_int
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, ids_below
@@ -88,7 +88,7 @@ def radius_graph(
         [[1, 0, -1], [0, 1, -1], [[-1], [1], [0]], 2]
     """
     with keeping_concrete(x):
-        x = as_points(x, "x")
+        (x,) = as_centred_points(x=x)
     assert_rank(x, "x", 2)
     with keeping_concrete(r):
         radius = as_array(r, "r")

@@ -7,6 +7,7 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_option, as_real_array
 from jaxops._core.dtypes import cast, is_inexact, widen, widen_to_float
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_scalar, is_literal_zero
 from jaxops._core.staging import compiled
 from jaxops._numerics.curves import Curve, pointwise, rectified
@@ -17,6 +18,7 @@ _ACTIVATIONS = {"relu": Curve(rectified), "sigmoid": SIGMOID, "tanh": TANH}
 
 
 @op
+@refusing_overflow
 def scale(
     x: ArrayLike,
     scale: ArrayLike = 1.0,

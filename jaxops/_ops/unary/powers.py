@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._numerics.curves import Curve, pointwise
 from jaxops._ops.unary.formulas import absolute, direction
 
@@ -53,6 +54,7 @@ def sign(x: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+@refusing_overflow
 def square(x: ArrayLike, name: str | None = None) -> Array:
     """The square of each element.
 

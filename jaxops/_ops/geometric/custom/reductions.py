@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import accumulation_dtype, cast, is_inexact, real_dtype, widen
 from jaxops._numerics.division import quotient
+from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import rounded
 from jaxops._ops.geometric.custom.programs import Port, Program
@@ -58,11 +59,11 @@ def _means(edges: Edges, arrays: Sequence[Array], message: Program) -> list[Arra
     degrees = jnp.maximum(in_degree(edges), 1)
 
     def scale_for(port: Port) -> Array:
-        ones = jnp.ones(degrees.shape, real_dtype(accumulation_dtype(port.dtype)))
-        return (
-            times_power_of_two(ones, -exponent_of(ones * degrees.astype(ones.dtype)))
-            if is_inexact(port.dtype)
-            else ones
+        dtype = real_dtype(accumulation_dtype(port.dtype))
+        if not is_inexact(dtype):
+            return jnp.ones(degrees.shape, dtype)
+        return times_power_of_two(
+            jnp.ones(degrees.shape, dtype), -exponent_of(cast(degrees, dtype))
         )
 
     def like(total: Array, factors: Array) -> Array:
@@ -73,11 +74,28 @@ def _means(edges: Edges, arrays: Sequence[Array], message: Program) -> list[Arra
     program = _at_targets(message, tables, lambda x, scale: x * like(x, scale))
     totals = edges.sum_shards(run_program(edges, [*arrays, *scales], program=program))
     return [
-        (quotient if is_inexact(total.dtype) else lax.div)(
-            total, like(total, cast(degrees, scale.dtype) * scale)
-        )
-        for total, scale in zip(totals, scales, strict=True)
+        quotient(total, like(total, cast(degrees, scale.dtype) * scale))
+        if is_inexact(total.dtype)
+        else _integer_mean(edges, arrays, message, place, per_row(degrees, total.ndim))
+        for place, (total, scale) in enumerate(zip(totals, scales, strict=True))
     ]
+
+
+def _integer_mean(
+    edges: Edges, arrays: Sequence[Array], message: Program, place: int, counts: Array
+) -> Array:
+    """That of one of the message's results."""
+    port = message.results[place]
+
+    def total(part: Callable[[Array], Array]) -> Array:
+        def compute(*rows: Array) -> list[Array]:
+            return [part(message.compute(*rows)[place])]
+
+        wide = Port("target", port.features, part(jnp.zeros((), port.dtype)).dtype)
+        program = dataclasses.replace(message, compute=compute, results=(wide,))
+        return edges.sum_shards(run_program(edges, list(arrays), program=program)[0])
+
+    return integer_mean(total, counts, port.dtype)
 
 
 def _extremes(edges: Edges, arrays: Sequence[Array], message: Program, kind: str) -> list[Array]:
