@@ -16,7 +16,7 @@ nav:
   - Auditing your own op: testing.md
   - Support table: support.md
   - Performance: performance.md
-  - Upgrading from 0.1.0: upgrading.md
+  - Changelog: changelog.md
   - Working on jaxops: architecture.md
   - API reference:
       - Index: api.md
