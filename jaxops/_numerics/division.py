@@ -1,5 +1,6 @@
 """Division whose value and gradient stay in range."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from jaxops._core.careful import standing_for
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import sum_to_shape
-from jaxops._numerics.workarounds import exact_divide, negative_quotient
+from jaxops._numerics.workarounds import exact_divide, isolated, negative_quotient
 
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
@@ -45,4 +46,7 @@ def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any
     def careful(count: Array, x: Array, *others: Any) -> Array:
         return mean_in_range(total(x, *others), count, lambda scale: total(x * scale, *others))
 
-    return standing_for(lambda count, *arrays: total(*arrays) / count, careful, count, x, *others)
+    def plain(count: Array, *arrays: Any) -> Array:
+        return total(*arrays) / count
+
+    return standing_for(plain, functools.partial(isolated, careful), count, x, *others)

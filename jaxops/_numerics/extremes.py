@@ -6,6 +6,7 @@ from jax import Array
 from jaxops._core.axes import Axes
 from jaxops._core.dtypes import cast, is_inexact, real_dtype
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import on_one_copy, restoring_nan
 
 
@@ -22,7 +23,7 @@ def attains(x: Array, extreme: Array) -> Array:
 
 def share_among(g: Array, winners: Array, axes: Axes) -> Array:
     """Split the cotangent equally among the winners of a maximum or minimum."""
-    count = cast(winners, real_dtype(g.dtype)).sum(axes, keepdims=True)
+    count = total(cast(winners, real_dtype(g.dtype)), axes, keepdims=True)
     return jnp.where(winners, g / cast(jnp.maximum(count, 1), g.dtype), 0)
 
 

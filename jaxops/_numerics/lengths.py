@@ -13,7 +13,7 @@ from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import extreme_and_winners, share_among
 from jaxops._numerics.norms import norm_by, norm_slope
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import isolated, settled
 
 
 def norm_over(x: Array, p: float, axes: Axes) -> Array:
@@ -38,7 +38,10 @@ def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, axes: Axes) -> 
 @gradient_rule(_norm_backward)
 def _norm(x: Array, *, p: float, axes: Axes) -> Array:
     # Any NaN reaches the sum of powers, so the maximum needs no pass of its own to find one.
-    return norm_by(lambda term, kind: getattr(jnp, kind)(term(x), axes, keepdims=True), p)
+    def norm(x: Array) -> Array:
+        return norm_by(lambda term, kind: getattr(jnp, kind)(term(x), axes, keepdims=True), p)
+
+    return isolated(norm, x)
 
 
 def _dominant_backward(

@@ -6,6 +6,7 @@ from jax import Array
 from jaxops._core.arguments import as_option
 from jaxops._core.scalars import number_like
 from jaxops._numerics.division import average_by
+from jaxops._numerics.sums import total
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -21,9 +22,9 @@ def reduced(losses: Array, reduction: str, shares: Array | None = None) -> Array
     If the shares add up to 0, as when all labels are ignored, the divisor is 1.
     """
     if reduction != "mean":
-        return losses.sum() if reduction == "sum" else losses
+        return total(losses) if reduction == "sum" else losses
     if 0 in losses.shape:
         return jnp.full((), jnp.nan, losses.dtype)
     if shares is None:
         return average_by(jnp.sum, number_like(losses.size, losses), losses)
-    return average_by(jnp.sum, jnp.where(shares.sum() == 0, 1, shares.sum()), losses)
+    return average_by(jnp.sum, jnp.where(total(shares) == 0, 1, total(shares)), losses)

@@ -9,6 +9,7 @@ from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape, is_static
+from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import sum_of_slices
 
 # Up to this many copies, adding slices in one fused loop beats XLA's reduction severalfold.
@@ -23,7 +24,7 @@ def sum_to_shape(g: Array, shape: Shape) -> Array:
     is_scattered = len(axes) > 1 and axes[-1] - axes[0] >= len(axes) and axes[-1] < g.ndim - 1
     if is_scattered and is_static(*g.shape) and 0 < math.prod(counts) <= _MAX_SLICES:
         return sum_of_slices(g, kept).reshape(shape)
-    return widen(g).sum(axes).reshape(shape)
+    return total(widen(g), tuple(axes)).reshape(shape)
 
 
 def _replicate_backward(g: Array, _: Array, x: Array, *, shape: Shape) -> tuple[Array]:

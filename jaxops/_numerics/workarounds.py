@@ -14,14 +14,17 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import jaxlib.version
 import numpy as np
 from jax import Array, lax
 
 from jaxops._core.axes import Axes
 from jaxops._core.careful import standing_for
+from jaxops._core.deferred import deferred
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, is_inexact, widen
+from jaxops._core.internals import Site
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import Shape, Size, is_static
+from jaxops._core.sizes import Shape, Size, is_static, surely_less, with_size
 from jaxops._numerics import long_division
 
 _Result = TypeVar("_Result")
@@ -81,6 +84,45 @@ def on_one_copy(function: Callable[..., _Result], *arrays: Any) -> _Result:
         return vary_like(function(*lax.optimization_barrier(arrays)), arrays)
 
     return lax.platform_dependent(*arrays, cpu=in_a_branch, default=behind_a_barrier)
+
+
+NEEDS_ISOLATION = jaxlib.version.__version_info__ < (0, 12, 2)
+# Smaller reductions are not split, among threads or into tiles.
+_SPLIT_ELEMENTS = 2**14
+
+
+def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
+    """`function(*arrays)`, with nothing that makes or reads a large array fused into it.
+
+    XLA fuses a reduction with its operand's producers, and gives that to a library. If the operand
+    is a broadcast along its first axis, and that is reduced with another, threads overwrite each
+    other's partial results. If it is a product over three terms, its second tile can be wrong.
+    This has no derivative.
+
+    Upstream: https://github.com/google/XNNPACK/pull/11243
+    Seen in: <0.12.2
+    """
+    return deferred(_isolate, function, *arrays) if NEEDS_ISOLATION else function(*arrays)
+
+
+def _isolate(site: Site, function: Callable[..., _Result], *arrays: Array) -> _Result:
+    is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) for x in arrays)
+    return (
+        function(*arrays) if is_small or site.platform != "cpu" else on_one_copy(function, *arrays)
+    )
+
+
+def with_wide_padding(x: Array, axis: int, width: Size) -> Array:
+    """`x` after so many zeros, for the part of a convolution's padding that no filter spans.
+
+    Left to the convolution, it becomes negative padding in the gradient, which reads the wrong
+    elements and can read past the array. The gradient of a concatenation is a slice.
+
+    Upstream: https://github.com/openxla/xla/issues/48713
+    Seen in: <0.12.2
+    """
+    zeros = vary_like(jnp.zeros(with_size(x.shape, axis, width), x.dtype), x)
+    return x if width == 0 else jnp.concatenate([zeros, x], axis)
 
 
 def direct_divide(x: Array, y: Array) -> Array:

@@ -103,6 +103,42 @@ def test_on_one_copy():
     )
 
 
+def test_isolated():
+    def is_fused(call):
+        def total(x):
+            return call(jnp.sum, jnp.broadcast_to(x, (2, 1024, 300)))
+
+        fusions = re.findall(r"(?s)\n%fused_computation.*?\n}", program(total, spec(1024, 1)))
+        return any(" broadcast(" in text and " reduce(" in text for text in fusions)
+
+    plain = is_fused(lambda function, x: function(x))
+    still_shows = workarounds.NEEDS_ISOLATION and is_fused(workarounds.isolated)
+    assert is_needed(workarounds.isolated) == workarounds.NEEDS_ISOLATION
+    require(workarounds.isolated, shows_fault=plain, still_shows=still_shows)
+
+
+def test_with_wide_padding():
+    x, weight, g = normal(1, 2, 6, 6), normal(2, 2, 2, 2, seed=1), normal(1, 2, 7, 7, seed=2)
+    # Tap (i, j) takes the pixel (h, w) to the result (h + 2 - i, w + 2 - j).
+    beyond = np.pad(g[0], [(0, 0), (0, 1), (0, 1)])
+    want = sum(
+        np.einsum("mc,mhw->chw", weight[..., i, j], beyond[:, 2 - i : 8 - i, 2 - j : 8 - j])
+        for i, j in np.ndindex(2, 2)
+    )
+
+    def is_wrong(pad, before):
+        def gradient(x, weight, g):
+            return jax.vjp(lambda x: lax.conv(pad(x), weight, (1, 1), [(before, 0)] * 2), x)[1](g)
+
+        return not np.allclose(run(gradient, x, weight, g)[0][0], want, atol=1e-5)
+
+    def padded(x):
+        return workarounds.with_wide_padding(workarounds.with_wide_padding(x, 2, 1), 3, 1)
+
+    shows_fault, still_shows = is_wrong(lambda x: x, 2), is_wrong(padded, 1)
+    require(workarounds.with_wide_padding, shows_fault=shows_fault, still_shows=still_shows)
+
+
 def test_direct_divide():
     x, y = np.full((2, 9), 3e38, np.float32), np.full((2, 1), 3e38, np.float32)
     plain, ours = (

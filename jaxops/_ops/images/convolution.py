@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -16,6 +17,7 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import check_result_size, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.workarounds import with_wide_padding
 from jaxops._ops.images.operands import as_images, per_axis, resized
 from jaxops._ops.images.windows import Slide, as_padding, slides
 
@@ -93,10 +95,13 @@ def _convolve(
     if 0 in (*x.shape, filters):
         y = jnp.zeros(shape, dtype)
     else:
+        spanned = [jax.core.min_dim(w.before, (w.kernel - 1) * w.dilation) for w in windows]
+        for axis, window, before in zip(axes, windows, spanned, strict=True):
+            x = with_wide_padding(x, axis, window.before - before)
         y = lax.conv_general_dilated(
             *vary_like((cast(x, dtype), cast(weight, dtype)), (x, weight)),
             [w.stride for w in windows],
-            [(w.before, w.after) for w in windows],
+            [(before, w.after) for before, w in zip(spanned, windows, strict=True)],
             rhs_dilation=[w.dilation for w in windows],
             dimension_numbers=(layout, "OIHW", layout),
             feature_group_count=groups,

@@ -26,7 +26,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Size, check_result_size, is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.division import average
+from jaxops._numerics.division import average_by
 from jaxops._ops.images.operands import as_images, per_axis, resized
 from jaxops._ops.images.resampling import resample
 from jaxops._ops.images.taps import Resize
@@ -165,8 +165,12 @@ def _resize(x: Array, *, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
 def _block_means(x: Array, axes: Axes, resizes: Sequence[Resize]) -> Array:
     blocks = [size for r in resizes for size in (r.new, r.old // r.new)]
     count = number_like(math.prod(blocks[1::2]), x)
-    x = x.reshape(*x.shape[: axes[0]], *blocks, *x.shape[axes[-1] + 1 :])
-    return average(x, None, count, tuple(range(axes[0] + 1, axes[0] + len(blocks), 2)))
+
+    def total(x: Array) -> Array:
+        x = x.reshape(*x.shape[: axes[0]], *blocks, *x.shape[axes[-1] + 1 :])
+        return x.sum(tuple(range(axes[0] + 1, axes[0] + len(blocks), 2)))
+
+    return average_by(total, count, x)
 
 
 @op

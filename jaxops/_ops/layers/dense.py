@@ -12,6 +12,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.sums import product
 
 
 @op
@@ -46,5 +47,5 @@ def linear(
 
 @compiled
 def _linear(x: Array, weight: Array, bias: Array | None = None, *, dtype: DType) -> Array:
-    y = jnp.dot(cast(x, dtype), cast(weight, dtype))
+    y = product(jnp.dot, x.shape[-1], cast(x, dtype), cast(weight, dtype))
     return y if bias is None else y + replicate(cast(bias, dtype), shape=y.shape)

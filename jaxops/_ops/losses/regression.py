@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jaxops._core.scalars import number_like
 from jaxops._numerics.curves import clamped, magnitude, rectified
 from jaxops._numerics.loss_reduction import as_reduction, reduced
 from jaxops._numerics.ranges import mean_in_range
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import isolated, settled
 from jaxops._ops.losses.body import as_operand, elementwise_loss
 
 
@@ -30,7 +31,7 @@ def _squares(x: Array, y: Array, *, reduction: str) -> Array:
         total, count = jnp.square(x - y).sum(), number_like(x.size, x)
         return mean_in_range(total, count, lambda s: jnp.square((x - y) * math.sqrt(s)).sum())
 
-    return standing_for(plain, careful, x, y)
+    return standing_for(plain, functools.partial(isolated, careful), x, y)
 
 
 def _magnitudes(x: Array, y: Array, *, reduction: str) -> Array:

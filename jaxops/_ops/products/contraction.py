@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,6 +13,7 @@ from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
+from jaxops._numerics.sums import product
 from jaxops._ops.products.equations import read_equation
 
 
@@ -51,12 +54,16 @@ def _contract(*arrays: Array, inputs: tuple[str, ...], result: str, dtype: DType
     }
     if 0 in sizes.values():
         return jnp.zeros([sizes.get(letter, 1) for letter in result], dtype)
-    with jax.numpy_dtype_promotion("standard"):
-        total = jnp.einsum(
-            f"{','.join(inputs)}->{distinct}",
-            *(cast(x, dtype) for x in arrays),
-            preferred_element_type=accumulation_dtype(dtype),
-        )
+
+    def multiply(*arrays: Array) -> Array:
+        with jax.numpy_dtype_promotion("standard"):
+            equation = f"{','.join(inputs)}->{distinct}"
+            return jnp.einsum(equation, *arrays, preferred_element_type=accumulation_dtype(dtype))
+
+    # A letter that one operand alone holds is summed, and not in a product.
+    is_summed = any("".join(inputs).count(letter) == 1 for letter in sizes.keys() - set(result))
+    terms = math.prod(size for letter, size in sizes.items() if letter not in result)
+    total = product(multiply, 1 if is_summed else terms, *(cast(x, dtype) for x in arrays))
     return cast(total if distinct == result else _onto_diagonals(total, distinct, result), dtype)
 
 

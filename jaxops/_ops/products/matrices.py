@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -14,6 +16,7 @@ from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.sums import product
 
 
 def _operands(ranks: tuple[int, int] | None = None, **given: ArrayLike) -> dict[str, Array]:
@@ -38,9 +41,11 @@ def _product(operands: dict[str, Array], flips: tuple[bool, bool] = (False, Fals
 
 @compiled
 def _multiply(x: Array, y: Array, *, flips: tuple[bool, bool], dtype: DType) -> Array:
-    x, y = (cast(a.mT if flip else a, dtype) for a, flip in zip((x, y), flips, strict=True))
-    with jax.numpy_rank_promotion("allow"):
-        return jnp.matmul(x, y)
+    def multiply(*arrays: Array) -> Array:
+        with jax.numpy_rank_promotion("allow"):
+            return jnp.matmul(*(a.mT if flip else a for a, flip in zip(arrays, flips, strict=True)))
+
+    return product(multiply, x.shape[-2 if flips[0] else -1], cast(x, dtype), cast(y, dtype))
 
 
 @op
@@ -165,7 +170,8 @@ def _add_product(
     base: Array, x: Array, y: Array, *, beta: float, alpha: float, dtype: DType
 ) -> Array:
     wide = accumulation_dtype(dtype)
-    total = alpha * jnp.matmul(cast(x, dtype), cast(y, dtype), preferred_element_type=wide)
+    multiply = functools.partial(jnp.matmul, preferred_element_type=wide)
+    total = alpha * product(multiply, x.shape[1], cast(x, dtype), cast(y, dtype))
     return cast(
         total + beta * replicate(cast(base, wide), shape=total.shape) if beta else total, dtype
     )

@@ -15,6 +15,7 @@ from jaxops._core.dtypes import cast
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
+from jaxops._numerics.sums import total
 
 
 def reduce_over(
@@ -66,4 +67,7 @@ def count_of(x: Array, mask: Array | None, axes: Axes) -> Array:
         return number_like(size, x)
     # XLA adds floats faster, and float32 counts this far exactly.
     counter = jnp.float32 if surely_less(size, 2**24) else jnp.int32
-    return cast(jnp.broadcast_to(mask, x.shape).sum(axes, counter, keepdims=True), x.dtype)
+    counts = cast(total(mask.astype(counter), axes, keepdims=True), x.dtype)
+    copies = math.prod(x.shape[axis] for axis in axes if mask.shape[axis] != x.shape[axis])
+    counts = counts * number_like(copies, x) if size != 0 else jnp.zeros_like(counts)
+    return jnp.broadcast_to(counts, reduced_shape(x.shape, axes, True))

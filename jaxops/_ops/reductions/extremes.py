@@ -14,6 +14,7 @@ from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.extremes import reduce_by
+from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import rounded
 from jaxops._ops.reductions.body import masked, reduce_over
 from jaxops._ops.reductions.steps import extremes
@@ -171,4 +172,4 @@ def _best_and_winners(x: Array, mask: Array | None, *, axes: Axes, kind: str) ->
     best, ties, winners = extremes(x, axes=axes, kind=kind)
     if mask is None:
         return best, ties, winners
-    return best, cast(winners & mask, x.dtype).sum(axes, keepdims=True), winners & mask
+    return best, total(cast(winners & mask, x.dtype), axes, keepdims=True), winners & mask

@@ -16,7 +16,7 @@ from jaxops._core.rules import gradient_rule
 from jaxops._numerics.norms import squared_magnitude
 from jaxops._numerics.ranges import exponent_of, repaired, times_power_of_two
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import isolated, rounded
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
 
 
@@ -156,6 +156,12 @@ def _spread_backward(
 @gradient_rule(_spread_backward)
 def _spread(
     x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool
+) -> tuple[Array, _Centre]:
+    return isolated(lambda x, mask: _spread_and_centre(x, mask, axes, correction, root), x, mask)
+
+
+def _spread_and_centre(
+    x: Array, mask: Array | None, axes: Axes, correction: float, root: bool
 ) -> tuple[Array, _Centre]:
     count, freedom, is_defined = _counts(x, mask, axes, correction)
 

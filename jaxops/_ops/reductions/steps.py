@@ -13,6 +13,7 @@ from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.extremes import extreme_and_winners
+from jaxops._numerics.sums import total
 
 # The kernel shares out rows and runs of 512 columns, so it needs a few of either.
 _MIN_TASKS = 4
@@ -20,7 +21,7 @@ _MIN_TASKS = 4
 
 def _in_xla(x: Array, *, axes: Axes, kind: str) -> tuple[Array, Array, Array]:
     best, winners = extreme_and_winners(kind, x, axes)
-    return best, winners.astype(x.dtype).sum(axes, keepdims=True), winners
+    return best, total(winners.astype(x.dtype), axes, keepdims=True), winners
 
 
 def _as_three_axes(x: Array, axes: Axes) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from jaxops._core.dtypes import DType, cast, inexact_dtype, is_inexact, widen, w
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics import sums
 from jaxops._numerics.extremes import exp_below
 from jaxops._numerics.ranges import repaired
 from jaxops._numerics.workarounds import rounded, settled
@@ -60,7 +61,7 @@ def _sum(x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None) -> Ar
     x = masked(x if dtype is None else cast(x, dtype), mask, 0)
     if dtype is None and not is_inexact(x.dtype):
         return x.sum(axes, keepdims=True)
-    return cast(widen(x).sum(axes, keepdims=True), x.dtype)
+    return cast(sums.total(widen(x), axes, keepdims=True), x.dtype)
 
 
 @op
@@ -104,7 +105,7 @@ def _below_peak(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
     """The largest element, exp(x - that), and its sum, which is 1 in place of 0."""
     peak = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
     weights = exp_below(settled(x), peak)
-    total = weights.sum(axes, keepdims=True)
+    total = sums.total(weights, axes, keepdims=True)
     return peak, weights, jnp.where(total == 0, 1, total)
 
 
@@ -120,7 +121,7 @@ def _log_of_sum(x: Array, *, axes: Axes) -> Array:
     def careful() -> Array:
         """The peak's own 1 would round the other terms away, so it is left to log1p."""
         peak, weights, _ = _below_peak(x, axes)
-        return peak + jnp.log1p(jnp.where(x == peak, 0, weights).sum(axes, keepdims=True))
+        return peak + jnp.log1p(sums.total(jnp.where(x == peak, 0, weights), axes, keepdims=True))
 
     is_delicate = (total < 1.125) & (jnp.abs(peak) < 1)
     return repaired(~is_delicate, lambda: peak + jnp.log(total), careful)

@@ -1,0 +1,49 @@
+"""A call whose form is chosen at lowering, when its platform and all mapped sizes are known."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+from jax import Array
+
+from jaxops._core.internals import define_primitive, traced_types
+from jaxops._core.sharding import vary_like
+
+_Result = TypeVar("_Result")
+
+
+def deferred(lower: Callable[..., Any], function: Callable[..., _Result], *args: Any) -> _Result:
+    """`function(*args)`, which is lowered as `lower(site, function, *arrays)`.
+
+    It has no derivative, and `function` may close over nothing that is traced.
+    """
+    leaves, structure = jax.tree.flatten(vary_like(args, args))
+
+    @jax.jit  # Traced once.
+    def of_leaves(*leaves: Array) -> _Result:
+        return function(*jax.tree.unflatten(structure, leaves))
+
+    types = tuple(traced_types(of_leaves, *leaves))
+    results = _bind(*leaves, lower=lower, function=of_leaves, types=types)
+    return jax.tree.unflatten(jax.tree.structure(jax.eval_shape(of_leaves, *leaves)), results)
+
+
+def _no_derivative(*_: Any, **__: Any) -> Any:
+    raise NotImplementedError("A deferred call has no derivative; put it under a gradient rule.")
+
+
+def _batch(
+    arrays: Sequence[Array], dims: Any, vmap: Any, *, lower: Any, function: Any, **_: Any
+) -> list[Array]:
+    return jax.tree.leaves(deferred(lower, vmap(function, tuple(dims)), *arrays))
+
+
+_bind = define_primitive(
+    "jaxops_deferred",
+    result_types=lambda *_, types, **__: types,
+    compute=lambda site, *xs, lower, function, **_: jax.tree.leaves(lower(site, function, *xs)),
+    jvp=_no_derivative,
+    transpose=_no_derivative,
+    batch=_batch,
+    by_platform=True,
+)

@@ -1,0 +1,35 @@
+"""Sums and short products that the faults of `workarounds.isolated` cannot reach."""
+
+import functools
+from collections.abc import Callable
+
+from jax import Array
+
+from jaxops._core.axes import Axes
+from jaxops._core.careful import standing_for
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.sizes import Size, surely_less
+from jaxops._numerics.workarounds import NEEDS_ISOLATION, isolated
+
+# Only products over fewer terms were seen to go wrong in a sum that reads them.
+_SHORT_PRODUCT = 8
+
+
+def _in_isolation(function: Callable[..., Array], *arrays: Array, linear: bool) -> Array:
+    if not (NEEDS_ISOLATION and is_inexact(arrays[0].dtype)):
+        return function(*arrays)
+    return standing_for(function, functools.partial(isolated, function), *arrays, linear=linear)
+
+
+def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
+    """`x.sum(axes)`, for an `x` that may come straight from a broadcast or a product."""
+    if axes is not None and all(x.shape[axis] == 1 for axis in axes):
+        return x.sum(axes, keepdims=keepdims)
+    return _in_isolation(lambda x: x.sum(axes, keepdims=keepdims), x, linear=True)
+
+
+def product(multiply: Callable[..., Array], terms: Size, *arrays: Array) -> Array:
+    """`multiply(*arrays)`, for a contraction that adds up so many terms."""
+    if surely_less(terms, _SHORT_PRODUCT):
+        return _in_isolation(multiply, *arrays, linear=False)
+    return multiply(*arrays)

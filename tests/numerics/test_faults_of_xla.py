@@ -1,0 +1,56 @@
+"""Ops and chains of ops that a fault of XLA would spoil, compiled as users compile."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxops
+from jaxops.nn import functional as F
+from jaxops.testing._records import RECORDS
+from tests.compiler import USERS_OPTIONS
+from tests.helpers import as_users_compile, assert_close, in_ci, normal, run
+from trials import sweep
+
+
+def assert_always(want, function, *args):
+    program = as_users_compile(function, *args)
+    for _ in range(50):  # A race can pass.
+        assert_close(program(*args), want, 1e-4)
+
+
+def test_a_mask_that_is_broadcast_along_the_first_axis():
+    x, mask = np.ones((8, 64, 64, 64), np.float32), np.ones((64, 1, 1), bool)
+    assert_always(1, lambda x, mask: jaxops.mean(x, where=mask), x, mask)
+    x[::2] = 3
+    assert_always(1, lambda x, mask: jaxops.var(x, where=mask), x, mask)
+    slope = jax.grad(lambda scale, x, mask: jaxops.mean(jaxops.multiply(scale, x), where=mask))
+    assert_always(2, slope, np.float32(1), x, mask)
+
+
+def test_a_sum_over_a_broadcast():
+    x = np.ones((1024, 1), np.float32)
+    assert_always(614_400, lambda x: jaxops.sum(jaxops.expand(x, [2, 1024, 300])), x)
+    assert_always(614_400**0.5, lambda x: jaxops.norm(jaxops.tile(x, [2, 1, 300])), x)
+
+
+@pytest.mark.parametrize("total", [jaxops.sum, jax.numpy.sum])
+def test_a_short_product_and_then_a_sum(total):
+    matrix, rows = normal(3, 3), normal(40_001, 3, seed=1)
+    found = run(jax.vmap(lambda row: total(jaxops.square(jaxops.mv(matrix, row)))), rows)
+    assert_close(found, ((rows @ matrix.T.astype(float)) ** 2).sum(1), 1e-4, 1e-6)
+
+
+def test_padding_as_wide_as_the_filter():
+    x, weight, g = normal(1, 2, 6, 6), normal(2, 2, 2, 2, seed=1), normal(1, 2, 7, 7, seed=2)
+
+    def gradient(x, weight, g):
+        return jax.vjp(lambda x: F.conv2d(x, weight, padding=[2, 0, 2, 0]), x)[1](g)[0]
+
+    pixels = np.eye(x.size).reshape(-1, *x.shape[1:])
+    responses = RECORDS["nn.functional.conv2d"].reference(pixels, weight, padding=[2, 0, 2, 0])
+    assert_close(run(gradient, x, weight, g).ravel(), (responses * g).sum((1, 2, 3)), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [*range(8), *map(in_ci, range(8, 64))])
+def test_the_sweep(seed):
+    assert sweep.problem_of(seed, USERS_OPTIONS) is None
