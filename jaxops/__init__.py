@@ -1,7 +1,7 @@
 """PaddlePaddle's tensor ops as pure JAX functions, with checked arguments and sound gradients."""
 
 from jaxops import geometric, linalg, nn, spatial
-from jaxops._core.indices import check_indices
+from jaxops._core.faults import check_indices
 from jaxops._native.choice import native_library, use_implementation
 from jaxops._ops.creation.conversion import cast, to_tensor
 from jaxops._ops.creation.filling import (

@@ -11,6 +11,7 @@ import hypothesis
 import jax
 import pytest
 
+import jaxops
 from jaxops._core import dispatch, steps
 from jaxops._numerics import differences, workarounds
 from jaxops._ops.distances.xla import tiles
@@ -129,6 +130,13 @@ def implementation(request, monkeypatch):
     with dispatch.prefer(request.param), _short_loops(True):
         yield request.param
     assert request.param in taken, "the test never reached the implementation that it names"
+
+
+@pytest.fixture
+def dropping():
+    """What is out of range is dropped, and a list that overflows keeps its first edges."""
+    with jaxops.check_indices(False):
+        yield
 
 
 @pytest.fixture(params=["auto", pytest.param("xla", marks=pytest.mark.exhaustive)])

@@ -26,7 +26,8 @@ def test_name_and_signature(line):
     kept = [p.replace(annotation=p.empty) for p in now.values() if p.name in before]
     assert repr(kept) == repr(list(before.values()))
     added = [p for p in now.values() if p.name not in before]
-    assert all(p.kind is p.KEYWORD_ONLY and p.default is not p.empty for p in added)
+    assert all(p.default is not p.empty for p in added)
+    assert not before or all(p.kind is p.KEYWORD_ONLY for p in added)  # Else one could shift.
 
 
 def test_flags_of_the_audit_command(capsys):

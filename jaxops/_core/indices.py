@@ -1,54 +1,19 @@
-"""Index arguments: range checks on the host, under jit on request, and safe use regardless."""
+"""Index arguments: range checks on the host or at run time, and safe use regardless."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
 from jaxops._core.errors import error, op_name
-from jaxops._core.sizes import MAX_AXIS, Size
-
-# A user context is part of jit's cache key, so checked and unchecked programs never mix.
-_checking = jax.make_user_context(False)
-
-
-@contextlib.contextmanager
-def check_indices() -> Iterator[None]:
-    """Catch traced indices that are out of range, at run time.
-
-    Concrete indices are always checked. Functions called inside this block also check traced
-    ones, through a host callback: JAX then raises its own runtime error, which holds the op, the
-    argument and the value. Such a function cannot be exported. Outside the block nothing is
-    added to the compiled program; a bad read gives NaN (0 for integers and bool), a bad write
-    is dropped, and a bad edge is padding.
-
-    Examples:
-        >>> take = jax.jit(lambda i: jaxops.gather(jnp.arange(3.0), i))
-        >>> take(jnp.array([7])).tolist()
-        [nan]
-        >>> with jaxops.check_indices():
-        ...     try:
-        ...         take(jnp.array([7])).block_until_ready()
-        ...     except (jax.errors.JaxRuntimeError, ValueError) as failure:
-        ...         print("gather: index holds 7" in str(failure))
-        True
-    """
-    with _checking(True):
-        yield
-
-
-def check_when_asked(check: Callable[..., None], values: Callable[[], tuple[Array, ...]]) -> None:
-    """Inside `check_indices`, run `check` on the host with the computed `values`."""
-    if _checking.value:
-        jax.debug.callback(check, *values())
+from jaxops._core.faults import check_when_asked, report
+from jaxops._core.sizes import MAX_AXIS, Size, is_static
+from jaxops._core.staging import compiled
 
 
 def as_integers(value: ArrayLike, name: str) -> Any:
@@ -73,9 +38,20 @@ def as_integers(value: ArrayLike, name: str) -> Any:
 Counting = Literal["from_end", "padding", "labels", "pivots"]
 
 
-def _check_extremes(op: str, name: str, size: int, counting: Counting, *extremes: Any) -> None:
+def _bounds(size: Size, counting: Counting) -> tuple[Size, Size]:
     low = {"from_end": -size, "padding": -1, "labels": 0, "pivots": 1}[counting]
-    high = size if counting == "pivots" else size - 1
+    return low, size if counting == "pivots" else size - 1
+
+
+@compiled
+def _is_out_of_range(index: Array, *, size: Size, counting: Counting) -> Array:
+    index, (low, high) = signed(index), _bounds(size, counting)
+    high = min(high, np.iinfo(index.dtype).max) if is_static(high) else high
+    return (index.min() < size_like(low, index)) | (index.max() > size_like(high, index))
+
+
+def _check_extremes(op: str, name: str, size: int, counting: Counting, *extremes: Any) -> None:
+    low, high = _bounds(size, counting)
     for value in map(int, extremes):
         if not low <= value <= high:
             expected = f"{low} to {high}" if size else "no index"
@@ -91,6 +67,8 @@ def check_range(index: Any, name: str, size: Size, counting: Counting = "from_en
     """Require an index from `as_integers` to lie within an axis of `size`."""
     if 0 in index.shape:
         return
+    if not is_readable(index):
+        report(functools.partial(_is_out_of_range, index, size=size, counting=counting))
     size = size if isinstance(size, int) else MAX_AXIS  # All that is known of a symbolic size.
     if is_readable(index):
         values = np.asarray(index)

@@ -14,13 +14,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.careful import standing_for
-from jaxops._core.dtypes import accumulation_dtype, cast, is_inexact, widen
+from jaxops._core.dtypes import cast, is_inexact, widen
+from jaxops._core.faults import drops_faults, poison_of
 from jaxops._core.indices import signed, size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.long_sums import lane_of, lanes_for
+from jaxops._numerics.ranges import everywhere
 from jaxops._numerics.workarounds import unfoldable
 
 _SCATTERS = {
@@ -103,15 +105,41 @@ def _add_in_lanes(x: Array, index: Array, values: Array, *, axis: int) -> Array:
     return x + sums.reshape(*x.shape[:axis], size, lanes, *x.shape[axis + 1 :]).sum(axis + 1)
 
 
-def _read_backward(g: Array, _: Array, x: Array, index: Array, *, axis: int) -> tuple[Array, None]:
-    zeros = jnp.zeros(x.shape, accumulation_dtype(x.dtype))
-    return cast(scatter(zeros, index, widen(g), axis, "add"), x.dtype), None
+def _read_backward(
+    g: Array, _: Array, x: Array, index: Array, *, axis: int, poisons: bool
+) -> tuple[Array, None]:
+    shape = x.shape
+
+    def added_to(start: Any, g: Array, index: Array) -> Array:
+        return scatter(vary_like(jnp.full(shape, start, g.dtype), g), index, g, axis, "add")
+
+    def careful(g: Array, index: Array) -> Array:
+        is_sound = index < size_like(shape[axis], index)
+        is_used = lax.cond(
+            everywhere(is_sound),
+            lambda: vary_like(jnp.array(False), g),
+            lambda: (~is_sound & (g != 0)).any(),
+        )
+        return added_to(jnp.where(is_used, jnp.nan, 0), g, index)
+
+    plain = functools.partial(added_to, 0)
+    gradient = standing_for(plain, careful, widen(g), index) if poisons else plain(widen(g), index)
+    return cast(gradient, x.dtype), None
 
 
 @gradient_rule(_read_backward)
+def _read(x: Array, index: Array, *, axis: int, poisons: bool) -> Array:
+    return gather(x, index, axis, poison_of(x.dtype) if poisons or is_inexact(x.dtype) else 0)
+
+
 def read(x: Array, index: Array, *, axis: int) -> Array:
-    """`gather` as users get it: a bad index reads NaN, and gradients add up in float32."""
-    return gather(x, index, axis, jnp.nan if is_inexact(x.dtype) else 0)
+    """`gather` with a gradient that adds up in float32. An index out of range reads NaN or 0."""
+    return _read(x, index, axis=axis, poisons=False)
+
+
+def read_checked(x: Array, index: Array, *, axis: int) -> Array:
+    """`read` for the user's own index. A bad one poisons its element, and the gradient if used."""
+    return _read(x, index, axis=axis, poisons=not drops_faults())
 
 
 def resolve(index: Array, size: Size) -> Array:
@@ -130,9 +158,11 @@ def slice_index(index: Array, shape: Shape, axis: int) -> Array:
 
 
 @compiled
-def take_slices(x: Array, index: Array, *, axis: int, index_shape: Shape) -> Array:
+def take_slices(
+    x: Array, index: Array, *, axis: int, index_shape: Shape, is_checked: bool = False
+) -> Array:
     """Slices picked along `axis`, which gives way to axes of `index_shape`."""
-    picked = read(x, slice_index(index, x.shape, axis), axis=axis)
+    picked = (read_checked if is_checked else read)(x, slice_index(index, x.shape, axis), axis=axis)
     return picked.reshape((*x.shape[:axis], *index_shape, *x.shape[axis + 1 :]))
 
 

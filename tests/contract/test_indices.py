@@ -1,4 +1,4 @@
-"""Bad indices: refused when concrete, caught on request when traced, harmless otherwise."""
+"""Bad indices: refused when concrete, caught on request when traced, and else poison."""
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +8,13 @@ import pytest
 import jaxops
 from jaxops import geometric, linalg
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, in_ci
+from tests.helpers import assert_close, exported, in_ci
 
 X = np.array([10.0, 20, 30], np.float32)
 nan = np.nan
 RUNTIME_ERRORS = (jax.errors.JaxRuntimeError, ValueError)
 
-# op: (the argument, a call with one index, its result for an unchecked bad index)
+# op: (the argument, a call with one index, its result for a bad one if it is dropped)
 CALLS = {
     "take_along_axis": ("indices", lambda x, i: jaxops.take_along_axis(x, i, 0), [nan]),
     "gather": ("index", jaxops.gather, [nan]),
@@ -66,7 +66,80 @@ def test_concrete_index_is_refused(op, value):
 
 
 @pytest.mark.parametrize("op", CALLS)
-def test_unchecked_index_touches_nothing(op):
+def test_a_bad_index_poisons_the_result_of_its_item(op):
+    call = CALLS[op][1]
+    good = 0 if op.startswith("send") else 1
+    for bad in (np.int32(7), np.int32(-4), np.uint32(2**32 - 1)):
+        found = np.asarray(
+            jax.jit(jax.vmap(call, (None, 0)))(X, np.array([[good], [bad]], bad.dtype))
+        )
+        assert_close(found[0], call(X, np.int32([good])))
+        if op == "degree":
+            assert (found[1] > 2**31).all()
+        elif (op, bad) != ("bincount", 7):  # Its size cuts the result.
+            assert np.isnan(found[1]).all()
+
+
+@pytest.mark.parametrize("op", ["gather", "take_along_axis", "gather_nd", "embedding"])
+def test_a_bad_read_poisons_the_gradient_unless_it_is_masked(op):
+    def total(x, index, mask):
+        return jnp.where(mask, CALLS[op][1](x, index).ravel(), 0).sum()
+
+    gradient, index = jax.jit(jax.grad(total)), np.int32([1, 3])
+    assert np.isnan(gradient(X, index, np.array([True, True]))).all()
+    assert_close(gradient(X, index, np.array([True, False])), [0, 1, 0])
+
+
+def test_edges_numbered_from_one_poison_value_and_gradient_in_an_export_too():
+    def total(x, src, dst):
+        return geometric.send_u_recv(x, src, dst).sum()
+
+    program = exported(jax.value_and_grad(total), ("n", "float32"), *[("e", "int32")] * 2)
+    value, gradient = program(X, np.int32([1, 2, 3]), np.int32([2, 1, 1]))
+    assert np.isnan([value, *gradient[1:]]).all()
+    assert program(X, np.int32([0, 9, -1]), np.int32([2, -1, 9]))[0] == 10
+
+
+def test_integers_read_their_highest_value_and_a_bad_label_has_no_gradient():
+    assert jax.jit(jaxops.gather)(np.int8([5, 6]), np.int32([1, 2])).tolist() == [6, 127]
+    with jaxops.check_indices(False):
+        assert jax.jit(jaxops.gather)(np.int8([5, 6]), np.int32([1, 2])).tolist() == [6, 0]
+    assert np.isnan(jax.jit(jax.grad(F.nll_loss))(X[None], np.int32([3]))).all()
+
+
+def test_a_read_inside_a_message_poisons_only_its_own_element():
+    def layer(ends, labels):
+        return geometric.send_recv(
+            lambda u, _, i: jaxops.gather(X, i), ends, ends, src=X, edge=labels
+        )
+
+    assert_close(jax.jit(layer)(np.int32([0, 1]), np.int32([2, 3])), [30, nan, 0])
+
+
+def test_a_list_that_overflows_poisons_what_is_computed_from_it():
+    def energy(x):
+        src, dst, _, count = jaxops.spatial.radius_graph(x, 1.5, 2)
+        return geometric.send_uv(x, x, src, dst, "mul").sum(), count
+
+    apart, close = (np.float32([[1], [2], [last]]) for last in (9, 3))
+    assert_close(
+        jax.jit(lambda xs: jax.lax.map(energy, xs))(np.stack([apart, close])), [[4, nan], [2, 4]]
+    )
+    with jaxops.check_indices(), pytest.raises(RUNTIME_ERRORS, match="4 edges, but max_edges is 2"):
+        jax.block_until_ready(jax.jit(energy)(close))
+
+
+def test_a_sample_that_overflows_is_out_of_range():
+    sample = jax.jit(lambda nodes: geometric.sample_neighbors([4, 5, 6], [0, 1, 3], nodes, size=2))
+    assert [x.tolist() for x in sample(np.int32([0, 1]))] == [[2**31 - 1] * 2, [1, 2]]
+    assert [x.tolist() for x in sample(np.int32([1, -1]))] == [[5, 6], [2, 0]]
+    with jaxops.check_indices(), pytest.raises(RUNTIME_ERRORS, match="3 neighbours, but size is 2"):
+        jax.block_until_ready(sample(np.int32([0, 1])))
+
+
+@pytest.mark.parametrize("op", CALLS)
+@pytest.mark.usefixtures("dropping")
+def test_a_dropped_index_touches_nothing(op):
     _, call, want = CALLS[op]
     assert "callback" not in jax.jit(call).lower(X, np.int32([1])).as_text()
     for index in (np.int32([7]), np.int32([-4]), np.int32([-(2**31)]), np.uint32([2**32 - 1])):
@@ -88,8 +161,8 @@ def test_traced_index_is_caught_on_request(op, transform):
     compiled = jax.jit(TRANSFORMS[transform](call))
     with jaxops.check_indices():
         jax.block_until_ready(compiled(X, np.int32([1])))
-        with pytest.raises(RUNTIME_ERRORS, match=f"{op}: {argument} holds 7,"):
-            jax.block_until_ready(compiled(X, np.int32([7])))
+        with pytest.raises(RUNTIME_ERRORS, match=f"{op}: {argument} holds -7,"):
+            jax.block_until_ready(compiled(X, np.int32([-7])))
 
 
 def test_checking_follows_the_context_not_the_first_trace():

@@ -64,6 +64,7 @@ def test_no_edges(route):
     assert_close(graph.edge_softmax(np.ones(0)), np.zeros(0))
 
 
+@pytest.mark.usefixtures("dropping")
 def test_a_bad_edge_under_vmap_does_not_reach_the_next_graph():
     src, dst = np.int32([[2, 0], [0, -2]]), np.int32([[0, 2], [1, 0]])
     got = jax.jit(jax.vmap(geometric.send_u_recv))(f32([[1, 2], [3, 4]]), src, dst)

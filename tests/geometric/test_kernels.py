@@ -81,6 +81,7 @@ def test_rows_of_the_edges(features):
 
 @on("native")
 @pytest.mark.parametrize("width", [1, 32])
+@pytest.mark.usefixtures("dropping")
 def test_traced_indices_of_any_value_are_padding(width):
     bad = np.int32([2, 3, -2, 2**31 - 1, -(2**31)])
     src, dst = np.r_[bad, 0 * bad, 1], np.r_[0 * bad, bad, 0]

@@ -85,6 +85,7 @@ def test_two_hops_under_jit_are_those_of_the_eager_calls(weights):
     assert np.array_equal(nodes[dst], np.searchsorted(colptr, ids, "right") - 1)
 
 
+@pytest.mark.usefixtures("dropping")
 def test_all_neighbours_of_traced_nodes_need_a_size():
     with pytest.raises(ValueError, match="size as a static int"):
         jax.jit(lambda nodes: geometric.sample_neighbors(ROW, COLPTR, nodes))(np.int32([0]))

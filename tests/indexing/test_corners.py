@@ -22,7 +22,8 @@ from tests.helpers import (
 X = np.array([10.0, 20, 30], np.float32)
 
 
-def test_bad_reads_give_zero_for_integers_and_no_gradient():
+@pytest.mark.usefixtures("dropping")
+def test_dropped_reads_give_zero_for_integers_and_no_gradient():
     assert jax.jit(jaxops.gather)(np.int32([5]), np.int32([1])).tolist() == [0]
     assert jax.jit(jaxops.gather)(np.array([True]), np.int32([1])).tolist() == [False]
     assert_close(grad_of_sum(jaxops.gather, X, np.int32([3, 0, -4])), [1, 0, 0])

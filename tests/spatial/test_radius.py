@@ -112,6 +112,7 @@ def test_a_pair_at_exactly_the_radius_is_left_out():
 
 
 @EVERY_WAY
+@pytest.mark.usefixtures("dropping")
 def test_an_overflow_is_reported_and_keeps_the_first_edges():
     x, cell = normal(20, 3), f32(CELLS["thin"])
     want, got = by_vesin(x, 2.0, cell, True), jitted(50)(x, 2.0, cell=cell)
@@ -121,6 +122,7 @@ def test_an_overflow_is_reported_and_keeps_the_first_edges():
 
 
 @needs_kernels
+@pytest.mark.usefixtures("dropping")
 def test_a_cell_that_collapses_costs_no_memory_beyond_the_room():
     x, cell = normal(32, 3), f32(np.eye(3))
     assert scratch_megabytes(lambda x: jitted(100)(x, 25.0, cell=cell), x) < 24  # Not 150.
@@ -129,6 +131,7 @@ def test_a_cell_that_collapses_costs_no_memory_beyond_the_room():
 
 
 @EVERY_WAY
+@pytest.mark.usefixtures("dropping")
 def test_bad_traced_input_gives_no_edges():
     x, good, search = normal(5, 2), f32(np.eye(2)), jitted(3)
     cells = [good * 0, good * nan, f32([[1, 2], [2, 4]]), good * f32(1e-6)]
@@ -141,6 +144,7 @@ def test_bad_traced_input_gives_no_edges():
 
 
 @needs_kernels
+@pytest.mark.usefixtures("dropping")
 def test_more_edges_than_an_int32_counts():
     x = np.zeros((47_000, 1), np.float32)
     edges = jitted(2)(x, 1.0)

@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_option
 from jaxops._core.errors import op
+from jaxops._core.faults import poisoning
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._ops.geometric.edges import Edges, Table
 from jaxops._ops.geometric.messages import aggregate, pair_messages
@@ -21,6 +22,7 @@ from jaxops._ops.geometric.operands import (
 
 
 @op
+@poisoning
 @refusing_overflow
 def send_ue_recv(
     x: ArrayLike,
@@ -71,6 +73,7 @@ def reduce_messages(edges: Edges, x: Array, y: ArrayLike, message_op: str, reduc
 
 
 @op
+@poisoning
 @refusing_overflow
 def send_u_recv(
     x: ArrayLike,
@@ -113,6 +116,7 @@ def reduce_nodes(edges: Edges, x: Array, reduce_op: str) -> Array:
 
 
 @op
+@poisoning
 @refusing_overflow
 def send_uv(
     x: ArrayLike,

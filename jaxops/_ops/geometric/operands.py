@@ -16,6 +16,7 @@ from jaxops._core.arguments import (
     as_option,
     as_size,
     as_static_number,
+    is_readable,
 )
 from jaxops._core.asserts import (
     assert_axis_size,
@@ -27,8 +28,9 @@ from jaxops._core.asserts import (
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, common_dtype, is_inexact
 from jaxops._core.errors import error
-from jaxops._core.indices import as_integers, check_range
+from jaxops._core.indices import as_integers, check_range, signed
 from jaxops._core.sizes import Size, check_result_size, surely_less
+from jaxops._core.staging import compiled
 from jaxops._ops.geometric.edges import Edges
 
 ARITHMETIC = ("add", "sub", "mul", "div")
@@ -102,24 +104,33 @@ def as_vector(values: Any, name: str) -> Any:
     return values
 
 
-def _checked_ids(value: ArrayLike, name: str, size: Size) -> Any:
-    ids = as_integers(value, name)
-    check_range(ids, name, size, "padding")
-    return as_vector(ids, name)
-
-
 def as_ids(value: ArrayLike, name: str, size: Size) -> Array:
     """A vector of node or segment numbers."""
-    return as_array(_checked_ids(value, name, size), name)
+    ids = as_integers(value, name)
+    check_range(ids, name, size, "padding")
+    return as_array(as_vector(ids, name), name)
+
+
+@compiled
+def _unless_padding(end: Array, other: Array) -> Array:
+    return jnp.where(signed(other) == -1, -1, signed(end))
 
 
 def as_ends(
     src_index: ArrayLike, dst_index: ArrayLike, sources: Size, targets: Size, suffix: str = ""
 ) -> tuple[Any, Any]:
     """The checked ends of edges. Concrete ones may stay on the host."""
-    src = _checked_ids(src_index, f"src_index{suffix}", sources)
-    dst = _checked_ids(dst_index, f"dst_index{suffix}", targets)
-    assert_shape(dst, f"dst_index{suffix}", src.shape, f"like src_index{suffix}")
+    names = f"src_index{suffix}", f"dst_index{suffix}"
+    src, dst = (
+        as_vector(as_integers(value, name), name)
+        for value, name in zip((src_index, dst_index), names, strict=True)
+    )
+    assert_shape(dst, names[1], src.shape, f"like {names[0]}")
+    ends = [(src, dst, names[0], sources), (dst, src, names[1], targets)]
+    # A concrete end comes first, since the other's check casts it.
+    for end, other, name, size in sorted(ends, key=lambda each: not is_readable(each[0])):
+        counted = end if is_readable(end) else _unless_padding(end, as_array(other, name))
+        check_range(counted, name, size, "padding")
     return src, dst
 
 

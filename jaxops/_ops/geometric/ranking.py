@@ -9,6 +9,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_count
 from jaxops._core.asserts import assert_rank, assert_real
 from jaxops._core.dtypes import cast, default_int, is_inexact, widen
 from jaxops._core.errors import op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
@@ -21,6 +22,7 @@ from jaxops._ops.geometric.segments import as_segments
 
 
 @op
+@poisoning
 def segment_argmax(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -49,6 +51,7 @@ def segment_argmax(
 
 
 @op
+@poisoning
 def segment_argmin(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -76,6 +79,7 @@ def segment_argmin(
 
 
 @op
+@poisoning
 def segment_topk(
     data: ArrayLike,
     segment_ids: ArrayLike,

@@ -9,6 +9,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_size, is_readable
 from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import inexact_dtype
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_integers
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size
@@ -52,6 +53,7 @@ def _reduce(
 
 
 @op
+@poisoning
 @refusing_overflow
 def segment_sum(
     data: ArrayLike,
@@ -78,6 +80,7 @@ def segment_sum(
 
 
 @op
+@poisoning
 def segment_mean(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -103,6 +106,7 @@ def segment_mean(
 
 
 @op
+@poisoning
 def segment_max(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -128,6 +132,7 @@ def segment_max(
 
 
 @op
+@poisoning
 def segment_min(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -153,6 +158,7 @@ def segment_min(
 
 
 @op
+@poisoning
 def segment_softmax(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -180,6 +186,7 @@ def segment_softmax(
 
 
 @op
+@poisoning
 def edge_softmax(
     logits: ArrayLike,
     src_index: ArrayLike,
@@ -218,6 +225,7 @@ def softmax_by_target(edges: Edges, logits: Array, name: str) -> Array:
 
 
 @op
+@poisoning
 def degree(index: ArrayLike, num_nodes: IntLike, name: str | None = None) -> Array:
     """How often each node occurs in `index`; all zeros if that is empty.
 

@@ -9,6 +9,7 @@ from jaxops._core.arguments import ArrayLike, IntLike
 from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import cast, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
+from jaxops._core.faults import poisoning
 from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import exp_below
@@ -21,6 +22,7 @@ from jaxops._ops.geometric.segments import as_segments
 
 
 @op
+@poisoning
 def segment_var(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -46,6 +48,7 @@ def segment_var(
 
 
 @op
+@poisoning
 def segment_std(
     data: ArrayLike,
     segment_ids: ArrayLike,
@@ -71,6 +74,7 @@ def segment_std(
 
 
 @op
+@poisoning
 def segment_logsumexp(
     data: ArrayLike,
     segment_ids: ArrayLike,

@@ -24,6 +24,7 @@ from jaxops._core.broadcasting import check_expands, common_shape
 from jaxops._core.dtype_arguments import as_values_for
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index, as_integers, signed
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import MAX_AXIS, Shape, surely_less
@@ -35,6 +36,7 @@ from jaxops._ops.indexing.operands import check_addressable, flatten_coordinates
 
 
 @op
+@poisoning
 @refusing_overflow
 def index_put(
     x: ArrayLike,

@@ -1,7 +1,7 @@
 """Ops that read by index.
 
 Negative indices count from the end. A concrete index out of range raises IndexError; a traced one
-reads NaN, or 0 for integers and bool, unless `check_indices` is on.
+reads NaN, or an integer dtype's highest value; see `check_indices`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from jaxops._core.errors import op
 from jaxops._core.indices import as_index
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read, resolve, take_slices
+from jaxops._numerics.along_axis import read_checked, resolve, take_slices
 from jaxops._ops.indexing.operands import (
     along_axis_index,
     array_and_axis,
@@ -66,7 +66,7 @@ def _take_along(x: Array, index: Array, *, axis: int, broadcast: bool) -> Array:
     """Elements picked along `axis`."""
     if not broadcast:
         x = leading_block(x, with_size(index.shape, axis, x.shape[axis]))
-    return read(x, resolve(index, x.shape[axis]), axis=axis)
+    return read_checked(x, resolve(index, x.shape[axis]), axis=axis)
 
 
 def _select_slices(x: ArrayLike, index: ArrayLike, axis: IntLike, scalar: bool) -> Array:
@@ -75,7 +75,7 @@ def _select_slices(x: ArrayLike, index: ArrayLike, axis: IntLike, scalar: bool) 
     index = as_index(index, "index", x.shape[axis])
     check_index_list(index, "index", scalar=True)
     index_shape = index.shape[:1] if scalar else (index.size,)
-    return take_slices(x, index, axis=axis, index_shape=index_shape)
+    return take_slices(x, index, axis=axis, index_shape=index_shape, is_checked=True)
 
 
 @op
@@ -143,7 +143,7 @@ def gather_nd(x: ArrayLike, index: ArrayLike, name: str | None = None) -> Array:
 def _take_coordinates(x: Array, coordinates: Array) -> Array:
     """The slices that the last axis of `coordinates` addresses."""
     merged, index = flatten_coordinates(x, coordinates)
-    return read(merged, index, axis=0).reshape((*coordinates.shape[:-1], *merged.shape[1:]))
+    return read_checked(merged, index, axis=0).reshape((*coordinates.shape[:-1], *merged.shape[1:]))
 
 
 @op

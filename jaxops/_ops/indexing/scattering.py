@@ -1,7 +1,7 @@
 """Ops that return a copy of an array with some elements written by index.
 
 Negative indices count from the end. A concrete index out of range raises IndexError; a traced one
-is dropped, unless `check_indices` is on.
+makes the whole result NaN; see `check_indices`.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from jaxops._core.broadcasting import check_expands
 from jaxops._core.dtype_arguments import as_values_for
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size, surely_less, with_size
@@ -47,6 +48,7 @@ _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 
 
 @op
+@poisoning
 @refusing_overflow
 def put_along_axis(
     arr: ArrayLike,
@@ -119,6 +121,7 @@ def _put_along(
 
 
 @op
+@poisoning
 @refusing_overflow
 def scatter(
     x: ArrayLike,
@@ -174,6 +177,7 @@ def _put_rows(x: Array, index: Array, rows: Array, *, reduce: str) -> Array:
 
 
 @op
+@poisoning
 @refusing_overflow
 def scatter_nd_add(
     x: ArrayLike, index: ArrayLike, updates: ArrayLike, name: str | None = None
@@ -210,6 +214,7 @@ def _add_at_coordinates(x: Array, coordinates: Array, values: Array) -> Array:
 
 
 @op
+@poisoning
 @refusing_overflow
 def index_add(
     x: ArrayLike,
@@ -256,6 +261,7 @@ def _add_slices(x: Array, index: Array, values: Array, alpha: Array | None, *, a
 
 
 @op
+@poisoning
 @refusing_overflow
 def scatter_nd(
     index: ArrayLike, updates: ArrayLike, shape: IntsLike, name: str | None = None

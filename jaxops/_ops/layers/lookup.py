@@ -23,7 +23,7 @@ from jaxops._core.indices import as_index, as_integers, largest_label, size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import gather, read, resolve_label, scatter
+from jaxops._numerics.along_axis import gather, read_checked, resolve_label, scatter
 from jaxops._numerics.division import quotient
 from jaxops._numerics.lengths import norm_over
 
@@ -117,7 +117,7 @@ def _look_up(
     ids: Array, weight: Array, *, padding: Size, limit: float | None, p: float, by_frequency: bool
 ) -> Array:
     index = resolve_label(ids, weight.shape[0]).reshape(ids.size, 1)
-    rows = read(weight, index, axis=0)
+    rows = read_checked(weight, index, axis=0)
     if padding is not None:
         rows = jnp.where(index == size_like(padding, index), np.zeros((), rows.dtype), rows)
     if by_frequency and is_inexact(rows.dtype):

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
-from jaxops._numerics.along_axis import gather, read
+from jaxops._numerics.along_axis import gather, read_checked
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import below, exp_below
 from jaxops._numerics.softmax import peak_of, softmax
@@ -34,7 +34,7 @@ def against_hard_labels(
         others, own = _split(scores, peak, label, is_counted, axis=axis)
         loss, log_total = _from_split(others, -below(settled(own), peak))
     else:
-        picked = jnp.where(is_counted, read(scores, label, axis=axis), 1)
+        picked = jnp.where(is_counted, read_checked(scores, label, axis=axis), 1)
         loss = -(picked if kind == "logs" else jnp.log(picked))
     if smoothing:
         scores = jnp.where(is_counted, scores, 1)

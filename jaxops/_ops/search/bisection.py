@@ -11,6 +11,7 @@ from jaxops._core.asserts import assert_min_rank, assert_shape
 from jaxops._core.dtype_arguments import check_scalars_fit
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, is_static
@@ -20,6 +21,7 @@ from jaxops._ops.search.order import keys_of
 
 
 @op
+@poisoning
 def searchsorted(
     sorted_sequence: ArrayLike,
     values: ArrayLike,

@@ -17,6 +17,7 @@ from jaxops._core.arguments import (
     as_flag,
     as_real_array,
     as_size,
+    is_readable,
     keeping_concrete,
 )
 from jaxops._core.asserts import assert_rank, assert_shape
@@ -32,10 +33,11 @@ from jaxops._core.dtypes import (
     widest_float,
 )
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index, as_integers, largest_label
 from jaxops._core.scalars import as_fill_for
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import Size, check_result_size, surely_less, with_size
+from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.along_axis import gather, read, resolve_label, scatter
 from jaxops._numerics.compaction import true_places
@@ -143,6 +145,7 @@ def _describe(
 
 
 @op
+@poisoning
 def bincount(
     x: ArrayLike,
     weights: ArrayLike | None = None,
@@ -178,7 +181,10 @@ def bincount(
         raise error(ValueError, f"size must be at least minlength, {least}, got {length}.")
     length = jax.core.max_dim(length, least)
     check_result_size((length,))
-    return _tally(as_index(ids, "x", length, "labels"), weights, length=length)
+    limit = (
+        length if is_readable(ids) else MAX_AXIS
+    )  # Under jit, `size` cuts the result, as in JAX.
+    return _tally(as_index(ids, "x", limit, "labels"), weights, length=length)
 
 
 @compiled

@@ -13,7 +13,8 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_size, is_rea
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.axes import as_axis
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.indices import as_integers, check_when_asked, signed
+from jaxops._core.faults import check_when_asked, poisoning, report
+from jaxops._core.indices import as_integers, signed, size_like
 from jaxops._core.sizes import Size, check_result_size, is_static, is_symbolic, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.along_axis import read, scatter, slice_index
@@ -46,10 +47,19 @@ def _result_size(repeats: Any, length: Size, output_size: Size) -> Size:
         lambda smallest, total: check(smallest, int(total) * copies),
         lambda: (repeats.min(), repeats.sum()),
     )
+    report(lambda: _are_wrong(repeats, copies=copies, size=output_size))
     return output_size
 
 
+@compiled
+def _are_wrong(repeats: Array, *, copies: Size, size: Size) -> Array:
+    repeats = signed(repeats)
+    total = repeats.sum() * size_like(copies, repeats.sum())
+    return (repeats.min() < 0) | (total != size_like(size, total))
+
+
 @op
+@poisoning
 def repeat_interleave(
     x: ArrayLike,
     repeats: ArrayLike,
@@ -65,8 +75,7 @@ def repeat_interleave(
         repeats: One count for all slices, or a 1-D array with a count for each.
         axis: Static. By default `x` is flattened first.
         output_size: Static. The sum of the repeats; needed only when they are traced. If it is
-            wrong then, the result is cut short or ends in NaN (0 for integers), unless
-            `check_indices` is on.
+            wrong then, the result is NaN; see `check_indices`.
 
     Returns:
         An array whose size along `axis` is the sum of the repeats.

@@ -9,6 +9,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_count
 from jaxops._core.broadcasting import check_expands
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
+from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import check_result_size
@@ -19,6 +20,7 @@ from jaxops._ops.spatial.steps import farthest
 
 
 @op
+@poisoning
 def farthest_point_sample(
     x: ArrayLike,
     k: IntLike,
@@ -35,8 +37,8 @@ def farthest_point_sample(
     Args:
         x: Real points, of shape (..., N, D).
         k: Static. It may exceed N.
-        start: The first point's index, for all items or for each. If that point is masked, or a
-            traced index is out of range, the first valid point takes its place.
+        start: The first point's index, for all items or for each. If that point is masked, the
+            first valid point takes its place.
         mask: Which points may be taken, of shape (..., N).
 
     Returns:

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_flag, as_number
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int, inexact_dtype
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled
@@ -27,6 +28,7 @@ class Neighbours(NamedTuple):
 
 
 @op
+@poisoning
 def knn(
     queries: ArrayLike,
     points: ArrayLike,
@@ -114,6 +116,7 @@ def search(
 
 
 @op
+@poisoning
 def knn_graph(
     x: ArrayLike,
     k: IntLike,

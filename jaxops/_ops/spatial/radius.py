@@ -23,7 +23,9 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_rank, assert_real
 from jaxops._core.dtypes import cast, common_dtype, default_int
-from jaxops._core.errors import error, op
+from jaxops._core.errors import error, op, op_name
+from jaxops._core.faults import check_when_asked, poisoned, poisoning
+from jaxops._core.indices import size_like
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
@@ -42,6 +44,7 @@ class RadiusGraph(NamedTuple):
 
 
 @op
+@poisoning
 def radius_graph(
     x: ArrayLike,
     r: ArrayLike,
@@ -60,13 +63,14 @@ def radius_graph(
     point that holds NaN or infinity has no edges. ASE's (i, j) is our (dst, src).
 
     With concrete input, too many edges or a bad `r` or cell raise ValueError. With traced input,
-    look at `num_edges`:
+    both ends of every edge are then out of range, so that the graph ops give NaN, and `num_edges`
+    says why:
 
     | `num_edges` | Meaning |
     |---|---|
-    | Above `max_edges` | The true count. The first edges were kept; call again with more room |
-    | 2**31 - 1 | That many or more. No edge was kept |
-    | -1 | A bad `r` or cell. No edge was kept |
+    | Above `max_edges` | The true count. Call again with more room |
+    | 2**31 - 1 | That many or more |
+    | -1 | A bad `r` or cell |
 
     Args:
         x: Real points, of shape (N, D). They may lie outside the cell.
@@ -115,7 +119,20 @@ def radius_graph(
             "static int, and check the num_edges that comes back. Under grad alone, "
             "stop_gradient will do.",
         )
-    return search(capacity=capacity)
+    return _poisoned_unless_whole(search(capacity=capacity), capacity)
+
+
+def _poisoned_unless_whole(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
+    count, room = edges.num_edges, size_like(capacity, edges.num_edges)
+    check_when_asked(functools.partial(_check_count, op_name()), lambda: (count, room))
+    return RadiusGraph(*poisoned(edges[:2], count < 0, count > room), *edges[2:])
+
+
+def _check_count(label: str, count: Array, room: Array) -> None:
+    if count < 0:
+        raise ValueError(f"{label}: r is negative or NaN, or a cell cannot be searched.")
+    if count > room:
+        raise ValueError(f"{label}: there are {count} edges, but max_edges is {room}. Raise it.")
 
 
 def _check_concrete(

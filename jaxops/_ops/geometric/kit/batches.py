@@ -22,6 +22,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.dtypes import common_dtype, default_int
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning
 from jaxops._core.sizes import Size, surely_less
 from jaxops._core.staging import compiled
 from jaxops._ops.geometric.operands import as_ends, as_rows
@@ -38,6 +39,7 @@ class GraphBatch(NamedTuple):
 
 
 @op
+@poisoning
 def batch_graphs(
     src_index: Sequence[ArrayLike],
     dst_index: Sequence[ArrayLike],

@@ -11,6 +11,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag
 from jaxops._core.asserts import assert_axis_size, assert_bool, assert_rank
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
+from jaxops._core.faults import poisoning
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._ops.geometric.edges import Edges
@@ -19,6 +20,7 @@ from jaxops._ops.geometric.operands import as_edges, as_num_nodes
 
 
 @op
+@poisoning
 def add_self_loops(
     src_index: ArrayLike,
     dst_index: ArrayLike,
@@ -77,6 +79,7 @@ class Subgraph(NamedTuple):
 
 
 @op
+@poisoning
 def subgraph(
     src_index: ArrayLike,
     dst_index: ArrayLike,

@@ -24,7 +24,8 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_real, assert_shape
 from jaxops._core.careful import standing_for
-from jaxops._core.errors import error, op
+from jaxops._core.errors import error, op, op_name
+from jaxops._core.faults import check_when_asked, poisoned, poisoning
 from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, check_result_size, is_static
@@ -42,6 +43,7 @@ from jaxops._ops.geometric.operands import as_vector
 
 
 @op
+@poisoning
 def sample_neighbors(
     row: ArrayLike,
     colptr: ArrayLike,
@@ -68,7 +70,7 @@ def sample_neighbors(
         return_eids: Static. Whether to give the sampled edges' `eids` too.
         key: A random key. It is needed unless every node surely keeps all its neighbours.
         size: Static. The length to pad to, which traced input needs if `sample_size` is -1. If the
-            counts then add up to more, the last neighbours were cut off.
+            counts then add up to more, every neighbour is out of range; see `check_indices`.
 
     Returns:
         The neighbours, node after node; their int32 count for each node; and perhaps their `eids`.
@@ -84,6 +86,7 @@ def sample_neighbors(
 
 
 @op
+@poisoning
 def weighted_sample_neighbors(
     row: ArrayLike,
     colptr: ArrayLike,
@@ -162,8 +165,8 @@ def _sample(
         raise error(ValueError, f"drawing {k} neighbours needs key, such as jax.random.key(0).")
     if counts is not None:
         total = int((counts if k < 0 else np.minimum(counts, k)).sum())
-        if size is not None and is_static(size) and total > size:
-            raise error(ValueError, f"there are {total} neighbours, but size is {size}. Raise it.")
+        if size is not None and is_static(size):
+            _check_room(op_name(), total, size)
         if size is None and (k < 0 or are_readable(*arrays)):
             check_result_size((total,))
             return _exactly(arrays, nodes, k if (counts > k).any() else -1, total)
@@ -175,7 +178,16 @@ def _sample(
         )
     size = nodes.shape[0] * k if size is None else size
     check_result_size((size,))
-    return _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
+    neighbours, found, *rest = _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
+    needed, room = found.sum(dtype=np.int32), size_like(size, found)
+    check_when_asked(functools.partial(_check_room, op_name()), lambda: (needed, room))
+    neighbours, *rest = poisoned([neighbours, *rest], needed > room)
+    return neighbours, found, *rest
+
+
+def _check_room(label: str, total: Any, size: Any) -> None:
+    if total > size:
+        raise ValueError(f"{label}: there are {total} neighbours, but size is {size}. Raise it.")
 
 
 def _exactly(arrays: tuple[Any, ...], nodes: Array, k: int, total: int) -> tuple[Array, ...]:

@@ -1,0 +1,127 @@
+"""Faults that are known only at run time: they poison the result, or raise on request."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.arguments import as_flag
+from jaxops._core.dtypes import DType, is_complex, is_inexact, real_dtype
+from jaxops._core.errors import op
+from jaxops._core.staging import compiled
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Tree = TypeVar("_Tree")
+
+# A user context is part of jit's cache key, so programs of different modes never mix.
+_mode = jax.make_user_context("poison")
+# The flags that the running op has reported, if it is `poisoning`.
+_reports: ContextVar[list[Array] | None] = ContextVar("jaxops_fault_reports", default=None)
+
+
+@op
+def check_indices(enabled: bool = True) -> AbstractContextManager[None]:
+    """Choose what a traced index that is out of range does, inside a `with` block.
+
+    By default a bad read gives NaN in that element, and a bad write or edge gives NaN in the whole
+    result; integers give their highest value. Concrete indices always raise IndexError.
+
+    Args:
+        enabled: True finds the cause of such a NaN: JAX raises its own runtime error, which holds
+            the op, the argument and the value. That takes a host callback, so it is slow and cannot
+            be exported. False is for code that pads with ids out of range: a write is dropped, an
+            edge is padding, an integer read is 0, and a list that overflows keeps its first edges.
+
+    Examples:
+        >>> from jaxops.geometric import segment_sum
+        >>> count = jax.jit(lambda ids: segment_sum([1.0, 1.0], ids, num_segments=2))
+        >>> count(jnp.array([1, 2])).tolist()
+        [nan, nan]
+        >>> with jaxops.check_indices(False):
+        ...     count(jnp.array([1, 2])).tolist()
+        [0.0, 1.0]
+        >>> with jaxops.check_indices():
+        ...     try:
+        ...         count(jnp.array([1, 2])).block_until_ready()
+        ...     except (jax.errors.JaxRuntimeError, ValueError) as failure:
+        ...         print("segment_sum: segment_ids holds 2" in str(failure))
+        True
+    """
+    return _in_mode("raise" if as_flag(enabled, "enabled") else "drop")
+
+
+@contextlib.contextmanager
+def _in_mode(mode: str) -> Iterator[None]:
+    with _mode(mode):
+        yield
+
+
+def drops_faults() -> bool:
+    """Whether this is inside `check_indices(False)`."""
+    return _mode.value == "drop"
+
+
+def check_when_asked(check: Callable[..., None], values: Callable[[], tuple[Array, ...]]) -> None:
+    """Inside `check_indices`, run `check` on the host with the computed `values`."""
+    if _mode.value == "raise":
+        jax.debug.callback(check, *values())
+
+
+def report(is_faulty: Callable[[], Array]) -> None:
+    """Poison the running op's results if this scalar turns out true, and the op is `poisoning`."""
+    if (reports := _reports.get()) is not None and not drops_faults():
+        reports.append(is_faulty())
+
+
+@contextlib.contextmanager
+def collecting(reports: list[Array] | None) -> Iterator[None]:
+    """Send reports to this list. None keeps a user's function from reporting to its op."""
+    token = _reports.set(reports)
+    try:
+        yield
+    finally:
+        _reports.reset(token)
+
+
+def poisoning(function: _Function) -> _Function:
+    """For an op whose whole result a bad index spoils, as in a write or an edge."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        reports: list[Array] = []
+        with collecting(reports):
+            result = function(*args, **kwargs)
+        return poisoned(result, *reports) if reports else result
+
+    return cast(_Function, checked)
+
+
+def poison_of(dtype: DType) -> Any:
+    """NaN, or an integer that is out of range again as an index. Bools have no such value."""
+    if is_inexact(dtype):
+        return np.nan
+    return False if dtype == bool else np.iinfo(dtype).max
+
+
+def poisoned(results: _Tree, *flags: Array) -> _Tree:
+    """The results, or poison in place of all of them if any of these scalars is true."""
+    return results if drops_faults() else jax.tree.map(lambda x: _poisoned(x, *flags), results)
+
+
+@compiled
+def _poisoned(x: Array, *flags: Array) -> Array:
+    is_faulty = functools.reduce(jnp.logical_or, flags)
+    if not is_inexact(x.dtype):
+        return jnp.where(is_faulty, np.asarray(poison_of(x.dtype), x.dtype), x)
+    # A product, since a selection would leave the gradient at 0.
+    factor = jnp.where(is_faulty, np.nan, jnp.ones((), real_dtype(x.dtype)))
+    return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
