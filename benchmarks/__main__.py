@@ -49,11 +49,7 @@ def _machine(libraries: list[str], device: str) -> str:
 
 
 def _publish(results: report.Row, tables: dict[str, str]) -> None:
-    for page in (
-        _DOCS / "performance.md",
-        _DOCS / "gpu-performance.md",
-        _DOCS.parent / "README.md",
-    ):
+    for page in (_DOCS / "performance.md", _DOCS.parent / "README.md"):
         text = page.read_text()
         for name, table in tables.items():
             text = re.sub(

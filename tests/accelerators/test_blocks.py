@@ -67,6 +67,21 @@ def test_a_maximum(graph):
     assert_near(by_x[:, 7], np.bincount(src, wins * column / np.bincount(dst, wins)[dst]))
 
 
+def test_a_message_of_the_user(graph):
+    x, _, src, dst = graph
+
+    def layer(x, gain, src, dst):
+        return geometric.send_recv(lambda u, *_: u * gain, src, dst, src=x)
+
+    gain, matrix = normal(64, seed=2), sparse.csr_array((np.ones(len(src)), (dst, src)))
+    result, (by_x, by_gain) = in_blocks(with_gradients(layer), x, gain, src, dst)
+    assert_near(result, matrix @ x * gain)
+    assert_near(by_x, matrix.T @ (matrix @ x) * gain**2)
+    assert_near(by_gain, ((matrix @ x) ** 2).sum(0) * gain)
+    of_padding = in_blocks(with_gradients(layer), x * np.nan, gain, src * 0 - 1, dst)
+    assert not any(map(np.any, jax.tree.leaves(of_padding)))
+
+
 @pytest.mark.parametrize(("p", "name"), [(2, "product_blocks"), (3, "difference_blocks")])
 def test_cdist(p, name):
     rows, columns = tiles.BLOCK_SIDE + 77, 900

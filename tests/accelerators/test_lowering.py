@@ -10,10 +10,11 @@ import pytest
 
 import jaxops
 from jaxops import geometric, spatial
+from jaxops._core import dispatch
 from jaxops.testing._probe import inexact
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import probe_of
-from tests.helpers import in_ci, lowered, spec, with_gradients
+from tests.helpers import as_users_compile, in_ci, lowered, spec, with_gradients
 
 NODES, ENDS = spec(500_000, 64), spec(10**7, dtype=np.int32)
 GRAPH, POINTS, CLOUD = (NODES, spec(10**7, 1), ENDS, ENDS), spec(6500, 64), spec(200_000, 3)
@@ -54,6 +55,21 @@ def test_no_array_outgrows_a_block(name, platform):
     names = set(re.findall(r"jaxops\.\w+\.(\w+)[/\"]", text))
     assert any(name.endswith("blocks") for name in names)
     assert not [name for name in names if name.endswith(("native", "chunks", "tiles"))]
+
+
+def test_a_solve_on_cuda_takes_no_step_for_each_row():
+    solve = with_gradients(jaxops.linalg.solve)
+    assert "stablehlo.while" not in lowered(solve, spec(9, 40, 40), spec(9, 40), platform="cuda")
+
+
+def test_the_loop_of_a_message_has_a_length_that_the_compiler_knows():
+    def lengths_of(implementation):
+        with dispatch.prefer(implementation):
+            text = as_users_compile(gated, NODES, spec(64), ENDS, ENDS).as_text()
+        return ["known_trip_count" in line for line in text.splitlines() if " while(" in line]
+
+    assert all(lengths_of("blocks"))
+    assert not all(lengths_of("chunks"))
 
 
 def has_a_default_product(text):
