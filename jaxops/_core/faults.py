@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -13,10 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import Tracer
 
 from jaxops._core.arguments import as_flag
 from jaxops._core.dtypes import DType, is_complex, is_inexact, real_dtype
 from jaxops._core.errors import op
+from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import compiled
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -100,7 +102,10 @@ def poisoning(function: _Function) -> _Function:
         reports: list[Array] = []
         with collecting(reports):
             result = function(*args, **kwargs)
-        return poisoned(result, *reports) if reports else result
+        if not reports:
+            return result
+        traced = [x for x in jax.tree.leaves((args, kwargs)) if isinstance(x, Tracer)]
+        return poisoned(result, reports, [x for x in traced if is_inexact(x.dtype)])
 
     return cast(_Function, checked)
 
@@ -112,16 +117,32 @@ def poison_of(dtype: DType) -> Any:
     return False if dtype == bool else np.iinfo(dtype).max
 
 
-def poisoned(results: _Tree, *flags: Array) -> _Tree:
-    """The results, or poison in place of all of them if any of these scalars is true."""
-    return results if drops_faults() else jax.tree.map(lambda x: _poisoned(x, *flags), results)
+def poisoned(results: _Tree, flags: Sequence[Array], inputs: Sequence[Array] = ()) -> _Tree:
+    """The results or, if any of these scalars is true, poison in them and the inputs' gradients."""
+    if drops_faults():
+        return results
+    return jax.tree.map(lambda x: _poisoned(x, list(flags), list(inputs)), results)
 
 
 @compiled
-def _poisoned(x: Array, *flags: Array) -> Array:
+def _poisoned(x: Array, flags: list[Array], inputs: list[Array]) -> Array:
     is_faulty = functools.reduce(jnp.logical_or, flags)
-    if not is_inexact(x.dtype):
-        return jnp.where(is_faulty, np.asarray(poison_of(x.dtype), x.dtype), x)
-    # A product, since a selection would leave the gradient at 0.
+    if is_inexact(x.dtype):
+        return _with_gradients_poisoned(x, is_faulty, *inputs)
+    return jnp.where(is_faulty, np.asarray(poison_of(x.dtype), x.dtype), x)
+
+
+def _times_poison(x: Array, is_faulty: Array) -> Array:
     factor = jnp.where(is_faulty, np.nan, jnp.ones((), real_dtype(x.dtype)))
     return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
+
+
+def _backward(g: Array, _: Array, __: Array, is_faulty: Array, *inputs: Array) -> tuple[Any, ...]:
+    # A cotangent travels only along sound indices, of which there may be none.
+    by_inputs = (jnp.where(is_faulty, np.nan, jnp.zeros_like(x)) for x in inputs)
+    return _times_poison(g, is_faulty), None, *by_inputs
+
+
+@gradient_rule(_backward)
+def _with_gradients_poisoned(x: Array, is_faulty: Array, *inputs: Array) -> Array:
+    return _times_poison(x, is_faulty)

@@ -67,7 +67,7 @@ def check_range(index: Any, name: str, size: Size, counting: Counting = "from_en
     """Require an index from `as_integers` to lie within an axis of `size`."""
     if 0 in index.shape:
         return
-    if not is_readable(index):
+    if not (is_readable(index) and is_static(size)):
         report(functools.partial(_is_out_of_range, index, size=size, counting=counting))
     size = size if isinstance(size, int) else MAX_AXIS  # All that is known of a symbolic size.
     if is_readable(index):

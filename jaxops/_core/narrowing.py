@@ -1,6 +1,9 @@
 """64-bit values from the host, which JAX narrows to 32 bits while x64 is off."""
 
 import functools
+import inspect
+import itertools
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -13,20 +16,25 @@ from jaxops._core.arguments import (
     are_readable,
     as_numbers,
     as_points,
+    is_readable,
     is_traced,
     keeping_concrete,
 )
 from jaxops._core.errors import error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-# A centre is chosen from about so many points.
-_SAMPLE = 256
+# Parameters that say where, and hold no numbers to compute with.
+_PLACES = re.compile(r"ax[ie]s\d?|dim|shape|.*index|indices|segment_ids")
 
 
 def _is_narrowed(value: Any, kinds: str) -> bool:
-    if not isinstance(value, (np.ndarray, list, tuple)) or jax.enable_x64.value or is_traced(value):
+    if (
+        not isinstance(value, (np.ndarray, np.generic, list, tuple))
+        or jax.enable_x64.value
+        or is_traced(value)
+    ):
         return False
-    if isinstance(value, np.ndarray):
+    if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in kinds and value.dtype.itemsize == 8
     return any(
         isinstance(x, float if kinds == "f" else int) or _is_narrowed(x, kinds) for x in value
@@ -35,15 +43,17 @@ def _is_narrowed(value: Any, kinds: str) -> bool:
 
 def refusing_overflow(function: _Function) -> _Function:
     """For integer arithmetic: raise if a result has wrapped only because its input was narrowed."""
+    names = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        result, given = function(*args, **kwargs), [*args, *kwargs.values()]
-        if (
-            result.dtype not in (np.int32, np.uint32)
-            or not any(_is_narrowed(value, "iu") for value in given)
-            or not are_readable(*given)
-        ):
+        result = function(*args, **kwargs)
+        if result.dtype not in (np.int32, np.uint32):
+            return result
+        given = [*itertools.zip_longest(names[: len(args)], args, fillvalue=""), *kwargs.items()]
+        numbers = [value for name, value in given if not _PLACES.fullmatch(name)]
+        leaves = jax.tree.leaves((args, kwargs))
+        if not (any(_is_narrowed(x, "iu") for x in numbers) and are_readable(*leaves)):
             return result
         with keeping_concrete(), jax.enable_x64(True):
             wide = np.asarray(function(*args, **kwargs))
@@ -64,34 +74,34 @@ def as_centred_points(**sets: ArrayLike) -> list[Array]:
     Far from the origin, narrowing float64 coordinates would round near points onto each other.
     """
     arrays = [as_points(value, name) for name, value in sets.items()]
-    wide = {
-        name: as_numbers(value, name)
-        for name, value in sets.items()
-        if _is_narrowed(value, "f") and np.size(value)
-    }
-    if not wide or len({x.shape[-1] for x in arrays}) > 1 or any(0 in x.shape for x in arrays):
+    if not any(_is_narrowed(value, "f") for value in sets.values()):
         return arrays
+    if len({x.shape[-1] for x in arrays}) > 1 or any(0 in x.shape for x in arrays):
+        return arrays
+    known = {name: as_numbers(x, name).astype(float) for name, x in sets.items() if is_readable(x)}
     has_one_batch = len({x.shape[:-2] for x in arrays}) == 1
-    samples = [x if has_one_batch else x.reshape(-1, x.shape[-1]) for x in wide.values()]
-    centre = _centre(
-        np.concatenate([x[..., :: -(-x.shape[-2] // _SAMPLE), :] for x in samples], -2)
-    )
+    rows = [x if has_one_batch else x.reshape(-1, x.shape[-1]) for x in known.values()]
+    centre = _centre(np.concatenate(rows, -2), skips_zeros=len(known) == len(sets))
     if not centre.any():
         return arrays
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         return [
-            as_points(wide[name] - centre, name) if name in wide else x - centre
+            as_points(known[name] - centre, name) if name in known else x - centre
             for name, x in zip(sets, arrays, strict=True)
         ]
 
 
-def _centre(points: np.ndarray) -> np.ndarray:
-    """Each feature's median in float32 if moving there saves digits, and else 0."""
+def _centre(points: np.ndarray, skips_zeros: bool) -> np.ndarray:
+    """For each feature the value nearest to 0, in float32, if most lie close to it; and else 0.
 
-    def rounding(x: np.ndarray) -> np.ndarray:
-        return np.nansum(abs(x - x.astype(np.float32)), -2, keepdims=True)
-
+    No point then grows, and so none loses a digit. Zeros, which often pad, move exactly.
+    """
+    counts = np.isfinite(points) & ((points != 0) | (not skips_zeros))
+    sizes = np.where(counts, abs(points), np.inf)
+    nearest = np.take_along_axis(points, sizes.argmin(-2, keepdims=True), -2)
     with np.errstate(all="ignore"):
-        medians = np.sort(np.nan_to_num(points), -2)[..., points.shape[-2] // 2, None, :]
-        medians = np.nan_to_num(medians.astype(np.float32))
-        return np.where(16 * rounding(points - medians) < rounding(points), medians, 0)
+        are_close = (abs(points - nearest) < abs(nearest) / 16).sum(-2, keepdims=True)
+        has_one_sign = ~(counts & (np.sign(points) != np.sign(nearest))).any(-2, keepdims=True)
+        centre = nearest.astype(np.float32)
+    pays = has_one_sign & np.isfinite(centre) & (2 * are_close > counts.sum(-2, keepdims=True))
+    return np.where(pays, centre, 0)

@@ -27,4 +27,5 @@ def reduced(losses: Array, reduction: str, shares: Array | None = None) -> Array
         return jnp.full((), jnp.nan, losses.dtype)
     if shares is None:
         return average_by(jnp.sum, number_like(losses.size, losses), losses)
-    return average_by(jnp.sum, jnp.where(total(shares) == 0, 1, total(shares)), losses)
+    count = total(shares)
+    return average_by(jnp.sum, jnp.where(count == 0, 1, count), losses)

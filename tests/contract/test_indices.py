@@ -96,8 +96,14 @@ def test_edges_numbered_from_one_poison_value_and_gradient_in_an_export_too():
 
     program = exported(jax.value_and_grad(total), ("n", "float32"), *[("e", "int32")] * 2)
     value, gradient = program(X, np.int32([1, 2, 3]), np.int32([2, 1, 1]))
-    assert np.isnan([value, *gradient[1:]]).all()
+    assert np.isnan([value, *gradient]).all()
     assert program(X, np.int32([0, 9, -1]), np.int32([2, -1, 9]))[0] == 10
+
+
+def test_a_concrete_index_beyond_a_symbolic_size():
+    program = exported(lambda x: jaxops.scatter(x, [7], [1.0]), ("n", "float32"))
+    assert np.isnan(program(X)).all()
+    assert program(np.zeros(8, np.float32))[7] == 1
 
 
 def test_integers_read_their_highest_value_and_a_bad_label_has_no_gradient():
@@ -125,6 +131,7 @@ def test_a_list_that_overflows_poisons_what_is_computed_from_it():
     assert_close(
         jax.jit(lambda xs: jax.lax.map(energy, xs))(np.stack([apart, close])), [[4, nan], [2, 4]]
     )
+    assert np.isnan(jax.jit(jax.grad(energy, has_aux=True))(close)[0]).all()
     with jaxops.check_indices(), pytest.raises(RUNTIME_ERRORS, match="4 edges, but max_edges is 2"):
         jax.block_until_ready(jax.jit(energy)(close))
 
@@ -133,6 +140,8 @@ def test_a_sample_that_overflows_is_out_of_range():
     sample = jax.jit(lambda nodes: geometric.sample_neighbors([4, 5, 6], [0, 1, 3], nodes, size=2))
     assert [x.tolist() for x in sample(np.int32([0, 1]))] == [[2**31 - 1] * 2, [1, 2]]
     assert [x.tolist() for x in sample(np.int32([1, -1]))] == [[5, 6], [2, 0]]
+    nodes = np.int32([0, 1])
+    assert jax.jit(lambda x: geometric.reindex_graph(x, *sample(x)))(nodes)[0].min() == 2**31 - 1
     with jaxops.check_indices(), pytest.raises(RUNTIME_ERRORS, match="3 neighbours, but size is 2"):
         jax.block_until_ready(sample(np.int32([0, 1])))
 

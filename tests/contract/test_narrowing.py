@@ -1,5 +1,7 @@
 """Integers that would wrap, and 64-bit values from the host while x64 is off."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,7 @@ from scipy.spatial import distance
 
 import jaxops
 from jaxops import geometric, spatial
-from tests.helpers import assert_close, f32, in_ci, normal
+from tests.helpers import assert_close, exported, f32, in_ci, normal
 
 COUNT = 20_000  # Enough for send_recv to loop.
 IDS = np.arange(COUNT, dtype=np.int32) % 2
@@ -43,6 +45,7 @@ ARITHMETIC = {
     "sum": jaxops.sum,
     "cumsum": jaxops.cumsum,
     "square": jaxops.square,
+    "mm": lambda x: jaxops.mm(x[None], x[:, None]),
     "dot": lambda x: jaxops.dot(x, x),
     "multiply": lambda x: jaxops.multiply(x.tolist(), 10**4),
     "segment_sum": lambda x: geometric.segment_sum(x, 0 * x),
@@ -58,12 +61,20 @@ def test_narrowed_integers_that_overflow_are_refused(op):
 
 
 def test_integers_of_32_bits_wrap_as_in_jax():
-    assert jaxops.sum(LARGE.astype(np.int32)) == 3 * 10**9 - 2**32
+    assert jaxops.sum(LARGE.astype(np.int32), [0]) == 3 * 10**9 - 2**32
+
+
+def test_an_integer_mean_of_symbolic_length():
+    mean = functools.partial(geometric.segment_mean, num_segments=2)
+    program = exported(mean, ("n", "int32"), ("n", "int32"))
+    assert program(np.full(COUNT, 10**9, np.int32), IDS).tolist() == [10**9] * 2
 
 
 def test_linspace_between_traced_integers_is_exact():
     found = jax.jit(lambda *ends: jaxops.linspace(*ends, 3, "int32"))(-(2**31) + 1, 123_456_789)
     assert found.tolist() == [-(2**31) + 1, -1_012_013_429, 123_456_789]
+    found = jax.jit(lambda *ends: jaxops.linspace(*ends, 3, "uint32"))(*np.uint32([0, 4e9]))
+    assert found.tolist() == [0, 2 * 10**9, 4 * 10**9]
 
 
 def test_float64_points_far_from_the_origin():
@@ -92,6 +103,10 @@ def test_traced_points_move_with_concrete_ones():
     assert_close(jax.jit(lambda x: jaxops.cdist(x, points))(f32([[5e6]])), [[0.1, 0.3]])
 
 
-def test_far_padding_does_not_move_the_real_points():
-    x = np.array([[0.1], [0.3], [1e9], [1e9], [1e9]])
-    assert_close(jaxops.pdist(x)[0], 0.2)
+@pytest.mark.parametrize("far", [1e9 + 0.1, 1e20, np.inf, np.nan])
+def test_far_padding_does_not_move_the_real_points(far):
+    assert_close(jaxops.pdist(np.array([[0.1], [0.3], *[[far]] * 3]))[0], 0.2)
+
+
+def test_zeros_as_padding_do_not_keep_points_from_moving():
+    assert_close(jaxops.pdist(np.array([[5e6 + 0.1], [5e6 + 0.3], *[[0]] * 3]))[0], 0.2)

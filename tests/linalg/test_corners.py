@@ -80,3 +80,8 @@ def test_cholesky_reads_one_triangle(upper):
         value, gradient = jax.value_and_grad(last_entry)(np.float32([[4, other], [2, 3]]))
         assert_close(value, root)
         assert_close(gradient * root, [[0.125, by_other], [-0.5 - by_other, 0.5]], atol=1e-7)
+
+
+def test_the_gradient_of_cholesky_at_the_identity_is_that_of_its_triangle():
+    gradient = jax.grad(lambda a: linalg.cholesky(a)[1, 0])(np.eye(2, dtype=np.float32))
+    assert_close(gradient, [[0, 0], [1, 0]])

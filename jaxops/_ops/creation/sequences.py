@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -26,7 +25,6 @@ from jaxops._core.dtype_arguments import as_dtype
 from jaxops._core.dtypes import (
     DType,
     accumulation_dtype,
-    common_dtype,
     inexact_dtype,
     is_inexact,
     real_dtype,
@@ -153,8 +151,8 @@ def linspace(
 
 @compiled
 def _between(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
-    if not (is_inexact(dtype) or is_inexact(start.dtype) or is_inexact(stop.dtype)):
-        return _whole_between(start, stop, count).astype(dtype)
+    if dtype.kind in "iu" and not (is_inexact(start.dtype) or is_inexact(stop.dtype)):
+        return _whole_between(start, stop, count, accumulation_dtype(dtype)).astype(dtype)
     wide = real_dtype(accumulation_dtype(inexact_dtype(dtype)))
     first, last = (x.astype(wide) for x in (start, stop))
     place, steps = lax.iota(wide, count), jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(wide)
@@ -165,16 +163,13 @@ def _between(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
     return exact_divide(first * (steps - place) + last * place, steps).astype(dtype)
 
 
-def _whole_between(start: Array, stop: Array, count: Size) -> Array:
+def _whole_between(start: Array, stop: Array, count: Size, dtype: DType) -> Array:
     """Exactly: each value is the mean of `steps` integers, of which `place` are `stop`."""
-    steps = jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(np.int32)
-    place, dtype = lax.iota(np.int32, count), common_dtype(start, stop, steps)
-
-    def total(part: Callable[[Array], Array]) -> Array:
-        first, last = (part(x.astype(dtype)) for x in (start, stop))
-        return first * (steps - place).astype(first.dtype) + last * place.astype(last.dtype)
-
-    return integer_mean(total, steps, dtype)
+    steps = jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(dtype)
+    place, first, last = lax.iota(dtype, count), start.astype(dtype), stop.astype(dtype)
+    return integer_mean(
+        lambda digit: digit(first) * (steps - place) + digit(last) * place, steps, count, dtype
+    )
 
 
 @op

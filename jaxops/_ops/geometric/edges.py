@@ -45,6 +45,11 @@ class Edges:
             return self.sources.shape[-1]
         return self.num_sources if role == "source" else self.num_targets
 
+    @property
+    def most_per_node(self) -> Size:
+        """A bound on a node's edges, or None if other shards have more."""
+        return None if self.shard_axes else self.count("edge")
+
     def is_real(self) -> Array:
         """Which edges are not padding."""
         sources, targets = signed(self.sources), signed(self.targets)

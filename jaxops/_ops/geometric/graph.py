@@ -14,6 +14,7 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_int, is_readable
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error, op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
 from jaxops._ops.geometric.custom.send_recv import send_over
 from jaxops._ops.geometric.edges import Edges
@@ -74,11 +75,13 @@ class Graph:
         return f"Graph(num_nodes={self.num_nodes}, out_size={self.out_size})"
 
     @op
+    @refusing_overflow
     def send_u_recv(self, x: ArrayLike, reduce_op: str = "sum", name: str | None = None) -> Array:
         """Reduce source features (num_nodes, ...) at the targets, giving (out_size, ...)."""
         return reduce_nodes(self._edges, self._source_features(x), reduce_op)
 
     @op
+    @refusing_overflow
     def send_ue_recv(
         self,
         x: ArrayLike,
@@ -92,6 +95,7 @@ class Graph:
         return reduce_messages(self._edges, x, y, message_op, reduce_op)
 
     @op
+    @refusing_overflow
     def send_uv(
         self,
         x: ArrayLike,
@@ -122,6 +126,7 @@ class Graph:
         return send_over(self._edges, message, src, dst, edge, reduce_op)
 
     @op
+    @refusing_overflow
     def recv(self, messages: ArrayLike, reduce_op: str = "sum", name: str | None = None) -> Array:
         """Reduce messages (num_edges, ...) at the targets, giving (out_size, ...)."""
         messages = as_features(messages, "messages", self.num_edges, "edge")

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -108,17 +107,15 @@ def _mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
 
 
 def _integer_mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
-    if slot.dtype.itemsize == 8 and message.op != "copy":  # Only whole messages split into digits.
-        message = Message(
-            "copy", (Table("edge", _sum(edges, message, slot._replace(role="edge"))),)
-        )
+    table = message.operands[0]
+    if message.op != "copy":  # Only whole messages split into digits.
+        table = Table("edge", _sum(edges, message, slot._replace(role="edge")))
 
-    def total(part: Callable[[Array], Array]) -> Array:
-        parts = jax.tree.map(part, message)
-        wide = slot._replace(dtype=parts.operands[0].rows.dtype)
-        return edges.sum_shards(_sum(edges, parts, wide))
+    def total(digit: Callable[[Array], Array]) -> Array:
+        digits = Table(table.role, digit(widen(table.rows)))
+        return edges.sum_shards(_sum(edges, Message("copy", (digits,)), slot))
 
-    return integer_mean(total, counts, slot.dtype)
+    return integer_mean(total, counts, edges.most_per_node, slot.dtype)
 
 
 def _extreme(edges: Edges, message: Message, slot: Slot, kind: str) -> Array:

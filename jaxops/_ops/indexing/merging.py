@@ -77,7 +77,11 @@ def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Arr
 
     if not is_inexact(x.dtype):  # Paddle rounds these down, not toward zero.
         return integer_mean(
-            lambda part: total(part(x), index, part(values)), count, x.dtype, rounds_down=True
+            lambda digit: total(digit(x), index, digit(values)),
+            count,
+            index.shape[axis] + 1,
+            x.dtype,
+            rounds_down=True,
         )
     return standing_for(plain, careful, x, index, values, count, linear=True)
 

@@ -10,12 +10,14 @@ from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank
 from jaxops._core.broadcasting import check_expands
 from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import op
+from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.sums import product
 
 
 @op
+@refusing_overflow
 def linear(
     x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, name: str | None = None
 ) -> Array:

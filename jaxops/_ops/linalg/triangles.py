@@ -31,7 +31,8 @@ def cholesky(x: ArrayLike, upper: bool = False, name: str | None = None) -> Arra
 
     Args:
         x: Symmetric or Hermitian matrices, of shape (..., N, N). Only the lower triangle is read.
-            The gradient is symmetric where the matrix is exactly so, and else in that triangle.
+            The gradient lies in that triangle, but is symmetric where the matrix is exactly so
+            and not diagonal.
         upper: Static. Whether to read the upper triangle, and to give `L.mT.conj()`.
 
     Returns:
@@ -54,7 +55,9 @@ def _cholesky(x: Array, *, upper: bool) -> Array:
     # These are equal in value where both apply, and differ in their gradients.
     averaged = a / 2 + mirror / 2
     mirrored = jnp.tril(a, -1) + jnp.triu(mirror, 1) + jnp.where(on_diagonal(a), averaged, 0)
-    lower = lower_root(jnp.where((a == mirror).all((1, 2), keepdims=True), averaged, mirrored))
+    is_full = (jnp.triu(a, 1) != 0).any((1, 2), keepdims=True)
+    is_symmetric = (a == mirror).all((1, 2), keepdims=True)
+    lower = lower_root(jnp.where(is_full & is_symmetric, averaged, mirrored))
     return cast(lower.mT.conj() if upper else lower, dtype).reshape(x.shape)
 
 

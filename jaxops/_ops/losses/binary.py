@@ -89,7 +89,7 @@ def binary_cross_entropy(
 
     Args:
         input: Probabilities. One outside 0 to 1 gives NaN.
-        label: The true probabilities. All operands broadcast, and get gradients.
+        label: The true probabilities. All operands broadcast to one of them, and get gradients.
         weight: None, or a factor for each loss.
         reduction: Static. "mean", which is NaN over nothing, "sum" or "none".
 
@@ -117,7 +117,7 @@ def binary_cross_entropy_with_logits(
 
     Args:
         logit: A real array.
-        label: The true probabilities. All operands broadcast, and get gradients.
+        label: The true probabilities. All operands broadcast to one of them, and get gradients.
             A label of -100 has loss 0, and does not count in a mean.
         weight: None, or a factor for each loss.
         pos_weight: None, or a factor for the part of each loss that `label` multiplies.
@@ -142,7 +142,7 @@ def log_loss(
 
     Args:
         input: Probabilities, possibly none.
-        label: The true probabilities. They broadcast with `input`, and get a gradient.
+        label: The true probabilities. They broadcast to or from `input`, and get a gradient.
         epsilon: Static.
 
     Returns:
@@ -170,7 +170,7 @@ def sigmoid_focal_loss(
 
     Args:
         logit: A real array.
-        label: The true probabilities. They broadcast with `logit`, and get a gradient.
+        label: The true probabilities. They broadcast to or from `logit`, and get a gradient.
             A label of -100 has loss 0, and does not count in a mean.
         normalizer: None, or one number to divide by, such as the count of positives.
         alpha: Static. The weight of positives; negatives get `1 - alpha`.

@@ -59,7 +59,7 @@ def _check_one_keeps_its_shape(shapes: Mapping[str, Shape]) -> None:
         listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
         raise error(
             ValueError,
-            f"{listed} would each grow to {full}, which pairs every element with all the others. "
+            f"{listed} would each grow to {full}, and so give more losses than any of them holds. "
             "Give them one shape, with squeeze or unsqueeze; or expand one, if that is meant.",
         )
 

@@ -1,7 +1,6 @@
 """Losses on the choice among several classes.
 
-A concrete label out of range raises IndexError. A traced one gives NaN, unless `check_indices`
-is on.
+A concrete label out of range raises IndexError. A traced one gives NaN; see `check_indices`.
 """
 
 from __future__ import annotations

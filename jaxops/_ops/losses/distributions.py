@@ -38,8 +38,8 @@ def kl_div(
 
     Args:
         input: Logarithms of probabilities.
-        label: The true probabilities, which broadcast with `input`. Where one is 0 or less, the
-            term and its gradients are 0 whatever `input` holds.
+        label: The true probabilities, which broadcast to or from `input`. Where one is 0 or less,
+            the term and its gradients are 0 whatever `input` holds.
         reduction: Static. "mean", "sum", "none", or "batchmean" for the sum over the size of the
             first axis.
         log_target: Static. Whether `label` holds logarithms too.

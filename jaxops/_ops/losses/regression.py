@@ -55,7 +55,7 @@ def mse_loss(
 
     Args:
         input: A real array.
-        label: A real array that broadcasts with `input`, and gets a gradient too.
+        label: A real array that broadcasts to or from `input`, and gets a gradient too.
         reduction: Static. "mean", which is NaN over nothing, "sum" or "none".
 
     Returns:
@@ -89,7 +89,7 @@ def l1_loss(
 
     Args:
         input: A real array.
-        label: A real array that broadcasts with `input`, and gets a gradient too.
+        label: A real array that broadcasts to or from `input`, and gets a gradient too.
         reduction: Static. "mean", which is NaN over nothing, "sum" or "none".
 
     Returns:
@@ -117,7 +117,7 @@ def smooth_l1_loss(
 
     Args:
         input: A real array.
-        label: A real array that broadcasts with `input`, and gets a gradient too.
+        label: A real array that broadcasts to or from `input`, and gets a gradient too.
         delta: Static, and not negative.
         is_huber: Static. False divides by `delta`, which gives PyTorch's `smooth_l1_loss`.
         reduction: Static. "mean", which is NaN over nothing, "sum" or "none".
@@ -153,7 +153,7 @@ def margin_ranking_loss(
     """`max(0, margin - label * (input - other))`.
 
     Args:
-        input: A real array. All three broadcast.
+        input: A real array. All three broadcast to one of them.
         other: A real array.
         label: 1 where `input` should be the larger, and -1 where `other` should.
         margin: Static.

@@ -78,6 +78,7 @@ def matmul(
 
 
 @op
+@refusing_overflow
 def mm(input: ArrayLike, mat2: ArrayLike, name: str | None = None) -> Array:
     """`matmul(input, mat2)`. Unlike in PyTorch, it takes batches and vectors too.
 

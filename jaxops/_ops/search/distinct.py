@@ -181,9 +181,8 @@ def bincount(
         raise error(ValueError, f"size must be at least minlength, {least}, got {length}.")
     length = jax.core.max_dim(length, least)
     check_result_size((length,))
-    limit = (
-        length if is_readable(ids) else MAX_AXIS
-    )  # Under jit, `size` cuts the result, as in JAX.
+    # Under jit, `size` cuts the result, as in JAX.
+    limit = length if is_readable(ids) else MAX_AXIS
     return _tally(as_index(ids, "x", limit, "labels"), weights, length=length)
 
 

@@ -125,7 +125,7 @@ def radius_graph(
 def _poisoned_unless_whole(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
     count, room = edges.num_edges, size_like(capacity, edges.num_edges)
     check_when_asked(functools.partial(_check_count, op_name()), lambda: (count, room))
-    return RadiusGraph(*poisoned(edges[:2], count < 0, count > room), *edges[2:])
+    return RadiusGraph(*poisoned(edges[:2], [count < 0, count > room]), *edges[2:])
 
 
 def _check_count(label: str, count: Array, room: Array) -> None:

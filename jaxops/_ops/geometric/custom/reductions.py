@@ -55,16 +55,32 @@ def _at_targets(
 
 
 def _means(edges: Edges, arrays: Sequence[Array], message: Program) -> list[Array]:
-    """Floats are first scaled by a power of two, so that no sum overflows."""
     degrees = jnp.maximum(in_degree(edges), 1)
+    floats = [i for i, port in enumerate(message.results) if is_inexact(port.dtype)]
+    found = iter(_float_means(edges, arrays, _only(message, floats), degrees) if floats else ())
+    return [
+        next(found) if i in floats else _integer_mean(edges, arrays, _only(message, [i]), degrees)
+        for i in range(len(message.results))
+    ]
+
+
+def _only(message: Program, places: Sequence[int]) -> Program:
+    def compute(*rows: Array) -> list[Array]:
+        results = message.compute(*rows)
+        return [results[i] for i in places]
+
+    ports = tuple(message.results[i] for i in places)
+    return dataclasses.replace(message, compute=compute, results=ports)
+
+
+def _float_means(
+    edges: Edges, arrays: Sequence[Array], message: Program, degrees: Array
+) -> list[Array]:
+    """The messages are first scaled by a power of two, so that no sum overflows."""
 
     def scale_for(port: Port) -> Array:
-        dtype = real_dtype(accumulation_dtype(port.dtype))
-        if not is_inexact(dtype):
-            return jnp.ones(degrees.shape, dtype)
-        return times_power_of_two(
-            jnp.ones(degrees.shape, dtype), -exponent_of(cast(degrees, dtype))
-        )
+        counts = cast(degrees, real_dtype(accumulation_dtype(port.dtype)))
+        return times_power_of_two(jnp.ones_like(counts), -exponent_of(counts))
 
     def like(total: Array, factors: Array) -> Array:
         return jnp.broadcast_to(per_row(cast(factors, total.dtype), total.ndim), total.shape)
@@ -75,27 +91,20 @@ def _means(edges: Edges, arrays: Sequence[Array], message: Program) -> list[Arra
     totals = edges.sum_shards(run_program(edges, [*arrays, *scales], program=program))
     return [
         quotient(total, like(total, cast(degrees, scale.dtype) * scale))
-        if is_inexact(total.dtype)
-        else _integer_mean(edges, arrays, message, place, per_row(degrees, total.ndim))
-        for place, (total, scale) in enumerate(zip(totals, scales, strict=True))
+        for total, scale in zip(totals, scales, strict=True)
     ]
 
 
-def _integer_mean(
-    edges: Edges, arrays: Sequence[Array], message: Program, place: int, counts: Array
-) -> Array:
-    """That of one of the message's results."""
-    port = message.results[place]
+def _integer_mean(edges: Edges, arrays: Sequence[Array], message: Program, degrees: Array) -> Array:
+    summed = _at_targets(message)
+    (port,) = summed.results
 
-    def total(part: Callable[[Array], Array]) -> Array:
-        def compute(*rows: Array) -> list[Array]:
-            return [part(message.compute(*rows)[place])]
-
-        wide = Port("target", port.features, part(jnp.zeros((), port.dtype)).dtype)
-        program = dataclasses.replace(message, compute=compute, results=(wide,))
+    def total(digit: Callable[[Array], Array]) -> Array:
+        program = dataclasses.replace(summed, compute=lambda *x: [digit(*summed.compute(*x))])
         return edges.sum_shards(run_program(edges, list(arrays), program=program)[0])
 
-    return integer_mean(total, counts, port.dtype)
+    counts = per_row(degrees, 1 + len(port.features))
+    return integer_mean(total, counts, edges.most_per_node, port.dtype)
 
 
 def _extremes(edges: Edges, arrays: Sequence[Array], message: Program, kind: str) -> list[Array]:

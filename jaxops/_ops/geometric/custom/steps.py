@@ -23,21 +23,22 @@ _BLOCK_CHUNKS = 64
 def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
     """Edges in the order of their targets find those rows in cache. A kernel sorts them."""
 
-    def on(scale: int, mover: Mover) -> Callable[..., Any]:
+    def on(mover: Mover, in_cache: bool) -> Callable[..., Any]:
         def run(edges: Edges, arrays: Sequence[Array], *, program: Program, **options: Any) -> Any:
             can_group = mover is NATIVELY or edges.lists is not None
             pays = any(port.reach == "target" for port in (*program.inputs, *program.results))
             by_target = grouping_of(edges, "target") if can_group and pays else None
-            route = chunks.Route(edges, by_target, scale * program.chunk_length, mover, scale == 1)
+            length = program.chunk_length * (1 if in_cache else _BLOCK_CHUNKS)
+            route = chunks.Route(edges, by_target, length, mover, stops_early=in_cache)
             program = with_kernels(program) if mover is NATIVELY else program
             return loop(route, arrays, program=program, **options)
 
         return run
 
     return [
-        native(on(1, NATIVELY), lambda edges, *_, **__: can_sort(edges)),
-        Implementation("chunks", on(1, IN_XLA), ("cpu",)),
-        Implementation("blocks", on(_BLOCK_CHUNKS, IN_XLA)),
+        native(on(NATIVELY, in_cache=True), lambda edges, *_, **__: can_sort(edges)),
+        Implementation("chunks", on(IN_XLA, in_cache=True), ("cpu",)),
+        Implementation("blocks", on(IN_XLA, in_cache=False)),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,9 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, are_readable, as_array, describe, keeping_concrete
 from jaxops._core.asserts import assert_shape
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poisoning, report
 from jaxops._core.indices import as_integers, check_range, signed, size_like
+from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
 from jaxops._ops.geometric.kit.first_places import first_places
 from jaxops._ops.geometric.kit.ragged import (
@@ -27,6 +30,7 @@ from jaxops._ops.geometric.operands import as_vector
 
 
 @op
+@poisoning
 def reindex_graph(
     x: ArrayLike, neighbors: ArrayLike, count: ArrayLike, name: str | None = None
 ) -> tuple[Array, Array, Array]:
@@ -57,6 +61,7 @@ def reindex_graph(
 
 
 @op
+@poisoning
 def reindex_heter_graph(
     x: ArrayLike,
     neighbors: Sequence[ArrayLike],
@@ -108,6 +113,8 @@ def _reindex(x: ArrayLike, neighbours: dict[str, Any], counts: dict[str, Any]) -
         assert_shape(given[name], name, given["x"].shape, "like x")
         if are_readable(given[name], given[listed]):
             _check_counts(np.asarray(given[name]), name, np.asarray(given[listed]), listed)
+        else:
+            report(functools.partial(_outgrow, given[name], size=given[listed].shape[0]))
 
     def run(arrays: dict[str, Any]) -> Any:
         return _renumbered(
@@ -124,6 +131,14 @@ def _reindex(x: ArrayLike, neighbours: dict[str, Any], counts: dict[str, Any]) -
             }
         )
         return tuple(trimmed(part, int((np.asarray(part) >= 0).sum())) for part in found)
+
+
+@compiled
+def _outgrow(counts: Array, *, size: Size) -> Array:
+    """Whether the counts need more than `size` neighbours, as those of a full sampler do."""
+    counts = signed(counts)
+    is_wild = (counts < 0) | (counts > size_like(size, counts))
+    return is_wild.any() | (counts.sum(dtype=counts.dtype) > size_like(size, counts))
 
 
 def _check_counts(counts: np.ndarray, name: str, neighbours: np.ndarray, listed: str) -> None:

@@ -181,7 +181,7 @@ def _sample(
     neighbours, found, *rest = _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
     needed, room = found.sum(dtype=np.int32), size_like(size, found)
     check_when_asked(functools.partial(_check_room, op_name()), lambda: (needed, room))
-    neighbours, *rest = poisoned([neighbours, *rest], needed > room)
+    neighbours, *rest = poisoned([neighbours, *rest], [needed > room])
     return neighbours, found, *rest
 
 
