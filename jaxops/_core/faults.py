@@ -19,7 +19,7 @@ from jaxops._core.arguments import as_flag
 from jaxops._core.dtypes import DType, is_complex, is_inexact, real_dtype
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._core.staging import compiled
+from jaxops._core.staging import jit_with_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Tree = TypeVar("_Tree")
@@ -124,7 +124,7 @@ def poisoned(results: _Tree, flags: Sequence[Array], inputs: Sequence[Array] = (
     return jax.tree.map(lambda x: _poisoned(x, list(flags), list(inputs)), results)
 
 
-@compiled
+@jit_with_options
 def _poisoned(x: Array, flags: list[Array], inputs: list[Array]) -> Array:
     is_faulty = functools.reduce(jnp.logical_or, flags)
     if is_inexact(x.dtype):

@@ -64,6 +64,15 @@ def test_integers_of_32_bits_wrap_as_in_jax():
     assert jaxops.sum(LARGE.astype(np.int32), [0]) == 3 * 10**9 - 2**32
 
 
+@pytest.mark.parametrize("message", ["add", "sub", "mul"])
+def test_an_integer_mean_of_messages_uses_both_operands(message):
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(-9999, 9999, shape, np.int32) for shape in ((2, 3), (COUNT, 1)))
+    rows = {"add": np.add, "sub": np.subtract, "mul": np.multiply}[message](x[IDS], y)
+    expected = np.trunc([rows[node == IDS].mean(0) for node in (0, 1)])
+    assert np.array_equal(geometric.send_ue_recv(x, y, IDS, IDS, message, "mean"), expected)
+
+
 def test_an_integer_mean_of_symbolic_length():
     mean = functools.partial(geometric.segment_mean, num_segments=2)
     program = exported(mean, ("n", "int32"), ("n", "int32"))

@@ -109,7 +109,9 @@ def _mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
 def _integer_mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
     table = message.operands[0]
     if message.op != "copy":  # Only whole messages split into digits.
-        table = Table("edge", _sum(edges, message, slot._replace(role="edge")))
+        table = Table(
+            "edge", *combine(edges, message, at=(slot._replace(role="edge"),), kind="sum")
+        )
 
     def total(digit: Callable[[Array], Array]) -> Array:
         digits = Table(table.role, digit(widen(table.rows)))
