@@ -6,7 +6,6 @@ look inside, so it does not mistake a guard for a fault.
 """
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from jax import Array
 
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals import define_primitive, traced_types, zeros_of
-from jaxops._core.pushforward import is_live, over_live_inputs
+from jaxops._core.pushforward import is_live, over_live_inputs, transposed
 from jaxops._core.sharding import vary_like
 
 
@@ -68,16 +67,7 @@ def _transpose(
     forms: _Forms,
     **_: Any,
 ) -> list[Array | None]:
-    def of_linear(*given: Array) -> Array:
-        supply = iter(given)
-        return forms.plain(
-            *(next(supply) if flag else x for x, flag in zip(arrays, is_linear, strict=True))
-        )
-
-    found = iter(
-        jax.linear_transpose(of_linear, *itertools.compress(arrays, is_linear))(*cotangents)
-    )
-    return [next(found) if flag else None for flag in is_linear]
+    return transposed(lambda *xs: [forms.plain(*xs)], cotangents, arrays, is_linear)
 
 
 def _batch(

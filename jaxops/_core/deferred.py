@@ -28,10 +28,6 @@ def deferred(lower: Callable[..., Any], function: Callable[..., _Result], *args:
     return jax.tree.unflatten(jax.tree.structure(jax.eval_shape(of_leaves, *leaves)), results)
 
 
-def _no_derivative(*_: Any, **__: Any) -> Any:
-    raise NotImplementedError("A deferred call has no derivative; put it under a gradient rule.")
-
-
 def _batch(
     arrays: Sequence[Array], dims: Any, vmap: Any, *, lower: Any, function: Any, **_: Any
 ) -> list[Array]:
@@ -42,8 +38,6 @@ _bind = define_primitive(
     "jaxops_deferred",
     result_types=lambda *_, types, **__: types,
     compute=lambda site, *xs, lower, function, **_: jax.tree.leaves(lower(site, function, *xs)),
-    jvp=_no_derivative,
-    transpose=_no_derivative,
     batch=_batch,
     by_platform=True,
 )

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,9 @@ from jax.core import Tracer
 from jaxops._core.arguments import as_flag
 from jaxops._core.dtypes import DType, is_complex, is_inexact, real_dtype
 from jaxops._core.errors import op
+from jaxops._core.raising import raise_if
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sharding import vary_like
 from jaxops._core.staging import jit_with_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -26,8 +28,15 @@ _Tree = TypeVar("_Tree")
 
 # A user context is part of jit's cache key, so programs of different modes never mix.
 _mode = jax.make_user_context("poison")
-# The flags that the running op has reported, if it is `poisoning`.
-_reports: ContextVar[list[Array] | None] = ContextVar("jaxops_fault_reports", default=None)
+
+
+class _Reports(NamedTuple):
+    flags: list[Array]
+    inputs: list[Array]
+
+
+# What the running op has reported, if it is `poisoning`.
+_reports: ContextVar[_Reports | None] = ContextVar("jaxops_fault_reports", default=None)
 
 
 @op
@@ -39,9 +48,9 @@ def check_indices(enabled: bool = True) -> AbstractContextManager[None]:
 
     Args:
         enabled: True finds the cause of such a NaN: JAX raises its own runtime error, which holds
-            the op, the argument and the value. That takes a host callback, so it is slow and cannot
-            be exported. False is for code that pads with ids out of range: a write is dropped, an
-            edge is padding, an integer read is 0, and a list that overflows keeps its first edges.
+            the op, the argument and the value. It costs little, but cannot be exported. False is
+            for code that pads with ids out of range: a write is dropped, an edge is padding, an
+            integer read is 0, and a list that overflows keeps its first edges.
 
     Examples:
         >>> from jaxops.geometric import segment_sum
@@ -72,21 +81,32 @@ def drops_faults() -> bool:
     return _mode.value == "drop"
 
 
-def check_when_asked(check: Callable[..., None], values: Callable[[], tuple[Array, ...]]) -> None:
-    """Inside `check_indices`, run `check` on the host with the computed `values`."""
-    if _mode.value == "raise":
-        jax.debug.callback(check, *values())
+def raises_faults() -> bool:
+    """Whether this is inside `check_indices()`."""
+    return _mode.value == "raise"
+
+
+def raising(is_faulty: Array, template: str, *numbers: Array) -> Array:
+    """The flag. Inside `check_indices()`, what depends on it raises if it is true."""
+    return raise_if(is_faulty, template, *numbers) if raises_faults() else is_faulty
 
 
 def report(is_faulty: Callable[[], Array]) -> None:
     """Poison the running op's results if this scalar turns out true, and the op is `poisoning`."""
     if (reports := _reports.get()) is not None and not drops_faults():
-        reports.append(is_faulty())
+        reports.flags.append(is_faulty())
+
+
+def report_inputs(arrays: Any) -> None:
+    """Poison the gradients of these too, beside those of the op's arguments."""
+    if (reports := _reports.get()) is not None:
+        leaves = jax.tree.leaves(arrays)
+        reports.inputs.extend(x for x in leaves if isinstance(x, Tracer) and is_inexact(x.dtype))
 
 
 @contextlib.contextmanager
-def collecting(reports: list[Array] | None) -> Iterator[None]:
-    """Send reports to this list. None keeps a user's function from reporting to its op."""
+def collecting(reports: _Reports | None) -> Iterator[None]:
+    """Send reports here. None keeps a user's function from reporting to its op."""
     token = _reports.set(reports)
     try:
         yield
@@ -99,13 +119,13 @@ def poisoning(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        reports: list[Array] = []
+        reports = _Reports([], [])
         with collecting(reports):
             result = function(*args, **kwargs)
-        if not reports:
-            return result
-        traced = [x for x in jax.tree.leaves((args, kwargs)) if isinstance(x, Tracer)]
-        return poisoned(result, reports, [x for x in traced if is_inexact(x.dtype)])
+            if not reports.flags:
+                return result
+            report_inputs((args, kwargs))
+        return poisoned(result, *reports)
 
     return cast(_Function, checked)
 
@@ -128,8 +148,14 @@ def poisoned(results: _Tree, flags: Sequence[Array], inputs: Sequence[Array] = (
 def _poisoned(x: Array, flags: list[Array], inputs: list[Array]) -> Array:
     is_faulty = functools.reduce(jnp.logical_or, flags)
     if is_inexact(x.dtype):
-        return _with_gradients_poisoned(x, is_faulty, *inputs)
+        return _with_gradients_poisoned(x, is_faulty, *map(_anchor, inputs))
     return jnp.where(is_faulty, np.asarray(poison_of(x.dtype), x.dtype), x)
+
+
+@gradient_rule(lambda g, _, x: (jnp.zeros_like(x) + lax.expand_dims(g, range(x.ndim)),))
+def _anchor(x: Array) -> Array:
+    """A zero whose cotangent is added to all of `x`'s. Under vmap, only it is copied for items."""
+    return vary_like(jnp.zeros((), x.dtype), x)
 
 
 def _times_poison(x: Array, is_faulty: Array) -> Array:
@@ -137,12 +163,12 @@ def _times_poison(x: Array, is_faulty: Array) -> Array:
     return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
 
 
-def _backward(g: Array, _: Array, __: Array, is_faulty: Array, *inputs: Array) -> tuple[Any, ...]:
+def _backward(g: Array, _: Array, __: Array, is_faulty: Array, *anchors: Array) -> tuple[Any, ...]:
     # A cotangent travels only along sound indices, of which there may be none.
-    by_inputs = (jnp.where(is_faulty, np.nan, jnp.zeros_like(x)) for x in inputs)
-    return _times_poison(g, is_faulty), None, *by_inputs
+    by_anchors = (jnp.where(is_faulty, np.nan, jnp.zeros_like(x)) for x in anchors)
+    return _times_poison(g, is_faulty), None, *by_anchors
 
 
 @gradient_rule(_backward)
-def _with_gradients_poisoned(x: Array, is_faulty: Array, *inputs: Array) -> Array:
+def _with_gradients_poisoned(x: Array, is_faulty: Array, *anchors: Array) -> Array:
     return _times_poison(x, is_faulty)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -11,7 +10,8 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
 from jaxops._core.errors import error, op_name
-from jaxops._core.faults import check_when_asked, report
+from jaxops._core.faults import poison_of, raises_faults, report
+from jaxops._core.raising import raise_if
 from jaxops._core.sizes import MAX_AXIS, Size, is_static
 from jaxops._core.staging import compiled
 
@@ -44,48 +44,63 @@ def _bounds(size: Size, counting: Counting) -> tuple[Size, Size]:
 
 
 @compiled
-def _is_out_of_range(index: Array, *, size: Size, counting: Counting) -> Array:
-    index, (low, high) = signed(index), _bounds(size, counting)
-    high = min(high, np.iinfo(index.dtype).max) if is_static(high) else high
-    return (index.min() < size_like(low, index)) | (index.max() > size_like(high, index))
+def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array, Array]:
+    """Whether a value is out of range, and if so one such."""
+    extremes, (low, high) = (index.min(), index.max()), _bounds(size, counting)
+    lowest, highest = map(signed, extremes)
+    high = min(high, np.iinfo(highest.dtype).max) if is_static(high) else high
+    is_high = highest > size_like(high, highest)
+    return is_high | (lowest < size_like(low, lowest)), jnp.where(is_high, *extremes[::-1])
 
 
-def _check_extremes(op: str, name: str, size: int, counting: Counting, *extremes: Any) -> None:
+def _out_of_range(name: str, size: Size, counting: Counting) -> str:
+    """The message, with a field for the value."""
     low, high = _bounds(size, counting)
-    for value in map(int, extremes):
-        if not low <= value <= high:
-            expected = f"{low} to {high}" if size else "no index"
-            if counting == "padding":
-                expected = f"0 to {high}, or -1 for padding" if size else "only padding, -1"
-            raise IndexError(
-                f"{op}: {name} holds {value}, which is out of range for size {size}: "
-                f"expected {expected}."
-            )
+    expected = f"{low} to {high}" if size != 0 else "no index"
+    if counting == "padding":
+        expected = f"0 to {high}, or -1 for padding" if size != 0 else "only padding, -1"
+    return (
+        f"{op_name()}: {name} holds {{}}, which is out of range for size {size}: "
+        f"expected {expected}."
+    )
 
 
-def check_range(index: Any, name: str, size: Size, counting: Counting = "from_end") -> None:
-    """Require an index from `as_integers` to lie within an axis of `size`."""
+@compiled
+def _after(index: Array, is_faulty: Array) -> Array:
+    return jnp.where(is_faulty, np.asarray(poison_of(index.dtype), index.dtype), index)
+
+
+def check_range(index: Any, name: str, size: Size, counting: Counting = "from_end") -> Any:
+    """Require an index from `as_integers` to lie within an axis of `size`.
+
+    An op that is not `poisoning` must go on with the index that this gives, or drops the check.
+    """
     if 0 in index.shape:
-        return
-    if not (is_readable(index) and is_static(size)):
-        report(functools.partial(_is_out_of_range, index, size=size, counting=counting))
-    size = size if isinstance(size, int) else MAX_AXIS  # All that is known of a symbolic size.
+        return index
     if is_readable(index):
-        values = np.asarray(index)
+        values, limit = np.asarray(index), size if is_static(size) else MAX_AXIS
         # A NumPy reduction costs as much as Python's over a few dozen items.
         few = values.ravel().tolist() if values.size <= 32 else (values.max(), values.min())
-        _check_extremes(op_name(), name, size, counting, max(few), min(few))
+        low, high = _bounds(limit, counting)
+        for value in (int(max(few)), int(min(few))):
+            if not low <= value <= high:
+                raise IndexError(_out_of_range(name, limit, counting).format(value))
+        if is_static(size):
+            return index
     elif size == 0 and counting != "padding":
         raise error(IndexError, f"{name} is out of range whatever it holds: the axis has size 0.")
-    else:
-        check = functools.partial(_check_extremes, op_name(), name, size, counting)
-        check_when_asked(check, lambda: (index.max(), index.min()))
+    if not raises_faults():
+        report(lambda: _find_fault(index, size=size, counting=counting)[0])
+        return index
+    is_faulty, value = _find_fault(index, size=size, counting=counting)
+    is_faulty = raise_if(is_faulty, _out_of_range(name, size, counting), value)
+    report(lambda: is_faulty)
+    return _after(index, is_faulty)
 
 
 def as_index(value: ArrayLike, name: str, size: Size, counting: Counting = "from_end") -> Array:
     """An index array into an axis of `size`, checked before any cast can wrap it."""
-    index = as_integers(value, name)
-    check_range(index, name, size, counting)
+    index = check_range(as_integers(value, name), name, size, counting)
     return index if isinstance(index, Array) else as_array(index, name)
 
 

@@ -39,14 +39,18 @@ def _site(context: mlir.LoweringRuleContext, platform: str | None) -> Site:
     return Site(platform, module.lowering_parameters.for_export, devices > 1)
 
 
+def _no_derivative(*_: Any, **__: Any) -> Any:
+    raise NotImplementedError("This primitive has no derivative; put it under a gradient rule.")
+
+
 def define_primitive(
     name: str,
     *,
     result_types: Callable[..., Sequence[Any]],
     compute: Callable[..., Sequence[Array]],
-    jvp: Callable[..., Any],
-    transpose: Callable[..., Sequence[Array | None]],
     batch: Callable[..., Sequence[Array]],
+    jvp: Callable[..., Any] = _no_derivative,
+    transpose: Callable[..., Sequence[Array | None]] = _no_derivative,
     by_platform: bool = False,
 ) -> Callable[..., list[Array]]:
     """A new primitive, as a function from arrays and hashable parameters to a list of arrays.

@@ -5,17 +5,32 @@ transpose is the pullback, so reverse mode runs a backward rule exactly as it wa
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals import define_primitive, is_zero, traced_types, zeros_of
+from jaxops._core.sharing import elements_of, map_and_sum
 
 # (residuals, cotangents of the outputs, None for those unused) -> cotangents of the inputs
 Pullback = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
+
+
+class _LinearMap(NamedTuple):
+    """Both ways of a derivative. The first `kept` operands of the primitive are its residuals."""
+
+    push: Callable[[Sequence[Array], Sequence[Array]], list[Array]]
+    pull: Pullback
+    kept: int
+    out_types: tuple[Any, ...]
+
+    def __repr__(self) -> str:
+        return f"{self.kept} residuals"
 
 
 def pushforward(
@@ -25,9 +40,13 @@ def pushforward(
     out_types: Sequence[Any],
 ) -> list[Array]:
     """The output tangents, of `out_types`, for the given input tangents."""
-    return _bind(
-        *residuals, *tangents, pullback=pullback, kept=len(residuals), out_types=tuple(out_types)
-    )
+
+    def push(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+        zeros = list(map(zeros_of, out_types))
+        return jax.vjp(lambda cts: list(pullback(residuals, cts)), zeros)[1](list(tangents))[0]
+
+    linear = _LinearMap(push, pullback, len(residuals), tuple(out_types))
+    return _bind(*residuals, *tangents, linear=linear)
 
 
 def is_live(x: Array, tangent: Any) -> bool:
@@ -55,31 +74,40 @@ def over_live_inputs(
     return partial, [leaves[i] for i in live], list(live.values())
 
 
+def transposed(
+    function: Callable[..., list[Array]],
+    cotangents: Sequence[Any],
+    arrays: Sequence[Array],
+    is_linear: Sequence[bool],
+) -> list[Array | None]:
+    """The cotangents of the flagged arrays, in which `function` is linear; None for the others."""
+
+    def of_linear(*given: Array) -> list[Array]:
+        supply = iter(given)
+        pairs = zip(arrays, is_linear, strict=True)
+        return function(*(next(supply) if flag else x for x, flag in pairs))
+
+    linear = list(itertools.compress(arrays, is_linear))
+    if any(g is None for g in cotangents):
+        cotangents = with_zeros(cotangents, traced_types(of_linear, *linear))
+    found = iter(jax.linear_transpose(of_linear, *linear)(list(cotangents)))
+    return [next(found) if flag else None for flag in is_linear]
+
+
 def with_zeros(cotangents: Sequence[Any], types: Sequence[Any]) -> list[Any]:
     """The cotangents, with zeros for the inexact results that are not used."""
     pairs = zip(cotangents, types, strict=True)
     return [zeros_of(t) if g is None and is_inexact(t.dtype) else g for g, t in pairs]
 
 
-def _zeros(types: Sequence[Any]) -> list[Array]:
-    return list(map(zeros_of, types))
-
-
-def _evaluate(*args: Array, pullback: Pullback, kept: int, out_types: Sequence[Any]) -> list[Array]:
-    _, transposed = jax.vjp(lambda cts: list(pullback(args[:kept], cts)), _zeros(out_types))
-    return transposed(list(args[kept:]))[0]
+def _evaluate(*args: Array, linear: _LinearMap) -> list[Array]:
+    return linear.push(args[: linear.kept], args[linear.kept :])
 
 
 def _transpose(
-    cotangents: Sequence[Array],
-    args: Sequence[Array],
-    _: Any,
-    *,
-    pullback: Pullback,
-    kept: int,
-    **__: Any,
+    cotangents: Sequence[Array], args: Sequence[Array], _: Any, *, linear: _LinearMap
 ) -> list[Array | None]:
-    return [*[None] * kept, *pullback(args[:kept], cotangents)]
+    return [*[None] * linear.kept, *linear.pull(args[: linear.kept], cotangents)]
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
@@ -91,22 +119,35 @@ def _batch(
     dims: Sequence[int | None],
     vmap: Callable[..., Any],
     *,
-    pullback: Pullback,
-    kept: int,
-    out_types: Sequence[Any],
+    linear: _LinearMap,
 ) -> list[Array]:
-    def batched_pullback(residuals: Sequence[Array], cts: Sequence[Array]) -> Sequence[Array]:
-        return vmap(pullback, (list(dims[:kept]), 0))(list(residuals), cts)
+    """A tangent that the items share stays one, and so does its cotangent."""
+    args = [x if d is None else jnp.moveaxis(x, d, 0) for x, d in zip(args, dims, strict=True)]
+    kept, axes = linear.kept, [None if dim is None else 0 for dim in dims]
+    is_shared = [axis is None for axis in axes[kept:]]
+    shared = list(map(jax.typeof, itertools.compress(args[kept:], is_shared)))
 
-    # The pullback gives each batch item its own cotangent, so every tangent needs the batch axis.
-    tangents = vmap(lambda *items: items[kept:], tuple(dims))(*args)
-    batched_types = traced_types(vmap(lambda _: _zeros(out_types)), tangents)
-    return pushforward(batched_pullback, args[:kept], tangents, batched_types)
+    def push(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+        return vmap(linear.push, (axes[:kept], axes[kept:]))(list(residuals), list(tangents))
+
+    def pull(residuals: Sequence[Array], cotangents: Sequence[Any]) -> list[Array]:
+        def of_item(item: Any) -> tuple[list[Array], list[Array]]:
+            own = [item[0].get(i, x) for i, x in enumerate(residuals)]
+            pairs = list(zip(linear.pull(own, item[1]), is_shared, strict=True))
+            return [g for g, flag in pairs if not flag], [g for g, flag in pairs if flag]
+
+        items = {i: x for i, x in enumerate(residuals) if axes[i] == 0}, list(cotangents)
+        stacked, sums = map_and_sum(of_item, vmap, items, elements_of(t.shape for t in shared))
+        supplies = iter(stacked), (g.astype(t.dtype) for g, t in zip(sums, shared, strict=True))
+        return [next(supplies[flag]) for flag in is_shared]
+
+    types = traced_types(vmap(lambda *_: list(map(zeros_of, linear.out_types)), tuple(axes)), *args)
+    return _bind(*args, linear=_LinearMap(push, pull, kept, tuple(types)))
 
 
 _bind = define_primitive(
     "jaxops_pushforward",
-    result_types=lambda *_, out_types, **__: out_types,
+    result_types=lambda *_, linear: linear.out_types,
     compute=_evaluate,
     jvp=_jvp,
     transpose=_transpose,

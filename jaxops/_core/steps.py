@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from jaxops._core.asserts import assert_gives
 from jaxops._core.dispatch import Implementation, choose, current_preference, prefer
-from jaxops._core.dtypes import is_inexact
+from jaxops._core.dtypes import is_inexact, widen
 from jaxops._core.internals import (
     PLATFORMS,
     Site,
@@ -26,8 +26,9 @@ from jaxops._core.internals import (
     zero_tangent,
     zeros_of,
 )
-from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, with_zeros
+from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
 from jaxops._core.sharding import vary_like
+from jaxops._core.sharing import elements_of, items_at_once
 from jaxops._core.sizes import Size
 
 
@@ -92,11 +93,16 @@ class Step:
             that have that axis, first.
         merges: `merges(site, mapped, *args, **options)` says whether that call is the better way.
             If not, as where it would copy or gather much, JAX maps the implementation.
+        shares: `shares(mapped, **options)` says whether that call copies no shared array. The
+            gradient of a large one is then taken through it, and not for each item.
         backward: `backward(cotangent, result, *args, live, **options)` mirrors `args` with
             gradients or None, at least for the arrays that `live` flags. As in `gradient_rule`,
             it serves every mode and order. Without one, JAX differentiates the XLA code.
         is_linear: `is_linear(*live, **options)` says whether the step is affine in the flagged
             arrays. `backward` is then its transpose, and must not read them or the result.
+        tangent: `tangent(*tangents, args=args, **options)` is forward mode, if that is not just the
+            transpose of `backward`. An array that does not vary has None.
+        shows_nan: Whether checkify sees a NaN in the results.
         skips_unused: Whether `backward` takes None, not zeros, as an unused result's cotangent.
     """
 
@@ -106,6 +112,9 @@ class Step:
     backward: Callable[..., Sequence[Any]] | None = None
     merges: Callable[..., bool] = _at_any_site
     is_linear: Callable[..., bool] = _never
+    shares: Callable[..., bool] = _never
+    tangent: Callable[..., Any] | None = None
+    shows_nan: bool = True
     skips_unused: bool = False
 
     def __post_init__(self) -> None:
@@ -126,7 +135,7 @@ class Step:
         call = _Call(structure, tuple(options.items()), current_preference())
         results = self._bind(*leaves, call=call)
         for result in results:
-            if is_inexact(result.dtype):  # Dead code, by which checkify sees a NaN that was made.
+            if self.shows_nan and is_inexact(result.dtype):  # Dead code, which checkify checks.
                 lax.add(result, result)
         return self._nested(results, leaves, call)
 
@@ -149,11 +158,10 @@ class Step:
     def _compute(self, site: Site, *leaves: Array, call: _Call) -> list[Array]:
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
-            size, mapped = call.maps[0].size, call.arguments(call.maps[0].is_mapped)
+            mapped = call.arguments(call.maps[0].is_mapped)
             if len(call.maps) > 1 or not self.merges(site, mapped, *args, **options):
                 return call.maps[0].apply(lambda x: self._compute(site, *x, call=call.item), leaves)
-            with prefer(call.preference):
-                return jax.tree.leaves(self.batch(self, size, mapped, *args, **options))
+            return self._merged(*leaves, call=call)
         with prefer(call.preference):
             chosen = choose(self.implementations, site, args, options)
             with jax.named_scope(f"jaxops.{self.name}.{chosen.name}"):
@@ -163,6 +171,27 @@ class Step:
         ):
             assert_gives(result, declared, f"the implementation {chosen.name} of {self.name}")
         return results
+
+    def _merged(self, *leaves: Array, call: _Call) -> list[Array]:
+        """The call, with its innermost vmap made into one larger call."""
+        if len(call.maps) > 1:
+            return call.maps[0].apply(lambda x: self._merged(*x, call=call.item), leaves)
+        size, is_mapped = call.maps[0]
+        args = call.arguments(is_mapped), *call.arguments(leaves)
+        with prefer(call.preference):
+            return jax.tree.leaves(self.batch(self, size, *args, **dict(call.options)))
+
+    def _must_merge(self, leaves: Sequence[Array], live: Sequence[bool], call: _Call) -> bool:
+        """Whether merging spares a large shared array a gradient for each item."""
+        results = self._result_types(*map(jax.typeof, leaves), call=call)
+        for size, is_mapped in call.maps:
+            triples = list(zip(leaves, live, is_mapped, strict=True))
+            shared = elements_of(x.shape for x, is_live, flag in triples if is_live and not flag)
+            own = elements_of(x.shape for x in (*itertools.compress(leaves, is_mapped), *results))
+            is_large = items_at_once(shared, own) < elements_of([(size,)])
+            if shared and is_large and self.shares(call.arguments(is_mapped), **dict(call.options)):
+                return True
+        return False
 
     def _in_xla(self, *leaves: Array, call: _Call) -> list[Array]:
         """The step as ordinary JAX code, which JAX can differentiate."""
@@ -206,12 +235,23 @@ class Step:
         return vary_like(gradients, leaves)
 
     def _jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> Any:
+        live = list(map(is_live, leaves, tangents))
+        if call.maps and self.tangent is None and self._must_merge(leaves, live, call):
+            merged = functools.partial(self._merged, call=call)
+            return _with_zero_tangents(*jax.jvp(*over_live_inputs(merged, leaves, tangents)))
         if call.maps:
             return self._mapped_jvp(leaves, tangents, call)
         if self.backward is None:
             in_xla = functools.partial(self._in_xla, call=call)
             return jax.jvp(*over_live_inputs(in_xla, leaves, tangents))
-        results, live = self._bind(*leaves, call=call), list(map(is_live, leaves, tangents))
+        results = self._bind(*leaves, call=call)
+        if self.tangent is not None and any(live):
+            given = [t if flag else None for t, flag in zip(tangents, live, strict=True)]
+            with prefer(call.preference):
+                found = self.tangent(
+                    *call.arguments(given), args=call.arguments(leaves), **dict(call.options)
+                )
+            return results, jax.tree.leaves(found)
         varies, count = [is_inexact(x.dtype) and any(live) for x in results], len(results)
 
         def pullback(saved: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
@@ -238,10 +278,7 @@ class Step:
             ]
 
         live = [t if is_live(x, t) else None for x, t in zip(leaves, tangents, strict=True)]
-        results, pushed = call.maps[0].apply(of_item, leaves, live)
-        return results, [
-            zero_tangent(x) if t is None else t for x, t in zip(results, pushed, strict=True)
-        ]
+        return _with_zero_tangents(*call.maps[0].apply(of_item, leaves, live))
 
     def _transpose(
         self,
@@ -258,13 +295,16 @@ class Step:
             )
         if not call.maps:
             return self._pull_back(cotangents, [None] * len(cotangents), leaves, live, call)
+        if self._must_merge(leaves, live, call):
+            return transposed(functools.partial(self._merged, call=call), cotangents, leaves, live)
         flags = call.maps[0].is_mapped
         of_item = functools.partial(self._transpose, live=live, call=call.item)
         gradients = jax.vmap(of_item, (0, [0 if flag else None for flag in flags]))(
             cotangents, list(leaves)
         )
         return [
-            g if flag or g is None else g.sum(0) for g, flag in zip(gradients, flags, strict=True)
+            g if flag or g is None else widen(g).sum(0).astype(g.dtype)
+            for g, flag in zip(gradients, flags, strict=True)
         ]
 
     def _batch(
@@ -279,6 +319,12 @@ class Step:
         if outer.size == 0:
             return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
         return self._bind(*leaves, call=call)
+
+
+def _with_zero_tangents(results: list[Array], tangents: Sequence[Any]) -> Any:
+    """The pair that a JVP rule gives, in which integers have symbolic zeros."""
+    pairs = zip(results, tangents, strict=True)
+    return results, [t if is_inexact(x.dtype) else zero_tangent(x) for x, t in pairs]
 
 
 def _per_leaf(gradients: Any, args: Any) -> list[Array | None]:
@@ -305,6 +351,18 @@ def lengthen_batch(step: Step, size: Size, mapped: Any, *args: Any, **options: A
 
     results = step(*jax.tree.map(merged, args, mapped), **options)
     return jax.tree.map(lambda x: x.reshape(size, x.shape[0] // size, *x.shape[1:]), results)
+
+
+def joined(x: Array, is_mapped: bool, size: Size, axis: int) -> Array:
+    """The items of a vmap, one after another along an item's `axis`."""
+    x = jnp.moveaxis(x if is_mapped else jnp.broadcast_to(x, (size, *x.shape)), 0, axis)
+    return lax.collapse(x, axis, axis + 2)
+
+
+def apart(x: Array, size: Size, axis: int) -> Array:
+    """The inverse of `joined`, with the mapped axis first."""
+    shape = (*x.shape[:axis], size, x.shape[axis] // size, *x.shape[axis + 1 :])
+    return jnp.moveaxis(x.reshape(shape), axis, 0)
 
 
 def item_by_item(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:

@@ -64,7 +64,7 @@ def test_topk_of_the_lowest_integer():
 
 def test_a_broadcast_index_moves_whole_slices():
     step = with_gradients(lambda x, index: jaxops.take_along_axis(x, index, 1))
-    text = lowered(step, spec(32, 1024, 256), spec(32, 1024, 1, dtype=np.int32))
+    text = lowered(step, spec(32, 1024, 256), spec(32, 1024, 1, dtype=np.int32), platform="cuda")
     assert "slice_sizes = array<i64: 1, 1, 256>" in text
 
 

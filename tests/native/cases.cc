@@ -303,19 +303,24 @@ Case Generator::radius_case() {
 }
 
 Case Generator::rows_case() {
-  const Shape table = {size(300), size(100)};
-  const Shape rows = {size(6000), table[1]};
-  const Buffer index = indices({rows[0]}, table[0]);
+  const int64_t items = one_in(2) ? 1 : size(20);
+  const Shape table = {items, size(3000 / (items + 1)), one_in(3) ? 1 : size(100)};
+  const Shape rows = {items, size(40000 / (items + 1)), table[2]};
+  const Buffer index = indices({one_in(2) ? 1 : items, rows[1]}, table[1]);
   switch (up_to(3)) {
     case 0:
-      return {{index}, {blank(DType::kInt32, index.shape)}, {{"kernel", "first_places"}}};
+      return {{indices({rows[1]}, table[1])},
+              {blank(DType::kInt32, {rows[1]})},
+              {{"kernel", "first_places"}}};
     case 1:
       return {{floats(table), index, floats(rows)},
               {blank(float_type_, table)},
-              {{"kernel", "add_rows"}}};
+              {{"kernel", "add_rows"}, {"longest", any_of({"1", "20", "1024"})}}};
     default:
-      const Buffer given = one_in(4) ? indices(table, 100) : floats(table);
-      return {{given, index}, {blank(given.dtype, rows)}, {{"kernel", "gather_rows"}}};
+      const bool are_whole = one_in(4);
+      const Buffer given = are_whole ? indices(table, 100) : floats(table);
+      const Buffer fill = are_whole ? indices({}, 100) : floats({});
+      return {{given, index, fill}, {blank(given.dtype, rows)}, {{"kernel", "gather_rows"}}};
   }
 }
 

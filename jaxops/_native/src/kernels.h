@@ -23,9 +23,13 @@ void reduce_edges(const Call& call);
 void scatter_edges(const Call& call);
 // (owners, neighbours, tables; "owners", "neighbours": their counts) -> each edge's term
 void map_edges(const Call& call);
-// (table, indices) -> those rows; zeros for an index out of range
+
+// Indexing. Tables are (batch, size, width), and indices (batch or 1, count).
+
+// (table, indices, fill) -> those rows; `fill` for an index out of range
 void gather_rows(const Call& call);
-// (table, indices, rows) -> the table with the rows added there, in place if it is the output
+// (table, indices, rows; "longest": the most terms that one row of the table gets one by one)
+// -> the table with the rows added there, in place if it is the output
 void add_rows(const Call& call);
 // (ids) -> for each, the place where its value first occurs
 void first_places(const Call& call);

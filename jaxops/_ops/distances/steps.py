@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from jaxops._core.internals import Site
 from jaxops._core.sizes import Size, surely_less
-from jaxops._core.steps import Step, is_whole, lengthen_batch, step
+from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
 from jaxops._ops.distances import native, xla
 from jaxops._ops.distances.pairs import Points, pair_type
 
@@ -92,19 +92,16 @@ def _batch(step: Step, size: Size, mapped: Any, points: Points, **options: Any) 
     """Shared points are not copied: the others' items become one longer list of points."""
     if all(mapped[0]):
         return lengthen_batch(step, size, mapped, points, **options)
-    joined = tuple(
-        x.swapaxes(0, 1).reshape(x.shape[1], -1, x.shape[3]) if is_mapped else x
-        for x, is_mapped in zip(points, mapped[0], strict=True)
-    )
-    norms, axis = step(joined, **options), 1 if mapped[0][0] else 2
-    apart = norms.reshape(*norms.shape[:axis], size, -1, *norms.shape[axis + 1 :])
-    return jnp.moveaxis(apart, axis, 0)
+    pairs = zip(points, mapped[0], strict=True)
+    points = tuple(joined(x, True, size, 1) if is_mapped else x for x, is_mapped in pairs)
+    return apart(step(points, **options), size, 1 if mapped[0][0] else 2)
 
 
 @step(
     [native.DISTANCES, *xla.implementations(xla.distances)],
     backward=_backward,
     batch=_batch,
+    shares=lambda mapped, **_: True,
     merges=is_whole,
 )
 def distances(points: Points, *, p: float, mode: str, squared: bool) -> Any:

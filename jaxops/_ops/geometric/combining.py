@@ -81,6 +81,7 @@ def _is_linear(_: Any, live: Message, *, at: tuple[Slot], kind: str) -> bool:
     backward=_backward,
     batch=batch_over_edges,
     merges=merging_pays,
+    shares=lambda mapped, **_: True,
     is_linear=_is_linear,
 )
 def combine(edges: Edges, message: Message, *, at: tuple[Slot], kind: str) -> tuple[Any, ...]:

@@ -58,6 +58,7 @@ def _is_linear(_: Any, live: Form, *, at: tuple[Slot, ...]) -> bool:
     backward=_backward,
     batch=batch_over_edges,
     merges=merging_pays,
+    shares=lambda mapped, **_: True,
     is_linear=_is_linear,
 )
 def partials(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> tuple[Any, ...]:

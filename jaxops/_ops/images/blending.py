@@ -14,10 +14,9 @@ from jax import Array
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size
-from jaxops._core.steps import is_whole, lengthen_batch, step
+from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.along_axis import gather, scatter
-from jaxops._numerics.long_sums import lanes_for
 
 _PARTS = ("planes", "weights", "samples")
 
@@ -49,10 +48,22 @@ def _by_kernel(places: Array, *parts: Any, pixels: Size) -> Array:
     return call("blend", _missing(places, *parts, pixels=pixels), places, *parts, wanted=wanted)
 
 
-def _has_short_float_sums(places: Array, *parts: Any, pixels: Size) -> bool:
-    dtype = _missing(places, *parts, pixels=pixels).dtype
-    is_short = parts[0] is not None or lanes_for(places.shape[2], pixels, dtype) == 1
-    return is_native_float(dtype) and is_short
+def _can_run(places: Array, *parts: Any, pixels: Size) -> bool:
+    return is_native_float(_missing(places, *parts, pixels=pixels).dtype)
+
+
+def _shares_planes(mapped: Any, **_: Any) -> bool:
+    return mapped[1] is False
+
+
+def _batch(step: Step, size: Size, mapped: Any, *args: Any, pixels: Size) -> Array:
+    """Shared planes are not copied: the items' points become one longer list."""
+    if not _shares_planes(mapped):
+        return lengthen_batch(step, size, mapped, *args, pixels=pixels)
+    places, weights, samples = jax.tree.map(
+        functools.partial(joined, size=size, axis=2), (args[0], *args[2:]), (mapped[0], *mapped[2:])
+    )
+    return apart(step(places, args[1], weights, samples, pixels=pixels), size, 2)
 
 
 def _backward(g: Array, _: Any, places: Array, *parts: Any, live: Any, pixels: Size) -> Any:
@@ -64,9 +75,10 @@ def _backward(g: Array, _: Any, places: Array, *parts: Any, live: Any, pixels: S
 
 
 @step(
-    [native(_by_kernel, _has_short_float_sums), Implementation("rows", _by_rows)],
+    [native(_by_kernel, _can_run), Implementation("rows", _by_rows)],
     backward=_backward,
-    batch=lengthen_batch,
+    batch=_batch,
+    shares=_shares_planes,
     merges=is_whole,
     is_linear=lambda *live, **_: sum(map(bool, live)) == 1,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -9,7 +10,7 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_size
 from jaxops._core.asserts import assert_bool, assert_min_rank
 from jaxops._core.broadcasting import common_shape
-from jaxops._core.counts import as_result_size
+from jaxops._core.counts import as_result_size, room_for, trimmed
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
 from jaxops._core.indices import size_like
@@ -62,8 +63,10 @@ def nonzero(
     array, as_tuple = as_array(x, "x"), as_flag(as_tuple, "as_tuple")
     assert_min_rank(array, "x", 1)
     count = count_selected(size, x, "x", array.shape)
-    found = coordinates_of(array, size=count, fill=as_size(fill_value, "fill_value"))
-    return found if as_tuple else compiled(jnp.stack)(found, axis=1)
+    fill, room = as_size(fill_value, "fill_value"), room_for(count, size, array)
+    found = coordinates_of(array, size=room, fill=fill)
+    found = found if as_tuple else compiled(jnp.stack)(found, axis=1)
+    return jax.tree.map(lambda part: trimmed(part, count), found)
 
 
 @compiled
@@ -108,7 +111,9 @@ def masked_select(
     assert_bool(flags, "mask")
     shape = common_shape({"x": x.shape, "mask": flags.shape})
     padding = None if is_literal_zero(fill_value) else as_fill_for(x, fill_value, "fill_value")
-    return _select(x, flags, padding, shape=shape, size=count_selected(size, mask, "mask", shape))
+    count = count_selected(size, mask, "mask", shape)
+    room = room_for(count, size, x, flags, padding)
+    return trimmed(_select(x, flags, padding, shape=shape, size=room), count)
 
 
 @compiled

@@ -13,6 +13,7 @@ from jaxops._core.asserts import assert_min_rank, assert_rank
 from jaxops._core.axes import as_axis
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error
+from jaxops._core.faults import raises_faults
 from jaxops._core.indices import as_index, as_integers, check_range, signed, size_like
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
 from jaxops._numerics.along_axis import resolve
@@ -88,8 +89,9 @@ def coordinates(x: Array, index: ArrayLike) -> Array:
         )
     check_addressable(x, depth, "index")
     values = np.asarray(given) if is_readable(given) else given
-    for axis in range(depth):
-        check_range(values[..., axis], f"index[..., {axis}]", x.shape[axis])
+    columns = [check_range(values[..., i], f"index[..., {i}]", x.shape[i]) for i in range(depth)]
+    if columns and not is_readable(given) and raises_faults():
+        return jnp.stack(columns, -1)
     return as_array(given, "index")
 
 

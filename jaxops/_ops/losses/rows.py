@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
 from jaxops._numerics.along_axis import gather, read_checked
@@ -43,6 +44,9 @@ def against_hard_labels(
         )
         spread = average(surprises, None, number_like(scores.shape[axis], scores), (axis,))
         loss = weigh(jnp.full_like(loss, 1 - smoothing), loss) + smoothing * spread
+    if kind == "logits":  # The loss is read as a bad label would read it, so it can be masked too.
+        is_bad = label >= size_like(scores.shape[axis], label)
+        loss = read_checked(loss, is_bad.astype(label.dtype), axis=axis)
     return jnp.where(is_counted, loss, 0)
 
 
@@ -79,4 +83,4 @@ def _split(
 ) -> tuple[Array, Array]:
     """The sum of exp(x - peak) over the other classes, and the label's own logit."""
     others = _terms(x, peak, label, is_counted, axis)[1].sum(axis, keepdims=True)
-    return others, jnp.where(is_counted, gather(x, label, axis, jnp.nan), 0)
+    return others, jnp.where(is_counted, gather(x, label, axis), 0)

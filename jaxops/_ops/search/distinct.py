@@ -22,7 +22,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.axes import as_axis
-from jaxops._core.counts import as_result_size
+from jaxops._core.counts import as_result_size, room_for, trimmed
 from jaxops._core.dtypes import (
     DType,
     accumulation_dtype,
@@ -98,7 +98,10 @@ def unique(
     with keeping_concrete(x):
         order, is_first = _group(as_array(x, "x"), axis=along)
     count = as_result_size(size, lambda: jnp.count_nonzero(is_first), is_first)
-    values, *extras = _describe(array, fill, order, is_first, axis=along, size=count, dtype=dtype)
+    room = room_for(count, size, array, fill)
+    found = _describe(array, fill, order, is_first, axis=along, size=room, dtype=dtype)
+    values = trimmed(found[0], count, along or 0)
+    extras = trimmed(found[1], count), found[2], trimmed(found[3], count)
     return (values, *itertools.compress(extras, wanted)) if any(wanted) else values
 
 
@@ -158,7 +161,7 @@ def bincount(
 
     Args:
         x: A vector of integers, possibly empty. A concrete one that is negative, or not below
-            `size`, raises IndexError; a traced one is left out.
+            `size`, raises IndexError; see `check_indices` for a traced negative one.
         weights: None, or a vector of one weight for each element.
         minlength: Static. The result is at least so long.
         size: Static. The result's length, which must be said if `x` is traced.
@@ -183,7 +186,8 @@ def bincount(
     check_result_size((length,))
     # Under jit, `size` cuts the result, as in JAX.
     limit = length if is_readable(ids) else MAX_AXIS
-    return _tally(as_index(ids, "x", limit, "labels"), weights, length=length)
+    room = room_for(length, size, ids, weights)
+    return trimmed(_tally(as_index(ids, "x", limit, "labels"), weights, length=room), length)
 
 
 @compiled

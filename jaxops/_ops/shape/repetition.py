@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,29 +12,27 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_size, is_rea
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.axes import as_axis
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.faults import check_when_asked, poisoning, report
+from jaxops._core.faults import poisoning, raising, report
 from jaxops._core.indices import as_integers, signed, size_like
 from jaxops._core.sizes import Size, check_result_size, is_static, is_symbolic, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.along_axis import read, scatter, slice_index
 from jaxops._numerics.replication import replicate
 
-
-def _check_repeats(label: str, size: Size, smallest: Any, total: Any) -> None:
-    if smallest < 0:
-        raise ValueError(f"{label}: repeats must not be negative, got {int(smallest)}.")
-    if size is not None and is_static(size, total) and size != total:
-        raise ValueError(f"{label}: output_size is {size}, but repeats add up to {total}.")
+_NEGATIVE = "repeats must not be negative, got {}."
+_WRONG_TOTAL = "output_size is {}, but repeats add up to {}."
 
 
 def _result_size(repeats: Any, length: Size, output_size: Size) -> Size:
     """How long the repeated axis becomes; `length` is how long it is."""
-    check = functools.partial(_check_repeats, op_name(), output_size)
     copies = 1 if repeats.ndim else length
     if is_readable(repeats) or 0 in repeats.shape:
         values = np.asarray(repeats) if is_readable(repeats) else np.zeros(0)
         total = int(values.sum(dtype=np.float64)) * copies
-        check(values.min(initial=0), total)
+        if (smallest := int(values.min(initial=0))) < 0:
+            raise error(ValueError, _NEGATIVE.format(smallest))
+        if output_size is not None and is_static(output_size, total) and output_size != total:
+            raise error(ValueError, _WRONG_TOTAL.format(output_size, total))
         return total
     if output_size is None:
         raise error(
@@ -43,19 +40,19 @@ def _result_size(repeats: Any, length: Size, output_size: Size) -> Size:
             "repeats is traced, so the result's size is unknown. Pass output_size, the sum of "
             "the repeats, as a static int.",
         )
-    check_when_asked(
-        lambda smallest, total: check(smallest, int(total) * copies),
-        lambda: (repeats.min(), repeats.sum()),
-    )
-    report(lambda: _are_wrong(repeats, copies=copies, size=output_size))
+    least, size, found = _summary(repeats, copies=copies, size=output_size)
+    is_negative = raising(least < 0, f"{op_name()}: {_NEGATIVE}", least)
+    is_wrong = raising((found != size) & ~is_negative, f"{op_name()}: {_WRONG_TOTAL}", size, found)
+    report(lambda: is_negative | is_wrong)
     return output_size
 
 
 @compiled
-def _are_wrong(repeats: Array, *, copies: Size, size: Size) -> Array:
+def _summary(repeats: Array, *, copies: Size, size: Size) -> tuple[Array, Array, Array]:
+    """The least repeat, the size that is stated, and the true one."""
     repeats = signed(repeats)
     total = repeats.sum() * size_like(copies, repeats.sum())
-    return (repeats.min() < 0) | (total != size_like(size, total))
+    return repeats.min(), size_like(size, total), total
 
 
 @op

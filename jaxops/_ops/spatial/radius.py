@@ -22,9 +22,10 @@ from jaxops._core.arguments import (
     keeping_concrete,
 )
 from jaxops._core.asserts import assert_rank, assert_real
+from jaxops._core.counts import padded_on_host, rounded_up, trimmed
 from jaxops._core.dtypes import cast, common_dtype, default_int
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.faults import check_when_asked, poisoned, poisoning
+from jaxops._core.faults import poisoned, poisoning, raising
 from jaxops._core.indices import size_like
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
@@ -32,6 +33,11 @@ from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, ids_below
 from jaxops._ops.spatial.lattices import FARTHEST_CELL, as_cell, as_periodic_axes, check_cells
 from jaxops._ops.spatial.steps import pairs_within
+
+# Up to so many, compiling for each number of points would cost far more than the search.
+_FEW_POINTS = 2**12
+_UNSEARCHABLE = "r is negative or NaN, or a cell cannot be searched."
+_NO_ROOM = "there are {} edges, but max_edges is {}. Raise it"
 
 
 class RadiusGraph(NamedTuple):
@@ -108,10 +114,12 @@ def radius_graph(
     capacity = None if max_edges is None else as_size(max_edges, "max_edges", minimum=0)
     check_result_size((capacity,))
     arrays = x, radius, ids, cell
-    search = functools.partial(_radius_graph, *arrays, axes=axes, loop=as_flag(loop, "loop"))
+    search = functools.partial(_radius_graph, axes=axes, loop=as_flag(loop, "loop"))
     if are_readable(*arrays) and not is_symbolic(capacity):
         with keeping_concrete(*arrays):
-            return _with_every_edge(search, capacity)
+            points, labels = _padded(x, ids) if len(x) <= _FEW_POINTS else (x, ids)
+            of_points = functools.partial(search, points, radius, labels, cell)
+            return _with_every_edge(of_points, capacity)
     if capacity is None:
         raise error(
             ValueError,
@@ -119,20 +127,16 @@ def radius_graph(
             "static int, and check the num_edges that comes back. Under grad alone, "
             "stop_gradient will do.",
         )
-    return _poisoned_unless_whole(search(capacity=capacity), capacity)
+    return _poisoned_unless_whole(search(*arrays, capacity=capacity), capacity)
 
 
 def _poisoned_unless_whole(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
     count, room = edges.num_edges, size_like(capacity, edges.num_edges)
-    check_when_asked(functools.partial(_check_count, op_name()), lambda: (count, room))
-    return RadiusGraph(*poisoned(edges[:2], [count < 0, count > room]), *edges[2:])
-
-
-def _check_count(label: str, count: Array, room: Array) -> None:
-    if count < 0:
-        raise ValueError(f"{label}: r is negative or NaN, or a cell cannot be searched.")
-    if count > room:
-        raise ValueError(f"{label}: there are {count} edges, but max_edges is {room}. Raise it.")
+    flags = [
+        raising(count < 0, f"{op_name()}: {_UNSEARCHABLE}", count),
+        raising(count > room, f"{op_name()}: {_NO_ROOM}.", count, room),
+    ]
+    return RadiusGraph(*poisoned(edges[:2], flags), *edges[2:])
 
 
 def _check_concrete(
@@ -148,6 +152,14 @@ def _check_concrete(
         check_cells(cell, axes, radius, np.unique(graphs * (cell.ndim == 3)))
 
 
+def _padded(x: Array, ids: Array | None) -> tuple[np.ndarray, np.ndarray]:
+    """Concrete points and their ids, with padding up to the next power of two."""
+    padded = padded_on_host(np.zeros(len(x), np.int32) if ids is None else ids, "batch")
+    points = np.zeros((len(padded), x.shape[1]), x.dtype)
+    points[: len(x)] = x
+    return points, padded
+
+
 def _with_every_edge(search: Callable[..., RadiusGraph], capacity: Size) -> RadiusGraph:
     edges = search(capacity=0 if capacity is None else capacity)
     count = int(edges.num_edges)
@@ -160,12 +172,10 @@ def _with_every_edge(search: Callable[..., RadiusGraph], capacity: Size) -> Radi
     if count == MAX_AXIS:
         raise error(ValueError, f"r gives {MAX_AXIS:,} edges or more. Check its unit.")
     if capacity is None:
-        return search(capacity=count) if count else edges
+        edges = search(capacity=rounded_up(count))
+        return RadiusGraph(*(trimmed(part, count) for part in edges[:3]), edges.num_edges)
     if count > capacity:
-        raise error(
-            ValueError,
-            f"there are {count} edges, but max_edges is {capacity}. Raise it, or pass None.",
-        )
+        raise error(ValueError, f"{_NO_ROOM.format(count, capacity)}, or pass None.")
     return edges
 
 

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dispatch import tiles_and_blocks
+from jaxops._core.dispatch import Implementation, tiles_and_blocks
 from jaxops._core.indices import size_like
-from jaxops._core.rules import gradient_rule
-from jaxops._core.sizes import is_static
-from jaxops._core.steps import is_whole, lengthen_batch, step
+from jaxops._core.sizes import Size, is_static
+from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
 from jaxops._numerics import along_axis
-from jaxops._numerics.long_sums import lane_of, lanes_for
+from jaxops._numerics.long_sums import PartialSums, add_rows, is_long, partial_sums, tally
 from jaxops._numerics.loops import Window, sweep
 from jaxops._numerics.norms import norm_slope
 
@@ -45,7 +44,9 @@ def _in_windows(
     pulls = (distances > 0) & (distances < jnp.inf)
     per_pair = (jnp.where(pulls, g, 0), jnp.where(pulls, distances, 1), indices + firsts, pulls)
     own, others = queries.reshape(-1, features), points.reshape(-1, features)
-    lanes = lanes_for(queries.shape[1] * k, count, points.dtype)
+    sums = PartialSums()
+    if is_long(queries.shape[1] * k, points.dtype):
+        sums = partial_sums(tally(per_pair[2].ravel(), items * count), indices.size)
 
     def visit(totals: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
         g, distances, index, pulls = (window.read(a.reshape(-1, k))[..., None] for a in per_pair)
@@ -53,19 +54,17 @@ def _in_windows(
         terms = g * _slopes(
             jnp.where(pulls, window.read(own)[:, None] - neighbours, 0), distances, p
         )
-        if lanes > 1:
-            places = window.start + lax.broadcasted_iota(jnp.int32, index.shape, 0)
-            index = index * lanes + lane_of(places, lanes)
+        index = sums.row_of(index.ravel(), window.start * k + lax.iota(jnp.int32, index.size))
         fresh = jnp.where(window.fresh()[:, None, None], -terms, 0).reshape(-1, features)
-        by_points = along_axis.scatter(totals[1], index.reshape(-1, 1), fresh, 0, "add")
+        by_points = add_rows(totals[1], index, fresh)
         return window.write(totals[0], terms.sum(1)), by_points
 
-    zeros = jnp.zeros(own.shape, own.dtype), jnp.zeros((items * count * lanes, features), own.dtype)
+    rows = items * count + sums.spare
+    zeros = jnp.zeros(own.shape, own.dtype), jnp.zeros((rows, features), own.dtype)
     elements = TILE_ELEMENTS if in_cache else BLOCK_ELEMENTS
     limit = max(elements // (k * (features if is_static(features) else 64)), 1)
     by_queries, by_points = sweep(visit, zeros, own.shape[0], limit, (g, queries))
-    by_points = by_points.reshape(items, count, lanes, features).sum(2)
-    return by_queries.reshape(queries.shape), by_points
+    return by_queries.reshape(queries.shape), sums.finish(by_points).reshape(points.shape)
 
 
 @step(tiles_and_blocks(_in_windows), batch=lengthen_batch, merges=is_whole)
@@ -76,12 +75,27 @@ def neighbour_pulls(
     return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in (queries, points))
 
 
-def _backward(g: Array, distances: Array, _: Array, *arrays: Array, p: float) -> tuple[Any, ...]:
-    by_sets = (None, None) if p == 0 else neighbour_pulls(g, distances, *arrays, p=p)
+def _backward(g: Array, found: Array, _: Array, *arrays: Array, live: Any, p: float) -> Any:
+    by_sets = (None, None) if p == 0 else neighbour_pulls(g, found, *arrays, p=p)
     return None, *by_sets, None
 
 
-@gradient_rule(_backward)
-def with_slopes(found: Array, queries: Array, points: Array, indices: Array, *, p: float) -> Array:
+def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array:
+    """Shared points are not copied: the items' queries become one longer list."""
+    if mapped[2]:
+        return lengthen_batch(step, size, mapped, *args, p=p)
+    found, queries, indices = (joined(args[i], mapped[i], size, 1) for i in (0, 1, 3))
+    return apart(step(found, queries, args[2], indices, p=p), size, 1)
+
+
+@step(
+    [Implementation("plain", lambda found, *_, **__: found)],
+    backward=_backward,
+    batch=_batch,
+    merges=is_whole,
+    shares=lambda mapped, **_: not mapped[2],
+    shows_nan=False,
+)
+def with_slopes(found: Array, queries: Array, points: Array, indices: Array, *, p: float) -> Any:
     """`found`, as the p-norms of each query less the points that `indices` picks for it."""
-    return found
+    return jax.ShapeDtypeStruct(found.shape, found.dtype)

@@ -1,15 +1,15 @@
 """The searches, as steps. They take clouds that are `fixed`, and have no derivative."""
 
+import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxops._core.dispatch import Implementation, tiles_and_blocks
 from jaxops._core.sizes import Size
-from jaxops._core.steps import Step, is_whole, item_by_item, lengthen_batch, step
+from jaxops._core.steps import Step, apart, is_whole, item_by_item, joined, lengthen_batch, step
 from jaxops._ops.spatial import native
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.results import edge_types, neighbour_types
@@ -22,13 +22,8 @@ def _batch_queries(
     """Shared points are not copied: the items' queries become one longer list."""
     if any(mapped[1]) or options["skips_self"]:
         return lengthen_batch(step, size, mapped, queries, points, **options)
-
-    def joined(x: Array, is_mapped: bool) -> Array:
-        x = x if is_mapped else jnp.broadcast_to(x, (size, *x.shape))
-        return x.swapaxes(0, 1).reshape(x.shape[1], size * x.shape[2], *x.shape[3:])
-
-    found = step(jax.tree.map(joined, queries, mapped[0]), points, **options)
-    return [x.reshape(x.shape[0], size, -1, x.shape[2]).swapaxes(0, 1) for x in found]
+    queries = jax.tree.map(functools.partial(joined, size=size, axis=1), queries, mapped[0])
+    return [apart(x, size, 1) for x in step(queries, points, **options)]
 
 
 @step(

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels.h"
+#include "scratch.h"
 #include "simd.h"
 
 namespace jaxops {
@@ -91,15 +92,22 @@ class Blender {
   void spread(int64_t item, int64_t channel) const {
     T* __restrict planes = planes_ + (item * channels_ + channel) * pixels_;
     const T* __restrict samples = samples_ + (item * channels_ + channel) * points_;
-    std::fill_n(planes, kCount * pixels_, T{0});
+    // In double precision, since any number of points may fall on one pixel.
+    List<double> sums(pixels_ * kCount);
+    double* __restrict totals = sums.data();
     for (int64_t run = 0; run < ceil_div(points_, kPoints); ++run) {
       each_inside(item, nth_range(run, kPoints, points_),
                   [&](int64_t point, int64_t place, T weight) JAXOPS_INLINE_LAMBDA {
                     JAXOPS_UNROLL
                     for (int64_t c = 0; c < kCount; ++c) {
-                      planes[c * pixels_ + place] += weight * samples[c * points_ + point];
+                      totals[place * kCount + c] += weight * samples[c * points_ + point];
                     }
                   });
+    }
+    for (int64_t c = 0; c < kCount; ++c) {
+      for (int64_t place = 0; place < pixels_; ++place) {
+        planes[c * pixels_ + place] = static_cast<T>(totals[place * kCount + c]);
+      }
     }
   }
 

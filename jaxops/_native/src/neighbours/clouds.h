@@ -49,6 +49,13 @@ class Clouds {
   const Cloud<T>& operator[](size_t place) const { return clouds_[place]; }
   [[nodiscard]] int64_t total_members() const { return total_members_; }
 
+  // The size of a member's cloud, on average. Many tiny clouds do not hide a large one.
+  [[nodiscard]] int64_t typical_size() const {
+    double pairs = 0;
+    for (const Cloud<T>& cloud : clouds_) pairs += static_cast<double>(cloud.size * cloud.size);
+    return static_cast<int64_t>(pairs / static_cast<double>(std::max<int64_t>(total_members_, 1)));
+  }
+
   // The place of the cloud with the item and id of another, or `size()`.
   [[nodiscard]] size_t place_like(const Cloud<T>& other) const {
     const auto precedes = [](const Cloud<T>& a, const Cloud<T>& b) {

@@ -72,7 +72,7 @@ class Search {
   template <class Metric>
   void run_with() {
     using Query = Seeker<T, Metric, Ranking<T>>;
-    const auto per_cloud = points().total_members() / static_cast<int64_t>(points().size());
+    const int64_t per_cloud = points().typical_size();
     tree_pays(queries_.features, per_cloud) ? search_trees<Query>()
                                             : search_blocks<Query>(per_cloud);
   }
@@ -85,6 +85,20 @@ class Search {
   void finish(Ranking<T>& ranking, int64_t item, int32_t index) const {
     const int64_t place = (item * queries_.count + index) * k_;
     ranking.write(distances_ + place, indices_ + place);
+  }
+
+  // Copies an earlier query's results, if it is at the same position. Padding and collapsed clouds
+  // are, and are often about as far from all points, so that no search could skip any.
+  [[nodiscard]] bool repeats(const Cloud<T>& cloud, int32_t index, int32_t earlier) const {
+    const T* query = cloud.point(index);
+    if (skips_self_ || !std::equal(query, query + cloud.features, cloud.point(earlier))) {
+      return false;
+    }
+    const int64_t from = (cloud.item * queries_.count + earlier) * k_;
+    const int64_t to = (cloud.item * queries_.count + index) * k_;
+    std::copy_n(distances_ + from, k_, distances_ + to);
+    std::copy_n(indices_ + from, k_, indices_ + to);
+    return true;
   }
 
   // The queries have trees too: taken leaf by leaf, they find the points that they need in cache.
@@ -102,8 +116,11 @@ class Search {
         const auto [cloud, members] = shares[task];
         const size_t partner = points().place_like(queries_[cloud]);
         if (partner == points().size()) return;
+        int32_t previous = 0;
         for (int64_t place = members.begin; place < members.end; ++place) {
           const int32_t index = query_trees[cloud].indices()[place];
+          if (place > members.begin && repeats(queries_[cloud], index, previous)) continue;
+          previous = index;
           query_trees[cloud].copy_point(place, position.data());
           auto query = start<Query>(position.data(), index, places.data());
           descend(trees[partner], 0, query);

@@ -61,12 +61,8 @@ class RadiusSearch {
   }
 
  private:
-  [[nodiscard]] int64_t per_cloud() const {
-    return clouds_.total_members() / std::max<int64_t>(static_cast<int64_t>(clouds_.size()), 1);
-  }
-
   [[nodiscard]] bool uses_trees() const {
-    return periods_ > 0 || tree_pays(clouds_.features, per_cloud());
+    return periods_ > 0 || tree_pays(clouds_.features, clouds_.typical_size());
   }
 
   bool grow_trees() {
@@ -122,7 +118,7 @@ class RadiusSearch {
     const List<Share> shares = clouds_.shares(
         uses_trees() ? kTargetsPerTask : queries_per_block(clouds_.total_members(), pool_));
     const int64_t cycles =
-        clouds_.total_members() * (uses_trees() ? 8 * kCyclesPerPoint : per_cloud());
+        clouds_.total_members() * (uses_trees() ? 8 * kCyclesPerPoint : clouds_.typical_size());
     writes_ = writes;
     counted_ = 0;
     share_out(pool_, static_cast<int64_t>(shares.size()), cycles, [&](Tasks& tasks) {

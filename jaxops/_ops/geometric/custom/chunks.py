@@ -11,14 +11,14 @@ from jaxops._core.dtypes import cast, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
-from jaxops._numerics.long_sums import add_to, running_sum
+from jaxops._numerics.long_sums import PartialSums, add_to, is_long, running_sum
 from jaxops._numerics.loops import nth_window
 from jaxops._numerics.workarounds import loop_buffer
 from jaxops._ops.geometric.custom.programs import Port, Program, Reach
-from jaxops._ops.geometric.custom.rows import DROPPING, Mover
+from jaxops._ops.geometric.custom.rows import DROPPING, NATIVELY, Mover
 from jaxops._ops.geometric.edges import Edges, Role
 from jaxops._ops.geometric.neighbour_lists import Grouping
-from jaxops._ops.geometric.xla.partial_sums import partial_sums
+from jaxops._ops.geometric.xla.partial_sums import partial_sums_at
 
 
 class Chunk(NamedTuple):
@@ -115,12 +115,16 @@ def _total_of(route: Route, result: Port) -> _Total:
             return total.at[chunk.owners("edge")].set(rows, **DROPPING)
 
         return _Total(zeros, write, lambda total: total)
-    sums = partial_sums(edges, reach, zeros.dtype)
+    # The kernel rounds a row's total once for each chunk, not for each edge.
+    roundings = edges.count("edge") // (route.chunk_length if route.mover is NATIVELY else 1)
+    is_short = not is_long(roundings, zeros.dtype)
+    sums = PartialSums() if is_short else partial_sums_at(edges, reach, zeros.dtype)
 
     def add(total: Array, chunk: Chunk, rows: Array) -> Array:
         return route.mover.add(total, sums.row_of(chunk.owners(reach), chunk.indices["edge"]), rows)
 
-    return _Total(loop_buffer((sums.rows, *result.features), result.dtype), add, sums.finish)
+    shape = (edges.count(reach) + sums.spare, *result.features)
+    return _Total(loop_buffer(shape, result.dtype), add, sums.finish)
 
 
 def add_up(route: Route, arrays: Sequence[Array], *, program: Program) -> list[Array]:

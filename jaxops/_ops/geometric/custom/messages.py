@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.errors import error
+from jaxops._core.faults import collecting, report_inputs
 from jaxops._core.indices import signed, size_like
 from jaxops._core.internals import Traced, varying_axes, without_closure
 from jaxops._core.sharding import explicit_mesh, vary_like
@@ -43,15 +44,19 @@ def pass_messages(
     tables = [Table(role, rows) for role, tree in pairs for rows in jax.tree.leaves(tree)]
 
     def of_leaves(*rows: Array) -> Any:
-        return message(*jax.tree.unflatten(jax.tree.structure(features), rows))
+        with collecting(None):
+            return message(*jax.tree.unflatten(jax.tree.structure(features), rows))
 
     compute = functools.partial(_on_local_edges, message=of_leaves, reduce_op=reduce_op)
     # Neither shard_map nor automatic sharding admits a closure over an Explicit mesh.
-    if explicit_mesh((edges, tables)) is None or explicit_mesh(
-        without_closure(of_leaves, *_one_row(tables)).constants
-    ):
+    if explicit_mesh((edges, tables)) is None:
         return compute(edges, *tables)
-    return compiled_by_shard("edge" if reduce_op is None else "target")(compute)(edges, *tables)
+    constants = without_closure(of_leaves, *_one_row(tables)).constants
+    if explicit_mesh(constants):
+        return compute(edges, *tables)
+    report_inputs(constants)
+    with collecting(None):
+        return compiled_by_shard("edge" if reduce_op is None else "target")(compute)(edges, *tables)
 
 
 def _one_row(tables: Sequence[Table]) -> list[Array]:
@@ -65,6 +70,7 @@ def _on_local_edges(
     axes = varying_axes(edges.sources)
     with jax.disable_jit(bool(axes)):  # An inner jit would hide where a constant starts to vary.
         traced = without_closure(message, *vary_like(_one_row(tables), edges))
+    report_inputs(traced.constants)
     results, structure = jax.tree.flatten(traced.result)
     if not results:
         raise error(ValueError, "message must return an array or a pytree of arrays, got none.")

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
-from jaxops._native.calls import call, is_native_float
+from jaxops._native.calls import is_native_float
+from jaxops._numerics.indexing.native import add_natively, gather_natively
+from jaxops._numerics.long_sums import add_rows
+from jaxops._ops.geometric.edges import per_row
 
 DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
@@ -23,23 +25,17 @@ def _read(table: Array, index: Array) -> Array:
     return table.at[index].get(mode="clip", wrap_negative_indices=False)
 
 
-def _add(table: Array, index: Array, rows: Array) -> Array:
-    return table.at[index].add(rows, **DROPPING)
-
-
 def _read_natively(table: Array, index: Array) -> Array:
     if not (is_native_float(table.dtype) or table.dtype == np.int32):
         return _read(table, index)
-    rows = jax.ShapeDtypeStruct((len(index), *table.shape[1:]), table.dtype)
-    return call("gather_rows", rows, table, index.astype(np.int32))
+    return gather_natively(table, per_row(index, table.ndim), axis=0, fill=0)
 
 
 def _add_natively(table: Array, index: Array, rows: Array) -> Array:
     if not is_native_float(table.dtype):
-        return _add(table, index, rows)
-    result = jax.ShapeDtypeStruct(table.shape, table.dtype)
-    return call("add_rows", result, table, index.astype(np.int32), rows, in_place=True)
+        return add_rows(table, index, rows)
+    return add_natively(table, per_row(index, table.ndim), rows, axis=0, longest=1)
 
 
-IN_XLA = Mover(_read, _add)
+IN_XLA = Mover(_read, add_rows)
 NATIVELY = Mover(_read_natively, _add_natively)

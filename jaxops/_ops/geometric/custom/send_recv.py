@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, describe
 from jaxops._core.errors import error, op
-from jaxops._core.faults import collecting, poisoning
+from jaxops._core.faults import poisoning
 from jaxops._core.sizes import MAX_AXIS
 from jaxops._ops.geometric.custom.messages import pass_messages
 from jaxops._ops.geometric.edges import Edges
@@ -101,5 +101,4 @@ def send_over(
         ) from None
     edge, _ = as_rows(edge, "edge", edges.count("edge"), "edge")
     reduce_op = None if reduce_op is None else as_reduction(reduce_op)
-    with collecting(None):
-        return pass_messages(edges, message, (src, dst, edge), reduce_op)
+    return pass_messages(edges, message, (src, dst, edge), reduce_op)

@@ -7,6 +7,8 @@ import jax
 from jax import Array
 
 from jaxops._core.dispatch import Implementation
+from jaxops._core.faults import raises_faults
+from jaxops._core.internals import varying_axes
 from jaxops._core.steps import is_whole, item_by_item, step
 from jaxops._native.calls import native
 from jaxops._ops.geometric.custom import chunks, winners
@@ -29,7 +31,9 @@ def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
             pays = any(port.reach == "target" for port in (*program.inputs, *program.results))
             by_target = grouping_of(edges, "target") if can_group and pays else None
             length = program.chunk_length * (1 if in_cache else _BLOCK_CHUNKS)
-            route = chunks.Route(edges, by_target, length, mover, stops_early=in_cache)
+            # A check in the message asks all shards, so all must take equally many steps.
+            stops_early = in_cache and not (raises_faults() and varying_axes(edges.sources))
+            route = chunks.Route(edges, by_target, length, mover, stops_early)
             program = with_kernels(program) if mover is NATIVELY else program
             return loop(route, arrays, program=program, **options)
 

@@ -15,11 +15,15 @@ from jaxops._core.dispatch import tiles_and_blocks
 from jaxops._core.dtypes import widen_to_float
 from jaxops._core.sharding import vary_like
 from jaxops._core.steps import is_whole, item_by_item, step
+from jaxops._numerics.along_axis import gather
 from jaxops._numerics.loops import map_windows
+from jaxops._ops.geometric.kit.first_places import first_places
 
 # Nodes, and edges of each, that are weighed at a time.
 TILE_NODES, BLOCK_NODES, TILE_EDGES = 64, 2**12, 64
 _BELOW_ANY_LOG = -1000
+# Up to so many draws, comparing all pairs of them is quickest.
+MOST_COMPARED = 128
 
 
 def uniformly(keys: Array, degrees: Array, k: int) -> Array:
@@ -29,6 +33,9 @@ def uniformly(keys: Array, degrees: Array, k: int) -> Array:
         keys, lasts
     )
 
+    if k > MOST_COMPARED:
+        return _by_repeats(draws, lasts)
+
     def take(number: Array, taken: Array) -> Array:
         draw, last = (lax.dynamic_index_in_dim(a, number, 1, False) for a in (draws, lasts))
         choice = jnp.where((taken == draw[None]).any(0), last, draw)
@@ -37,6 +44,24 @@ def uniformly(keys: Array, degrees: Array, k: int) -> Array:
     start = vary_like(jnp.full(draws.T.shape, -1, jnp.int32), draws)
     turns = jnp.where((degrees > k).any(), k, 0).astype(jnp.int32)
     return lax.fori_loop(jnp.int32(0), turns, take, start).T
+
+
+def _by_repeats(draws: Array, lasts: Array) -> Array:
+    """The same choices, without comparing each draw with all before it.
+
+    A draw is taken if it was drawn before, or is the `last` of a turn whose own draw was taken.
+    """
+    turns = lax.broadcasted_iota(jnp.int32, draws.shape, 1)
+    is_taken = jax.vmap(first_places)(draws) < turns
+    earlier = draws - lasts[:, :1]
+    earlier = jnp.where(earlier < 0, turns, earlier)
+
+    def follow(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        is_taken, earlier = carry  # Each round doubles how far back a turn looks.
+        return is_taken | gather(is_taken, earlier, 1), gather(earlier, earlier, 1)
+
+    rounds = draws.shape[1].bit_length()
+    return jnp.where(lax.fori_loop(0, rounds, follow, (is_taken, earlier))[0], lasts, draws)
 
 
 def _by_gumbel_noise(

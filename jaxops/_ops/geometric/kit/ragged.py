@@ -1,43 +1,11 @@
-"""Lists whose lengths depend on values: compact, and then padded with -1.
+"""Lists whose lengths depend on values: compact, and then padded with -1."""
 
-Concrete input is padded to a power of two on the host, and its results are trimmed there. So a
-data loader compiles a few programs, not one for each batch.
-"""
-
-from typing import Any
-
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxops._core.arguments import as_host_array
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size
 from jaxops._numerics.along_axis import gather, scatter
-
-
-def rounded_up(size: int) -> int:
-    """The next power of two."""
-    return 1 << max(size - 1, 0).bit_length()
-
-
-def padded_on_host(values: Any, name: str, fill: int = -1) -> np.ndarray:
-    """A concrete vector of integers, at the next length that is a power of two."""
-    values = as_host_array(values, name)
-    padded = np.full(rounded_up(len(values)), fill, signed_dtype(values.dtype))
-    padded[: len(values)] = values
-    return padded
-
-
-def signed_dtype(dtype: Any) -> Any:
-    """The dtype of results that are picked from such integers."""
-    return np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
-
-
-def trimmed(values: Array, length: int) -> Array:
-    """The start of a concrete vector."""
-    return jax.device_put(np.asarray(values)[:length])
 
 
 def compacted(values: Array, keeps: Array, size: Size) -> Array:

@@ -12,20 +12,14 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, are_readable, as_array, describe, keeping_concrete
 from jaxops._core.asserts import assert_shape
+from jaxops._core.counts import padded_on_host, signed_dtype, trimmed
 from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning, report
 from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
 from jaxops._ops.geometric.kit.first_places import first_places
-from jaxops._ops.geometric.kit.ragged import (
-    compacted,
-    padded_on_host,
-    picked,
-    runs_of,
-    signed_dtype,
-    trimmed,
-)
+from jaxops._ops.geometric.kit.ragged import compacted, picked, runs_of
 from jaxops._ops.geometric.operands import as_vector
 
 

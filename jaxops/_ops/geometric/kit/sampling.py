@@ -24,22 +24,18 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_real, assert_shape
 from jaxops._core.careful import standing_for
+from jaxops._core.counts import padded_on_host, rounded_up, signed_dtype, trimmed
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.faults import check_when_asked, poisoned, poisoning
+from jaxops._core.faults import poisoned, poisoning, raising
 from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, check_result_size, is_static
 from jaxops._core.staging import compiled
 from jaxops._ops.geometric.kit import draws
-from jaxops._ops.geometric.kit.ragged import (
-    padded_on_host,
-    picked,
-    rounded_up,
-    runs_of,
-    signed_dtype,
-    trimmed,
-)
+from jaxops._ops.geometric.kit.ragged import picked, runs_of
 from jaxops._ops.geometric.operands import as_vector
+
+_NO_ROOM = "there are {} neighbours, but size is {}. Raise it."
 
 
 @op
@@ -165,8 +161,8 @@ def _sample(
         raise error(ValueError, f"drawing {k} neighbours needs key, such as jax.random.key(0).")
     if counts is not None:
         total = int((counts if k < 0 else np.minimum(counts, k)).sum())
-        if size is not None and is_static(size):
-            _check_room(op_name(), total, size)
+        if size is not None and is_static(size) and total > size:
+            raise error(ValueError, _NO_ROOM.format(total, size))
         if size is None and (k < 0 or are_readable(*arrays)):
             check_result_size((total,))
             return _exactly(arrays, nodes, k if (counts > k).any() else -1, total)
@@ -180,14 +176,9 @@ def _sample(
     check_result_size((size,))
     neighbours, found, *rest = _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
     needed, room = found.sum(dtype=np.int32), size_like(size, found)
-    check_when_asked(functools.partial(_check_room, op_name()), lambda: (needed, room))
-    neighbours, *rest = poisoned([neighbours, *rest], [needed > room])
+    overflows = raising(needed > room, f"{op_name()}: {_NO_ROOM}", needed, room)
+    neighbours, *rest = poisoned([neighbours, *rest], [overflows])
     return neighbours, found, *rest
-
-
-def _check_room(label: str, total: Any, size: Any) -> None:
-    if total > size:
-        raise ValueError(f"{label}: there are {total} neighbours, but size is {size}. Raise it.")
 
 
 def _exactly(arrays: tuple[Any, ...], nodes: Array, k: int, total: int) -> tuple[Array, ...]:

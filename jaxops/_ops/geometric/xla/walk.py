@@ -14,7 +14,7 @@ from jaxops._core.sizes import Size
 from jaxops._numerics.loops import Window, sweep
 from jaxops._numerics.workarounds import from_ordered_bits, loop_buffer, ordered_bits
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
-from jaxops._ops.geometric.xla.partial_sums import partial_sums
+from jaxops._ops.geometric.xla.partial_sums import partial_sums_at
 
 _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
@@ -99,14 +99,15 @@ class Walk(NamedTuple):
 
     def _sum(self, per_edge: PerEdge, side: Role) -> Array:
         row = _row_type(per_edge)
-        sums = partial_sums(self.edges, side, row.dtype)
+        sums = partial_sums_at(self.edges, side, row.dtype)
 
         def visit(totals: Array, chunk: Chunk) -> Array:
             places = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
             index = sums.row_of(chunk.owners(side, self.edges.count(side)), places)
             return totals.at[index].add(per_edge(chunk.ends), **_DROPPING)
 
-        return sums.finish(self._fold(visit, jnp.zeros((sums.rows, *row.shape[1:]), row.dtype)))
+        shape = (self.edges.count(side) + sums.spare, *row.shape[1:])
+        return sums.finish(self._fold(visit, jnp.zeros(shape, row.dtype)))
 
     def _fold(self, visit: Callable[[Array, Chunk], Array], start: Array) -> Array:
         if self.chunk_length is None:

@@ -1,0 +1,64 @@
+"""Raising an error from a compiled program, at next to no cost while nothing is wrong.
+
+The check has no effect that JAX knows of, so dispatch stays quick and the program can be cached.
+It runs because the op's result depends on the flag that it hands back.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.error_handler import fail
+from jaxops._core.internals import Site, define_primitive
+from jaxops._core.sharding import vary_like
+
+
+def raise_if(is_faulty: Array, template: str, *numbers: Array) -> Array:
+    """The scalar `is_faulty`, unless it is true: then raises `template.format(*numbers)`."""
+    arrays = (is_faulty, *numbers)
+    axes = jax.sharding.get_abstract_mesh().manual_axes
+    return _bind(*vary_like(arrays, arrays), template=template, axes=tuple(axes))[0]
+
+
+def _raise_on_host(template: str, numbers: Any) -> None:
+    raise ValueError(template.format(*numbers.tolist()))
+
+
+def _lower(
+    site: Site, flags: Array, *numbers: Array, template: str, axes: tuple[Any, ...]
+) -> list[Array]:
+    if site.is_exported:
+        raise ValueError("A program cannot be exported inside jaxops.check_indices().")
+    is_faulty, first = flags.any(), flags.argmax()
+    values = jnp.stack([x.ravel()[first].astype(numbers[0].dtype) for x in numbers])
+    if axes:
+        # All devices raise, with one's numbers. Any that went on would wait for good at a psum.
+        device = jnp.where(is_faulty, lax.axis_index(axes), -1)
+        chosen = lax.pmax(device, axes)
+        is_faulty, values = chosen >= 0, lax.psum(jnp.where(device == chosen, values, 0), axes)
+
+    def failing() -> Array:
+        if site.platform == "cpu":
+            # The side effect keeps it in a loop that may run no times. XLA cannot replicate one.
+            return fail(template, values, has_side_effect=not site.is_partitioned)
+        jax.debug.callback(functools.partial(_raise_on_host, template), values)
+        return jnp.array(True)
+
+    return [flags | vary_like(lax.cond(is_faulty, failing, lambda: jnp.array(False)), flags)]
+
+
+def _batch(arrays: Sequence[Array], dims: Any, vmap: Any, **params: Any) -> list[Array]:
+    return _bind(*vmap(lambda *items: items, tuple(dims))(*arrays), **params)
+
+
+_bind = define_primitive(
+    "jaxops_raise_if",
+    result_types=lambda flags, *_, **__: [flags],
+    compute=_lower,
+    batch=_batch,
+    by_platform=True,
+)

@@ -1,0 +1,69 @@
+"""Gathers and scatters along one axis, as calls of the kernels in `_native/src/indexing`."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.sizes import MAX_AXIS, Shape, is_static, with_size
+from jaxops._native.calls import call, is_native_float, native
+from jaxops._numerics.long_sums import SHORT_SUM
+
+# XLA's own code is as quick for fewer, and is fused with what surrounds it.
+_LEAST_GATHERED, _LEAST_ADDED = 2**15, 2**12
+
+
+def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
+    """The table as (batch, size, width), and its index as (batch or 1, count)."""
+    before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    width = math.prod(after)
+    if index.dtype != np.int32:
+        index = jnp.where((index >= 0) & (index < size), index.astype(np.int32), -1)
+    if math.prod(index.shape[:axis]) != 1:
+        index = jnp.broadcast_to(index, (*before, *index.shape[axis:]))
+    items, count = math.prod(index.shape[:axis]), index.shape[axis]
+    if math.prod(index.shape[axis + 1 :]) == 1:
+        return (math.prod(before), size, width), index.reshape(items, count)
+    # Each element has an index of its own, and so is a row.
+    index = jnp.broadcast_to(index, (*index.shape[: axis + 1], *after)).reshape(items, count, width)
+    flat = index * width + lax.broadcasted_iota(np.int32, index.shape, 2)
+    flat = jnp.where((index >= 0) & (index < size), flat, -1)
+    return (math.prod(before), size * width, 1), flat.reshape(items, count * width)
+
+
+def gather_natively(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -> Array:
+    """The step `gather`."""
+    table, flat = _as_rows(x.shape, index, axis)
+    rows = jax.ShapeDtypeStruct(with_size(table, 1, flat.shape[1]), x.dtype)
+    found = call("gather_rows", rows, x.reshape(table), flat, jnp.asarray(fill, x.dtype))
+    return found.reshape(with_size(x.shape, axis, index.shape[axis]))
+
+
+def add_natively(
+    x: Array, index: Array, values: Array, *, axis: int, longest: int = SHORT_SUM
+) -> Array:
+    """The step `scatter_add`. An element that gets over `longest` terms is rounded only once."""
+    table, flat = _as_rows(x.shape, index, axis)
+    arrays = x.reshape(table), flat, values.reshape(with_size(table, 1, flat.shape[1]))
+    result = jax.ShapeDtypeStruct(table, x.dtype)
+    return call("add_rows", result, *arrays, in_place=True, longest=longest).reshape(x.shape)
+
+
+def _can_run(x: Array, index: Array, *_: Any, axis: int, **__: Any) -> bool:
+    if not (is_native_float(x.dtype) and is_static(*x.shape, *index.shape)):
+        return False
+    rows = math.prod(x.shape[axis + 1 :]) if math.prod(index.shape[axis + 1 :]) > 1 else 1
+    return max(x.shape[axis], index.shape[axis]) * rows < MAX_AXIS
+
+
+def _gathering_pays(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
+    return x.size // x.shape[axis] * index.shape[axis] >= _LEAST_GATHERED
+
+
+GATHER = native(gather_natively, _can_run, pays=_gathering_pays)
+SCATTER_ADD = native(
+    add_natively, _can_run, pays=lambda _, __, values, **___: values.size >= _LEAST_ADDED
+)

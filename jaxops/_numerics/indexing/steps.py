@@ -1,0 +1,126 @@
+"""The two steps, each of which is the other's transpose.
+
+`x` is inexact and not empty. `index` has its rank, and along each other axis its size or size 1.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.careful import standing_for
+from jaxops._core.dispatch import Implementation
+from jaxops._core.dtypes import cast, widen
+from jaxops._core.indices import size_like
+from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import Size, with_size
+from jaxops._core.steps import Step, step
+from jaxops._numerics.indexing import native, xla
+from jaxops._numerics.ranges import everywhere
+
+
+def sharing_x(take: Callable[[Array, Array], Array], x: Array, index: Array, axis: int) -> Array:
+    """`take(x, index)`, where axes of `index` that `x` lacks join `axis`. So `x` is not copied."""
+    lacking = [i for i in range(x.ndim) if i != axis and x.shape[i] == 1 and index.shape[i] != 1]
+    if not lacking:
+        return take(x, index)
+    joined = sorted([*lacking, axis])
+    order = [j for i in range(x.ndim) if i not in lacking for j in (joined if i == axis else [i])]
+    shape = tuple(1 if i in lacking else size for i, size in enumerate(index.shape))
+    count = math.prod(index.shape[i] for i in joined)
+    found = take(x, index.transpose(order).reshape(with_size(shape, axis, count)))
+    found = found.reshape([(index if i in joined else x).shape[i] for i in order])
+    return found.transpose([order.index(i) for i in range(x.ndim)])
+
+
+def _batch_gather(
+    step: Step, _: Size, mapped: Any, x: Array, index: Array, *, axis: int, **options: Any
+) -> Array:
+    x, index = (a if flag else a[None] for a, flag in zip((x, index), mapped, strict=True))
+    return sharing_x(functools.partial(step, axis=axis + 1, **options), x, index, axis + 1)
+
+
+def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
+    """For each list of indices, whether one out of range has a cotangent that is not 0."""
+    is_sound = index < size_like(size, index)
+    axes = tuple(i for i, length in enumerate(index.shape) if i == axis or length == 1)
+    return lax.cond(
+        everywhere(is_sound),
+        lambda: vary_like(jnp.zeros(with_size(index.shape, axis, 1), bool), g),
+        lambda: (~is_sound & (g != 0)).any(axes, keepdims=True),
+    )
+
+
+def _gather_backward(
+    g: Array, _: Any, x: Array, index: Array, *, axis: int, poisons: bool, **__: Any
+) -> tuple[Array, None]:
+    shape = x.shape
+
+    def added_to(start: Any, g: Array, index: Array) -> Array:
+        return scatter_add(jnp.full(shape, start, g.dtype), index, g, axis=axis)
+
+    def careful(g: Array, index: Array) -> Array:
+        is_spoiled = _is_bad_and_used(g, index, axis, shape[axis])
+        return added_to(jnp.where(is_spoiled, jnp.nan, 0), g, index)
+
+    plain = functools.partial(added_to, 0)
+    gradient = standing_for(plain, careful, widen(g), index) if poisons else plain(widen(g), index)
+    return cast(gradient, x.dtype), None
+
+
+def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, poisons: bool) -> Array:
+    return gather(dx, args[1], axis=axis, fill=fill if poisons else 0, poisons=poisons)
+
+
+@step(
+    [native.GATHER, Implementation("plain", xla.gather)],
+    batch=_batch_gather,
+    shares=lambda mapped, **_: True,
+    backward=_gather_backward,
+    tangent=_gather_tangent,
+    is_linear=lambda *_, **__: True,
+    shows_nan=False,
+)
+def gather(x: Array, index: Array, *, axis: int, fill: Any, poisons: bool) -> Any:
+    """The selected elements, or `fill`. If it `poisons`, that is NaN, in derivatives too."""
+    return jax.ShapeDtypeStruct(with_size(x.shape, axis, index.shape[axis]), x.dtype)
+
+
+def _batch_scatter(
+    step: Step, size: Size, mapped: Any, x: Array, index: Array, values: Array, *, axis: int
+) -> Array:
+    x, values = (
+        a if flag else jnp.broadcast_to(a, (size, *a.shape))
+        for a, flag in zip((x, values), mapped[::2], strict=True)
+    )
+    return step(x, index if mapped[1] else index[None], values, axis=axis + 1)
+
+
+def _scatter_backward(
+    g: Array, _: Any, __: Array, index: Array, ___: Array, *, live: Any, axis: int
+) -> tuple[Array, None, Array | None]:
+    return g, None, gather(g, index, axis=axis, fill=0, poisons=False) if live[2] else None
+
+
+def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, axis: int) -> Array:
+    x, index, __ = args
+    if dvalues is None:
+        return dx
+    return scatter_add(jnp.zeros_like(x) if dx is None else dx, index, dvalues, axis=axis)
+
+
+@step(
+    [native.SCATTER_ADD, Implementation("plain", xla.scatter_add)],
+    batch=_batch_scatter,
+    backward=_scatter_backward,
+    tangent=_scatter_tangent,
+    is_linear=lambda *_, **__: True,
+    shows_nan=False,
+)
+def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Any:
+    """`x` with the values added to the selected elements, accurately however many meet."""
+    return jax.ShapeDtypeStruct(x.shape, x.dtype)

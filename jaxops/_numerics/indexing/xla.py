@@ -1,0 +1,74 @@
+"""Gathers and scatters along one axis, as XLA's own."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.indices import size_like
+from jaxops._core.sharding import vary_like
+from jaxops._numerics.long_sums import add_rows, is_long, partial_sums, tally
+
+_SCATTERS = {
+    "add": lax.scatter_add,
+    "mul": lax.scatter_mul,
+    "max": lax.scatter_max,
+    "min": lax.scatter_min,
+}
+
+
+class _Layout(NamedTuple):
+    """The fields of XLA's gather and scatter dimension numbers, which agree in order."""
+
+    window: tuple[int, ...]
+    collapsed: tuple[int, ...]
+    indexed: tuple[int, ...]
+    batch: tuple[int, ...]
+    index_batch: tuple[int, ...]
+
+
+def _layout(index: Array, axis: int) -> tuple[_Layout, Array]:
+    """How `index` addresses an array, and the index in the form that XLA takes."""
+    window = tuple(i for i in range(index.ndim) if i != axis and index.shape[i] == 1)
+    varying = [i for i in range(index.ndim) if i not in window]
+    batch = tuple(i for i in varying if i != axis)
+    layout = _Layout(window, (axis,), (axis,), batch, tuple(map(varying.index, batch)))
+    return layout, index.reshape(*(index.shape[i] for i in varying), 1)
+
+
+def gather(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -> Array:
+    """The step `gather`, for any dtype."""
+    layout, starts = _layout(index, axis)
+    sizes = tuple(size if i in layout.window else 1 for i, size in enumerate(x.shape))
+    numbers = lax.GatherDimensionNumbers(*layout)
+    return lax.gather(x, starts, numbers, sizes, mode="fill", fill_value=fill)
+
+
+def scatter(x: Array, index: Array, values: Array, *, axis: int, kind: str) -> Array:
+    """Combines the values one by one."""
+    layout, starts = _layout(index, axis)
+    numbers = lax.ScatterDimensionNumbers(*layout)
+    if kind == "set":
+        return lax.scatter(x, starts, values, numbers, mode="drop", unique_indices=True)
+    return _SCATTERS[kind](x, starts, values, numbers, mode="drop")
+
+
+def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Array:
+    """The step `scatter_add`. In a long one, the terms of hubs go to partial sums first."""
+    terms, size = index.shape[axis], x.shape[axis]
+    if not is_long(terms, x.dtype):
+        return scatter(x, index, values, axis=axis, kind="add")
+    for i, length in enumerate(index.shape):
+        if i != axis and length != 1:
+            of_item = functools.partial(scatter_add, axis=axis - (i < axis))
+            return jax.vmap(of_item, i, i)(x, index, values)
+    sums = partial_sums(tally(index.ravel(), size), terms)
+    rows = sums.row_of(index.ravel(), lax.iota(jnp.int32, terms))
+    x, values = jnp.moveaxis(x, axis, 0), jnp.moveaxis(values, axis, 0)
+    # Two scatters, so that `x` need not be copied into a longer table.
+    spare = vary_like(jnp.zeros((sums.spare, *x.shape[1:]), x.dtype), values)
+    spare = add_rows(spare, rows - size_like(size, rows), values)
+    assert sums.hubs is not None
+    return jnp.moveaxis(add_rows(add_rows(x, rows, values), sums.hubs, spare), 0, axis)

@@ -1,0 +1,82 @@
+"""The check that `vmap` neither copies a shared operand nor gives it a gradient for each item.
+
+Nothing is run: the sizes are only compiled for.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.sizes import Shape, with_size
+from jaxops.testing._probe import AuditFailure, Probe, inexact
+
+_ITEMS, _ELEMENTS = 256, 2**20
+# The operand must be so many times larger than an item's own arrays and results, to stand out.
+_LEAST_RATIO = 64
+_MOST_COPIES = _ITEMS // 4
+
+
+class _Case(NamedTuple):
+    ratio: float
+    probe: Probe
+    types: list[jax.ShapeDtypeStruct]
+
+
+def _enlarged(shapes: list[Shape], shared: int) -> Iterator[list[Shape]]:
+    """Guesses at shapes that still fit together, of which the shared one is large."""
+    own = shapes[shared]
+    for axis, size in enumerate(own):
+        grown = with_size(own, axis, size * (_ELEMENTS // math.prod(own)))
+        yield [grown if i == shared else shape for i, shape in enumerate(shapes)]
+    for sizes in itertools.combinations_with_replacement(sorted(set(own) - {1}), 2):
+        axes = sum(size in sizes for size in own)
+        factor = max(round((_ELEMENTS / math.prod(own)) ** (1 / axes)), 1)
+        wide = [tuple(n * factor if n in sizes else n for n in shape) for shape in shapes]
+        yield wide
+        yield [s if i == shared or not s else with_size(s, 0, 1) for i, s in enumerate(wide)]
+
+
+def _cases(probe: Probe, shared: int) -> Iterator[_Case]:
+    for shapes in dict.fromkeys(map(tuple, _enlarged([x.shape for x in probe.arrays], shared))):
+        pairs = zip(shapes, probe.arrays, strict=True)
+        types = [jax.ShapeDtypeStruct(shape, x.dtype) for shape, x in pairs]
+        own = sum(t.size for i, t in enumerate(types) if i != shared)
+        if types[shared].size < _LEAST_RATIO * own:
+            continue
+        try:
+            own += sum(result.size for result in probe.compiled.eval_shape(types))
+        except Exception:
+            continue  # The guess does not fit.
+        yield _Case(types[shared].size / max(own, 1), probe, types)
+
+
+def _copies(case: _Case, shared: int) -> float:
+    """The temporary memory of the mapped call and its gradients, in copies of the operand."""
+    axes = [None if i == shared else 0 for i in range(len(case.types))]
+    mapped = Probe(jax.vmap(case.probe.apply, (axes,)), [case.probe.arrays])
+    types: Any = [
+        t if axis is None else jax.ShapeDtypeStruct((_ITEMS, *t.shape), t.dtype)
+        for t, axis in zip(case.types, axes, strict=True)
+    ]
+    weights = inexact(mapped.compiled.eval_shape(types))
+    memory = mapped.compiled_pullback.lower(types, weights).compile().memory_analysis()
+    assert memory is not None
+    return memory.temp_size_in_bytes / (types[shared].size * types[shared].dtype.itemsize)
+
+
+def check_sharing(*probes: Probe) -> None:
+    """Each inexact array that can outweigh all others is shared, in the call where it does most."""
+    usable: Sequence[Probe] = [p for p in probes if len(p.arrays) > 1]
+    for shared in range(max((len(p.arrays) for p in usable), default=0)):
+        having = [p for p in usable if shared < len(p.arrays) and p.arrays[shared].size]
+        cases = (c for p in having if is_inexact(p.arrays[shared].dtype) for c in _cases(p, shared))
+        case = max(cases, key=lambda case: case.ratio, default=None)
+        if case and case.ratio >= _LEAST_RATIO and (copies := _copies(case, shared)) > _MOST_COPIES:
+            raise AuditFailure(
+                f"with shapes {', '.join(str(t.shape) for t in case.types)}, {_ITEMS} items that "
+                f"share array {shared} need memory for {copies:.0f} copies of it"
+            )
