@@ -20,7 +20,6 @@ from jaxops._core.dtypes import DType, is_complex, is_inexact, real_dtype
 from jaxops._core.errors import op
 from jaxops._core.raising import raise_if
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharding import vary_like
 from jaxops._core.staging import jit_with_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -155,7 +154,7 @@ def _poisoned(x: Array, flags: list[Array], inputs: list[Array]) -> Array:
 @gradient_rule(lambda g, _, x: (jnp.zeros_like(x) + lax.expand_dims(g, range(x.ndim)),))
 def _anchor(x: Array) -> Array:
     """A zero whose cotangent is added to all of `x`'s. Under vmap, only it is copied for items."""
-    return vary_like(jnp.zeros((), x.dtype), x)
+    return x[None][:0].sum()  # JAX maps a rule's result only if its value depends on the items.
 
 
 def _times_poison(x: Array, is_faulty: Array) -> Array:
@@ -171,4 +170,5 @@ def _backward(g: Array, _: Array, __: Array, is_faulty: Array, *anchors: Array) 
 
 @gradient_rule(_backward)
 def _with_gradients_poisoned(x: Array, is_faulty: Array, *anchors: Array) -> Array:
-    return _times_poison(x, is_faulty)
+    # No anchor is nonzero. Reading them makes vmap map the result whenever it maps one of them.
+    return _times_poison(x, functools.reduce(jnp.logical_or, anchors, is_faulty))

@@ -1,7 +1,10 @@
 """All that jaxops uses of JAX beyond its documentation: primitives, types and lowering contexts."""
 
 import functools
+import gc
+import itertools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -11,8 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import Literal, Primitive, jaxprs_in_params
+from jax.extend.core import Literal, Primitive, jaxprs_in_params, take_current_trace
 from jax.interpreters import ad, batching, mlir
+
+from jaxops._core.dtypes import is_inexact
 
 # The platforms that are told apart. Any other is lowered under the name None.
 PLATFORMS = ("cpu", "cuda", "tpu")
@@ -145,6 +150,12 @@ def zero_tangent(x: Array) -> Any:
     return ad.Zero(tangent_type(x))
 
 
+def with_zero_tangents(results: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    """The pair that a JVP rule gives, in which integers have symbolic zeros."""
+    pairs = zip(results, tangents, strict=True)
+    return results, [t if is_inexact(x.dtype) else zero_tangent(x) for x, t in pairs]
+
+
 def zeros_of(array_type: Any) -> Array:
     """Zeros of a type, with its sharding."""
     return ad.zeros_like_aval(array_type)
@@ -209,11 +220,17 @@ def call_with(
     return inline(*arrays, jaxpr=jax.make_jaxpr(function)(*arrays))
 
 
-def _shapes_in(equations: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
-    for each in equations:
-        yield from (getattr(value.aval, "shape", ()) for value in each.outvars)
+def _dependence(jaxpr: Any, is_marked: Sequence[bool]) -> Iterator[tuple[Any, bool]]:
+    """Each equation, inner ones too, and whether it may depend on the marked arguments."""
+    marked = set(itertools.compress(jaxpr.invars, is_marked))
+    for each in jaxpr.eqns:
+        flags = [not isinstance(atom, Literal) and atom in marked for atom in each.invars]
+        marked.update(each.outvars if any(flags) else ())
+        yield each, any(flags)
+        is_call = each.primitive.name not in ("scan", "while", "cond")
         for inner in jaxprs_in_params(each.params):
-            yield from _shapes_in(inner.eqns)
+            is_known = is_call and len(inner.invars) == len(flags)
+            yield from _dependence(inner, flags if is_known else [any(flags)] * len(inner.invars))
 
 
 class Traced(NamedTuple):
@@ -223,13 +240,17 @@ class Traced(NamedTuple):
         pure: `(constants, *leaves)` gives the leaves of the result.
         constants: All that the original closed over, integers and keys too.
         result: The result's types, in its structure.
-        shapes: Those of the values that `pure` computes on its way.
+        shapes: Those of the values that `pure` computes from `leaves` on its way.
+        shares_random_bits: Whether the original draws some that do not depend on `leaves`.
+        leaks: Tells, in tens of milliseconds, whether the original stored a traced value anywhere.
     """
 
     pure: Callable[..., list[Any]]
     constants: list[Any]
     result: Any
     shapes: list[tuple[Any, ...]]
+    shares_random_bits: bool
+    leaks: Callable[[], bool]
 
 
 def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
@@ -238,7 +259,14 @@ def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
     What it computes from its closure alone is computed here, once. Inside shard_map that includes
     marking those values as varying.
     """
-    traced, result = jax.make_jaxpr(function, return_shape=True)(*args)
+    traces = []
+
+    def watched(*args: Any) -> Any:
+        with take_current_trace() as trace:
+            traces.append(weakref.ref(trace))
+        return function(*args)
+
+    traced, result = jax.make_jaxpr(watched, return_shape=True)(*args)
     whole = traced.jaxpr
     known = dict(zip(whole.constvars, traced.consts, strict=True))
 
@@ -256,5 +284,21 @@ def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
         given = zip((*used, *whole.invars), (*constants, *leaves), strict=True)
         return list(map(_run(remaining, dict(given), {}), whole.outvars))
 
-    shapes = list(_shapes_in(remaining))
-    return Traced(pure, [jnp.asarray(known[atom]) for atom in used], result, shapes)
+    found = list(_dependence(whole, [True] * len(whole.invars)))
+    shapes = [getattr(x.aval, "shape", ()) for each, flag in found if flag for x in each.outvars]
+    shares = any(each.primitive.name == "random_bits" and not flag for each, flag in found)
+    constants = [jnp.asarray(known[atom]) for atom in used]
+    return Traced(pure, constants, result, shapes, shares, lambda: _has_tracers(traces[0]))
+
+
+def _has_tracers(trace: weakref.ref[Any]) -> bool:
+    """Whether an ended trace has any left. `jax.checking_leaks` would switch off JAX's caches."""
+
+    def finds_one() -> bool:
+        holders = () if trace() is None else gc.get_referrers(trace())
+        return any(isinstance(x, jax.core.Tracer) for x in holders)
+
+    if not finds_one():
+        return False
+    gc.collect()  # It may be garbage.
+    return finds_one()

@@ -24,6 +24,11 @@ def elements_of(shapes: Iterable[Shape]) -> int:
     return sum(math.prod(n if is_static(n) else _SYMBOLIC_SIZE for n in shape) for shape in shapes)
 
 
+def outweighs(shared: int, own: int) -> bool:
+    """Whether `shared` elements for each item would be far more than the item's `own`."""
+    return shared > _MOST_GROWTH * own
+
+
 def items_at_once(shared: int, own: int) -> int:
     """For how many items the gradients of `shared` elements may exist, beside `own` in all."""
     return max(_MOST_GROWTH * own, _FEW_ELEMENTS) // max(shared, 1)

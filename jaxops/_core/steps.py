@@ -23,6 +23,7 @@ from jaxops._core.internals import (
     define_primitive,
     tangent_type,
     type_like,
+    with_zero_tangents,
     zero_tangent,
     zeros_of,
 )
@@ -238,7 +239,7 @@ class Step:
         live = list(map(is_live, leaves, tangents))
         if call.maps and self.tangent is None and self._must_merge(leaves, live, call):
             merged = functools.partial(self._merged, call=call)
-            return _with_zero_tangents(*jax.jvp(*over_live_inputs(merged, leaves, tangents)))
+            return with_zero_tangents(*jax.jvp(*over_live_inputs(merged, leaves, tangents)))
         if call.maps:
             return self._mapped_jvp(leaves, tangents, call)
         if self.backward is None:
@@ -278,7 +279,7 @@ class Step:
             ]
 
         live = [t if is_live(x, t) else None for x, t in zip(leaves, tangents, strict=True)]
-        return _with_zero_tangents(*call.maps[0].apply(of_item, leaves, live))
+        return with_zero_tangents(*call.maps[0].apply(of_item, leaves, live))
 
     def _transpose(
         self,
@@ -319,12 +320,6 @@ class Step:
         if outer.size == 0:
             return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
         return self._bind(*leaves, call=call)
-
-
-def _with_zero_tangents(results: list[Array], tangents: Sequence[Any]) -> Any:
-    """The pair that a JVP rule gives, in which integers have symbolic zeros."""
-    pairs = zip(results, tangents, strict=True)
-    return results, [t if is_inexact(x.dtype) else zero_tangent(x) for x, t in pairs]
 
 
 def _per_leaf(gradients: Any, args: Any) -> list[Array | None]:

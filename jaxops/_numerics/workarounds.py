@@ -243,6 +243,10 @@ def unfoldable(indices: Any) -> Any:
     return lax.optimization_barrier(indices)
 
 
+# A matrix product adds term by term, which a longer sum does not survive.
+LONGEST_PRODUCT = 2048
+
+
 def sum_by_product(matrix: Array, axis: int) -> Array:
     """The sums along one axis of a matrix, as its product with ones.
 
@@ -252,8 +256,8 @@ def sum_by_product(matrix: Array, axis: int) -> Array:
     Upstream: https://github.com/jax-ml/jax/issues/25187
     Seen in: <0.11.2
     """
-    if not is_static(matrix.shape[axis]) or matrix.shape[axis] > 2048:
-        return matrix.sum(axis)  # A product adds term by term, which a long sum does not survive.
+    if not is_static(matrix.shape[axis]) or matrix.shape[axis] > LONGEST_PRODUCT:
+        return matrix.sum(axis)
     ones = jnp.ones(matrix.shape[axis], matrix.dtype)
     return jnp.dot(*((ones, matrix) if axis == 0 else (matrix, ones)), precision="highest")
 

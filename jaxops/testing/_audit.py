@@ -13,6 +13,7 @@ from jaxops.testing._inputs import check_dtype, check_empty, summary
 from jaxops.testing._linearity import check_transpose
 from jaxops.testing._magnitudes import check_large, check_range
 from jaxops.testing._probe import Probe
+from jaxops.testing._sharing import check_sharing
 from jaxops.testing._transformations import check_jit, check_vmap
 
 FLOAT_DTYPES = ("bfloat16", "float16", "float32", "float64")
@@ -33,6 +34,7 @@ FURTHER_CHECKS: dict[str, Callable[[Probe], None]] = {
     "range": check_range,
     "large": check_large,
     "devices": check_devices,
+    "sharing": check_sharing,
 }
 
 
@@ -71,6 +73,7 @@ def check_op(
     | `range` | From 1e-25 to 3e38, float32 loses no result or gradient that fits it. |
     | `large` | With the longest first axis repeated, sums keep 1e-4 and the gradient is right. |
     | `devices` | Split along an axis that the device count divides, NaN appears as on one device. |
+    | `sharing` | `vmap` and its gradient hold no copy per item of a large array that is shared. |
 
     The checks from `computed` on run once the others pass. `computed` tries a scale, a bias and a
     matrix product, in float32 and the half types; it finds most in a sample of many rows.
@@ -98,7 +101,7 @@ def check_op(
           gradient: the gradient of float argument 0 holds NaN or infinity
         >>> check_op(jnp.linalg.norm, jnp.ones(3), thorough=True)  # doctest: +ELLIPSIS
         Traceback (most recent call last):
-        AssertionError: check_op: norm failed 1 of 15 checks
+        AssertionError: check_op: norm failed 1 of 16 checks
           range: with operands times 1e-25, results against float64: got 0 instead of 1.73...e-25
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)

@@ -17,6 +17,7 @@ from jaxops.testing._probe import AuditFailure, Probe, inexact
 _ITEMS, _ELEMENTS = 256, 2**20
 # The operand must be so many times larger than an item's own arrays and results, to stand out.
 _LEAST_RATIO = 64
+_MOST_ARRAYS = 6
 _MOST_COPIES = _ITEMS // 4
 
 
@@ -45,7 +46,8 @@ def _cases(probe: Probe, shared: int) -> Iterator[_Case]:
         pairs = zip(shapes, probe.arrays, strict=True)
         types = [jax.ShapeDtypeStruct(shape, x.dtype) for shape, x in pairs]
         own = sum(t.size for i, t in enumerate(types) if i != shared)
-        if types[shared].size < _LEAST_RATIO * own:
+        # A single number that is paired with every element makes an array that no item shares.
+        if types[shared].size < _LEAST_RATIO * own or min(t.size for t in types) < 2:
             continue
         try:
             own += sum(result.size for result in probe.compiled.eval_shape(types))
@@ -70,7 +72,7 @@ def _copies(case: _Case, shared: int) -> float:
 
 def check_sharing(*probes: Probe) -> None:
     """Each inexact array that can outweigh all others is shared, in the call where it does most."""
-    usable: Sequence[Probe] = [p for p in probes if len(p.arrays) > 1]
+    usable: Sequence[Probe] = [p for p in probes if 1 < len(p.arrays) <= _MOST_ARRAYS]
     for shared in range(max((len(p.arrays) for p in usable), default=0)):
         having = [p for p in usable if shared < len(p.arrays) and p.arrays[shared].size]
         cases = (c for p in having if is_inexact(p.arrays[shared].dtype) for c in _cases(p, shared))

@@ -35,6 +35,7 @@ from jaxops.testing._probe import (
     with_inexact,
 )
 from jaxops.testing._records import function_of
+from jaxops.testing._sharing import check_sharing
 from jaxops.testing._transformations import check_checkify, check_nesting
 
 DTYPES = ("bool", "int32", *FLOAT_DTYPES, "complex64")
@@ -111,6 +112,10 @@ def _check_checkify(record: Record, typical: Probe) -> None:
         p for p in probes if all_finite(p.arrays) and all_finite(expected(record, p, p.arrays))
     ]
     check_checkify([typical, *sound])
+
+
+def _check_sharing(record: Record, typical: Probe) -> None:
+    check_sharing(typical, *(probe_of(record, call) for call in record.samples))
 
 
 def _check_empty(record: Record, probe: Probe) -> None:
@@ -228,6 +233,7 @@ CHECK_NAMES = (
     "range",
     "large",
     "devices",
+    "sharing",
     "checkify",
 )
 
@@ -249,6 +255,7 @@ def checks_of(record: Record, probe: Probe) -> dict[str, Callable[[], None]]:
         "range": partial(check_range, probe, record.largest),
         "large": partial(_check_large, record, probe),
         "devices": partial(check_devices, probe),
+        "sharing": partial(_check_sharing, record, probe),
         "checkify": partial(_check_checkify, record, probe),
     }
 

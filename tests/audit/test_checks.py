@@ -272,6 +272,29 @@ def test_each_thorough_check_catches_its_fault(check, function):
     check_op(function, x, skip=others)
 
 
+@jax.custom_vjp
+def lookup_with_a_gradient_per_item(table, ids):
+    return table[ids]
+
+
+lookup_with_a_gradient_per_item.defvjp(
+    lambda table, ids: (table[ids], (table, ids)),
+    lambda saved, g: (jnp.zeros_like(saved[0]).at[saved[1]].add(g), None),
+)
+
+
+def lookup_in_a_copy(table, ids):
+    return jax.lax.optimization_barrier(table + ids[0].astype(table.dtype) * 0)[ids]
+
+
+@pytest.mark.parametrize("function", [lookup_with_a_gradient_per_item, lookup_in_a_copy])
+def test_a_shared_operand_that_is_held_for_each_item_is_caught(function):
+    others = {*CHECKS, *FURTHER_CHECKS} - {"sharing", "jit", "gradient"}
+    args = X, np.array([2, 0])
+    assert failed_checks(function, *args, skip=others, thorough=True) == {"sharing"}
+    check_op(lambda table, ids: table[ids], *args, skip=others, thorough=True)
+
+
 @pytest.mark.parametrize("function", [jnp.tanh, in_ci(lambda x: jaxops.std(x, 1))])
 def test_a_sound_function_passes_the_thorough_checks(function):
     check_op(function, normal(8, 3), thorough=True)

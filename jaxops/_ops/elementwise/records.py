@@ -1,5 +1,6 @@
 """Records of the elementwise ops."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -175,5 +176,8 @@ RECORDS += [
         Call(*_NEAR, 0, 0.01, True),
         Call(np.array([2**30 + 1]), 2**30, 0, 0.5),
     ),
-    _test("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
+    dataclasses.replace(
+        _test("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
+        exceptions={"sharing": "it holds the result of `isclose` for each item"},
+    ),
 ]

@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_count
 from jaxops._core.asserts import assert_rank, assert_real
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast, default_int, is_inexact, widen
 from jaxops._core.errors import op
 from jaxops._core.faults import poisoning
@@ -122,6 +123,7 @@ def _ordered_segments(
 
 
 @compiled
+@chunked_under_vmap()
 def _first_winners(edges: Edges, data: Array, *, kind: str) -> Array:
     if edges.is_void or 0 in data.shape:
         return jnp.full((edges.num_targets, *data.shape[1:]), -1, default_int())
@@ -136,6 +138,7 @@ def _first_winners(edges: Edges, data: Array, *, kind: str) -> Array:
 
 
 @compiled
+@chunked_under_vmap()
 def _top(edges: Edges, data: Array, *, k: int) -> tuple[Array, Array]:
     shape = (edges.num_targets, k)
     if edges.is_void or k == 0:

@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike
 from jaxops._core.asserts import assert_real
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.faults import poisoning
@@ -108,6 +109,7 @@ def _real_segments(
 
 
 @compiled
+@chunked_under_vmap()
 def _statistic(edges: Edges, data: Array, *, kind: str) -> Array:
     dtype, is_log = inexact_dtype(data.dtype), kind == "logsumexp"
     if edges.is_void or 0 in data.shape:

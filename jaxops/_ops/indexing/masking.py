@@ -10,6 +10,7 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_size
 from jaxops._core.asserts import assert_bool, assert_min_rank
 from jaxops._core.broadcasting import common_shape
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.counts import as_result_size, room_for, trimmed
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
@@ -117,6 +118,7 @@ def masked_select(
 
 
 @compiled
+@chunked_under_vmap()
 def _select(x: Array, mask: Array, fill: Array | None, *, shape: Shape, size: Size) -> Array:
     values = replicate(x, shape=shape).reshape(-1)
     places = true_places(jnp.broadcast_to(mask, shape).reshape(-1), size)

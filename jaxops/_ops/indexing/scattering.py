@@ -6,6 +6,8 @@ makes the whole result NaN; see `check_indices`.
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -22,6 +24,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real, assert_shape
 from jaxops._core.broadcasting import check_expands
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtype_arguments import as_values_for
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.errors import error, op
@@ -45,6 +48,11 @@ from jaxops._ops.indexing.operands import (
 )
 
 _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
+
+
+def _written_values(_: Any, __: Any, values: Any, *___: Any) -> Any:
+    """Under vmap, each item writes its own copy of these."""
+    return values
 
 
 @op
@@ -107,6 +115,7 @@ def put_along_axis(
 
 
 @compiled
+@chunked_under_vmap(_written_values)
 def _put_along(
     x: Array, index: Array, values: Array, *, axis: int, reduce: str, keep: bool, broadcast: bool
 ) -> Array:
@@ -170,6 +179,7 @@ def scatter(
 
 
 @compiled
+@chunked_under_vmap(_written_values)
 def _put_rows(x: Array, index: Array, rows: Array, *, reduce: str) -> Array:
     """Rows replaced, by the last or by the sum of those that arrive."""
     rows = rows if rows.ndim == x.ndim else rows[None]
@@ -206,6 +216,7 @@ def scatter_nd_add(
 
 
 @compiled
+@chunked_under_vmap(_written_values)
 def _add_at_coordinates(x: Array, coordinates: Array, values: Array) -> Array:
     """`values` added to the slices that the last axis of `coordinates` addresses."""
     merged, index = flatten_coordinates(x, coordinates)
@@ -251,6 +262,7 @@ def index_add(
 
 
 @compiled
+@chunked_under_vmap(_written_values)
 def _add_slices(x: Array, index: Array, values: Array, alpha: Array | None, *, axis: int) -> Array:
     """`alpha * values` added to the slices along `axis`."""
     wide = widen(x)

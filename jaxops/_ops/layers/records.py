@@ -140,6 +140,7 @@ RECORDS = [
             Refusal(Call(_HEADS, _HEADS, _HEADS, None, 0.1), ValueError, "dropout_key="),
         ],
         UNORDERED,
+        exceptions={"sharing": "each item has its own scores, which are as large as the mask"},
         largest=1e18,  # Its scores are a matrix product.
     ),
 ]

@@ -10,6 +10,7 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, as_real_array
 from jaxops._core.broadcasting import common_shape, padded
 from jaxops._core.careful import standing_for
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
 from jaxops._core.errors import error
 from jaxops._core.rules import gradient_rule
@@ -65,6 +66,7 @@ def _check_one_keeps_its_shape(shapes: Mapping[str, Shape]) -> None:
 
 
 @compiled
+@chunked_under_vmap()
 def _compute(
     *arrays: Array | None,
     function: Callable[..., Array],

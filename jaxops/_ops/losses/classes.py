@@ -22,6 +22,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_min_rank, assert_shape
 from jaxops._core.axes import as_axis, check_not_empty, reduced_shape
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast, default_int, float_dtype, is_inexact, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_index, as_integers
@@ -95,6 +96,7 @@ def _with_hard_labels(
 
 
 @compiled
+@chunked_under_vmap()
 def _hard(
     scores: Array, label: Array, is_counted: Array, weight: Array | None, *, options: _Options
 ) -> Array:

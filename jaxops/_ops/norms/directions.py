@@ -10,16 +10,17 @@ from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes, as_axes, as_axis
 from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.careful import standing_for
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
-from jaxops._core.sizes import Shape
+from jaxops._core.sizes import Shape, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.division import quotient
 from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.lengths import norm_over
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import LONGEST_PRODUCT, rounded
 from jaxops._ops.norms.orders import as_order
 
 
@@ -95,8 +96,21 @@ def _cosine(x: Array, y: Array, *, axes: Axes, floor: float, shape: Shape, dtype
         whole = tuple(shape[i] if i in axes else size for i, size in enumerate(a.shape))
         return _unit_vectors(replicate(a, shape=whole), 2.0, axes, floor)
 
-    cosine = (unit(x) * unit(y)).sum(axes)
+    cosine = _dot(unit(x), unit(y), axis=axes[0])
     return cast(standing_for(lambda c: c, lambda c: jnp.clip(c, -1, 1), cosine), dtype)
+
+
+@chunked_under_vmap()
+def _sum_of_products(x: Array, y: Array, *, axis: int) -> Array:
+    return (x * y).sum(axis)
+
+
+def _dot(x: Array, y: Array, *, axis: int) -> Array:
+    """Vectors that each meet many others go through a matrix product, under vmap too."""
+    if x.shape == y.shape or not surely_less(x.shape[axis], LONGEST_PRODUCT + 1):
+        return _sum_of_products(x, y, axis=axis)
+    x, y = (jnp.moveaxis(a, axis, -1) for a in (x, y))
+    return jnp.einsum("...i,...i", x, y, precision="highest")
 
 
 def _unit_vectors(x: Array, p: float, axes: Axes, floor: float) -> Array:

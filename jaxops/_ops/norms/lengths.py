@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from jaxops._core.arguments import ArrayLike, IntsLike, as_array, as_flag, as_number
 from jaxops._core.axes import Axes, as_axes, reduced_shape
 from jaxops._core.broadcasting import common_shape
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtype_arguments import as_inexact_dtype
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import op
@@ -168,6 +169,7 @@ def _distance(
 
 
 @compiled
+@chunked_under_vmap()
 def _norm_of_difference(
     x: Array,
     y: Array,

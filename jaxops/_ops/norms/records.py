@@ -119,6 +119,7 @@ RECORDS = [
         Call(floats(B, 3), floats(1, 3)),
         [Call(floats(4, 1, 3), floats(2, 3), 0), Call(floats(3), floats(3), 0, 10.0)],
         [Refusal(Call(floats(2, 3), floats(2, 0)), ValueError, "cannot broadcast x1")],
+        exceptions={"sharing": "an operand of size 1 along `axis` is expanded for each item"},
         refuses=_REAL_ONLY,
         body="unit vectors",
     ),

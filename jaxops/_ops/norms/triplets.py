@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number
 from jaxops._core.asserts import assert_min_rank, assert_shape
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
@@ -69,6 +70,7 @@ def triplet_margin_loss(
 
 
 @compiled
+@chunked_under_vmap()
 def _triplet_loss(
     anchor: Array,
     positive: Array,

@@ -11,6 +11,7 @@ from jaxops._core.arguments import ArrayLike, IntsLike, as_array, as_flag
 from jaxops._core.asserts import assert_bool
 from jaxops._core.axes import Axes, as_axes, reduced_shape
 from jaxops._core.broadcasting import check_expands, with_rank
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import surely_less
@@ -40,6 +41,7 @@ def reduce_over(
 
 
 @compiled
+@chunked_under_vmap()
 def _reduce(
     x: Array,
     mask: Array | None,

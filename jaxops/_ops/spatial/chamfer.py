@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype
 from jaxops._core.errors import op
 from jaxops._core.narrowing import as_centred_points
@@ -54,6 +55,7 @@ def chamfer_distance(
 
 
 @compiled
+@chunked_under_vmap()
 def _chamfer(
     x: Array, y: Array, x_mask: Array | None, y_mask: Array | None, *, batch: Shape, dtype: DType
 ) -> Array:

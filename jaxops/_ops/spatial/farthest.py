@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_count
 from jaxops._core.broadcasting import check_expands
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
 from jaxops._core.faults import poisoning
@@ -60,6 +61,7 @@ def farthest_point_sample(
 
 
 @compiled
+@chunked_under_vmap()
 def _sample(x: Array, mask: Array | None, start: Array, *, k: int) -> Array:
     batch = x.shape[:-2]
     if 0 in (*x.shape[:-1], k):

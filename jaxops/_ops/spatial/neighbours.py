@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_flag, as_number
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int, inexact_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning
@@ -79,6 +80,7 @@ def knn(
 
 
 @compiled
+@chunked_under_vmap(lambda queries, *_: queries)
 def _knn(
     x: Array,
     y: Array,
@@ -152,6 +154,7 @@ def knn_graph(
 
 
 @compiled
+@chunked_under_vmap()
 def _knn_graph(x: Array, ids: Array | None, *, k: int, p: float, loop: bool) -> tuple[Array, Array]:
     cloud = Cloud.of(x, ids, x.shape[:-2], x.dtype)
     sources = cast(search(cloud, cloud, k, p, skips_self=not loop).indices, default_int())

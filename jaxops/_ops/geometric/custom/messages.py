@@ -13,7 +13,7 @@ from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.errors import error
 from jaxops._core.faults import collecting, report_inputs
 from jaxops._core.indices import signed, size_like
-from jaxops._core.internals import Traced, varying_axes, without_closure
+from jaxops._core.internals import Traced, varying_axes
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
@@ -22,6 +22,7 @@ from jaxops._numerics.workarounds import unfoldable
 from jaxops._ops.geometric.custom.arithmetic import LONGEST_SUM
 from jaxops._ops.geometric.custom.programs import Port, Program
 from jaxops._ops.geometric.custom.reductions import reduce_in_chunks
+from jaxops._ops.geometric.custom.tracing import trace_message
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
 from jaxops._ops.geometric.messages import at_targets
 from jaxops._ops.geometric.operands import as_reduction, assert_numbers
@@ -42,16 +43,12 @@ def pass_messages(
     """`send_recv` for checked edges, and a pytree of features for each role."""
     pairs = zip(ROLES, features, strict=True)
     tables = [Table(role, rows) for role, tree in pairs for rows in jax.tree.leaves(tree)]
-
-    def of_leaves(*rows: Array) -> Any:
-        with collecting(None):
-            return message(*jax.tree.unflatten(jax.tree.structure(features), rows))
-
-    compute = functools.partial(_on_local_edges, message=of_leaves, reduce_op=reduce_op)
+    trace = functools.partial(trace_message, message, jax.tree.structure(features))
+    compute = functools.partial(_on_local_edges, trace=trace, reduce_op=reduce_op)
     # Neither shard_map nor automatic sharding admits a closure over an Explicit mesh.
     if explicit_mesh((edges, tables)) is None:
         return compute(edges, *tables)
-    constants = without_closure(of_leaves, *_one_row(tables)).constants
+    constants = trace(_one_row(tables)).constants
     if explicit_mesh(constants):
         return compute(edges, *tables)
     report_inputs(constants)
@@ -64,12 +61,12 @@ def _one_row(tables: Sequence[Table]) -> list[Array]:
 
 
 def _on_local_edges(
-    edges: Edges, *tables: Table, message: Callable[..., Any], reduce_op: str | None
+    edges: Edges, *tables: Table, trace: Callable[..., Traced], reduce_op: str | None
 ) -> Any:
     edges, tables = vary_like((edges, tables), (edges, tables))
     axes = varying_axes(edges.sources)
     with jax.disable_jit(bool(axes)):  # An inner jit would hide where a constant starts to vary.
-        traced = without_closure(message, *vary_like(_one_row(tables), edges))
+        traced = trace(vary_like(_one_row(tables), edges))
     report_inputs(traced.constants)
     results, structure = jax.tree.flatten(traced.result)
     if not results:

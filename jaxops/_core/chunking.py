@@ -1,0 +1,106 @@
+"""For computations that pair each item of a `vmap` with every element of a large shared operand.
+
+Mapped as they stand, they would hold an array of that operand's size for each item. Here they take
+a few items at a time, and recompute those for the gradient.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.internals import define_primitive, traced_types, with_zero_tangents
+from jaxops._core.pushforward import over_live_inputs, transposed
+from jaxops._core.sharding import vary_like
+from jaxops._core.sharing import elements_of, map_and_sum, outweighs
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OfLeaves = Callable[..., list[Array]]
+
+# Operands that are smaller than this, all together, are not worth a loop.
+_LEAST_ELEMENTS = 2**9
+
+
+def chunked_under_vmap(
+    copied: Callable[..., Any] = lambda *shared: shared,
+) -> Callable[[_Function], _Function]:
+    """For a function with arrays by position and options by keyword, that closes over no tracer.
+
+    `copied` gets the arguments, with None for each array that is mapped. It gives those of which
+    each item would need its own copy.
+    """
+    return lambda function: _chunked(function, copied)
+
+
+def _chunked(function: _Function, copied: Callable[..., Any]) -> _Function:
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        sizes = [elements_of([jnp.shape(x)]) for x in jax.tree.leaves(args)]
+        if sum(sizes) < _LEAST_ELEMENTS or not outweighs(sum(sizes) - min(sizes), min(sizes)):
+            return function(*args, **options)
+        leaves, structure = jax.tree.flatten(vary_like(args, args))
+        nested = jax.jit(lambda *xs: function(*jax.tree.unflatten(structure, xs), **options))
+        results = _apply(
+            lambda *xs: jax.tree.leaves(nested(*xs)),
+            lambda *xs: jax.tree.leaves(copied(*jax.tree.unflatten(structure, xs))),
+            leaves,
+        )
+        for result in results:
+            if is_inexact(result.dtype):  # Dead code, which checkify checks.
+                lax.add(result, result)
+        return jax.tree.unflatten(jax.tree.structure(nested.eval_shape(*leaves)), results)
+
+    return cast(_Function, call)
+
+
+def _apply(function: _OfLeaves, copied: _OfLeaves, arrays: Sequence[Array]) -> list[Array]:
+    types = tuple(traced_types(function, *arrays))
+    return _bind(*arrays, function=function, copied=copied, types=types)
+
+
+def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, function: _OfLeaves, **_: Any) -> Any:
+    return with_zero_tangents(*jax.jvp(*over_live_inputs(function, arrays, tangents)))
+
+
+def _transpose(*args: Any, function: _OfLeaves, **_: Any) -> list[Array | None]:
+    cotangents, arrays, is_linear = args
+    return transposed(function, cotangents, arrays, is_linear)
+
+
+def _batch(
+    arrays: Sequence[Array],
+    dims: Sequence[int | None],
+    vmap: Callable[..., Any],
+    *,
+    function: _OfLeaves,
+    copied: _OfLeaves,
+    types: Sequence[Any],
+) -> list[Array]:
+    pairs = enumerate(zip(arrays, dims, strict=True))
+    items = {i: jnp.moveaxis(x, dim, 0) for i, (x, dim) in pairs if dim is not None}
+    # Shared indices and masks are only read: they make no large array and have no gradient.
+    large = copied(*(None if i in items else x for i, x in enumerate(arrays)))
+    shared = elements_of(x.shape for x in large if is_inexact(x.dtype))
+    own = elements_of([*(x.shape[1:] for x in items.values()), *(t.shape for t in types)])
+    if not outweighs(shared, own):
+        return _apply(vmap(function, tuple(dims)), copied, arrays)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def of_item(item: dict[int, Array]) -> tuple[list[Array], list[Array]]:
+        return function(*(item.get(i, x) for i, x in enumerate(arrays))), []
+
+    return map_and_sum(of_item, vmap, items, shared)[0]
+
+
+_bind = define_primitive(
+    "jaxops_chunked",
+    result_types=lambda *_, types, **__: types,
+    compute=lambda *arrays, function, **_: function(*arrays),
+    jvp=_jvp,
+    transpose=_transpose,
+    batch=_batch,
+)

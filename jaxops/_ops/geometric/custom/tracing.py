@@ -1,0 +1,72 @@
+"""The user's message is traced for one edge, and the usual mistakes in it are named."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxops._core.errors import error
+from jaxops._core.faults import collecting
+from jaxops._core.internals import Traced, without_closure
+
+_KEYWORDS = ("src", "dst", "edge")
+_STATEFUL = (
+    "message must be pure, but it stores or changes a value outside itself. Create a layer's "
+    "parameters before send_recv: in Flax Linen, call the layer once on a row of zeros. Apply a "
+    "layer that updates statistics to the result of reduce_op=None. For dropout, pass "
+    "edge=jax.random.split(key, num_edges) and give the layer that edge's key."
+)
+
+
+def trace_message(message: Callable[..., Any], structure: Any, rows: list[Any]) -> Traced:
+    """`message` as a function of the leaves of its three arguments, for rows like these."""
+
+    def of_leaves(*leaves: Any) -> Any:
+        with collecting(None):
+            return message(*jax.tree.unflatten(structure, leaves))
+
+    try:
+        traced = without_closure(of_leaves, *rows)
+    except Exception as failure:
+        if (named := _diagnosis(failure, of_leaves, structure, rows)) is None:
+            raise
+        raise named from failure
+    # Linen's layers store their state unchecked. Nobody else need wait for the search.
+    if "flax.linen" in sys.modules and traced.leaks():
+        raise error(ValueError, _STATEFUL)
+    if traced.shares_random_bits:
+        raise error(
+            ValueError,
+            "message draws random numbers from a key that all edges share, so they would all get "
+            "the same. Pass edge=jax.random.split(key, num_edges) and draw from that edge's key, "
+            "as in Flax's dropout(x, rng=key); or draw before send_recv, if they should share.",
+        )
+    return traced
+
+
+def _diagnosis(
+    failure: Exception, of_leaves: Callable[..., Any], structure: Any, rows: list[Any]
+) -> Exception | None:
+    text, arguments = str(failure), jax.tree.unflatten(structure, rows)
+    if "different trace level" in text:  # Flax NNX guards its state.
+        return error(ValueError, _STATEFUL)
+    missing = [name for name, x in zip(_KEYWORDS, arguments, strict=True) if x is None]
+    if missing and "None" in text:
+        listed = " or ".join(f"{name}=" for name in missing)
+        return error(
+            TypeError,
+            f"message failed on a None, which it gets for features that are not given: pass "
+            f"{listed} if it uses them. It raised: {text}",
+        )
+    try:
+        jax.eval_shape(of_leaves, *(jnp.stack([x, x]) for x in rows))
+    except Exception:
+        return None
+    shapes = jax.tree.map(lambda x: list(x.shape), arguments)
+    return error(
+        ValueError,
+        f"message is written for all edges at once, but gets the rows of one edge, of shapes "
+        f"{shapes}. Leave out the axis of edges, or count axes from the end. It raised: {text}",
+    )
