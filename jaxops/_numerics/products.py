@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.dtypes import cast
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.division import quotient
 
@@ -23,8 +24,17 @@ def grouped_product(
     elsewhere.
     """
 
+    def others_by_logs(factors: Array, groups: Array) -> Array:
+        logs, signs = jnp.log(abs(factors)), jnp.sign(lax.stop_gradient(factors))
+        sizes = cast(jnp.exp(spread(add(logs, groups), groups) - logs), factors.dtype)
+        return sizes * spread(multiply(signs, groups), groups) * signs.conj()
+
     def backward(g: Array, product: Array, factors: Array, groups: Array) -> tuple[Array, None]:
-        others = quotient(spread(product, groups), factors)
+        whole = spread(product, groups)
+        # The other factors' product may fit the dtype where that of all does not.
+        is_lost = (whole == 0) | jnp.isinf(whole)
+        by_logs = others_by_logs(jnp.where(is_lost, factors, 1), groups)
+        others = jnp.where(is_lost, by_logs, quotient(jnp.where(is_lost, 1, whole), factors))
         return spread(g, groups) * others, None
 
     is_zero = factors == 0

@@ -8,7 +8,7 @@ import pytest
 import jaxops
 from jaxops import geometric, linalg
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, exported, in_ci
+from tests.helpers import assert_close, exported, in_ci, mesh_of, split
 
 X = np.array([10.0, 20, 30], np.float32)
 nan = np.nan
@@ -188,3 +188,64 @@ def test_narrow_index_into_a_long_axis(dtype):
     last = {np.uint8: 255, np.uint32: nan}.get(dtype, 299)
     assert_close(jax.jit(jaxops.gather)(x, index), [127, last])
     assert geometric.degree(index[:1], 300)[127] == 1
+
+
+def test_forward_mode_of_a_bad_read():
+    tangent = jax.jit(lambda i: jax.jvp(lambda x: jaxops.gather(x, i), (X,), (X,))[1])
+    assert_close(tangent(np.int32([1, 3])), [20, nan])
+
+
+def test_a_bad_label_can_be_masked():
+    def total(scores, labels):
+        return jnp.where(labels < 3, F.cross_entropy(scores, labels, reduction="none"), 0).sum()
+
+    found = jax.jit(jax.grad(total))(np.zeros((2, 3), np.float32), np.int32([0, 3]))
+    assert_close(found, [[-2 / 3, 1 / 3, 1 / 3], [0, 0, 0]])
+
+
+def test_a_check_needs_no_callback_and_does_not_leave_a_loop_that_never_runs():
+    @jax.jit
+    def looped(index, turns):
+        return jax.lax.fori_loop(0, turns, lambda _, x: x + jaxops.gather(X, index), X[:1])
+
+    with jaxops.check_indices():
+        assert "callback" not in looped.lower(np.int32([7]), 0).as_text()
+        assert_close(looped(np.int32([7]), 0), X[:1])
+        with pytest.raises(RUNTIME_ERRORS, match="index holds 7"):
+            looped(np.int32([7]), 1).block_until_ready()
+
+
+def test_a_mapped_cond_checks_both_of_its_branches():
+    """As the manual says: JAX runs both for every item, and selects."""
+
+    def guarded(i):
+        return jax.lax.cond(i < 3, lambda: jaxops.gather(X, i), lambda: np.float32(0))
+
+    mapped, index = jax.jit(jax.vmap(guarded)), np.int32([1, 7])
+    assert_close(mapped(index), [20, 0])
+    with jaxops.check_indices(), pytest.raises(RUNTIME_ERRORS, match="index holds 7"):
+        mapped(index).block_until_ready()
+
+
+@pytest.mark.parametrize("kind", ["shard_map", "Auto", "Explicit"])
+@pytest.mark.parametrize("op", ["gather", "segment_sum"])
+def test_one_device_with_a_bad_index_stops_all(op, kind):
+    mesh = mesh_of(getattr(jax.sharding.AxisType, kind, jax.sharding.AxisType.Explicit))
+
+    def total(x, index):
+        if op == "gather":
+            return jaxops.gather(X, index).sum()
+        return geometric.segment_sum(x, index, num_segments=3).sum()
+
+    def summed_over_devices(x, index):
+        return jax.lax.psum(total(x, index), "d") + 0 * jax.lax.psum(x.sum(), "d")
+
+    by_device = jax.shard_map(
+        summed_over_devices, mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P()
+    )
+    program = jax.jit(by_device if kind == "shard_map" else total)
+    x, good, bad = (split(mesh, a) for a in (X[[0] * 4], np.int32([0] * 4), np.int32([0, 0, 7, 0])))
+    with jaxops.check_indices():
+        with pytest.raises(RUNTIME_ERRORS, match="holds 7"):
+            program(x, bad).block_until_ready()
+        assert program(x, good) == 40

@@ -68,3 +68,8 @@ def test_integer_powers_read_the_whole_exponent():
 
 def test_a_remainder_of_zero_has_the_sign_of_the_divisor():
     assert np.signbit(jaxops.remainder([-6.0, 6.0], [3.0, -3.0])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("op", "sound"), [(jaxops.floor_divide, 3), (jaxops.remainder, 1)])
+def test_a_traced_integer_divisor_of_zero_gives_the_highest_value(op, sound):
+    assert jax.jit(op)(np.int32([7, 7]), np.int32([2, 0])).tolist() == [sound, 2**31 - 1]

@@ -171,3 +171,15 @@ def test_fill_values_of_nan_and_beyond_the_range(compilations):
     before = compilations()
     filled(float("nan"))
     assert compilations() == before
+
+
+def test_many_draws_are_distinct_and_even():
+    """Above 128 draws, they are not compared in pairs."""
+    degree, draws, seeds = 300, 200, 2000
+    drawn, _ = geometric.sample_neighbors(
+        np.arange(degree), [0, degree], np.zeros(seeds, int), draws, key=KEY
+    )
+    assert (np.diff(np.sort(np.asarray(drawn).reshape(seeds, draws))) > 0).all()
+    share = draws / degree
+    deviations = (np.bincount(drawn) - seeds * share) ** 2 / (seeds * share * (1 - share))
+    assert stats.chi2.sf(deviations.sum(), degree - 1) > 1e-3

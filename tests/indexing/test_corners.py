@@ -134,3 +134,11 @@ def test_checkify_flags_a_bad_index_and_no_duplicate(op):
     assert checkify.checkify(gradient, checkify.all_checks)(X, np.int32([-1, -1]))[0].get() is None
     failure, _ = jax.jit(checkify.checkify(op, checkify.index_checks))(X, np.int32([0, 3]))
     assert "out-of-bounds" in failure.get()
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_the_gradient_of_a_product_that_leaves_the_range(size):
+    def product(values):
+        return jaxops.put_along_axis(f32([1]), [0, 0], values, 0, "mul")
+
+    assert_close(grad_of_sum(product, f32([size, -2 * size])), [-2 * size, size], rtol=1e-4)

@@ -85,3 +85,11 @@ def test_cholesky_reads_one_triangle(upper):
 def test_the_gradient_of_cholesky_at_the_identity_is_that_of_its_triangle():
     gradient = jax.grad(lambda a: linalg.cholesky(a)[1, 0])(np.eye(2, dtype=np.float32))
     assert_close(gradient, [[0, 0], [1, 0]])
+
+
+@pytest.mark.parametrize("size", [2, 80])
+def test_a_pivot_whose_reciprocal_is_subnormal(size):
+    a = np.eye(size, dtype=np.float32)
+    a[:2, :2] = [[3e38, 0], [1.5e38, 3e38]]
+    assert_close(linalg.lu(a)[0][:2, :2], [[3e38, 0], [0.5, 3e38]])
+    assert_close(linalg.solve(a, a[:, 0]), np.eye(size)[0])

@@ -22,6 +22,7 @@ from jaxops._core.dtypes import (
     widen_to_float,
 )
 from jaxops._core.errors import error, op
+from jaxops._core.faults import poison_of
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
@@ -103,7 +104,7 @@ def divide(
         y: An array that broadcasts with `x`.
         rounding_mode: Static. None divides truly, so integers give floats. "floor" and "trunc"
             round to a whole number, keep the dtype and have zero gradient. With them a concrete
-            integer 0 in `y` raises ValueError; a traced one gives an unspecified value.
+            integer 0 in `y` raises ValueError; a traced one gives the highest integer.
 
     Returns:
         An array of the broadcast shape.
@@ -123,9 +124,19 @@ def divide(
 
 def _whole_division(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike) -> Array:
     result = binary(Binary(function, takes_bool=False, takes_complex=False, jumps=True), x, y)
-    if not is_inexact(result.dtype) and is_readable(y) and not np.all(np.asarray(y)):
+    if is_inexact(result.dtype):
+        return result
+    if not is_readable(y):
+        return _poison_zero_divisors(result, as_array(y, "y"))
+    if not np.all(np.asarray(y)):
         raise error(ValueError, "y holds 0, and an integer quotient has no infinity to give.")
     return result
+
+
+@compiled
+def _poison_zero_divisors(result: Array, y: Array) -> Array:
+    is_zero = jnp.broadcast_to(y == np.zeros((), y.dtype), result.shape)
+    return jnp.where(is_zero, np.asarray(poison_of(result.dtype), result.dtype), result)
 
 
 def _floor_quotient(x: Array, y: Array) -> Array:

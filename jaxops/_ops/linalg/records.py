@@ -57,8 +57,6 @@ _NOT_SQUARE = [
     Refusal(Call(floats(3, 0)), ValueError, "x must be square"),
     Refusal(Call(floats(3)), ValueError, "x must be at least 2-D"),
 ]
-# LAPACK multiplies by a pivot's reciprocal, which beyond this is flushed to zero.
-_LARGEST = 8e37
 _COMPLEX = np.array([[2 + 1j, 1 - 1j], [0.5j, 3 - 2j]])
 
 RECORDS = [
@@ -75,7 +73,6 @@ RECORDS = [
             Call(floats(2, 0, 3), True, True),
         ],
         _NOT_SQUARE[1:],
-        largest=_LARGEST,
     ),
     Record(
         "linalg.lu_unpack",
@@ -126,7 +123,6 @@ RECORDS = [
             ),
             Refusal(Call(floats(2, 0), floats(2, 2)), ValueError, "x must be square"),
         ],
-        largest=_LARGEST,
         body="solve",
     ),
     Record(
@@ -200,7 +196,6 @@ RECORDS += [
             Refusal(Call(floats(2, 3), floats(2, 1)), ValueError, "x must be square"),
             Refusal(Call(floats(2, 2), floats(3, 1)), ValueError, "but needs 2"),
         ],
-        largest=_LARGEST,
         body="triangles",
     ),
     Record(
@@ -212,7 +207,6 @@ RECORDS += [
             Refusal(Call(floats(2, 1), floats(2, 3)), ValueError, "y must be square"),
             Refusal(Call(floats(2), floats(2, 2)), ValueError, "x must be at least 2-D"),
         ],
-        largest=_LARGEST,
         body="triangles",
     ),
 ]

@@ -11,21 +11,33 @@ from jaxops._core.dispatch import Implementation
 from jaxops._numerics.along_axis import gather
 from jaxops._numerics.loops import map_windows
 from jaxops._numerics.workarounds import lapack_batch_limit
-from jaxops._ops.linalg.matrices import row_order
+from jaxops._ops.linalg.matrices import diagonal, row_order
 
 # `run(function, *arrays, cost=1, **options)` calls one that takes about `cost` n³ steps a matrix.
 Run = Callable[..., Any]
 
 
+def _headroom(x: Array, axes: tuple[int, ...]) -> Array:
+    """A scale for each matrix. LAPACK multiplies by a pivot's reciprocal, which may be flushed."""
+    is_huge = (abs(x) > float(jnp.finfo(x.dtype).max) / 256).any(axes).reshape(-1, 1, 1)
+    return jnp.where(is_huge, 1 / 256, jnp.ones((), x.dtype))
+
+
 def factor(a: Array) -> tuple[Array, Array]:
     """Packed LU factors and 0-based pivots."""
-    lu, pivots, _ = lax.linalg.lu(a)
+    scale = _headroom(a, (1, 2))
+    lu, pivots, _ = lax.linalg.lu(a * scale)
+    row, column = (lax.broadcasted_iota(jnp.int32, lu.shape, axis) for axis in (1, 2))
+    lu = jnp.where(row <= column, lu / scale, lu)
     # A pivot that is 0 or NaN stops a NaN from spreading, and finite nonsense would follow.
     return jnp.where(jnp.isnan(lu).any((1, 2), keepdims=True), jnp.nan, lu), pivots
 
 
 def triangular_solve(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
     """Substitution with the unit lower or the upper triangle of `t`."""
+    if not lower:
+        scale = _headroom(diagonal(t), (1,))
+        t, b = t * scale, b * scale
     # LAPACK is column-major, so the transposed system spares it three copies.
     return lax.linalg.triangular_solve(
         t.mT, b.mT, left_side=False, lower=not lower, transpose_a=transpose, unit_diagonal=lower

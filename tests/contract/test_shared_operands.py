@@ -1,0 +1,140 @@
+"""Under vmap and its gradient, an operand that the items share is held once."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from jaxops import geometric, linalg, spatial
+from jaxops.nn import functional as F
+from tests.helpers import (
+    assert_close,
+    assert_gathers_nothing,
+    megabytes,
+    mesh_of,
+    normal,
+    spec,
+    split,
+)
+
+
+def mapped_gradient(function):
+    """By the shared operand, which comes first."""
+
+    def total(shared, *items):
+        return (jax.vmap(lambda *item: function(shared, *item))(*items) ** 2).sum()
+
+    return jax.value_and_grad(total)
+
+
+def ids(*shape):
+    return spec(*shape, dtype=np.int32)
+
+
+TABLE = spec(50_257, 768)
+# The function, its shared operand, the items, and the most megabytes.
+LARGE = {
+    "embedding": (lambda w, i: F.embedding(i, w), TABLE, [ids(64, 128)], 80),
+    "gather": (jaxops.gather, TABLE, [ids(64, 128)], 80),
+    "index_select": (jaxops.index_select, TABLE, [ids(64, 128)], 80),
+    "gather_nd": (jaxops.gather_nd, TABLE, [ids(64, 128, 1)], 80),
+    "take_along_axis": (lambda w, i: jaxops.take_along_axis(w, i, 0), TABLE, [ids(64, 128, 1)], 80),
+    "cdist": (lambda y, x: jaxops.cdist(x, y), spec(20_000, 256), [spec(64, 4, 256)], 160),
+    "knn": (lambda y, x: spatial.knn(x, y, 4)[0], spec(20_000, 256), [spec(64, 4, 256)], 100),
+    "cosine": (F.cosine_similarity, spec(20_000, 256), [spec(64, 1, 256)], 160),
+    "send_u_recv": (
+        lambda x, i, j: geometric.send_u_recv(x, i, j, out_size=16),
+        spec(20_000, 256),
+        [ids(64, 100), ids(64, 100)],
+        100,
+    ),
+    "grid_sample": (F.grid_sample, spec(1, 16, 256, 256), [spec(256, 1, 16, 16, 2)], 50),
+    "lu_solve": (
+        lambda packed, b: linalg.lu_solve(b, packed, np.arange(1, 513)),
+        spec(512, 512),
+        [spec(256, 512, 1)],
+        20,
+    ),
+}
+
+
+@pytest.mark.usefixtures("either_choice")
+@pytest.mark.parametrize("op", LARGE)
+def test_memory_at_a_real_size(op):
+    function, shared, items, most = LARGE[op]
+    assert megabytes(mapped_gradient(function), shared, *items) < most
+
+
+_RNG = np.random.default_rng(0)
+SHARED, ITEMS = normal(600, 40), 27  # A few items at a time, and some left over.
+ROWS, LABELS = _RNG.integers(0, 5, (ITEMS, 600)), _RNG.integers(0, 40, (ITEMS, 600))
+VECTORS = normal(ITEMS, 1, 40, seed=1)
+
+
+def _norms(x):
+    return jnp.linalg.norm(x, axis=-1)
+
+
+def _segment_sum(x, i):
+    return jnp.zeros((5, 40)).at[i].add(x)
+
+
+# Ours, the plain form, and the items.
+CHUNKED = {
+    "mse_loss": (F.mse_loss, lambda x, y: ((x - y) ** 2).mean(), VECTORS),
+    "distance": (
+        lambda x, y: F.pairwise_distance(x, y, epsilon=0),
+        lambda x, y: _norms(x - y),
+        VECTORS,
+    ),
+    "cosine": (F.cosine_similarity, lambda x, y: x @ y[0] / _norms(x) / _norms(y), VECTORS),
+    "masked mean": (
+        lambda x, m: jaxops.mean(x, where=m),
+        lambda x, m: x.mean(where=m),
+        VECTORS > 0,
+    ),
+    "cross_entropy": (
+        F.cross_entropy,
+        lambda x, i: -jax.nn.log_softmax(x)[np.arange(600), i].mean(),
+        LABELS,
+    ),
+    "segment_sum": (lambda x, i: geometric.segment_sum(x, i, num_segments=5), _segment_sum, ROWS),
+    "index_add": (lambda x, i: jaxops.index_add(jnp.zeros((5, 40)), i, 0, x), _segment_sum, ROWS),
+    "knn": (
+        lambda x, y: spatial.knn(x, y, 1).distances[:, 0],
+        lambda x, y: _norms(x - y),
+        VECTORS,
+    ),
+}
+
+
+@pytest.mark.parametrize("op", CHUNKED)
+def test_items_in_chunks_give_what_plain_jax_gives(op):
+    ours, plain, items = CHUNKED[op]
+    program = jax.jit(mapped_gradient(ours))
+    assert op == "cosine" or "scan" in str(program.trace(SHARED, items).jaxpr)
+    wanted = jax.jit(mapped_gradient(plain))(SHARED, items)
+    for got, want in zip(program(SHARED, items), wanted, strict=True):
+        assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
+
+
+def test_items_in_chunks_stay_on_their_devices():
+    items = normal(64, 1, 40)
+    function = jax.vmap(F.mse_loss, (None, 0))
+    spread = split(mesh_of(jax.sharding.AxisType.Auto), items)
+    assert_gathers_nothing(function, SHARED, spread)
+    assert_close(jax.jit(function)(SHARED, spread), ((SHARED - items) ** 2).mean((1, 2)))
+
+
+@pytest.mark.parametrize("axes", [(None, 0, 0), (0, None, 0), (None, 0, None), (None, None, 0)])
+def test_the_gradient_of_a_mapped_write_by_shared_and_mapped_operands(axes):
+    def total(write, *args):
+        return (jax.vmap(write, axes)(*args) ** 2).sum()
+
+    whole = normal(4, 5, 3), normal(4, 2, 3, seed=1), ROWS[:4, :2]
+    args = [x[0] if axis is None else x for x, axis in zip(whole, axes, strict=True)]
+    gradients = jax.jit(jax.grad(total, (1, 2)), static_argnums=0)
+    found = gradients(lambda x, v, i: jaxops.index_add(x, i, 0, v), *args)
+    for got, want in zip(found, gradients(lambda x, v, i: x.at[i].add(v), *args), strict=True):
+        assert_close(got, want, atol=1e-5)
