@@ -20,7 +20,12 @@ def test_digits_reach_the_required_accuracy(data):
 @needs_kernels
 def test_digits_train_on_the_kernels(data):
     parameters = digits_gcn.initial_parameters()
-    assert chosen(digits_gcn.step, parameters, parameters, data) == {"partials.native"}
+    taken = chosen(digits_gcn.step, parameters, parameters, data)
+    assert taken == {
+        "partials.native",
+        "gather.plain",
+        "scatter_add.plain",
+    }  # The loss reads labels.
 
 
 @pytest.mark.exhaustive

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple, TypeVar, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.core import Tracer
 
 from jaxops._core.arguments import as_flag
-from jaxops._core.dtypes import DType, is_complex, is_inexact, real_dtype
+from jaxops._core.dtypes import DType, is_inexact
 from jaxops._core.errors import op
+from jaxops._core.poison import nan_if
 from jaxops._core.raising import raise_if
-from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import jit_with_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -147,28 +147,5 @@ def poisoned(results: _Tree, flags: Sequence[Array], inputs: Sequence[Array] = (
 def _poisoned(x: Array, flags: list[Array], inputs: list[Array]) -> Array:
     is_faulty = functools.reduce(jnp.logical_or, flags)
     if is_inexact(x.dtype):
-        return _with_gradients_poisoned(x, is_faulty, *map(_anchor, inputs))
+        return nan_if(is_faulty, x, inputs)
     return jnp.where(is_faulty, np.asarray(poison_of(x.dtype), x.dtype), x)
-
-
-@gradient_rule(lambda g, _, x: (jnp.zeros_like(x) + lax.expand_dims(g, range(x.ndim)),))
-def _anchor(x: Array) -> Array:
-    """A zero whose cotangent is added to all of `x`'s. Under vmap, only it is copied for items."""
-    return x[None][:0].sum()  # JAX maps a rule's result only if its value depends on the items.
-
-
-def _times_poison(x: Array, is_faulty: Array) -> Array:
-    factor = jnp.where(is_faulty, np.nan, jnp.ones((), real_dtype(x.dtype)))
-    return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
-
-
-def _backward(g: Array, _: Array, __: Array, is_faulty: Array, *anchors: Array) -> tuple[Any, ...]:
-    # A cotangent travels only along sound indices, of which there may be none.
-    by_anchors = (jnp.where(is_faulty, np.nan, jnp.zeros_like(x)) for x in anchors)
-    return _times_poison(g, is_faulty), None, *by_anchors
-
-
-@gradient_rule(_backward)
-def _with_gradients_poisoned(x: Array, is_faulty: Array, *anchors: Array) -> Array:
-    # No anchor is nonzero. Reading them makes vmap map the result whenever it maps one of them.
-    return _times_poison(x, functools.reduce(jnp.logical_or, anchors, is_faulty))

@@ -62,6 +62,13 @@ class _Call(NamedTuple):
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         return jax.tree.unflatten(self.structure, leaves)
 
+    def item_types(self, leaves: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
+        """The leaves' types without their mapped axes."""
+        return [
+            jax.ShapeDtypeStruct(x.shape[sum(each.is_mapped[i] for each in self.maps) :], x.dtype)
+            for i, x in enumerate(leaves)
+        ]
+
     def __repr__(self) -> str:
         return repr(dict(self.options))
 
@@ -94,8 +101,8 @@ class Step:
             that have that axis, first.
         merges: `merges(site, mapped, *args, **options)` says whether that call is the better way.
             If not, as where it would copy or gather much, JAX maps the implementation.
-        shares: `shares(mapped, **options)` says whether that call copies no shared array. The
-            gradient of a large one is then taken through it, and not for each item.
+        shares: `shares(mapped, *types, **options)` says, from an item's types, whether that call
+            copies no large shared array. Its gradient is then taken through the call.
         backward: `backward(cotangent, result, *args, live, **options)` mirrors `args` with
             gradients or None, at least for the arrays that `live` flags. As in `gradient_rule`,
             it serves every mode and order. Without one, JAX differentiates the XLA code.
@@ -148,12 +155,8 @@ class Step:
         return self.results(*call.arguments(leaves), **dict(call.options))
 
     def _result_types(self, *types: Any, call: _Call) -> list[Any]:
-        depths = [sum(each.is_mapped[i] for each in call.maps) for i in range(len(types))]
-        items = [
-            jax.ShapeDtypeStruct(t.shape[n:], t.dtype) for t, n in zip(types, depths, strict=True)
-        ]
         batch = tuple(each.size for each in call.maps)
-        shapes = jax.tree.leaves(self._shapes(items, call))
+        shapes = jax.tree.leaves(self._shapes(call.item_types(types), call))
         return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
     def _compute(self, site: Site, *leaves: Array, call: _Call) -> list[Array]:
@@ -190,7 +193,8 @@ class Step:
             shared = elements_of(x.shape for x, is_live, flag in triples if is_live and not flag)
             own = elements_of(x.shape for x in (*itertools.compress(leaves, is_mapped), *results))
             is_large = items_at_once(shared, own) < elements_of([(size,)])
-            if shared and is_large and self.shares(call.arguments(is_mapped), **dict(call.options)):
+            args = call.arguments(is_mapped), *call.arguments(call.item_types(leaves))
+            if shared and is_large and self.shares(*args, **dict(call.options)):
                 return True
         return False
 

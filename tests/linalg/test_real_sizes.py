@@ -46,7 +46,7 @@ def test_xla_takes_a_batch_in_windows():
     with jaxops.use_implementation("xla"):
         assert chosen(step, a) == {
             f"{s}.windows" for s in ("factor", "factor_gradient", "substitute")
-        }
+        } | {"gather.plain"}
         assert megabytes(step, a) < 8
 
 

@@ -41,9 +41,8 @@ def test_one_large_cloud_among_tiny_ones():
     ],
 )
 def test_an_eager_call_does_not_compile_for_each_count(call, compilations):
-    for seed in range(30):
-        call(normal(24, 3, seed=seed))
+    call(normal(24, 3))
     warm = compilations()
-    counts = {len(call(normal(24, 3, seed=seed))) for seed in range(30, 60)}
-    assert len(counts) > 5
-    assert compilations() == warm < 10
+    counts = {len(call(normal(24, 3, seed=seed))) for seed in range(60)}
+    assert len(counts) > 10
+    assert compilations() - warm <= 2  # For other powers of two.

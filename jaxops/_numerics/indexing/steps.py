@@ -79,7 +79,7 @@ def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, pois
 @step(
     [native.GATHER, Implementation("plain", xla.gather)],
     batch=_batch_gather,
-    shares=lambda mapped, **_: True,
+    shares=lambda *_, **__: True,
     backward=_gather_backward,
     tangent=_gather_tangent,
     is_linear=lambda *_, **__: True,

@@ -7,9 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.indices import size_like
-from jaxops._core.sharding import vary_like
-from jaxops._numerics.long_sums import add_rows, is_long, partial_sums, tally
+from jaxops._numerics.long_sums import is_long, partial_sums, tally
 
 _SCATTERS = {
     "add": lax.scatter_add,
@@ -67,8 +65,4 @@ def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Array:
     sums = partial_sums(tally(index.ravel(), size), terms)
     rows = sums.row_of(index.ravel(), lax.iota(jnp.int32, terms))
     x, values = jnp.moveaxis(x, axis, 0), jnp.moveaxis(values, axis, 0)
-    # Two scatters, so that `x` need not be copied into a longer table.
-    spare = vary_like(jnp.zeros((sums.spare, *x.shape[1:]), x.dtype), values)
-    spare = add_rows(spare, rows - size_like(size, rows), values)
-    assert sums.hubs is not None
-    return jnp.moveaxis(add_rows(add_rows(x, rows, values), sums.hubs, spare), 0, axis)
+    return jnp.moveaxis(sums.joined(sums.add(sums.apart(x), rows, values)), 0, axis)

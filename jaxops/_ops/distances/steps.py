@@ -101,7 +101,7 @@ def _batch(step: Step, size: Size, mapped: Any, points: Points, **options: Any) 
     [native.DISTANCES, *xla.implementations(xla.distances)],
     backward=_backward,
     batch=_batch,
-    shares=lambda mapped, **_: True,
+    shares=lambda *_, **__: True,
     merges=is_whole,
 )
 def distances(points: Points, *, p: float, mode: str, squared: bool) -> Any:

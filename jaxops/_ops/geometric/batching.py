@@ -35,6 +35,16 @@ def merging_pays(
     )
 
 
+def shares_tables(mapped: Any, edges: Edges, operands: Any, **_: Any) -> bool:
+    """Many graphs can read one table of nodes, but each would need its own of edges."""
+    pairs = zip(tables_in(operands), tables_in(mapped[1]), strict=True)
+    widths = (
+        math.prod(t.rows.shape[1:]) for t, flag in pairs if t.role == "edge" and not flag.rows
+    )
+    are_many = mapped[0].sources or mapped[0].targets
+    return not are_many or all(surely_less(width, FEW_FEATURES + 1) for width in widths)
+
+
 def batch_over_edges(
     step: Step,
     size: Size,

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxops._core.steps import step
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._ops.geometric import native, xla
-from jaxops._ops.geometric.batching import batch_over_edges, merging_pays
+from jaxops._ops.geometric.batching import batch_over_edges, merging_pays, shares_tables
 from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, Winners, types_of
 from jaxops._ops.geometric.trilinear import form_gradients, partials
 
@@ -81,7 +81,7 @@ def _is_linear(_: Any, live: Message, *, at: tuple[Slot], kind: str) -> bool:
     backward=_backward,
     batch=batch_over_edges,
     merges=merging_pays,
-    shares=lambda mapped, **_: True,
+    shares=shares_tables,
     is_linear=_is_linear,
 )
 def combine(edges: Edges, message: Message, *, at: tuple[Slot], kind: str) -> tuple[Any, ...]:

@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jaxops._core.broadcasting import padded
-from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, is_inexact, widen
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.workarounds import rounded, settled
@@ -19,14 +18,7 @@ from jaxops._ops.geometric.sharding import best_of_shards, compiled_by_shard
 from jaxops._ops.geometric.trilinear import partials
 
 
-def _copied_tables(edges: Edges, *tables: Table) -> list[Table]:
-    """Under vmap, many graphs can read one table of nodes, but each needs its own of edges."""
-    are_many = edges.sources is None or edges.targets is None
-    return [table for table in tables if are_many and table.role == "edge"]
-
-
 @compiled_by_shard(gives="target")
-@chunked_under_vmap(_copied_tables)
 def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dtype: DType) -> Array:
     """The messages reduced at their targets; 0 where none arrives."""
     if reduce_op in ("max", "min"):  # Half-precision rows of edges are stored, and so rounded.

@@ -21,7 +21,7 @@ from jaxops._core.steps import step
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.workarounds import negative_quotient
 from jaxops._ops.geometric import native, xla
-from jaxops._ops.geometric.batching import batch_over_edges, merging_pays
+from jaxops._ops.geometric.batching import batch_over_edges, merging_pays, shares_tables
 from jaxops._ops.geometric.edges import Edges, Form, Slot, Table, features_of, types_of
 
 
@@ -58,7 +58,7 @@ def _is_linear(_: Any, live: Form, *, at: tuple[Slot, ...]) -> bool:
     backward=_backward,
     batch=batch_over_edges,
     merges=merging_pays,
-    shares=lambda mapped, **_: True,
+    shares=shares_tables,
     is_linear=_is_linear,
 )
 def partials(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> tuple[Any, ...]:

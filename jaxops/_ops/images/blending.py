@@ -52,7 +52,7 @@ def _can_run(places: Array, *parts: Any, pixels: Size) -> bool:
     return is_native_float(_missing(places, *parts, pixels=pixels).dtype)
 
 
-def _shares_planes(mapped: Any, **_: Any) -> bool:
+def _shares_planes(mapped: Any, *_: Any, **__: Any) -> bool:
     return mapped[1] is False
 
 

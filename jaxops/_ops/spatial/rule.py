@@ -93,7 +93,7 @@ def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array
     backward=_backward,
     batch=_batch,
     merges=is_whole,
-    shares=lambda mapped, **_: not mapped[2],
+    shares=lambda mapped, *_, **__: not mapped[2],
     shows_nan=False,
 )
 def with_slopes(found: Array, queries: Array, points: Array, indices: Array, *, p: float) -> Any:

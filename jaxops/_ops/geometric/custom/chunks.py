@@ -18,7 +18,7 @@ from jaxops._ops.geometric.custom.programs import Port, Program, Reach
 from jaxops._ops.geometric.custom.rows import DROPPING, NATIVELY, Mover
 from jaxops._ops.geometric.edges import Edges, Role
 from jaxops._ops.geometric.neighbour_lists import Grouping
-from jaxops._ops.geometric.xla.partial_sums import partial_sums_at
+from jaxops._ops.geometric.xla.walk import Walk
 
 
 class Chunk(NamedTuple):
@@ -118,7 +118,7 @@ def _total_of(route: Route, result: Port) -> _Total:
     # The kernel rounds a row's total once for each chunk, not for each edge.
     roundings = edges.count("edge") // (route.chunk_length if route.mover is NATIVELY else 1)
     is_short = not is_long(roundings, zeros.dtype)
-    sums = PartialSums() if is_short else partial_sums_at(edges, reach, zeros.dtype)
+    sums = PartialSums() if is_short else Walk(edges, None).partial_sums(reach, zeros.dtype)
 
     def add(total: Array, chunk: Chunk, rows: Array) -> Array:
         return route.mover.add(total, sums.row_of(chunk.owners(reach), chunk.indices["edge"]), rows)

@@ -2,20 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import extreme_identity, widen
+from jaxops._core.dtypes import DType, extreme_identity, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Size
+from jaxops._numerics.long_sums import PartialSums, is_long, partial_sums
 from jaxops._numerics.loops import Window, sweep
 from jaxops._numerics.workarounds import from_ordered_bits, loop_buffer, ordered_bits
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
-from jaxops._ops.geometric.xla.partial_sums import partial_sums_at
 
+_Carry = TypeVar("_Carry")
 _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
@@ -97,23 +98,33 @@ class Walk(NamedTuple):
         start = loop_buffer((self.edges.count("edge"), *row.shape[1:]), row.dtype)
         return self._fold(lambda rows, chunk: chunk.window.write(rows, rows_in(chunk)), start)
 
+    def partial_sums(self, side: Role, dtype: DType) -> PartialSums:
+        """Spreads a hub's long sum over several rows, so that a scatter keeps it accurate."""
+        if not is_long(self.edges.count("edge"), dtype):
+            return PartialSums()
+        if self.edges.lists is not None:
+            degrees = jnp.diff(self.edges.lists.by(side).offsets)
+        else:
+            degrees = self._sum(lambda ends: jnp.ones(ends.size, jnp.int32), side)
+        return partial_sums(degrees, self.edges.count("edge"))
+
     def _sum(self, per_edge: PerEdge, side: Role) -> Array:
         row = _row_type(per_edge)
-        sums = partial_sums_at(self.edges, side, row.dtype)
+        sums = self.partial_sums(side, row.dtype)
 
-        def visit(totals: Array, chunk: Chunk) -> Array:
+        def visit(totals: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
             places = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
             index = sums.row_of(chunk.owners(side, self.edges.count(side)), places)
-            return totals.at[index].add(per_edge(chunk.ends), **_DROPPING)
+            return sums.add(totals, index, per_edge(chunk.ends))
 
-        shape = (self.edges.count(side) + sums.spare, *row.shape[1:])
-        return sums.finish(self._fold(visit, jnp.zeros(shape, row.dtype)))
+        zeros = jnp.zeros((self.edges.count(side), *row.shape[1:]), row.dtype)
+        return sums.joined(self._fold(visit, sums.apart(zeros)))
 
-    def _fold(self, visit: Callable[[Array, Chunk], Array], start: Array) -> Array:
+    def _fold(self, visit: Callable[[_Carry, Chunk], _Carry], start: _Carry) -> _Carry:
         if self.chunk_length is None:
             return visit(start, self._whole())
 
-        def step(carry: Array, window: Window) -> Array:
+        def step(carry: _Carry, window: Window) -> _Carry:
             return visit(carry, Chunk.of(self.edges, window))
 
         return sweep(step, start, self.edges.count("edge"), self.chunk_length, self.edges)

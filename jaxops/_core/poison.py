@@ -1,0 +1,72 @@
+"""NaN in a whole result, and in the gradients of its op's inputs, if a flag turns out true.
+
+A cotangent travels only along sound indices, of which there may be none. So each input has an
+anchor: a scalar zero that the result depends on, whose cotangent is added to all of the input's.
+Under vmap, only that scalar is then held for each item.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.dtypes import is_complex, real_dtype
+from jaxops._core.internals import Site, define_primitive, is_zero, zeros_of
+from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import surely_less
+
+# From this size on, a pass over the result costs more than a loop that is not entered.
+_MANY_ELEMENTS = 2**14
+
+
+def nan_if(is_faulty: Array, x: Array, inputs: Sequence[Array]) -> Array:
+    """The inexact `x`, unless the scalar `is_faulty` is true."""
+    anchors = (lax.reduce_sum(a[None][:0], range(a.ndim + 1)) for a in inputs)
+    arrays = (is_faulty, x, *anchors)
+    return _bind(*vary_like(arrays, arrays))[0]
+
+
+def _times_nan(is_faulty: Array, x: Array) -> Array:
+    factor = jnp.where(is_faulty, np.nan, jnp.ones((), real_dtype(x.dtype)))
+    factor = lax.expand_dims(factor, range(factor.ndim, x.ndim))
+    return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
+
+
+def _lower(site: Site, is_faulty: Array, x: Array, *_: Array) -> list[Array]:
+    if site.platform != "cpu" or site.is_partitioned or surely_less(x.size, _MANY_ELEMENTS):
+        return [_times_nan(is_faulty, x)]
+
+    def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.zeros_like(carry[0]), _times_nan(*carry)
+
+    # A loop works in place, where a conditional would copy.
+    return [lax.while_loop(lambda carry: carry[0].any(), once, (is_faulty, x))[1]]
+
+
+def _jvp(arrays: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    dx = zeros_of(jax.typeof(arrays[1])) if is_zero(tangents[1]) else tangents[1]
+    return _bind(*arrays), _bind(arrays[0], dx, *(t for t in tangents[2:] if not is_zero(t)))
+
+
+def _transpose(cotangents: Sequence[Array], arrays: Sequence[Array], is_linear: Any) -> list[Any]:
+    is_faulty, _, *anchors = arrays
+    g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0])[0]
+    return [None, g, *(jnp.where(is_faulty, np.nan, zero) for zero in anchors)]
+
+
+def _batch(arrays: Sequence[Array], dims: Any, vmap: Callable[..., Any]) -> list[Array]:
+    return _bind(*vmap(lambda *items: items, tuple(dims))(*arrays))
+
+
+_bind = define_primitive(
+    "jaxops_nan_if",
+    result_types=lambda _, x, *__: [x],
+    compute=_lower,
+    jvp=_jvp,
+    transpose=_transpose,
+    batch=_batch,
+    by_platform=True,
+)
