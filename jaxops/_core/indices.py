@@ -46,11 +46,11 @@ def _bounds(size: Size, counting: Counting) -> tuple[Size, Size]:
 @compiled
 def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array, Array]:
     """Whether a value is out of range, and if so one such."""
-    extremes, (low, high) = (index.min(), index.max()), _bounds(size, counting)
-    lowest, highest = map(signed, extremes)
-    high = min(high, np.iinfo(highest.dtype).max) if is_static(high) else high
-    is_high = highest > size_like(high, highest)
-    return is_high | (lowest < size_like(low, lowest)), jnp.where(is_high, *extremes[::-1])
+    wide, (low, high) = signed(index), _bounds(size, counting)
+    high = min(high, np.iinfo(wide.dtype).max) if is_static(high) else high
+    is_bad = (wide < size_like(low, wide)) | (wide > size_like(high, wide))
+    # On a CPU, XLA reduces bytes several times faster than bools or indices.
+    return is_bad.astype(np.int8).max() > 0, index.ravel()[is_bad.argmax()]
 
 
 def _out_of_range(name: str, size: Size, counting: Counting) -> str:
@@ -92,8 +92,8 @@ def check_range(index: Any, name: str, size: Size, counting: Counting = "from_en
     if not raises_faults():
         report(lambda: _find_fault(index, size=size, counting=counting)[0])
         return index
-    is_faulty, value = _find_fault(index, size=size, counting=counting)
-    is_faulty = raise_if(is_faulty, _out_of_range(name, size, counting), value)
+    is_faulty, example = _find_fault(index, size=size, counting=counting)
+    is_faulty = raise_if(is_faulty, _out_of_range(name, size, counting), example)
     report(lambda: is_faulty)
     return _after(index, is_faulty)
 

@@ -251,10 +251,10 @@ class Step:
             return jax.jvp(*over_live_inputs(in_xla, leaves, tangents))
         results = self._bind(*leaves, call=call)
         if self.tangent is not None and any(live):
-            given = [t if flag else None for t, flag in zip(tangents, live, strict=True)]
+            varied = [t if flag else None for t, flag in zip(tangents, live, strict=True)]
             with prefer(call.preference):
                 found = self.tangent(
-                    *call.arguments(given), args=call.arguments(leaves), **dict(call.options)
+                    *call.arguments(varied), args=call.arguments(leaves), **dict(call.options)
                 )
             return results, jax.tree.leaves(found)
         varies, count = [is_inexact(x.dtype) and any(live) for x in results], len(results)

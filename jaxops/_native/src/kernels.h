@@ -26,6 +26,7 @@ void map_edges(const Call& call);
 
 // Indexing. Tables are (batch, size, width), and indices (batch or 1, count).
 
+// Rows are (items, count, width). A table is read as (items, size, width), whatever its shape.
 // (table, indices, fill) -> those rows; `fill` for an index out of range
 void gather_rows(const Call& call);
 // (table, indices, rows; "longest": the most terms that one row of the table gets one by one)

@@ -38,7 +38,7 @@ def gather_natively(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -
     """The step `gather`."""
     table, flat = _as_rows(x.shape, index, axis)
     rows = jax.ShapeDtypeStruct(with_size(table, 1, flat.shape[1]), x.dtype)
-    found = call("gather_rows", rows, x.reshape(table), flat, jnp.asarray(fill, x.dtype))
+    found = call("gather_rows", rows, x, flat, jnp.asarray(fill, x.dtype))
     return found.reshape(with_size(x.shape, axis, index.shape[axis]))
 
 
@@ -47,9 +47,10 @@ def add_natively(
 ) -> Array:
     """The step `scatter_add`. An element that gets over `longest` terms is rounded only once."""
     table, flat = _as_rows(x.shape, index, axis)
-    arrays = x.reshape(table), flat, values.reshape(with_size(table, 1, flat.shape[1]))
-    result = jax.ShapeDtypeStruct(table, x.dtype)
-    return call("add_rows", result, *arrays, in_place=True, longest=longest).reshape(x.shape)
+    rows = values.reshape(with_size(table, 1, flat.shape[1]))
+    # `x` keeps its shape: in a loop, XLA would copy a table that is reshaped.
+    result = jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return call("add_rows", result, x, flat, rows, in_place=True, longest=longest)
 
 
 def _can_run(x: Array, index: Array, *_: Any, axis: int, **__: Any) -> bool:

@@ -66,8 +66,8 @@ def nonzero(
     count = count_selected(size, x, "x", array.shape)
     fill, room = as_size(fill_value, "fill_value"), room_for(count, size, array)
     found = coordinates_of(array, size=room, fill=fill)
-    found = found if as_tuple else compiled(jnp.stack)(found, axis=1)
-    return jax.tree.map(lambda part: trimmed(part, count), found)
+    result = found if as_tuple else compiled(jnp.stack)(found, axis=1)
+    return jax.tree.map(lambda part: trimmed(part, count), result)
 
 
 @compiled

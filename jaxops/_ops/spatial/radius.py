@@ -173,7 +173,8 @@ def _with_every_edge(search: Callable[..., RadiusGraph], capacity: Size) -> Radi
         raise error(ValueError, f"r gives {MAX_AXIS:,} edges or more. Check its unit.")
     if capacity is None:
         edges = search(capacity=rounded_up(count))
-        return RadiusGraph(*(trimmed(part, count) for part in edges[:3]), edges.num_edges)
+        src, dst, shifts = (trimmed(part, count) for part in edges[:3])
+        return RadiusGraph(src, dst, shifts, edges.num_edges)
     if count > capacity:
         raise error(ValueError, f"{_NO_ROOM.format(count, capacity)}, or pass None.")
     return edges

@@ -38,14 +38,15 @@ template <class T>
 class Batch {
  public:
   Batch(const Array& table, const Array& index, const Array& rows)
-      : items(table.size(0)), shares_indices_(index.size(0) == 1) {
-    const int64_t size = table.size(1);
-    const int64_t width = table.size(2);
+      : items(rows.size(0)), shares_indices_(index.size(0) == 1) {
+    const int64_t width = rows.size(2);
+    const int64_t size = table.elements() / std::max<int64_t>(items * width, 1);
+    require(items * size * width == table.elements(), "a table of whole rows for each item");
     const int64_t count = index.size(1);
     first_ = {size,
               width,
               count,
-              table.as<T>({items, size, width}),
+              table.as<T>(table.shape),
               index.as<int32_t>({shares_indices_ ? 1 : items, count}),
               rows.as<T>({items, count, width})};
   }
@@ -111,7 +112,7 @@ class Hubs {
  public:
   void find(const Picks<T>& picks, int64_t longest) {
     rows_.clear();
-    if (picks.count <= longest) return;
+    if (picks.count <= longest || is_spread(picks, longest)) return;
     keys_ = picks.indices;
     int64_t num_keys = picks.size;
     if (picks.size > kMostRowsPerTerm * picks.count) {
@@ -148,6 +149,19 @@ class Hubs {
   }
 
  private:
+  // Whether no bucket of many rows gets over `longest` terms. Their tallies stay in cache.
+  bool is_spread(const Picks<T>& picks, int64_t longest) {
+    int64_t buckets = 1;
+    while (buckets * longest < 4 * picks.count && buckets <= picks.size) buckets *= 2;
+    if (buckets * kLeastRowsPerBucket > picks.size || buckets > picks.count) return false;
+    tallies_.assign(buckets, 0);
+    for (int64_t i = 0; i < picks.count; ++i) {
+      if (++tallies_[picks.indices[i] & (buckets - 1)] > longest) return false;
+    }
+    return true;
+  }
+
+  static constexpr int64_t kLeastRowsPerBucket = 16;
   // In a taller table, hashing the indices is quicker than clearing a tally for each row.
   static constexpr int64_t kMostRowsPerTerm = 16;
 
@@ -162,6 +176,9 @@ template <class T>
 void add_numbers(const Picks<T> picks, Hubs<T>& hubs) {
   const bool has_hubs = hubs.exist();
   for (int64_t i = 0; i < picks.count; ++i) {
+    const int64_t ahead = i + 4 * kLookAhead;
+    if (ahead < picks.count && picks.is_in_range(ahead))
+      __builtin_prefetch(picks.picked_row(ahead));
     if (!picks.is_in_range(i)) continue;
     if (double* sum = has_hubs ? hubs.sum_for(i, 1) : nullptr) {
       *sum += picks.rows[i];
@@ -206,8 +223,8 @@ void add(const Call& call) {
   require(longest < std::numeric_limits<int32_t>::max(), "a tally that fits an int32");
   const int64_t tasks = ceil_div(batch.items, batch.items_per_task());
   // Threads share a lone table by rows, if that is worth each of them reading all the indices.
-  const bool is_cut = tasks == 1 && batch[0].width >= kPerCacheLine<T> &&
-                      batch.cycles() > 64 * kElementsPerTask;
+  const bool is_cut =
+      tasks == 1 && batch[0].width >= kPerCacheLine<T> && batch.cycles() > 64 * kElementsPerTask;
   const int64_t parts = is_cut ? std::clamp<int64_t>(call.pool.threads, 1, 8) : 1;
   share_out(call.pool, tasks, batch.cycles(), [&](Tasks& supply) {
     Hubs<T> hubs;
