@@ -26,11 +26,11 @@ def native_library() -> str | None:
 def use_implementation(implementation: str) -> contextlib.AbstractContextManager[None]:
     """Choose between native kernels and XLA inside a `with` block.
 
-    This concerns `geometric`, `spatial`, `cdist`, `pdist`, `linalg`, `max`, `min`, the softmaxes,
-    `interpolate` and `grid_sample`. The choice holds for the ops called in the block, and for their
-    derivatives. It works around a jitted function, which is compiled once for each choice, and
-    inside one. It holds for the calling thread alone. Every implementation obeys the same rules;
-    results may differ in rounding.
+    This concerns `geometric`, `spatial`, gathers and scatters, `cdist`, `pdist`, `linalg`, `max`,
+    `min`, the softmaxes, `interpolate` and `grid_sample`. The choice holds for the ops called in
+    the block, and for their derivatives. It works around a jitted function, which is compiled once
+    for each choice, and inside one. It holds for the calling thread alone. Every implementation
+    obeys the same rules; results may differ in rounding.
 
     Args:
         implementation: "auto", the default, takes the fastest implementation for each call.

@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kLookAhead = 12;
 constexpr int64_t kMostPrefetchedBytes = 512;
 constexpr int64_t kElementsPerTask = 1 << 14;
+constexpr int64_t kDenseTerms = 4;
 constexpr int64_t kBlock = 1024;  // Indices that a thread sifts at a time.
 
 // One item's table, and the rows of it that its indices pick.
@@ -188,6 +189,16 @@ void add_numbers(const Picks<T> picks, Hubs<T>& hubs) {
   }
 }
 
+// Where numbers get many terms each, summing all in double precision is quicker than finding hubs.
+template <class T>
+void add_dense_numbers(const Picks<T> picks, List<double>& sums) {
+  sums.assign(picks.table, picks.table + picks.size);
+  for (int64_t i = 0; i < picks.count; ++i) {
+    if (picks.is_in_range(i)) sums[picks.indices[i]] += picks.rows[i];
+  }
+  for (int64_t k = 0; k < picks.size; ++k) picks.table[k] = static_cast<T>(sums[k]);
+}
+
 // Adds to a range of the table's rows. Each gets its terms in their order, however those are cut.
 template <class T>
 void add(const Picks<T> picks, Hubs<T>& hubs, Range owned) {
@@ -228,10 +239,15 @@ void add(const Call& call) {
   const int64_t parts = is_cut ? std::clamp<int64_t>(call.pool.threads, 1, 8) : 1;
   share_out(call.pool, tasks, batch.cycles(), [&](Tasks& supply) {
     Hubs<T> hubs;
+    List<double> sums;
     supply.for_each([&](int64_t task) {
       const Range items = nth_range(task, batch.items_per_task(), batch.items);
       for (int64_t item = items.begin; item < items.end; ++item) {
         const Picks<T> picks = batch[item];
+        if (picks.width == 1 && picks.size * kDenseTerms <= picks.count) {
+          add_dense_numbers(picks, sums);
+          continue;
+        }
         hubs.find(picks, longest);
         if (picks.width == 1) {
           add_numbers(picks, hubs);
