@@ -19,6 +19,7 @@ from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
 from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, native
+from jaxops._numerics import sums
 from jaxops._numerics.extremes import below, exp_below
 from jaxops._numerics.workarounds import rounded, settled
 
@@ -48,7 +49,7 @@ def _gradient(g: Array, y: Array, *, axis: int, log: bool) -> Array:
     """For a class that is all but certain, the usual formulas would cancel."""
     if not log:
         g = g - jnp.where(y > 0.75, g, 0).sum(axis, keepdims=True)
-        return y * (g - (g * y).sum(axis, keepdims=True))
+        return y * (g - sums.total(g * y, (axis,), keepdims=True))
     is_certain, total = y > -0.5, g.sum(axis, keepdims=True)
     rest = jnp.where(is_certain, 0, g).sum(axis, keepdims=True)
     top = jnp.where(is_certain, y, 0).sum(axis, keepdims=True)

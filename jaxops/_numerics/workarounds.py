@@ -89,6 +89,8 @@ def on_one_copy(function: Callable[..., _Result], *arrays: Any) -> _Result:
 NEEDS_ISOLATION = jaxlib.version.__version_info__ < (0, 12, 2)
 # Smaller reductions are not split, among threads or into tiles.
 _SPLIT_ELEMENTS = 2**14
+# From this rank on, the library overruns a buffer in a sum of products, at any size.
+_HIGH_RANK = 7
 
 
 def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
@@ -97,7 +99,7 @@ def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
     XLA fuses a reduction with its operand's producers, and gives that to a library. If the operand
     is a broadcast along its first axis, and that is reduced with another, threads overwrite each
     other's partial results. If it is a product over three terms, its second tile can be wrong.
-    This has no derivative.
+    At a high rank, a sum of products crashes the process (jax-ml/jax#40412). This has no derivative.
 
     Upstream: https://github.com/google/XNNPACK/pull/11243
     Seen in: <0.12.2
@@ -106,7 +108,7 @@ def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
 
 
 def _isolate(site: Site, function: Callable[..., _Result], *arrays: Array) -> _Result:
-    is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) for x in arrays)
+    is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) and x.ndim < _HIGH_RANK for x in arrays)
     return (
         function(*arrays) if is_small or site.platform != "cpu" else on_one_copy(function, *arrays)
     )

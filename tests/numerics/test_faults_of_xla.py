@@ -54,3 +54,14 @@ def test_padding_as_wide_as_the_filter():
 @pytest.mark.parametrize("seed", [*range(8), *map(in_ci, range(8, 64))])
 def test_the_sweep(seed):
     assert sweep.problem_of(seed, USERS_OPTIONS) is None
+
+
+def test_sums_of_products_of_seven_axes():
+    a, b = (normal(3, 1, 2, 2, 8, 8, 8, seed=seed) for seed in range(2))
+    dots = (a * b).sum(3)
+    assert_close(run(lambda a, b: jaxops.sum(jaxops.multiply(a, b), 3), a, b), dots, atol=1e-5)
+    cosines = dots / np.linalg.norm(a, axis=3) / np.linalg.norm(b, axis=3)
+    assert_close(run(lambda a, b: F.cosine_similarity(a, b, 3), a, b), cosines, atol=1e-5)
+    y = np.exp(a) / np.exp(a).sum(3, keepdims=True)
+    found = run(lambda a, b: jax.vjp(lambda a: F.softmax(a, 3), a)[1](b)[0], a, b)
+    assert_close(found, y * (b - (b * y).sum(3, keepdims=True)), atol=1e-5)

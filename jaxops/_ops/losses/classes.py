@@ -29,6 +29,7 @@ from jaxops._core.indices import as_index, as_integers
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
+from jaxops._numerics import sums
 from jaxops._numerics.along_axis import read, resolve_label
 from jaxops._numerics.loss_reduction import as_reduction, reduced
 from jaxops._numerics.softmax import checked_softmax
@@ -135,7 +136,7 @@ def _soft(scores: Array, label: Array, weight: Array | None, *, options: _Option
         by_class = cast(weight, label.dtype).reshape(
             with_size((1,) * label.ndim, axis, weight.size)
         )
-        weight = (label * by_class).sum(axis, keepdims=True)
+        weight = sums.total(label * by_class, (axis,), keepdims=True)
     return cast(reduced(weigh(weight, losses), options.reduction, weight), dtype)
 
 

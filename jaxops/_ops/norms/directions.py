@@ -20,6 +20,7 @@ from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.lengths import norm_over
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
+from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import LONGEST_PRODUCT, rounded
 from jaxops._ops.norms.orders import as_order
 
@@ -102,7 +103,7 @@ def _cosine(x: Array, y: Array, *, axes: Axes, floor: float, shape: Shape, dtype
 
 @chunked_under_vmap()
 def _sum_of_products(x: Array, y: Array, *, axis: int) -> Array:
-    return (x * y).sum(axis)
+    return total(x * y, (axis,))
 
 
 def _dot(x: Array, y: Array, *, axis: int) -> Array:
