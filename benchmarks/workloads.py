@@ -227,6 +227,19 @@ def liquid(count: int) -> Callable[..., Inputs]:
     )
 
 
+def collapsed(rng: np.random.Generator) -> Inputs:
+    """An untrained decoder's points, all at the centre of their target, a sphere."""
+    (x,) = _normal(rng, ((8000, 3),))
+    return [np.zeros_like(x), x / np.linalg.norm(x, axis=1, keepdims=True)], []
+
+
+def padded_far_away(rng: np.random.Generator) -> Inputs:
+    """Two clouds, of which one is 2% padding."""
+    x, y = _normal(rng, ((20_000, 3),) * 2)
+    x[::50] = 1e4
+    return [x, y], []
+
+
 NEIGHBOURS = [
     _search("knn, 100,000 in 3-D, k=16", "knn_among", dense((100_000, 3)), 1.5),
     _search("knn, 1,000,000 in 3-D", "knn_among", dense((1_000_000, 3)), 1.5),
@@ -234,6 +247,8 @@ NEIGHBOURS = [
     _search("knn, 2,000 among 500,000 in 128-D", "knn", dense((2000, 128), (500_000, 128)), 1),
     _search("chamfer_distance, 20,000 each", "chamfer", dense(*[(20_000, 3)] * 2), 1, 16, xla=True),
     _search("chamfer_distance, 200,000 each", "chamfer", dense(*[(200_000, 3)] * 2), 1),
+    _search("chamfer_distance, 20,000 with 2% padded far away", "chamfer", padded_far_away, 1),
+    _search("chamfer_distance, 8,000 collapsed to a point", "chamfer", collapsed, 1),
     _search("radius_graph, 20,000 periodic", "radius", liquid(20_000), 1, xla=True),
     _search("radius_graph, 200,000 periodic", "radius", liquid(200_000), 1),
     _search(

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
+from jaxops._numerics import sums
 from jaxops._numerics.along_axis import gather, read_checked
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import below, exp_below
@@ -23,7 +24,7 @@ from jaxops._ops.losses.body import log_beside, weigh
 def against_soft_labels(scores: Array, label: Array, axis: int, kind: str) -> Array:
     """For a distribution over the classes."""
     logs = softmax(scores, axis=axis, log=True) if kind == "logits" else log_beside(label, scores)
-    return -weigh(label, logs).sum(axis, keepdims=True)
+    return -sums.total(weigh(label, logs), (axis,), keepdims=True)
 
 
 def against_hard_labels(
