@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals import define_primitive, traced_types, zeros_of
@@ -33,6 +33,13 @@ def standing_for(
 
     forms = _Forms(on_leaves(plain), on_leaves(careful), linear)
     return _bind(*leaves, forms=forms, result_type=traced_types(forms.plain, *leaves)[0])[0]
+
+
+def show_to_checkify(results: Sequence[Array]) -> None:
+    """Dead code, by which `checkify` sees a NaN in the results of one of our primitives."""
+    for result in results:
+        if is_inexact(result.dtype):
+            lax.add(result, result)
 
 
 class _Forms(NamedTuple):

@@ -5,14 +5,16 @@ a few items at a time, and recompute those for the gradient.
 """
 
 import functools
+import typing
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxops._core.dtypes import is_inexact
+from jaxops._core.careful import show_to_checkify
+from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.internals import define_primitive, traced_types, with_zero_tangents
 from jaxops._core.pushforward import over_live_inputs, transposed
 from jaxops._core.sharding import vary_like
@@ -22,7 +24,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OfLeaves = Callable[..., list[Array]]
 
 # Operands that are smaller than this, all together, are not worth a loop.
-_LEAST_ELEMENTS = 2**9
+_LEAST_ELEMENTS = 2**6
 
 
 def chunked_under_vmap(
@@ -40,7 +42,7 @@ def _chunked(function: _Function, copied: Callable[..., Any]) -> _Function:
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         sizes = [elements_of([jnp.shape(x)]) for x in jax.tree.leaves(args)]
-        if sum(sizes) < _LEAST_ELEMENTS or not outweighs(sum(sizes) - min(sizes), min(sizes)):
+        if len(sizes) == 1 or sum(sizes) < _LEAST_ELEMENTS:
             return function(*args, **options)
         leaves, structure = jax.tree.flatten(vary_like(args, args))
         nested = jax.jit(lambda *xs: function(*jax.tree.unflatten(structure, xs), **options))
@@ -49,12 +51,10 @@ def _chunked(function: _Function, copied: Callable[..., Any]) -> _Function:
             lambda *xs: jax.tree.leaves(copied(*jax.tree.unflatten(structure, xs))),
             leaves,
         )
-        for result in results:
-            if is_inexact(result.dtype):  # Dead code, which checkify checks.
-                lax.add(result, result)
+        show_to_checkify(results)
         return jax.tree.unflatten(jax.tree.structure(nested.eval_shape(*leaves)), results)
 
-    return cast(_Function, call)
+    return typing.cast(_Function, call)
 
 
 def _apply(function: _OfLeaves, copied: _OfLeaves, arrays: Sequence[Array]) -> list[Array]:
@@ -89,9 +89,14 @@ def _batch(
     if not outweighs(shared, own):
         return _apply(vmap(function, tuple(dims)), copied, arrays)
 
+    # The chunks' gradients add up in the dtype of what the loop closes over.
+    wide = [widen(x) if is_inexact(x.dtype) else x for x in arrays]
+
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def of_item(item: dict[int, Array]) -> tuple[list[Array], list[Array]]:
-        return function(*(item.get(i, x) for i, x in enumerate(arrays))), []
+        return function(
+            *(item[i] if i in item else cast(wide[i], x.dtype) for i, x in enumerate(arrays))
+        ), []
 
     return map_and_sum(of_item, vmap, items, shared)[0]
 

@@ -227,10 +227,11 @@ def _dependence(jaxpr: Any, is_marked: Sequence[bool]) -> Iterator[tuple[Any, bo
         flags = [not isinstance(atom, Literal) and atom in marked for atom in each.invars]
         marked.update(each.outvars if any(flags) else ())
         yield each, any(flags)
-        is_call = each.primitive.name not in ("scan", "while", "cond")
+        given = flags[1:] if each.primitive.name == "cond" else flags
+        is_loop = each.primitive.name in ("scan", "while")
         for inner in jaxprs_in_params(each.params):
-            is_known = is_call and len(inner.invars) == len(flags)
-            yield from _dependence(inner, flags if is_known else [any(flags)] * len(inner.invars))
+            is_known = not is_loop and len(inner.invars) == len(given)
+            yield from _dependence(inner, given if is_known else [any(flags)] * len(inner.invars))
 
 
 class Traced(NamedTuple):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import is_complex, real_dtype
 from jaxops._core.internals import Site, define_primitive, is_zero, zeros_of
 from jaxops._core.sharding import vary_like
@@ -24,9 +25,17 @@ _MANY_ELEMENTS = 2**14
 
 def nan_if(is_faulty: Array, x: Array, inputs: Sequence[Array]) -> Array:
     """The inexact `x`, unless the scalar `is_faulty` is true."""
-    anchors = (lax.reduce_sum(a[None][:0], range(a.ndim + 1)) for a in inputs)
-    arrays = (is_faulty, x, *anchors)
+    arrays = (is_faulty, x, *map(_anchor, inputs))
     return _bind(*vary_like(arrays, arrays))[0]
+
+
+def _anchor(x: Array) -> Array:
+    """JAX differentiates it as the sum of `x`. Nothing reads its value, so none is computed."""
+    return standing_for(
+        lambda x: lax.reduce_sum(x, range(x.ndim)),
+        lambda x: vary_like(jnp.zeros((), x.dtype), x),
+        x,
+    )
 
 
 def _times_nan(is_faulty: Array, x: Array) -> Array:
@@ -53,6 +62,7 @@ def _jvp(arrays: Sequence[Array], tangents: Sequence[Any]) -> Any:
 
 def _transpose(cotangents: Sequence[Array], arrays: Sequence[Array], is_linear: Any) -> list[Any]:
     is_faulty, _, *anchors = arrays
+    # Where the anchors poison all gradients, the cotangent is spared a pass.
     g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0])[0]
     return [None, g, *(jnp.where(is_faulty, np.nan, zero) for zero in anchors)]
 

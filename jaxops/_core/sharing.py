@@ -1,4 +1,11 @@
-"""Gradients of the operands that all items of a `vmap` share."""
+"""Gradients of the operands that all items of a `vmap` share.
+
+| If an item | The operand is held once by |
+|---|---|
+| Reads part of it, in a step that can take all items as one call | The step's `shares` |
+| Goes through any other hand-written gradient rule | `pushforward`, with no more ado |
+| Makes an array of its size on the way forward | `chunked_under_vmap` |
+"""
 
 import math
 from collections.abc import Callable, Iterable

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.asserts import assert_gives
+from jaxops._core.careful import show_to_checkify
 from jaxops._core.dispatch import Implementation, choose, current_preference, prefer
 from jaxops._core.dtypes import is_inexact, widen
 from jaxops._core.internals import (
@@ -142,9 +143,8 @@ class Step:
         leaves, structure = jax.tree.flatten(vary_like(args, args))
         call = _Call(structure, tuple(options.items()), current_preference())
         results = self._bind(*leaves, call=call)
-        for result in results:
-            if self.shows_nan and is_inexact(result.dtype):  # Dead code, which checkify checks.
-                lax.add(result, result)
+        if self.shows_nan:
+            show_to_checkify(results)
         return self._nested(results, leaves, call)
 
     def _nested(self, flat: Sequence[Any], leaves: Sequence[Any], call: _Call) -> Any:

@@ -39,9 +39,9 @@ class PartialSums(NamedTuple):
         if self.hubs is None:
             return table
         size = table.shape[0] - self.spare
-        return self.joined((table[:size], table[size:]))
+        return self.total((table[:size], table[size:]))
 
-    def apart(self, table: Array) -> tuple[Array, Array]:
+    def with_spare_rows(self, table: Array) -> tuple[Array, Array]:
         """A table, and its spare rows. Adding to both spares a copy into one longer table."""
         return table, vary_like(jnp.zeros((self.spare, *table.shape[1:]), table.dtype), table)
 
@@ -52,7 +52,7 @@ class PartialSums(NamedTuple):
             spare = add_rows(spare, rows - size_like(table.shape[0], rows), terms)
         return add_rows(table, rows, terms), spare
 
-    def joined(self, parts: tuple[Array, Array]) -> Array:
+    def total(self, parts: tuple[Array, Array]) -> Array:
         """The table, with the spare rows added to their owners."""
         return parts[0] if self.hubs is None else add_rows(parts[0], self.hubs, parts[1])
 

@@ -195,12 +195,36 @@ def test_forward_mode_of_a_bad_read():
     assert_close(tangent(np.int32([1, 3])), [20, nan])
 
 
-def test_a_bad_label_can_be_masked():
+@pytest.mark.parametrize("weight", [None, np.ones(3, np.float32)])
+def test_a_bad_label_can_be_masked(weight):
     def total(scores, labels):
-        return jnp.where(labels < 3, F.cross_entropy(scores, labels, reduction="none"), 0).sum()
+        losses = F.cross_entropy(scores, labels, weight, reduction="none")
+        return jnp.where(labels < 3, losses, 0).sum()
 
     found = jax.jit(jax.grad(total))(np.zeros((2, 3), np.float32), np.int32([0, 3]))
     assert_close(found, [[-2 / 3, 1 / 3, 1 / 3], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("rows", [3, 100_000])
+@pytest.mark.parametrize("options", [{}, {"max_norm": 9.0}, {"scale_grad_by_freq": True}])
+def test_a_bad_id_spoils_the_gradient_unless_it_is_masked(rows, options):
+    def total(table, ids, mask):
+        return jnp.where(mask, F.embedding(ids, table, **options)[:, 0], 0).sum()
+
+    gradient, ids = jax.jit(jax.grad(total)), np.int32([1, 1, rows])
+    table, want = np.ones((rows, 1), np.float32), np.zeros((rows, 1))
+    want[1] = 1 if "scale_grad_by_freq" in options else 2
+    assert_close(gradient(table, ids, ids < rows), want)
+    assert np.isnan(gradient(table, ids, ids > 0)[-1])
+
+
+@pytest.mark.parametrize("size", [3, 2**15])
+def test_a_bad_write_poisons_a_gradient_that_no_cotangent_reaches(size):
+    def total(x, ids):
+        return jax.nn.relu(geometric.segment_sum(x, ids, num_segments=size)).sum()
+
+    value, gradient = jax.jit(jax.value_and_grad(total))(-X, np.int32([0, 1, size]))
+    assert np.isnan([value, *gradient]).all()
 
 
 def test_a_check_needs_no_callback_and_does_not_leave_a_loop_that_never_runs():

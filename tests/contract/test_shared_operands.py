@@ -119,6 +119,26 @@ def test_items_in_chunks_give_what_plain_jax_gives(op):
         assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
 
 
+@pytest.mark.parametrize("op", [F.pairwise_distance, lambda a, b: F.cosine_similarity(a, b, 0)])
+def test_all_pairs_by_two_vmaps(op):
+    to_all = jax.vmap(op, (0, None))
+    assert megabytes(mapped_gradient(to_all), spec(1024, 256), spec(1024, 256)) < 40
+
+
+def test_a_half_precision_gradient_is_summed_in_float32():
+    gradient = mapped_gradient(lambda x, y: F.l1_loss(x, y, "sum") ** 0.5)
+    found = jax.jit(gradient)(jnp.ones(2**16, jnp.bfloat16), jnp.zeros(2048, jnp.bfloat16))[1]
+    assert_close(found, np.full(2**16, 2048))
+
+
+@pytest.mark.usefixtures("either_choice")
+def test_a_loop_holds_no_second_gradient_of_a_table():
+    def total(table, ids):
+        return jax.lax.map(lambda ids: jnp.sin(F.embedding(ids, table)).sum(), ids).sum()
+
+    assert megabytes(jax.grad(total), spec(50_257, 256), ids(128, 32)) < 10
+
+
 def test_items_in_chunks_stay_on_their_devices():
     items = normal(64, 1, 40)
     function = jax.vmap(F.mse_loss, (None, 0))

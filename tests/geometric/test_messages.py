@@ -45,12 +45,25 @@ def test_a_weight_does_not_count_as_the_width_of_a_message():
         (lambda u, *_: F.normalize(u), ValueError, "all edges at once"),
         (lambda u, *_: u * jax.random.normal(KEY, u.shape), ValueError, "edge=jax.random.split"),
         (lambda u, *_: jax.jit(jax.random.bernoulli)(KEY, u), ValueError, "edge=jax.random.split"),
+        (
+            lambda u, *_: jax.lax.cond(u[0] > 0, lambda: jax.random.normal(KEY), u.sum),
+            ValueError,
+            "split",
+        ),
+        (lambda u, *_: jnp.ones((4, 2)) @ u, TypeError, "^dot_general"),
         (lambda u, *_: {}["weights"], KeyError, "weights"),
     ],
 )
 def test_a_mistake_is_named(message, kind, words):
     with pytest.raises(kind, match=words):
         send_recv(message, SRC, DST, src=X)
+
+
+def test_graphs_under_vmap_need_no_sources():
+    def layer(dst):
+        return send_recv(lambda _, v, __: 2 * v, SRC, dst, dst=X)
+
+    assert_close(jax.jit(jax.vmap(layer))(np.stack([DST] * 3))[2], X * [[2], [4], [2]])
 
 
 def test_a_key_for_each_edge_gives_each_its_own_numbers():

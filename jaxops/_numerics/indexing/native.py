@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, with_size
 from jaxops._native.calls import call, is_native_float, native
+from jaxops._numerics.indexing.xla import is_sparse
 from jaxops._numerics.long_sums import SHORT_SUM
 
 # XLA's own code is as quick for fewer, and is fused with what surrounds it.
@@ -64,7 +65,9 @@ def _gathering_pays(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
     return x.size // x.shape[axis] * index.shape[axis] >= _LEAST_GATHERED
 
 
+def _adding_pays(x: Array, index: Array, values: Array, *, axis: int) -> bool:
+    return values.size >= _LEAST_ADDED and not is_sparse(x.shape, index.shape[axis], axis)
+
+
 GATHER = native(gather_natively, _can_run, pays=_gathering_pays)
-SCATTER_ADD = native(
-    add_natively, _can_run, pays=lambda _, __, values, **___: values.size >= _LEAST_ADDED
-)
+SCATTER_ADD = native(add_natively, _can_run, pays=_adding_pays)

@@ -64,6 +64,10 @@ def _gather_backward(
         return scatter_add(jnp.full(shape, start, g.dtype), index, g, axis=axis)
 
     def careful(g: Array, index: Array) -> Array:
+        if xla.is_sparse(shape, index.shape[axis], axis):  # Only the last row is spoiled.
+            last = size_like(shape[axis] - 1, index)
+            g = jnp.where((index > last) & (g != 0), jnp.nan, g)
+            return added_to(0, g, jnp.minimum(index, last))
         is_spoiled = _is_bad_and_used(g, index, axis, shape[axis])
         return added_to(jnp.where(is_spoiled, jnp.nan, 0), g, index)
 

@@ -1,13 +1,15 @@
 """Gathers and scatters along one axis, as XLA's own."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._numerics.long_sums import is_long, partial_sums, tally
+from jaxops._core.sizes import Shape, Size, surely_less
+from jaxops._numerics.long_sums import SHORT_SCATTER, is_long, partial_sums, tally
 
 _SCATTERS = {
     "add": lax.scatter_add,
@@ -53,6 +55,15 @@ def scatter(x: Array, index: Array, values: Array, *, axis: int, kind: str) -> A
     return _SCATTERS[kind](x, starts, values, numbers, mode="drop")
 
 
+def is_sparse(shape: Shape, terms: Size, axis: int) -> bool:
+    """Whether a scatter meets so little of a large table that a pass over that would cost more.
+
+    In a loop, XLA then makes its own plain scatter add straight to the gradient so far.
+    """
+    is_few = surely_less(terms, SHORT_SCATTER + 1) and surely_less(16 * terms, shape[axis])
+    return is_few and surely_less(2**16, math.prod(shape))
+
+
 def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Array:
     """The step `scatter_add`. In a long one, the terms of hubs go to partial sums first."""
     terms, size = index.shape[axis], x.shape[axis]
@@ -65,4 +76,4 @@ def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Array:
     sums = partial_sums(tally(index.ravel(), size), terms)
     rows = sums.row_of(index.ravel(), lax.iota(jnp.int32, terms))
     x, values = jnp.moveaxis(x, axis, 0), jnp.moveaxis(values, axis, 0)
-    return jnp.moveaxis(sums.joined(sums.add(sums.apart(x), rows, values)), 0, axis)
+    return jnp.moveaxis(sums.total(sums.add(sums.with_spare_rows(x), rows, values)), 0, axis)

@@ -77,9 +77,9 @@ def _as_one_graph(
     at: tuple[Slot, ...],
 ) -> list[Array]:
     flags = tables_in(mapped[1])
-    # Nodes that are only read, from tables that all graphs share, need no copies.
-    shared = {flag.role for flag in flags} - {flag.role for flag in flags if flag.rows}
-    shared -= {"edge", *(slot.role for slot in at)}
+    # Nodes that no graph writes to, or has its own table for, need no copies.
+    shared = {"source", "target"} - {flag.role for flag in flags if flag.rows}
+    shared -= {slot.role for slot in at}
     counts = {role: edges.count(role) * (1 if role in shared else size) for role in get_args(Role)}
     check_result_size((counts["source"],))
     check_result_size((counts["target"],))

@@ -112,6 +112,15 @@ def embedding(
     return _look_up(ids, weight, padding=padding, limit=limit, p=p, by_frequency=by_frequency)
 
 
+def _frequencies(index: Array, size: Size) -> Array:
+    """How often each entry of a column of ids occurs in it."""
+    if surely_less(16 * index.size, size):  # Under vmap, each item would count for all rows.
+        ids = jnp.sort(index, None)
+        return jnp.searchsorted(ids, index, "right") - jnp.searchsorted(ids, index)
+    counts = scatter(jnp.zeros((size, 1), index.dtype), index, jnp.ones_like(index), 0, "add")
+    return gather(counts, index, 0, 1)
+
+
 @compiled
 def _look_up(
     ids: Array, weight: Array, *, padding: Size, limit: float | None, p: float, by_frequency: bool
@@ -121,15 +130,16 @@ def _look_up(
     if padding is not None:
         rows = jnp.where(index == size_like(padding, index), np.zeros((), rows.dtype), rows)
     if by_frequency and is_inexact(rows.dtype):
-        counts = scatter(
-            jnp.zeros((weight.shape[0], 1), index.dtype), index, jnp.ones_like(index), 0, "add"
-        )
-        rows = _sharing_gradient(rows, gather(counts, index, 0, 1))
+        rows = _sharing_gradient(rows, _frequencies(index, weight.shape[0]))
     if limit is not None:
-        wide = widen_to_float(rows)
+        # Bad reads go round the norm, whose NaN would spoil the gradient though they are masked.
+        is_bad = index == size_like(weight.shape[0], index)
+        wide = jnp.where(is_bad, 0, widen_to_float(rows))
         norms = norm_over(wide, p, (1,))
         shrunk = quotient(wide, cast(jnp.where(norms > limit, norms, 1), wide.dtype)) * limit
-        rows = cast(jnp.where(norms > limit, shrunk, wide), inexact_dtype(rows.dtype))
+        rows = cast(
+            jnp.where(norms > limit, shrunk, widen_to_float(rows)), inexact_dtype(rows.dtype)
+        )
     return rows.reshape(*ids.shape, weight.shape[1])
 
 

@@ -30,7 +30,7 @@ from jaxops._core.scalars import number_like
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics import sums
-from jaxops._numerics.along_axis import read, resolve_label
+from jaxops._numerics.along_axis import gather, resolve_label
 from jaxops._numerics.loss_reduction import as_reduction, reduced
 from jaxops._numerics.softmax import checked_softmax
 from jaxops._numerics.workarounds import rounded
@@ -97,8 +97,14 @@ def _with_hard_labels(
 
 
 @compiled
-@chunked_under_vmap()
-def _hard(
+def _hard(*arrays: Any, options: _Options) -> Array:
+    reads_all_scores = options.kind == "logits" or options.smoothing
+    return (chunked_under_vmap()(_hard_losses) if reads_all_scores else _hard_losses)(
+        *arrays, options=options
+    )
+
+
+def _hard_losses(
     scores: Array, label: Array, is_counted: Array, weight: Array | None, *, options: _Options
 ) -> Array:
     axis, dtype = options.axis, float_dtype(scores.dtype)
@@ -107,7 +113,8 @@ def _hard(
     scores = widen_to_float(rounded(scores), dtype)
     if weight is not None:
         weight = cast(weight, scores.dtype)
-        own = read(weight, label.reshape(-1), axis=0).reshape(shape)
+        # A bad label's loss is NaN already. With a weight of NaN, it could not be masked.
+        own = gather(weight, label.reshape(-1), 0, fill=1).reshape(shape)
         own = own + options.smoothing * (weight.mean() - own) if options.smoothing else own
         weight = jnp.where(is_counted, own, 0)
         if options.kind == "probabilities":  # As in `log_beside`.

@@ -107,8 +107,8 @@ def _sum_of_products(x: Array, y: Array, *, axis: int) -> Array:
 
 
 def _dot(x: Array, y: Array, *, axis: int) -> Array:
-    """Vectors that each meet many others go through a matrix product, under vmap too."""
-    if x.shape == y.shape or not surely_less(x.shape[axis], LONGEST_PRODUCT + 1):
+    """As a matrix product, so that vectors can meet many others cheaply, under vmap too."""
+    if not surely_less(x.shape[axis], LONGEST_PRODUCT + 1):
         return _sum_of_products(x, y, axis=axis)
     x, y = (jnp.moveaxis(a, axis, -1) for a in (x, y))
     return jnp.einsum("...i,...i", x, y, precision="highest")

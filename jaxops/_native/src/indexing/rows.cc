@@ -10,8 +10,8 @@ namespace {
 constexpr int64_t kLookAhead = 12;
 constexpr int64_t kMostPrefetchedBytes = 512;
 constexpr int64_t kElementsPerTask = 1 << 14;
-constexpr int64_t kDenseTerms = 4;
-constexpr int64_t kBlock = 1024;  // Indices that a thread sifts at a time.
+constexpr int64_t kDenseTerms = 4;  // Terms for each number, from which on all are summed as hubs.
+constexpr int64_t kBlock = 1024;    // Indices that a thread sifts at a time.
 
 // One item's table, and the rows of it that its indices pick.
 template <class T>
@@ -152,7 +152,7 @@ class Hubs {
  private:
   // Whether no bucket of many rows gets over `longest` terms. Their tallies stay in cache.
   bool is_spread(const Picks<T>& picks, int64_t longest) {
-    int64_t buckets = 1;
+    int64_t buckets = 1;  // On average, each gets at most a quarter of `longest`.
     while (buckets * longest < 4 * picks.count && buckets <= picks.size) buckets *= 2;
     if (buckets * kLeastRowsPerBucket > picks.size || buckets > picks.count) return false;
     tallies_.assign(buckets, 0);

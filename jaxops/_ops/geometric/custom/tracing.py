@@ -5,16 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from jaxops._core.errors import error
 from jaxops._core.faults import collecting
 from jaxops._core.internals import Traced, without_closure
 
 _KEYWORDS = ("src", "dst", "edge")
+_SOME_EDGES = 1009  # Unlike any size that the message is likely to hold.
 _STATEFUL = (
     "message must be pure, but it stores or changes a value outside itself. Create a layer's "
-    "parameters before send_recv: in Flax Linen, call the layer once on a row of zeros. Apply a "
+    "parameters before send_recv: in Flax Linen, call the layer once on a row of zeros, and "
+    "for a wrapped one, as by nn.remat, also skip send_recv while self.is_initializing(). Apply a "
     "layer that updates statistics to the result of reduce_op=None. For dropout, pass "
     "edge=jax.random.split(key, num_edges) and give the layer that edge's key."
 )
@@ -61,7 +62,9 @@ def _diagnosis(
             f"{listed} if it uses them. It raised: {text}",
         )
     try:
-        jax.eval_shape(of_leaves, *(jnp.stack([x, x]) for x in rows))
+        jax.eval_shape(
+            of_leaves, *(jax.ShapeDtypeStruct((_SOME_EDGES, *x.shape), x.dtype) for x in rows)
+        )
     except Exception:
         return None
     shapes = jax.tree.map(lambda x: list(x.shape), arguments)

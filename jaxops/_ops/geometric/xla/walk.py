@@ -118,7 +118,7 @@ class Walk(NamedTuple):
             return sums.add(totals, index, per_edge(chunk.ends))
 
         zeros = jnp.zeros((self.edges.count(side), *row.shape[1:]), row.dtype)
-        return sums.joined(self._fold(visit, sums.apart(zeros)))
+        return sums.total(self._fold(visit, sums.with_spare_rows(zeros)))
 
     def _fold(self, visit: Callable[[_Carry, Chunk], _Carry], start: _Carry) -> _Carry:
         if self.chunk_length is None:
