@@ -26,7 +26,7 @@ _MANY_ELEMENTS = 2**14
 def nan_if(is_faulty: Array, x: Array, inputs: Sequence[Array]) -> Array:
     """The inexact `x`, unless the scalar `is_faulty` is true."""
     arrays = (is_faulty, x, *map(_anchor, inputs))
-    return _bind(*vary_like(arrays, arrays))[0]
+    return _bind(*vary_like(arrays, arrays), is_value=True)[0]
 
 
 def _anchor(x: Array) -> Array:
@@ -44,8 +44,10 @@ def _times_nan(is_faulty: Array, x: Array) -> Array:
     return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
 
 
-def _lower(site: Site, is_faulty: Array, x: Array, *_: Array) -> list[Array]:
-    if site.platform != "cpu" or site.is_partitioned or surely_less(x.size, _MANY_ELEMENTS):
+def _lower(site: Site, is_faulty: Array, x: Array, *_: Array, is_value: bool) -> list[Array]:
+    # A value comes from a scatter or a kernel. A tangent is often a sum, which XLA need not store.
+    is_stored = is_value and not surely_less(x.size, _MANY_ELEMENTS)
+    if site.platform != "cpu" or site.is_partitioned or not is_stored:
         return [_times_nan(is_faulty, x)]
 
     def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -55,25 +57,30 @@ def _lower(site: Site, is_faulty: Array, x: Array, *_: Array) -> list[Array]:
     return [lax.while_loop(lambda carry: carry[0].any(), once, (is_faulty, x))[1]]
 
 
-def _jvp(arrays: Sequence[Array], tangents: Sequence[Any]) -> Any:
+def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, is_value: bool) -> Any:
     dx = zeros_of(jax.typeof(arrays[1])) if is_zero(tangents[1]) else tangents[1]
-    return _bind(*arrays), _bind(arrays[0], dx, *(t for t in tangents[2:] if not is_zero(t)))
+    anchors = (t for t in tangents[2:] if not is_zero(t))
+    return _bind(*arrays, is_value=is_value), _bind(arrays[0], dx, *anchors, is_value=False)
 
 
-def _transpose(cotangents: Sequence[Array], arrays: Sequence[Array], is_linear: Any) -> list[Any]:
-    is_faulty, _, *anchors = arrays
+def _transpose(
+    cotangents: Sequence[Array], arrays: Sequence[Array], is_linear: Any, **_: Any
+) -> list[Any]:
+    is_faulty, anchors = arrays[0], arrays[2:]
     # Where the anchors poison all gradients, the cotangent is spared a pass.
-    g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0])[0]
+    g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0], is_value=False)[0]
     return [None, g, *(jnp.where(is_faulty, np.nan, zero) for zero in anchors)]
 
 
-def _batch(arrays: Sequence[Array], dims: Any, vmap: Callable[..., Any]) -> list[Array]:
-    return _bind(*vmap(lambda *items: items, tuple(dims))(*arrays))
+def _batch(
+    arrays: Sequence[Array], dims: Any, vmap: Callable[..., Any], **params: Any
+) -> list[Array]:
+    return _bind(*vmap(lambda *items: items, tuple(dims))(*arrays), **params)
 
 
 _bind = define_primitive(
     "jaxops_nan_if",
-    result_types=lambda _, x, *__: [x],
+    result_types=lambda _, x, *__, **___: [x],
     compute=_lower,
     jvp=_jvp,
     transpose=_transpose,

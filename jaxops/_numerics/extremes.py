@@ -7,7 +7,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.dtypes import cast, is_inexact, real_dtype
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.sums import total
-from jaxops._numerics.workarounds import on_one_copy, restoring_nan
+from jaxops._numerics.workarounds import keeping_nan, on_one_copy, restoring_nan
 
 
 def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
@@ -62,4 +62,4 @@ def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tupl
 @gradient_rule(_pick_backward)
 def pick(x: Array, y: Array, *, kind: str) -> Array:
     """The elementwise "max" or "min" of settled operands of one shape."""
-    return (jnp.maximum if kind == "max" else jnp.minimum)(x, y)
+    return keeping_nan((jnp.maximum if kind == "max" else jnp.minimum)(x, y), x)

@@ -184,6 +184,17 @@ def restoring_nan(extreme: Array, x: Array, axes: Axes) -> Array:
     return jnp.where(jnp.isnan(abs(x).sum(axes, keepdims=True)), jnp.nan, extreme)
 
 
+def keeping_nan(picked: Array, x: Array) -> Array:
+    """The elementwise maximum or minimum of `x` and another array, with NaN where `x` has it.
+
+    XLA gives that to the same library if a large sum reads it.
+
+    Upstream: https://github.com/openxla/xla/blob/0346930e18a26a0475291c4e2ab6128582fe400c/xla/backends/cpu/ynn_support.cc
+    Seen in: <=0.10.2
+    """
+    return jnp.where(jnp.isnan(x), x, picked) if is_inexact(x.dtype) else picked
+
+
 def extreme_across(x: Array, kind: str, axes: tuple[Any, ...]) -> Array:
     """The "max" or "min" over mesh axes. `lax.pmax` drops a NaN that only some devices hold.
 

@@ -62,6 +62,7 @@ def test_a_solve_on_cuda_takes_no_step_for_each_row():
     assert "stablehlo.while" not in lowered(solve, spec(9, 40, 40), spec(9, 40), platform="cuda")
 
 
+@pytest.mark.usefixtures("dropping")  # Poison has a loop of its own.
 def test_the_loop_of_a_message_has_a_length_that_the_compiler_knows():
     def lengths_of(implementation):
         with dispatch.prefer(implementation):

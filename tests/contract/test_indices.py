@@ -221,7 +221,7 @@ def test_a_bad_id_spoils_the_gradient_unless_it_is_masked(rows, options):
 @pytest.mark.parametrize("size", [3, 2**15])
 def test_a_bad_write_poisons_a_gradient_that_no_cotangent_reaches(size):
     def total(x, ids):
-        return jax.nn.relu(geometric.segment_sum(x, ids, num_segments=size)).sum()
+        return F.relu(geometric.segment_sum(x, ids, num_segments=size)).sum()
 
     value, gradient = jax.jit(jax.value_and_grad(total))(-X, np.int32([0, 1, size]))
     assert np.isnan([value, *gradient]).all()

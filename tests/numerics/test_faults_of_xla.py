@@ -65,3 +65,9 @@ def test_sums_of_products_of_seven_axes():
     y = np.exp(a) / np.exp(a).sum(3, keepdims=True)
     found = run(lambda a, b: jax.vjp(lambda a: F.softmax(a, 3), a)[1](b)[0], a, b)
     assert_close(found, y * (b - (b * y).sum(3, keepdims=True)), atol=1e-5)
+
+
+@pytest.mark.parametrize("op", [jaxops.maximum, jaxops.minimum, jaxops.clip])
+def test_a_nan_reaches_the_sum_that_follows(op):
+    x = np.full(2**15, np.nan, np.float32)
+    assert np.isnan(run(lambda x: op(x, 0.0).sum(), x))

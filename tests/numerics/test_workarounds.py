@@ -188,6 +188,15 @@ def test_restoring_nan():
     )
 
 
+def test_keeping_nan():
+    x = np.full(2**15, np.nan, np.float32)
+    plain = run(lambda x: jnp.maximum(x, 0).sum(), x)
+    ours = run(lambda x: workarounds.keeping_nan(jnp.maximum(x, 0), x).sum(), x)
+    require(
+        workarounds.keeping_nan, shows_fault=not np.isnan(plain), still_shows=not np.isnan(ours)
+    )
+
+
 def test_extreme_across():
     def loses_nan(largest):
         spread = jax.shard_map(

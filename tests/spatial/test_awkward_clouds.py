@@ -37,7 +37,7 @@ def test_one_large_cloud_among_tiny_ones():
         lambda x: spatial.radius_graph(x, 1.5)[0],
         lambda x: jaxops.nonzero(x > 0),
         lambda x: jaxops.masked_select(x, x > 0),
-        lambda x: jaxops.unique(np.round(9 * x)),
+        lambda x: jaxops.unique(np.round(20 * x)),
     ],
 )
 def test_an_eager_call_does_not_compile_for_each_count(call, compilations):

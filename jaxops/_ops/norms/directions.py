@@ -21,7 +21,7 @@ from jaxops._numerics.lengths import norm_over
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.sums import total
-from jaxops._numerics.workarounds import LONGEST_PRODUCT, rounded
+from jaxops._numerics.workarounds import LONGEST_PRODUCT, keeping_nan, rounded
 from jaxops._ops.norms.orders import as_order
 
 
@@ -98,7 +98,9 @@ def _cosine(x: Array, y: Array, *, axes: Axes, floor: float, shape: Shape, dtype
         return _unit_vectors(replicate(a, shape=whole), 2.0, axes, floor)
 
     cosine = _dot(unit(x), unit(y), axis=axes[0])
-    return cast(standing_for(lambda c: c, lambda c: jnp.clip(c, -1, 1), cosine), dtype)
+    return cast(
+        standing_for(lambda c: c, lambda c: keeping_nan(jnp.clip(c, -1, 1), c), cosine), dtype
+    )
 
 
 @chunked_under_vmap()
