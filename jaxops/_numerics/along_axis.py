@@ -47,7 +47,7 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
     if 0 in values.shape or 0 in x.shape:
         return x
     if kind == "add" and is_inexact(x.dtype):
-        return steps.scatter_add(x, index, values, axis=axis)
+        return steps.scatter_add(x, index, values, axis=axis, poisons=False)
     plain = functools.partial(xla.scatter, axis=axis, kind=kind)
     return standing_for(plain, plain, x, index, values)
 

@@ -215,7 +215,17 @@ def test_a_bad_id_spoils_the_gradient_unless_it_is_masked(rows, options):
     table, want = np.ones((rows, 1), np.float32), np.zeros((rows, 1))
     want[1] = 1 if "scale_grad_by_freq" in options else 2
     assert_close(gradient(table, ids, ids < rows), want)
-    assert np.isnan(gradient(table, ids, ids > 0)[-1])
+    assert np.isnan(gradient(table, ids, ids > 0)[rows // 2])
+
+
+@pytest.mark.parametrize("rows", [3, 100_000])
+def test_a_bad_read_spoils_second_derivatives(rows):
+    def force(x, index):
+        return jax.grad(lambda x: (jaxops.gather(x, index) ** 2).sum())(x)
+
+    x, index = np.ones(rows, np.float32), np.int32([1, rows])
+    assert np.isnan(jax.jit(jax.grad(lambda x, i: force(x, i)[1]))(x, index)).any()
+    assert np.isnan(jax.jit(lambda i: jax.jvp(lambda x: force(x, i), (x,), (x,))[1])(index)).any()
 
 
 @pytest.mark.parametrize("size", [3, 2**15])

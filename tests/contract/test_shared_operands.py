@@ -49,6 +49,23 @@ LARGE = {
         [ids(64, 100), ids(64, 100)],
         100,
     ),
+    "long cosine": (F.cosine_similarity, spec(512, 5000), [spec(512, 1, 5000)], 160),
+    "edge weights": (
+        lambda x, w: geometric.send_ue_recv(
+            x, w, np.arange(256), np.arange(256) % 32, "mul", out_size=32
+        ),
+        spec(50_000, 64),
+        [spec(64, 256, 1)],
+        40,
+    ),
+    "message": (
+        lambda w, i, j: geometric.send_recv(
+            lambda _, __, e: F.embedding(e, w), j, j, edge=i, out_size=32
+        ),
+        spec(50_000, 64),
+        [ids(64, 256), ids(64, 256)],
+        60,
+    ),
     "grid_sample": (F.grid_sample, spec(1, 16, 256, 256), [spec(256, 1, 16, 16, 2)], 50),
     "lu_solve": (
         lambda packed, b: linalg.lu_solve(b, packed, np.arange(1, 513)),
@@ -119,7 +136,9 @@ def test_items_in_chunks_give_what_plain_jax_gives(op):
         assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
 
 
-@pytest.mark.parametrize("op", [F.pairwise_distance, lambda a, b: F.cosine_similarity(a, b, 0)])
+@pytest.mark.parametrize(
+    "op", [F.pairwise_distance, jaxops.dot, lambda a, b: F.cosine_similarity(a, b, 0)]
+)
 def test_all_pairs_by_two_vmaps(op):
     to_all = jax.vmap(op, (0, None))
     assert megabytes(mapped_gradient(to_all), spec(1024, 256), spec(1024, 256)) < 40

@@ -66,6 +66,18 @@ def test_graphs_under_vmap_need_no_sources():
     assert_close(jax.jit(jax.vmap(layer))(np.stack([DST] * 3))[2], X * [[2], [4], [2]])
 
 
+@pytest.mark.parametrize("targets", [[[0, 1], [-1, -1]], [[-1, -1], [-1, -1]]])
+def test_a_mapped_graph_of_padding_alone_leaves_a_shared_gradient_finite(targets):
+    def total(weight, lengths, targets):
+        def layer(lengths, dst):
+            return send_recv(lambda _, __, e: weight / e, dst, dst, edge=lengths, out_size=2)
+
+        return jax.vmap(layer)(lengths, targets).sum()
+
+    lengths, targets = np.float32([[1, 2], [0, np.nan]]), np.int32(targets)
+    assert_close(jax.jit(jax.grad(total))(1.0, lengths, targets), 1.5 * (targets[0, 0] == 0))
+
+
 def test_a_key_for_each_edge_gives_each_its_own_numbers():
     keys = jax.random.split(KEY, 4)
     found = send_recv(lambda _, __, k: jax.random.normal(k), SRC, DST, edge=keys, reduce_op=None)

@@ -44,7 +44,7 @@ def gather_natively(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -
 
 
 def add_natively(
-    x: Array, index: Array, values: Array, *, axis: int, longest: int = SHORT_SUM
+    x: Array, index: Array, values: Array, *, axis: int, longest: int = SHORT_SUM, **_: Any
 ) -> Array:
     """The step `scatter_add`. An element that gets over `longest` terms is rounded only once."""
     table, flat = _as_rows(x.shape, index, axis)
@@ -65,7 +65,7 @@ def _gathering_pays(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
     return x.size // x.shape[axis] * index.shape[axis] >= _LEAST_GATHERED
 
 
-def _adding_pays(x: Array, index: Array, values: Array, *, axis: int) -> bool:
+def _adding_pays(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -> bool:
     return values.size >= _LEAST_ADDED and not is_sparse(x.shape, index.shape[axis], axis)
 
 

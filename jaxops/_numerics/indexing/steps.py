@@ -61,19 +61,20 @@ def _gather_backward(
     shape = x.shape
 
     def added_to(start: Any, g: Array, index: Array) -> Array:
-        return scatter_add(jnp.full(shape, start, g.dtype), index, g, axis=axis)
+        return scatter_add(jnp.full(shape, start, g.dtype), index, g, axis=axis, poisons=poisons)
 
     def careful(g: Array, index: Array) -> Array:
-        if xla.is_sparse(shape, index.shape[axis], axis):  # Only the last row is spoiled.
-            last = size_like(shape[axis] - 1, index)
-            g = jnp.where((index > last) & (g != 0), jnp.nan, g)
-            return added_to(0, g, jnp.minimum(index, last))
+        if xla.is_sparse(shape, index.shape[axis], axis):
+            # Only one row is spoiled: the middle one, as those at the ends are often padding.
+            is_bad = index >= size_like(shape[axis], index)
+            row = jnp.where(is_bad, size_like(shape[axis] // 2, index), index)
+            return added_to(0, jnp.where(is_bad & (g != 0), jnp.nan, g), row)
         is_spoiled = _is_bad_and_used(g, index, axis, shape[axis])
         return added_to(jnp.where(is_spoiled, jnp.nan, 0), g, index)
 
     plain = functools.partial(added_to, 0)
-    gradient = standing_for(plain, careful, widen(g), index) if poisons else plain(widen(g), index)
-    return cast(gradient, x.dtype), None
+    add = functools.partial(standing_for, plain, careful, linear=True) if poisons else plain
+    return cast(add(widen(g), index), x.dtype), None
 
 
 def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, poisons: bool) -> Array:
@@ -95,26 +96,35 @@ def gather(x: Array, index: Array, *, axis: int, fill: Any, poisons: bool) -> An
 
 
 def _batch_scatter(
-    step: Step, size: Size, mapped: Any, x: Array, index: Array, values: Array, *, axis: int
+    step: Step,
+    size: Size,
+    mapped: Any,
+    x: Array,
+    index: Array,
+    values: Array,
+    *,
+    axis: int,
+    **options: Any,
 ) -> Array:
     x, values = (
         a if flag else jnp.broadcast_to(a, (size, *a.shape))
         for a, flag in zip((x, values), mapped[::2], strict=True)
     )
-    return step(x, index if mapped[1] else index[None], values, axis=axis + 1)
+    return step(x, index if mapped[1] else index[None], values, axis=axis + 1, **options)
 
 
 def _scatter_backward(
-    g: Array, _: Any, __: Array, index: Array, ___: Array, *, live: Any, axis: int
+    g: Array, _: Any, __: Array, index: Array, ___: Array, *, live: Any, axis: int, poisons: bool
 ) -> tuple[Array, None, Array | None]:
-    return g, None, gather(g, index, axis=axis, fill=0, poisons=False) if live[2] else None
+    fill = jnp.nan if poisons else 0
+    return g, None, gather(g, index, axis=axis, fill=fill, poisons=poisons) if live[2] else None
 
 
-def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, axis: int) -> Array:
+def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, **options: Any) -> Array:
     x, index, __ = args
     if dvalues is None:
         return dx
-    return scatter_add(jnp.zeros_like(x) if dx is None else dx, index, dvalues, axis=axis)
+    return scatter_add(jnp.zeros_like(x) if dx is None else dx, index, dvalues, **options)
 
 
 @step(
@@ -125,6 +135,9 @@ def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, axis: int) ->
     is_linear=lambda *_, **__: True,
     shows_nan=False,
 )
-def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Any:
-    """`x` with the values added to the selected elements, accurately however many meet."""
+def scatter_add(x: Array, index: Array, values: Array, *, axis: int, poisons: bool) -> Any:
+    """`x` with the values added to the selected elements, accurately however many meet.
+
+    A value whose index is out of range is dropped. If it `poisons`, its gradient is NaN.
+    """
     return jax.ShapeDtypeStruct(x.shape, x.dtype)

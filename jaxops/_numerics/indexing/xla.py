@@ -64,7 +64,7 @@ def is_sparse(shape: Shape, terms: Size, axis: int) -> bool:
     return is_few and surely_less(2**16, math.prod(shape))
 
 
-def scatter_add(x: Array, index: Array, values: Array, *, axis: int) -> Array:
+def scatter_add(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -> Array:
     """The step `scatter_add`. In a long one, the terms of hubs go to partial sums first."""
     terms, size = index.shape[axis], x.shape[axis]
     if not is_long(terms, x.dtype):

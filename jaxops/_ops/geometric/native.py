@@ -192,5 +192,16 @@ def _pays(edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any) -> boo
     return all(math.prod(slot.features) <= FEW_FEATURES for slot in halves)
 
 
-PARTIALS = native(_partials, _can_run, pays=_pays)
+def _partials_pay(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> bool:
+    """Nor if more nodes than edges would hold wide totals, only for those to be summed."""
+
+    def is_wasteful(slot: Slot) -> bool:
+        width = math.prod(features_of(form.without(slot.role)))
+        is_summed = width > FEW_FEATURES * math.prod(slot.features)
+        return is_summed and edges.count(slot.role) > edges.count("edge")
+
+    return _pays(edges, form, at=at) and not any(map(is_wasteful, at))
+
+
+PARTIALS = native(_partials, _can_run, pays=_partials_pay)
 COMBINE = native(_combine, _can_run, pays=_pays)

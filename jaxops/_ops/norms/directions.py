@@ -10,18 +10,17 @@ from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes, as_axes, as_axis
 from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.careful import standing_for
-from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
-from jaxops._core.sizes import Shape, surely_less
+from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.division import quotient
 from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.lengths import norm_over
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.sums import total
-from jaxops._numerics.workarounds import LONGEST_PRODUCT, keeping_nan, rounded
+from jaxops._numerics.sums import vector_dot
+from jaxops._numerics.workarounds import keeping_nan, rounded
 from jaxops._ops.norms.orders import as_order
 
 
@@ -97,23 +96,10 @@ def _cosine(x: Array, y: Array, *, axes: Axes, floor: float, shape: Shape, dtype
         whole = tuple(shape[i] if i in axes else size for i, size in enumerate(a.shape))
         return _unit_vectors(replicate(a, shape=whole), 2.0, axes, floor)
 
-    cosine = _dot(unit(x), unit(y), axis=axes[0])
+    cosine = vector_dot(*(jnp.moveaxis(unit(a), axes[0], -1) for a in (x, y)))
     return cast(
         standing_for(lambda c: c, lambda c: keeping_nan(jnp.clip(c, -1, 1), c), cosine), dtype
     )
-
-
-@chunked_under_vmap()
-def _sum_of_products(x: Array, y: Array, *, axis: int) -> Array:
-    return total(x * y, (axis,))
-
-
-def _dot(x: Array, y: Array, *, axis: int) -> Array:
-    """As a matrix product, so that vectors can meet many others cheaply, under vmap too."""
-    if not surely_less(x.shape[axis], LONGEST_PRODUCT + 1):
-        return _sum_of_products(x, y, axis=axis)
-    x, y = (jnp.moveaxis(a, axis, -1) for a in (x, y))
-    return jnp.einsum("...i,...i", x, y, precision="highest")
 
 
 def _unit_vectors(x: Array, p: float, axes: Axes, floor: float) -> Array:

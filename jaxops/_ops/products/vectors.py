@@ -16,6 +16,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
+from jaxops._numerics.sums import vector_dot
 from jaxops._numerics.workarounds import settled
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for the axis of a cross product.
@@ -52,11 +53,7 @@ def dot(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     x, y = as_array(x, "x"), as_array(y, "y")
     assert_rank(x, "x", 1, 2)
     assert_shape(y, "y", x.shape, "like x")
-    return _widened(_dot, x, y)
-
-
-def _dot(x: Array, y: Array) -> Array:
-    return (x * y).sum(-1)
+    return _widened(vector_dot, x, y)
 
 
 @op

@@ -137,15 +137,19 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
     has_real = is_real.any()
     ends = {"source": edges.sources, "target": edges.targets}
 
-    def read(array: Array, index: Array) -> Array:
+    def read(array: Array, index: Array, has_real: Array = has_real) -> Array:
         if not is_inexact(array.dtype):
             return jnp.take(array, index, 0, mode="clip")
         index = jnp.where(has_real, index, size_like(array.shape[0], index))
         return cast(gather(widen(array), per_row(index, array.ndim), 0), array.dtype)
 
     def read_constant(constant: Array) -> Array:
-        keeps_type = varying_axes(has_real) <= varying_axes(constant)
-        return read(constant[None], jnp.zeros(1, jnp.int32))[0] if keeps_type else constant
+        keeps_type = varying_axes(any_is_real) <= varying_axes(constant)
+        return (
+            read(constant[None], jnp.zeros(1, jnp.int32), any_is_real)[0]
+            if keeps_type
+            else constant
+        )
 
     def padded_with_last(array: Array) -> Array:
         return jnp.where(per_row(is_real, array.ndim), array, read(array, last))
@@ -159,4 +163,25 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
             return rows
         return jnp.where(per_row(is_real, rows.ndim), rows, lax.stop_gradient(rows))
 
-    return [is_real, *map(rows_of, tables), *map(read_constant, constants)]
+    found = list(map(rows_of, tables))
+    any_is_real, stand_ins = _of_any_graph(has_real, [lax.stop_gradient(x[:1]) for x in found])
+    found = [jnp.where(has_real, x, other) for x, other in zip(found, stand_ins, strict=True)]
+    return [is_real, *found, *map(read_constant, constants)]
+
+
+@jax.custom_batching.custom_vmap
+def _of_any_graph(has_real: Array, rows: list[Array]) -> tuple[Array, list[Array]]:
+    """Under vmap, those of a graph that has a real edge, for any that has none to use.
+
+    Guarding the constants against such a graph would give each graph its own copy of them.
+    """
+    return has_real, rows
+
+
+@_of_any_graph.def_vmap
+def _(size: int, mapped: Any, has_real: Array, rows: list[Array]) -> Any:
+    if size == 0:
+        return (has_real, rows), tuple(mapped)
+    item = has_real.argmax() if mapped[0] else 0
+    picked = jax.tree.map(lambda x, flag: x[item] if flag else x, [has_real, rows], list(mapped))
+    return _of_any_graph(*picked), (False, [False] * len(rows))
