@@ -45,3 +45,10 @@ def test_a_pickled_layer_opens():
         b"\nF0.0\nsVkeepdim\np8\nI01\nsVname\np9\nNsb."
     )
     assert pickle.loads(stored) == jaxops.nn.PairwiseDistance(1, 0, True)
+
+
+def test_a_pickled_graph_opens():
+    """Stored by 0.2.0, from `make_graph([0, 1, 2, -1], [1, 1, 0, -1], 3, 2)`."""
+    graph = pickle.loads((ROOT / "tests/graph_0.2.0.pickle").read_bytes())
+    assert (graph.num_nodes, graph.out_size, graph.src_index.tolist()) == (3, 2, [0, 1, 2, -1])
+    assert graph.send_u_recv([1.0, 2.0, 4.0]).tolist() == [4, 3]
