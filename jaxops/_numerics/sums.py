@@ -3,14 +3,13 @@
 import functools
 from collections.abc import Callable
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.axes import Axes
 from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.sizes import Size, is_static, surely_less
-from jaxops._numerics.workarounds import LONGEST_PRODUCT, NEEDS_ISOLATION, isolated
+from jaxops._core.sizes import Size, surely_less
+from jaxops._numerics.workarounds import NEEDS_ISOLATION, isolated
 
 # Only products over fewer terms were seen to go wrong in a sum that reads them.
 _SHORT_PRODUCT = 8
@@ -27,23 +26,6 @@ def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
     if axes is not None and all(x.shape[axis] == 1 for axis in axes):
         return x.sum(axes, keepdims=keepdims)
     return _in_isolation(lambda x: x.sum(axes, keepdims=keepdims), x, linear=True)
-
-
-def vector_dot(x: Array, y: Array) -> Array:
-    """The sum of `x * y` over the last axis. The other axes broadcast.
-
-    As a matrix product, vectors can meet many others, under vmap too, with no array of the terms.
-    """
-    length = x.shape[-1]
-    if not (is_inexact(x.dtype) and is_static(length)):
-        return total(x * y, (-1,))
-    multiply = functools.partial(jnp.einsum, "...i,...i", precision="highest")
-    if length <= LONGEST_PRODUCT:
-        return product(multiply, length, x, y)
-    whole = length // LONGEST_PRODUCT * LONGEST_PRODUCT
-    shape = (length // LONGEST_PRODUCT, LONGEST_PRODUCT)
-    blocks = (a[..., :whole].reshape(*a.shape[:-1], *shape) for a in (x, y))
-    return multiply(*blocks).sum(-1) + vector_dot(x[..., whole:], y[..., whole:])
 
 
 def product(multiply: Callable[..., Array], terms: Size, *arrays: Array) -> Array:

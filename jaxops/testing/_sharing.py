@@ -14,7 +14,7 @@ from jaxops._core.dtypes import is_inexact
 from jaxops._core.sizes import Shape, with_size
 from jaxops.testing._probe import AuditFailure, Probe, inexact
 
-_ITEMS, _ELEMENTS = 256, 2**20
+_ITEMS, _ELEMENTS = 512, 2**20
 # The operand must be so many times larger than an item's own arrays and results, to stand out.
 _LEAST_RATIO = 64
 _MOST_ARRAYS = 6

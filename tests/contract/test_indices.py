@@ -44,7 +44,11 @@ CALLS = {
         for kind in ("sum", "mean", "max", "min", "softmax")
     },
     "degree": ("index", lambda x, i: jaxops.multiply(x, geometric.degree(i, 3)), [0] * 3),
-    "lu_unpack": ("y", lambda x, i: linalg.lu_unpack(x[:, None], i)[0], np.full((3, 3), nan)),
+    "lu_unpack": (
+        "y",
+        lambda x, i: linalg.lu_unpack(x[:, None], i)[0] * x[0],
+        np.full((3, 3), nan),
+    ),
     "lu_solve": ("pivots", lambda x, i: linalg.lu_solve(x[:1, None], x[:1, None], i), [[nan]]),
 }
 
