@@ -117,8 +117,7 @@ int main(int count, char* arguments[]) {
       check_seed(seed, threads, tally);
     }
     if (count > 3) check_vast_arrays(threads.pool(3));
-    for (const char* serial : {"first_places", "small_sum"})
-      tally.kernels.erase(serial);
+    for (const char* serial : {"first_places", "small_sum"}) tally.kernels.erase(serial);
     jaxops::require(tally.threaded_kernels == tally.kernels && tally.refused > 0,
                     "every kernel to have woken a thread, and a refusal; give more seeds");
     std::cout << tally.threaded_kernels.size() << " kernels ran on several threads, and "

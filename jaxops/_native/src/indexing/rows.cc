@@ -125,7 +125,8 @@ class Hubs {
     for (int64_t i = 0; i < picks.count; ++i) {
       if (!picks.is_in_range(i)) continue;
       int32_t& tally = tallies_[keys_[i]];
-      if (tally >= 0 && ++tally > longest) {
+      if (tally < 0) continue;
+      if (++tally > longest) {
         tally = ~static_cast<int32_t>(rows_.size());
         rows_.push_back(picks.picked_row(i));
       }
