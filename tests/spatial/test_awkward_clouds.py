@@ -6,9 +6,7 @@ from scipy.spatial import KDTree
 
 import jaxops
 from jaxops import spatial
-from tests.helpers import assert_close, needs_kernels, normal
-
-pytestmark = needs_kernels
+from tests.helpers import assert_close, normal
 
 
 def test_a_cloud_that_has_collapsed_to_a_point():
