@@ -20,7 +20,7 @@ from jaxops._numerics.workarounds import exact_divide, isolated, negative_quotie
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule forms 1 / y**2, which overflows long before the gradient does.
     by_x = sum_to_shape(g / with_rank(y, g.ndim), x.shape)
-    return by_x, negative_quotient(sum_to_shape(g * quotient, y.shape), y)
+    return by_x, negative_quotient(sum_to_shape(g, y.shape, times=quotient), y)
 
 
 @gradient_rule(_quotient_backward)

@@ -28,8 +28,13 @@ def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
     return _in_isolation(lambda x: x.sum(axes, keepdims=keepdims), x, linear=True)
 
 
-def product(multiply: Callable[..., Array], terms: Size, *arrays: Array) -> Array:
-    """`multiply(*arrays)`, for a contraction that adds up so many terms."""
-    if surely_less(terms, _SHORT_PRODUCT):
+def total_of_products(x: Array, y: Array, axes: Axes) -> Array:
+    """`total(x * y, axes)` for arrays of one shape, without storing the products."""
+    return _in_isolation(lambda x, y: (x * y).sum(axes), x, y, linear=False)
+
+
+def product(multiply: Callable[..., Array], *arrays: Array, terms: Size, results: Size) -> Array:
+    """`multiply(*arrays)`, whose matrices each have so many `results`, of so many `terms`."""
+    if results == 1 or surely_less(terms, _SHORT_PRODUCT):  # XLA makes a sum of the former.
         return _in_isolation(multiply, *arrays, linear=False)
     return multiply(*arrays)

@@ -98,8 +98,9 @@ def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
 
     XLA fuses a reduction with its operand's producers, and gives that to a library. If the operand
     is a broadcast along its first axis, and that is reduced with another, threads overwrite each
-    other's partial results. If it is a product over three terms, its second tile can be wrong.
-    At a high rank, a sum of products crashes the process (jax-ml/jax#40412).
+    other's partial results. A sum of products of such broadcasts is wrong along any axis. If the
+    operand is a matrix product over three terms, its second tile can be wrong. At a high rank,
+    a sum of products crashes the process (jax-ml/jax#40412).
     This has no derivative.
 
     Upstream: https://github.com/google/XNNPACK/pull/11243

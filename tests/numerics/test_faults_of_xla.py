@@ -40,6 +40,29 @@ def test_a_short_product_and_then_a_sum(total):
     assert_close(found, ((rows @ matrix.T.astype(float)) ** 2).sum(1), 1e-4, 1e-6)
 
 
+@pytest.mark.parametrize(
+    "dots",
+    [
+        lambda x, y: jaxops.sum(jaxops.multiply(x, y), -1),
+        lambda x, y: jaxops.einsum("abcd,abcd->abc", x, y),
+        lambda x, y: jaxops.dot(x.reshape(-1, 16), y.reshape(-1, 16)),
+        lambda x, y: jaxops.matmul(x[..., None, :], y[..., None]),
+        lambda x, y: jax.vjp(lambda w: jaxops.multiply(x, w), x[..., :1])[1](y)[0],
+        lambda x, y: jax.vjp(lambda w: jaxops.einsum("...d,...->...d", x, w), x[..., 0])[1](y)[0],
+    ],
+)
+def test_a_sum_of_products_of_broadcasts(dots):
+    """The first axis is in no operand, and is not summed."""
+    parts = [normal(*shape) for shape in ((64, 1, 16), (64, 64, 16), (64, 1))]
+
+    def function(*parts):
+        a, b, c = (jaxops.expand(part, (8, 64, 64, 16)) for part in parts)
+        return dots(a + b, c).reshape(8, 64, 64)
+
+    a, b, c = parts
+    assert_close(run(function, *parts), np.stack([((a + b) * c).sum(-1)] * 8), atol=1e-4)
+
+
 def test_padding_as_wide_as_the_filter():
     x, weight, g = normal(1, 2, 6, 6), normal(2, 2, 2, 2, seed=1), normal(1, 2, 7, 7, seed=2)
 

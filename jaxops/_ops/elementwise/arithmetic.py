@@ -29,7 +29,7 @@ from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.curves import between
 from jaxops._numerics.division import quotient
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.elementwise.body import Binary, binary
 
@@ -71,7 +71,13 @@ def subtract(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: Arra
         >>> jaxops.subtract([5, 6], 1, alpha=2).tolist()
         [3, 4]
     """
-    return binary(Binary(jnp.subtract, takes_bool=False), x, y, alpha)
+    return binary(Binary(_difference, takes_bool=False, broadcasts=True), x, y, alpha)
+
+
+def _difference(x: Array, y: Array) -> Array:
+    """The sign comes before the broadcast, so that the gradient negates a sum, not its terms."""
+    shape = jnp.broadcast_shapes(x.shape, y.shape)
+    return replicate(x, shape=shape) + replicate(-y, shape=shape)
 
 
 @op
@@ -90,7 +96,7 @@ def multiply(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.multiply([1, 2], [[1], [3]]).tolist()
         [[1, 2], [3, 6]]
     """
-    return binary(Binary(jnp.multiply), x, y)
+    return binary(Binary(broadcast_product, broadcasts=True), x, y)
 
 
 @op

@@ -20,7 +20,7 @@ from jaxops._core.dtypes import (
 from jaxops._core.errors import error
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.workarounds import settled
 
 
@@ -75,8 +75,8 @@ def _combine(
     if kind.compares or kind.jumps:
         x, y = settled(x), settled(y)
     x, y = cast(x, wide), cast(y, wide)
+    if alpha is not None:
+        y = broadcast_product(y, cast(alpha, y.dtype))
     if not kind.broadcasts:
         x, y = replicate(x, shape=shape), replicate(y, shape=shape)
-    if alpha is not None:
-        y = y * replicate(cast(alpha, y.dtype), shape=shape)
     return kind.function(x, y) if kind.gives_bool else cast(kind.function(x, y), dtype)

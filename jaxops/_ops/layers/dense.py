@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -49,5 +51,6 @@ def linear(
 
 @compiled
 def _linear(x: Array, weight: Array, bias: Array | None = None, *, dtype: DType) -> Array:
-    y = product(jnp.dot, x.shape[-1], cast(x, dtype), cast(weight, dtype))
+    terms, results = x.shape[-1], math.prod(x.shape[:-1]) * weight.shape[1]
+    y = product(jnp.dot, cast(x, dtype), cast(weight, dtype), terms=terms, results=results)
     return y if bias is None else y + replicate(cast(bias, dtype), shape=y.shape)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import math
 
 import jax
@@ -13,7 +15,8 @@ from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
-from jaxops._numerics.sums import product
+from jaxops._numerics import sums
+from jaxops._numerics.replication import broadcast_product
 from jaxops._ops.products.equations import read_equation
 
 
@@ -46,24 +49,36 @@ def einsum(equation: str, *operands: ArrayLike, name: str | None = None) -> Arra
 @compiled
 def _contract(*arrays: Array, inputs: tuple[str, ...], result: str, dtype: DType) -> Array:
     distinct = "".join(dict.fromkeys(result))
-    sizes = {
-        c: n
-        for term, x in zip(inputs, arrays, strict=True)
-        for c, n in zip(term, x.shape, strict=True)
-        if n != 1
-    }
+    axes = list(zip("".join(inputs), (n for x in arrays for n in x.shape), strict=True))
+    sizes = {letter: n for letter, n in axes if n != 1}
     if 0 in sizes.values():
         return jnp.zeros([sizes.get(letter, 1) for letter in result], dtype)
+
+    # How many axes longer than 1 have each letter.
+    uses = collections.Counter(c for c, n in axes if n != 1)
+    wide = accumulation_dtype(dtype)
+
+    def summed_alone(term: str, x: Array) -> Array:
+        lone = tuple(i for i, c in enumerate(term) if uses[c] == 1 and c not in result)
+        return sums.total(cast(x, wide), lone, keepdims=True) if lone else x
+
+    def aligned(term: str, x: Array) -> Array:
+        own = [c for c in distinct if c in term]
+        x = jnp.einsum(f"{term}->{''.join(own)}", cast(x, wide))
+        return jnp.expand_dims(x, [i for i, c in enumerate(distinct) if c not in own])
 
     def multiply(*arrays: Array) -> Array:
         with jax.numpy_dtype_promotion("standard"):
             equation = f"{','.join(inputs)}->{distinct}"
-            return jnp.einsum(equation, *arrays, preferred_element_type=accumulation_dtype(dtype))
+            return jnp.einsum(equation, *arrays, preferred_element_type=wide)
 
-    # A letter that one operand alone holds is summed, and not in a product.
-    is_summed = any("".join(inputs).count(letter) == 1 for letter in sizes.keys() - set(result))
-    terms = math.prod(size for letter, size in sizes.items() if letter not in result)
-    total = product(multiply, 1 if is_summed else terms, *(cast(x, dtype) for x in arrays))
+    operands = (summed_alone(t, cast(x, dtype)) for t, x in zip(inputs, arrays, strict=True))
+    terms = math.prod(n for c, n in sizes.items() if uses[c] > 1 and c not in result)
+    results = math.prod(n for c, n in sizes.items() if uses[c] == 1 and c in result)
+    if terms == 1:  # JAX's gradient would be a sum of products that is not isolated.
+        total = functools.reduce(broadcast_product, map(aligned, inputs, operands))
+    else:
+        total = sums.product(multiply, *operands, terms=terms, results=results)
     return cast(total if distinct == result else _onto_diagonals(total, distinct, result), dtype)
 
 

@@ -11,11 +11,11 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number
 from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank
 from jaxops._core.broadcasting import check_expands, common_shape
-from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
+from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype, widen
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.sums import product
 
 
@@ -45,7 +45,13 @@ def _multiply(x: Array, y: Array, *, flips: tuple[bool, bool], dtype: DType) -> 
         with jax.numpy_rank_promotion("allow"):
             return jnp.matmul(*(a.mT if flip else a for a, flip in zip(arrays, flips, strict=True)))
 
-    return product(multiply, x.shape[-2 if flips[0] else -1], cast(x, dtype), cast(y, dtype))
+    if min(x.ndim, y.ndim) > 1 and x.shape[-2 if flips[0] else -1] == 1:  # An outer product.
+        x, y = (cast(a.mT if flip else a, dtype) for a, flip in zip((x, y), flips, strict=True))
+        return cast(broadcast_product(widen(x), widen(y)), dtype)
+    rows = 1 if x.ndim == 1 else x.shape[-1 if flips[0] else -2]
+    columns = 1 if y.ndim == 1 else y.shape[-2 if flips[1] else -1]
+    terms = x.shape[-2 if flips[0] else -1]
+    return product(multiply, cast(x, dtype), cast(y, dtype), terms=terms, results=rows * columns)
 
 
 @op
@@ -172,7 +178,8 @@ def _add_product(
 ) -> Array:
     wide = accumulation_dtype(dtype)
     multiply = functools.partial(jnp.matmul, preferred_element_type=wide)
-    total = alpha * product(multiply, x.shape[1], cast(x, dtype), cast(y, dtype))
+    terms, results = x.shape[1], x.shape[0] * y.shape[1]
+    total = alpha * product(multiply, cast(x, dtype), cast(y, dtype), terms=terms, results=results)
     return cast(
         total + beta * replicate(cast(base, wide), shape=total.shape) if beta else total, dtype
     )

@@ -17,6 +17,7 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.dots import vector_dot
+from jaxops._numerics.replication import broadcast_product
 from jaxops._numerics.workarounds import settled
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for the axis of a cross product.
@@ -74,7 +75,11 @@ def outer(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """
     x, y = as_array(x, "x"), as_array(y, "y")
     check_result_size((x.size, y.size))
-    return _widened(jnp.outer, x, y)
+    return _widened(_outer, x, y)
+
+
+def _outer(x: Array, y: Array) -> Array:
+    return broadcast_product(x.reshape(x.size, 1), y.reshape(1, y.size))
 
 
 @op

@@ -12,6 +12,7 @@ from jaxops._core.scalars import as_scalar, is_literal_zero
 from jaxops._core.staging import compiled
 from jaxops._numerics.curves import Curve, pointwise, rectified
 from jaxops._numerics.logistic import SIGMOID, TANH
+from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.softmax import checked_softmax
 
 _ACTIVATIONS = {"relu": Curve(rectified), "sigmoid": SIGMOID, "tanh": TANH}
@@ -72,6 +73,7 @@ def _affine(x: Array, factor: Array, shift: Array | None, *, bias_last: bool) ->
     y = widen_to_float(x) if has_fractions else widen(x)
     factor = cast(factor, y.dtype)
     if shift is None:
-        return cast(y * factor, x.dtype)
-    shift = cast(shift, y.dtype)
-    return cast(y * factor + shift if bias_last else (y + shift) * factor, x.dtype)
+        return cast(broadcast_product(y, factor), x.dtype)
+    shift = replicate(cast(shift, y.dtype), shape=y.shape)
+    y = broadcast_product(y, factor) + shift if bias_last else broadcast_product(y + shift, factor)
+    return cast(y, x.dtype)
