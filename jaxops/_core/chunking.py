@@ -7,7 +7,7 @@ a few items at a time, and recompute those for the gradient.
 import functools
 import typing
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -27,13 +27,20 @@ _OfLeaves = Callable[..., list[Array]]
 _LEAST_ELEMENTS = 2**6
 
 
+class _Mapped(NamedTuple):
+    """A pytree with no leaves."""
+
+
+MAPPED = _Mapped()
+
+
 def chunked_under_vmap(
     copied: Callable[..., Any] = lambda *shared: shared,
 ) -> Callable[[_Function], _Function]:
     """For a function with arrays by position and options by keyword, that closes over no tracer.
 
-    `copied` gets the arguments, with None for each array that is mapped. It gives those of which
-    each item would need its own copy.
+    `copied` gets the arguments, with `MAPPED` for each array that is mapped. It gives those of
+    which each item would need its own copy.
     """
     return lambda function: _chunked(function, copied)
 
@@ -83,7 +90,7 @@ def _batch(
     pairs = enumerate(zip(arrays, dims, strict=True))
     items = {i: jnp.moveaxis(x, dim, 0) for i, (x, dim) in pairs if dim is not None}
     # Shared indices and masks are only read: they make no large array and have no gradient.
-    large = copied(*(None if i in items else x for i, x in enumerate(arrays)))
+    large = copied(*(MAPPED if i in items else x for i, x in enumerate(arrays)))
     shared = elements_of(x.shape for x in large if is_inexact(x.dtype))
     own = elements_of([*(x.shape[1:] for x in items.values()), *(t.shape for t in types)])
     if not outweighs(shared, own):

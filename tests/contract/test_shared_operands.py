@@ -66,6 +66,18 @@ LARGE = {
         [ids(64, 256), ids(64, 256)],
         60,
     ),
+    "attention with a mask each": (
+        lambda kv, q, mask: F.scaled_dot_product_attention(q, kv, kv, mask),
+        spec(4096, 8, 64),
+        [spec(64, 1, 8, 64), spec(64, 1, 4096, dtype=bool)],
+        160,  # One item at a time for each of four devices.
+    ),
+    "knn with ids each": (
+        lambda y, x, i, j: spatial.knn(x, y, 4, query_batch=i, point_batch=j)[0],
+        spec(10_000, 128),
+        [spec(64, 1, 128), ids(64, 1), ids(64, 10_000)],
+        60,
+    ),
     "grid_sample": (F.grid_sample, spec(1, 16, 256, 256), [spec(256, 1, 16, 16, 2)], 50),
     "lu_solve": (
         lambda packed, b: linalg.lu_solve(b, packed, np.arange(1, 513)),

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_fraction, as_key, as_number
 from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, assert_shape
 from jaxops._core.broadcasting import check_expands, with_rank
+from jaxops._core.chunking import MAPPED, chunked_under_vmap
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.scalars import number_like
@@ -112,6 +113,7 @@ def _check_shapes(q: Array, k: Array, v: Array, may_group: bool) -> None:
 
 
 @compiled
+@chunked_under_vmap(lambda q, k, v, mask, _: (q, k, v) if mask is MAPPED else ())
 def _attend(
     q: Array,
     k: Array,

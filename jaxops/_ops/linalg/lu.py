@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, as_flag, as_option
 from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_shape
 from jaxops._core.broadcasting import common_shape
-from jaxops._core.chunking import chunked_under_vmap
+from jaxops._core.chunking import MAPPED, chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.indices import as_index, signed, size_like
@@ -158,7 +158,7 @@ def lu_solve(
 
 
 @compiled
-@chunked_under_vmap(lambda _, packed, pivots: packed if pivots is None else ())
+@chunked_under_vmap(lambda _, packed, pivots: packed if pivots is MAPPED else ())
 def _lu_solve(
     b: Array, packed: Array, pivots: Array, *, trans: str, batch: Shape, dtype: DType
 ) -> Array:

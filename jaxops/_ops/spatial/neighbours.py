@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_flag, as_number
-from jaxops._core.chunking import chunked_under_vmap
+from jaxops._core.chunking import MAPPED, chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int, inexact_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning
@@ -80,7 +80,7 @@ def knn(
 
 
 @compiled
-@chunked_under_vmap(lambda queries, *_: queries)
+@chunked_under_vmap(lambda x, y, _, y_ids: (x, y) if y_ids is MAPPED else x)
 def _knn(
     x: Array,
     y: Array,
