@@ -20,6 +20,11 @@ SHORT_SUM = 1024
 SHORT_SCATTER = 4096
 
 
+def add_rows(table: Array, index: Array, rows: Array) -> Array:
+    """XLA's scatter, which adds one by one and drops any index out of range."""
+    return table.at[index].add(rows, mode="drop", wrap_negative_indices=False)
+
+
 class PartialSums(NamedTuple):
     """A table to scatter into, in which each hub spreads its terms over rows beyond the last.
 
@@ -34,18 +39,17 @@ class PartialSums(NamedTuple):
     row_of: Callable[[Array, Array], Array] = lambda owners, _: owners
     hubs: Array | None = None
 
-    def finish(self, table: Array) -> Array:
-        """The table with one row for each owner."""
-        if self.hubs is None:
-            return table
-        size = table.shape[0] - self.spare
-        return self.total((table[:size], table[size:]))
-
     def with_spare_rows(self, table: Array) -> tuple[Array, Array]:
         """A table, and its spare rows. Adding to both spares a copy into one longer table."""
         return table, vary_like(jnp.zeros((self.spare, *table.shape[1:]), table.dtype), table)
 
-    def add(self, parts: tuple[Array, Array], rows: Array, terms: Array) -> tuple[Array, Array]:
+    def add(
+        self,
+        parts: tuple[Array, Array],
+        rows: Array,
+        terms: Array,
+        add_rows: Callable[[Array, Array, Array], Array] = add_rows,
+    ) -> tuple[Array, Array]:
         """Add terms to the rows that `row_of` gave."""
         table, spare = parts
         if self.hubs is not None:
@@ -55,11 +59,6 @@ class PartialSums(NamedTuple):
     def total(self, parts: tuple[Array, Array]) -> Array:
         """The table, with the spare rows added to their owners."""
         return parts[0] if self.hubs is None else add_rows(parts[0], self.hubs, parts[1])
-
-
-def add_rows(table: Array, index: Array, rows: Array) -> Array:
-    """XLA's scatter, which adds one by one and drops any index out of range."""
-    return table.at[index].add(rows, mode="drop", wrap_negative_indices=False)
 
 
 def is_long(terms: Size, dtype: DType) -> bool:

@@ -343,3 +343,18 @@ def test_a_graph_is_an_argument_of_check_op():
     check_op(
         lambda graph, x: graph.send_u_recv(x), graph, normal(3, 2), skip=["dtypes", "computed"]
     )
+
+
+@pytest.mark.parametrize("count", [1500, 30_000])
+def test_the_gradient_of_a_half_precision_table_in_a_message(count):
+    ends, kinds = np.arange(count) % 500, np.arange(count) % 3
+
+    def total(table, x, ends, kinds):
+        sums = geometric.send_recv(
+            lambda u, _, kind: u * table[kind], ends, ends, src=x, edge=kinds
+        )
+        return sums.astype(float).sum()
+
+    table, x = jnp.ones((3, 32), jnp.bfloat16), jnp.ones((500, 32), jnp.bfloat16)
+    found = jax.jit(jax.grad(total))(table, x, ends, kinds)
+    assert_close(found.astype(float), np.full((3, 32), count / 3), rtol=2**-7)  # Rounded twice.

@@ -12,7 +12,7 @@ from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size, is_static
 from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
 from jaxops._numerics import along_axis
-from jaxops._numerics.long_sums import PartialSums, add_rows, is_long, partial_sums, tally
+from jaxops._numerics.long_sums import PartialSums, add_rows, is_long, partial_sums
 from jaxops._numerics.loops import Window, sweep
 from jaxops._numerics.norms import norm_slope
 
@@ -40,31 +40,39 @@ def _in_windows(
     in_cache: bool,
 ) -> tuple[Array, Array]:
     (items, count, features), k = points.shape, indices.shape[2]
-    firsts = lax.broadcasted_iota(jnp.int32, indices.shape, 0) * size_like(count, indices)
-    pulls = (distances > 0) & (distances < jnp.inf)
-    per_pair = (jnp.where(pulls, g, 0), jnp.where(pulls, distances, 1), indices + firsts, pulls)
+    g, distances, indices = (a.reshape(-1, k) for a in (g, distances, indices))
     own, others = queries.reshape(-1, features), points.reshape(-1, features)
-    sums = PartialSums()
-    if is_long(queries.shape[1] * k, points.dtype):
-        sums = partial_sums(tally(per_pair[2].ravel(), items * count), indices.size)
-
-    def visit(totals: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
-        g, distances, index, pulls = (window.read(a.reshape(-1, k))[..., None] for a in per_pair)
-        neighbours = along_axis.gather(others, index.reshape(-1, 1), 0).reshape(-1, k, features)
-        terms = g * _slopes(
-            jnp.where(pulls, window.read(own)[:, None] - neighbours, 0), distances, p
-        )
-        index = sums.row_of(index.ravel(), window.start * k + lax.iota(jnp.int32, index.size))
-        fresh = jnp.where(window.fresh()[:, None, None], -terms, 0).reshape(-1, features)
-        by_points = add_rows(totals[1], index, fresh)
-        return window.write(totals[0], terms.sum(1)), by_points
-
-    rows = items * count + sums.spare
-    zeros = jnp.zeros(own.shape, own.dtype), jnp.zeros((rows, features), own.dtype)
     elements = TILE_ELEMENTS if in_cache else BLOCK_ELEMENTS
     limit = max(elements // (k * (features if is_static(features) else 64)), 1)
+
+    def rows_in(window: Window) -> Array:
+        """The neighbours' rows in `others`."""
+        query = window.start + lax.iota(jnp.int32, window.size)[:, None]
+        item = query // size_like(queries.shape[1], query)
+        return (window.read(indices) + item * size_like(count, item)).ravel()
+
+    def count_in(counts: Array, window: Window) -> Array:
+        return add_rows(counts, rows_in(window), jnp.repeat(window.fresh().astype(jnp.int32), k))
+
+    sums = PartialSums()
+    if is_long(queries.shape[1] * k, points.dtype):
+        counts = sweep(count_in, jnp.zeros(items * count, jnp.int32), own.shape[0], limit, indices)
+        sums = partial_sums(counts, indices.size)
+
+    def visit(totals: Any, window: Window) -> Any:
+        found, index = window.read(distances)[..., None], rows_in(window)
+        has_slope = (found > 0) & (found < jnp.inf)
+        neighbours = along_axis.gather(others, index[:, None], 0).reshape(-1, k, features)
+        differences = jnp.where(has_slope, window.read(own)[:, None] - neighbours, 0)
+        slopes = _slopes(differences, jnp.where(has_slope, found, 1), p)
+        terms = jnp.where(has_slope, window.read(g)[..., None], 0) * slopes
+        index = sums.row_of(index, window.start * k + lax.iota(jnp.int32, index.size))
+        fresh = jnp.where(window.fresh()[:, None, None], -terms, 0).reshape(-1, features)
+        return window.write(totals[0], terms.sum(1)), sums.add(totals[1], index, fresh)
+
+    zeros = jnp.zeros_like(own), sums.with_spare_rows(jnp.zeros_like(others))
     by_queries, by_points = sweep(visit, zeros, own.shape[0], limit, (g, queries))
-    return by_queries.reshape(queries.shape), sums.finish(by_points).reshape(points.shape)
+    return by_queries.reshape(queries.shape), sums.total(by_points).reshape(points.shape)
 
 
 @step(tiles_and_blocks(_in_windows), batch=lengthen_batch, merges=is_whole)

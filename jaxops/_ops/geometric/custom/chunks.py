@@ -118,13 +118,14 @@ def _total_of(route: Route, result: Port) -> _Total:
     # The kernel rounds a row's total once for each chunk, not for each edge.
     roundings = edges.count("edge") // (route.chunk_length if route.mover is NATIVELY else 1)
     is_short = not is_long(roundings, zeros.dtype)
-    sums = PartialSums() if is_short else Walk(edges, None).partial_sums(reach, zeros.dtype)
+    walk = Walk(edges, 16 * route.chunk_length)  # Counting takes little room for each edge.
+    sums = PartialSums() if is_short else walk.partial_sums(reach, zeros.dtype)
 
-    def add(total: Array, chunk: Chunk, rows: Array) -> Array:
-        return route.mover.add(total, sums.row_of(chunk.owners(reach), chunk.indices["edge"]), rows)
+    def add(parts: Any, chunk: Chunk, rows: Array) -> Any:
+        index = sums.row_of(chunk.owners(reach), chunk.indices["edge"])
+        return sums.add(parts, index, rows, route.mover.add)
 
-    shape = (edges.count(reach) + sums.spare, *result.features)
-    return _Total(loop_buffer(shape, result.dtype), add, sums.finish)
+    return _Total(sums.with_spare_rows(zeros), add, sums.total)
 
 
 def add_up(route: Route, arrays: Sequence[Array], *, program: Program) -> list[Array]:

@@ -13,7 +13,7 @@ from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.errors import error
 from jaxops._core.faults import collecting, report_inputs
 from jaxops._core.indices import signed, size_like
-from jaxops._core.internals import Traced, varying_axes
+from jaxops._core.internals import Traced, call_with, varying_axes
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
@@ -101,6 +101,15 @@ def _width(traced: Traced, tables: Sequence[Table]) -> int:
     return max(4, *(size if is_static(size) else 64 for size in sizes))
 
 
+def _is_half(x: Array) -> bool:
+    return is_inexact(x.dtype) and x.dtype.itemsize < 4
+
+
+def _wide_gather(x: Array, indices: Array, **options: Any) -> Array | None:
+    """For `table[index]` in a message, whose gradient JAX would add up in the table's dtype."""
+    return cast(lax.gather(widen(x), indices, **options), x.dtype) if _is_half(x) else None
+
+
 def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
     def compute(is_real: Array, *arrays: Array) -> list[Array]:
         def for_edge(is_real: Array, *rows: Array) -> list[Array]:
@@ -108,6 +117,9 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
             return [jnp.where(is_real, x, jnp.zeros((), jax.typeof(x).dtype)) for x in messages]
 
         return jax.vmap(for_edge)(is_real, *arrays[: len(tables)])
+
+    if any(_is_half(constant) for constant in traced.constants):
+        compute = functools.partial(call_with, {"gather": _wide_gather}, compute)
 
     inputs = [Port.of(table.role, table.rows) for table in tables]
     results = [Port("edge", x.shape, x.dtype) for x in jax.tree.leaves(traced.result)]
