@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 
 import jax.numpy as jnp
 from jax import Array
@@ -19,23 +18,27 @@ from jaxops._numerics.workarounds import isolated, settled
 from jaxops._ops.losses.body import as_operand, elementwise_loss
 
 
-def _squares(x: Array, y: Array, *, reduction: str) -> Array:
+def _errors(x: Array, y: Array, *, reduction: str, power: int) -> Array:
+    """`|x - y| ** power`, for a power of 1 or 2."""
+
+    def terms(x: Array, y: Array) -> Array:
+        return jnp.square(x - y) if power == 2 else magnitude(settled(x) - settled(y))
+
     if reduction != "mean" or 0 in x.shape:
-        return reduced(jnp.square(x - y), reduction)
+        return reduced(terms(x, y), reduction)
 
     def plain(x: Array, y: Array) -> Array:
-        return jnp.square(x - y).sum() / number_like(x.size, x)
+        return terms(x, y).sum() / number_like(x.size, x)
 
     def careful(x: Array, y: Array) -> Array:
-        """A square may overflow where the mean does not."""
-        total, count = jnp.square(x - y).sum(), number_like(x.size, x)
-        return mean_in_range(total, count, lambda s: jnp.square((x - y) * math.sqrt(s)).sum())
+        """A term may overflow where the mean does not."""
+
+        def total(scale: float) -> Array:
+            return (abs((x - y) * scale ** (1 / power)) ** power).sum()
+
+        return mean_in_range(total(1), number_like(x.size, x), total)
 
     return standing_for(plain, functools.partial(isolated, careful), x, y)
-
-
-def _magnitudes(x: Array, y: Array, *, reduction: str) -> Array:
-    return reduced(magnitude(settled(x) - settled(y)), reduction)
 
 
 def _huber(x: Array, y: Array, *, reduction: str, delta: float, unit: float) -> Array:
@@ -66,7 +69,7 @@ def mse_loss(
         2.0
     """
     return elementwise_loss(
-        _squares, {"input": input, "label": label}, reduction=as_reduction(reduction)
+        _errors, {"input": input, "label": label}, reduction=as_reduction(reduction), power=2
     )
 
 
@@ -100,7 +103,7 @@ def l1_loss(
         1.0
     """
     return elementwise_loss(
-        _magnitudes, {"input": input, "label": label}, reduction=as_reduction(reduction)
+        _errors, {"input": input, "label": label}, reduction=as_reduction(reduction), power=1
     )
 
 
