@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DOCSTRINGS = [
     test
     for module in pkgutil.walk_packages(jaxops.__path__, "jaxops.")
-    if "._kernels_" not in module.name  # Plain shared libraries.
+    if "._native._" not in module.name  # Plain shared libraries.
     for test in doctest.DocTestFinder().find(importlib.import_module(module.name))
     if test.examples
 ]

@@ -28,11 +28,16 @@ def native(run: Callable[..., Any], can_run: Callable[..., bool], **rest: Any) -
 
 
 def call(
-    kernel: str, results: Any, *arrays: Array | None, in_place: object = False, **options: object
+    kernel: str, results: Any, *arrays: Array | None, in_place: bool = False, **options: Any
 ) -> Any:
-    """Run a kernel of `src/kernels.h`, for results of one type or several. None is no input.
+    """Run a kernel that `src/` defines with `JAXOPS_KERNEL`.
 
-    A kernel that works `in_place` may find its first input in its result.
+    Args:
+        kernel: Its name.
+        results: A `ShapeDtypeStruct`, or a list of them.
+        *arrays: Its inputs. None is left out.
+        in_place: Whether XLA may give the first input's memory to the first result.
+        **options: Each a bool, an int, a float or a str. The kernel must ask for that type.
     """
     # Under vmap the kernel itself goes through the items, and copies no shared operand.
     function = jax.ffi.ffi_call(
@@ -42,5 +47,5 @@ def call(
         input_output_aliases={0: 0} if in_place else None,
     )
     options |= {"kernel": kernel, "rank": jax.tree.leaves(results)[0].ndim}
-    found = function(*jax.tree.leaves(arrays), **{k: str(v) for k, v in options.items()})
+    found = function(*jax.tree.leaves(arrays), **options)
     return vary_like(found, arrays)

@@ -1,32 +1,29 @@
-"""Loading the library of kernels that suits this processor."""
+"""Loading the library of kernels that suits this processor and this jaxlib."""
 
 import ctypes
 import importlib.util
 import os
+import re
+import warnings
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 
 import jax
+import jaxlib.version
 
-KERNELS = (
-    *("count_edges", "group_edges", "reduce_edges", "scatter_edges", "map_edges"),
-    *("gather_rows", "add_rows", "first_places"),
-    *("nearest_points", "points_within", "farthest_points"),
-    *("distances", "distance_tangents", "distance_gradient"),
-    *("factor", "factor_gradient", "substitute", "determinant", "cofactors"),
-    *("extremes", "small_product", "small_sum"),
-    *("softmax", "softmax_gradient", "resample", "blend"),
-)
 # Each runs wherever a later one does.
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 _LIMIT_VARIABLE = "JAXOPS_MAX_INSTRUCTION_SET"
+# Every jaxlib before this takes handlers of the oldest supported FFI.
+_FIRST_UNTESTED_JAXLIB = (0, 13)
 
 
-def _find(instruction_set: str) -> ModuleSpec | None:
-    return importlib.util.find_spec(f"{__package__}._kernels_{instruction_set}")
+def _find(name: str) -> ModuleSpec | None:
+    return importlib.util.find_spec(f"{__package__}._{name}")
 
 
-def _open(instruction_set: str) -> ctypes.CDLL:
-    spec = _find(instruction_set)
+def _open(name: str) -> ctypes.CDLL:
+    spec = _find(name)
     if spec is None:
         raise OSError("it was not built when jaxops was installed")
     return ctypes.CDLL(spec.origin)
@@ -36,21 +33,43 @@ def _best_instruction_set() -> str:
     limit = os.environ.get(_LIMIT_VARIABLE) or _INSTRUCTION_SETS[-1]
     if limit not in _INSTRUCTION_SETS:
         raise ValueError(f"{_LIMIT_VARIABLE} must be one of {_INSTRUCTION_SETS}, got {limit!r}.")
-    ask = _open("portable").jaxops_best_instruction_set
+    ask = _open("processor").jaxops_best_instruction_set
     ask.restype = ctypes.c_char_p
-    widest_built = next(filter(_find, reversed(_INSTRUCTION_SETS)))
-    return min(ask().decode(), limit, widest_built, key=_INSTRUCTION_SETS.index)
+    widest = min(map(_INSTRUCTION_SETS.index, (ask().decode(), limit)))
+    for name in reversed(_INSTRUCTION_SETS[: widest + 1]):
+        if _find(f"kernels_{name}"):
+            return name
+    raise _passed_over(f"it was built only for wider vectors than {_INSTRUCTION_SETS[widest]}")
+
+
+def _check_ffi(built: tuple[int, ...]) -> None:
+    """XLA supports a version of its FFI for a year. If it refused ours, JAX could not start."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+    own = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
+    if built != own and not (
+        built < own and jaxlib.version.__version_info__ < _FIRST_UNTESTED_JAXLIB
+    ):
+        raise _passed_over(f"it was built for another jaxlib than {jaxlib.version.__version__}")
+
+
+def _passed_over(reason: str) -> OSError:
+    """A user who has built the kernels expects their speed, and so is told."""
+    message = f"jaxops runs without its library of kernels, since {reason}. Install jaxops again."
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return OSError(reason)
 
 
 instruction_set: str | None
 try:
     instruction_set = _best_instruction_set()
-    _library = _open(instruction_set)
+    _library = _open(f"kernels_{instruction_set}")
+    _check_ffi((_library.jaxops_ffi_major(), _library.jaxops_ffi_minor()))
 except OSError as failure:
     instruction_set, why_absent = None, str(failure)
 else:
     _library.jaxops_take_scratch_peak.restype = ctypes.c_int64
-    for _kernel in KERNELS:
+    _library.jaxops_kernel_names.restype = ctypes.c_char_p
+    for _kernel in _library.jaxops_kernel_names().decode().split():
         _handler = jax.ffi.pycapsule(_library.jaxops_handler)
         jax.ffi.register_ffi_target(f"jaxops_{_kernel}", _handler, platform="cpu")
 

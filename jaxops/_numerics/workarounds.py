@@ -268,7 +268,7 @@ def sum_by_product(matrix: Array, axis: int) -> Array:
     XLA gives a reduction to a library that is over twenty times slower along the first axis of a
     wide matrix, and three times slower on rows that are gathered.
 
-    Upstream: https://github.com/jax-ml/jax/issues/25187
+    Upstream: https://github.com/jax-ml/jax/issues/37465
     Seen in: <0.11.2
     """
     if not is_static(matrix.shape[axis]) or matrix.shape[axis] > LONGEST_PRODUCT:
@@ -282,7 +282,7 @@ def sum_of_slices(x: Array, kept: Shape) -> Array:
 
     The same library is three times slower over axes that are not adjacent.
 
-    Upstream: https://github.com/jax-ml/jax/issues/25187
+    Upstream: https://github.com/jax-ml/jax/issues/37465
     Seen in: <0.11.1
     """
     starts = (range(size if own == 1 else 1) for size, own in zip(x.shape, kept, strict=True))
@@ -311,9 +311,9 @@ def lapack_batch_limit(rows: Size, columns: Size, others: Shape, dtype: DType, c
 
     From 200,000 steps on, counting complex ones thrice, jaxlib spreads a batch over XLA's thread
     pool and blocks until that is done. Two such calls at once can hold every thread, and wait for
-    good. `others` holds the sizes of a right-hand side. The link describes the split, not the hang.
+    good. `others` holds the sizes of a right-hand side. The split is `ParallelBatchMap`.
 
-    Upstream: https://github.com/jax-ml/jax/pull/39383
+    Upstream: https://github.com/jax-ml/jax/blob/jax-v0.10.2/jaxlib/cpu/lapack_kernels.cc
     Seen in: <0.11.1
     """
     if not is_static(rows, columns, *others):

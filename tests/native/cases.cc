@@ -10,6 +10,9 @@
 namespace jaxops::fuzz {
 namespace {
 
+// As an `Option`, a plain literal would be a bool.
+using std::string_literals::operator""s;
+
 // Bounds the arithmetic of one call, yet lets it wake several threads.
 constexpr int64_t kMostWork = 1 << 21;
 
@@ -49,6 +52,12 @@ int64_t Generator::size(int64_t most) {
 Buffer Generator::blank(DType dtype, const Shape& shape) {
   const int64_t elements = Array{nullptr, dtype, shape}.elements();
   return {dtype, shape, std::vector<char>(elements * bytes_of(dtype))};
+}
+
+Buffer Generator::random_bytes(DType dtype, const Shape& shape) {
+  Buffer buffer = blank(dtype, shape);
+  fill<char>(buffer, [&] { return engine_(); });
+  return buffer;
 }
 
 Buffer Generator::floats(const Shape& shape) {
@@ -98,10 +107,10 @@ Case Generator::sorting_case() {
   const int64_t edges = size(60'000);
   Case made = {{indices({edges}, owners), indices({edges}, neighbours)},
                {blank(DType::kInt32, {owners})},
-               {{"kernel", "count_edges"}, {"neighbours", std::to_string(neighbours)}}};
+               {{"kernel", "count_edges"s}, {"neighbours", neighbours}}};
   if (one_in(3)) return made;
   made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
-  made.options["kernel"] = "group_edges";
+  made.options["kernel"] = "group_edges"s;
   return made;
 }
 
@@ -117,15 +126,15 @@ Case Generator::graph_case() {
   const std::string kernel = any_of({"reduce_edges", "reduce_edges", "scatter_edges", "map_edges"});
   Case made = {{indices({edges}, owners), indices({edges}, rows.at("neighbour"))},
                {},
-               {{"kernel", "group_edges"},
-                {"owners", std::to_string(owners)},
-                {"neighbours", std::to_string(rows.at("neighbour"))},
+               {{"kernel", "group_edges"s},
+                {"owners", owners},
+                {"neighbours", rows.at("neighbour")},
                 {"kind", any_of({"sum", "sum", "max", "min"})},
                 {"op", any_of({"mul", "mul", "mul", "add", "sub", "div"})},
                 {"contest", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
   if (kernel == "reduce_edges") {
     made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
-    group_edges(made.as_call({}));
+    kernels().at("group_edges")(made.as_call({}));
     made.inputs = made.outputs;
   }
   made.options["kernel"] = kernel;
@@ -169,25 +178,26 @@ Case Generator::distance_case() {
   const Shape x = {items, rows, features};
   const Shape y = {items, columns, features};
   const Shape values = is_upper ? Shape{items, rows * (rows - 1) / 2} : Shape{items, rows, columns};
+  const std::string kernel = any_of({"distances", "distance_tangents", "distance_gradient"});
+  const std::string by = any_of({"x", "y", "both"});
+  const int64_t p = one_in(3) ? 1 : 2;
   Case made = {{floats(x), floats(y)},
                {blank(float_type_, values)},
-               {{"kernel", any_of({"distances", "distance_tangents", "distance_gradient"})},
-                {"pairs", is_upper ? "upper" : "all"},
-                {"p", any_of({"1", "2", "2"})},
-                {"by", any_of({"x", "y", "both"})}}};
-  if (made.options["kernel"] == "distances") {
-    if (one_in(4)) made.options["p"] = "squared";
-    return made;
-  }
-  distances(made.as_call({}));
+               {{"kernel", kernel},
+                {"pairs", is_upper ? "upper"s : "all"s},
+                {"p", p},
+                {"squared", kernel == "distances" && p == 2 && one_in(3)},
+                {"by", by}}};
+  if (kernel == "distances") return made;
+  kernels().at("distances")(made.as_call({}));
   const Buffer norms = one_in(4) ? floats(values) : made.outputs[0];
-  if (made.options["kernel"] == "distance_tangents") {
+  if (kernel == "distance_tangents") {
     made.inputs.insert(made.inputs.end(), {floats(x), floats(y), norms});
   } else {
     made.inputs.insert(made.inputs.end(), {norms, floats(values)});
     made.outputs.clear();
-    if (made.options["by"] != "y") made.outputs.push_back(blank(float_type_, x));
-    if (made.options["by"] != "x") made.outputs.push_back(blank(float_type_, y));
+    if (by != "y") made.outputs.push_back(blank(float_type_, x));
+    if (by != "x") made.outputs.push_back(blank(float_type_, y));
   }
   return made;
 }
@@ -203,8 +213,8 @@ Case Generator::matrix_case() {
   Case made = {{floats(shape)},
                {blank(float_type_, kernel == "determinant" ? Shape{items} : shape)},
                {{"kernel", kernel},
-                {"pivot", any_of({"False", "True"})},
-                {"transpose", any_of({"False", "True"})},
+                {"pivot", one_in(2)},
+                {"transpose", one_in(2)},
                 {"triangles", any_of({"L", "U", "LU"})}}};
   if (kernel == "factor") made.outputs.push_back(blank(DType::kInt32, {items, steps}));
   if (kernel == "substitute") made.outputs = {blank(float_type_, {items, height, size(9)})};
@@ -221,7 +231,7 @@ Case Generator::extremes_case() {
   const Shape shape = {size(kMostWork / 2 / (length * inner + 16)), length, inner};
   Case made = {{floats(shape)},
                {blank(float_type_, {shape[0], 1, inner})},
-               {{"kernel", "extremes"}, {"kind", any_of({"min", "max"})}}};
+               {{"kernel", "extremes"s}, {"kind", any_of({"min", "max"})}}};
   if (one_in(2)) made.outputs.push_back(blank(DType::kBool, shape));
   return made;
 }
@@ -229,18 +239,17 @@ Case Generator::extremes_case() {
 Case Generator::softmax_case() {
   const int64_t length = size(3000);
   const Shape shape = {size(kMostWork / 4 / (length + 16)), length};
-  Case made = {
-      {floats(shape)},
-      {blank(float_type_, shape)},
-      {{"kernel", any_of({"softmax", "softmax_gradient"})}, {"log", any_of({"False", "True"})}}};
-  if (made.options["kernel"] != "softmax") made.inputs.push_back(floats(shape));
+  Case made = {{floats(shape)},
+               {blank(float_type_, shape)},
+               {{"kernel", any_of({"softmax", "softmax_gradient"})}, {"log", one_in(2)}}};
+  if (made.kernel() != "softmax") made.inputs.push_back(floats(shape));
   return made;
 }
 
 Case Generator::resampling_case() {
   const int64_t inner = one_in(2) ? 1 : size(12);
   const Shape old = {size(8), size(150), size(90), inner};
-  Case made = {{floats(old)}, {}, {{"kernel", "resample"}}};
+  Case made = {{floats(old)}, {}, {{"kernel", "resample"s}}};
   Shape resized = old;
   for (const size_t axis : {1, 2}) {
     resized[axis] = size(150);
@@ -260,7 +269,7 @@ Case Generator::blending_case() {
   Case made = {
       {indices(corners, planes[2])},
       {blank(float_type_, parts[wanted])},
-      {{"kernel", "blend"}, {"wanted", std::array{"planes", "weights", "samples"}[wanted]}}};
+      {{"kernel", "blend"s}, {"wanted", std::array{"planes"s, "weights"s, "samples"s}[wanted]}}};
   for (size_t part = 0; part < parts.size(); ++part) {
     if (part != wanted) made.inputs.push_back(floats(parts[part]));
   }
@@ -271,7 +280,7 @@ Case Generator::search_case() {
   const int64_t items = size(3);
   const int64_t features = size(one_in(2) ? 4 : 40);
   const int64_t count = size(400);
-  Case made = {cloud(items, count, features), {}, {{"kernel", "farthest_points"}}};
+  Case made = {cloud(items, count, features), {}, {{"kernel", "farthest_points"s}}};
   if (one_in(3)) {
     made.inputs.push_back(indices({items}, count));
     made.outputs = {blank(DType::kInt32, {items, size(50)})};
@@ -281,10 +290,11 @@ Case Generator::search_case() {
     made.inputs.push_back(part);
   }
   constexpr std::array kOrders = {2.0, 2.0, 2.0, 1.0, 0.5, std::numeric_limits<double>::infinity()};
-  made.inputs.push_back(scalar(kOrders[engine_() % kOrders.size()]));
   const Shape shape = {items, count, size(one_in(8) ? 200 : 8)};
   made.outputs = {blank(float_type_, shape), blank(DType::kInt32, shape)};
-  made.options = {{"kernel", "nearest_points"}, {"skips_self", any_of({"False", "True"})}};
+  made.options = {{"kernel", "nearest_points"s},
+                  {"skips_self", one_in(2)},
+                  {"p", kOrders[engine_() % kOrders.size()]}};
   return made;
 }
 
@@ -295,7 +305,7 @@ Case Generator::radius_case() {
   Case made = {cloud(1, size(periods > 1 ? 100 : 600), features),
                {blank(DType::kInt32, {capacity}), blank(DType::kInt32, {capacity}),
                 blank(DType::kInt32, {capacity, periods}), blank(DType::kInt32, {})},
-               {{"kernel", "points_within"}, {"loop", any_of({"False", "True"})}}};
+               {{"kernel", "points_within"s}, {"loop", one_in(2)}}};
   const double usual = static_cast<double>(up_to(20) * features) / 40;
   made.inputs.push_back(one_in(8) ? floats({}) : scalar(usual));
   made.inputs.push_back(floats({one_in(2) ? 1 : size(5), periods, features}));
@@ -311,16 +321,17 @@ Case Generator::rows_case() {
     case 0:
       return {{indices({rows[1]}, table[1])},
               {blank(DType::kInt32, {rows[1]})},
-              {{"kernel", "first_places"}}};
+              {{"kernel", "first_places"s}}};
     case 1:
-      return {{floats(table), index, floats(rows)},
-              {blank(float_type_, table)},
-              {{"kernel", "add_rows"}, {"longest", any_of({"1", "20", "1024"})}}};
+      return {
+          {floats(table), index, floats(rows)},
+          {blank(float_type_, table)},
+          {{"kernel", "add_rows"s}, {"longest", std::array<int64_t, 3>{1, 20, 1024}[up_to(2)]}}};
     default:
-      const bool are_whole = one_in(4);
-      const Buffer given = are_whole ? indices(table, 100) : floats(table);
-      const Buffer fill = are_whole ? indices({}, 100) : floats({});
-      return {{given, index, fill}, {blank(given.dtype, rows)}, {{"kernel", "gather_rows"}}};
+      const auto dtype = static_cast<DType>(1 + up_to(5));  // Any but bool.
+      return {{random_bytes(dtype, table), index, random_bytes(dtype, {})},
+              {blank(dtype, rows)},
+              {{"kernel", "gather_rows"s}}};
   }
 }
 
@@ -332,13 +343,13 @@ Case Generator::small_case() {
     const int64_t inner = one_in(2) ? 1 : columns;
     return {{floats({rows / 30, depth, inner})},
             {blank(float_type_, {rows / 30, inner})},
-            {{"kernel", "small_sum"}, {"first", "1"}, {"end", "2"}}};
+            {{"kernel", "small_sum"s}, {"first", int64_t{1}}, {"end", int64_t{2}}}};
   }
   const bool is_transposed = one_in(2);
   return {
       {floats(is_transposed ? Shape{depth, rows} : Shape{rows, depth}), floats({depth, columns})},
       {blank(float_type_, {rows, columns})},
-      {{"kernel", "small_product"}, {"transposed", is_transposed ? "True" : "False"}}};
+      {{"kernel", "small_product"s}, {"transposed", is_transposed}}};
 }
 
 void Generator::add_mapped_axis(Case& mapped) {
@@ -364,9 +375,16 @@ Case Generator::valid_case() {
       &Generator::rows_case,       &Generator::small_case,    &Generator::softmax_case,
       &Generator::resampling_case, &Generator::blending_case};
   Case made = (this->*kMakers[engine_() % kMakers.size()])();
-  made.options["rank"] = std::to_string(made.outputs[0].shape.size());
+  made.options["rank"] = static_cast<int64_t>(made.outputs[0].shape.size());
   while (one_in(10)) add_mapped_axis(made);
   return made;
+}
+
+Option Generator::any_option() {
+  if (one_in(2)) return std::array<int64_t, 4>{-1, 0, 5, int64_t{1} << 32}[up_to(3)];
+  if (one_in(4)) return one_in(2) ? Option(one_in(2)) : Option(-1.5);
+  return any_of({"", "none", "edge", "owner", "upper", "map_edges", "reduce_edges", "distances",
+                 "factor", "extremes"});
 }
 
 void Generator::damage(Case& damaged) {
@@ -384,8 +402,7 @@ void Generator::damage(Case& damaged) {
       damaged.options.erase(option);
       return;
     case 2:
-      option->second = any_of({"", "-1", "0", "5", "4294967296", "none", "edge", "owner", "upper",
-                               "map_edges", "reduce_edges", "distances", "factor", "extremes"});
+      option->second = any_option();
       return;
     case 3:
       if (dtype == DType::kInt32) buffer = indices(shape, size(1000));

@@ -17,10 +17,11 @@ struct Buffer {
 struct Case {
   // Points into the buffers.
   Call as_call(const Pool& pool);
+  [[nodiscard]] std::string kernel() const { return std::get<std::string>(options.at("kernel")); }
 
   std::vector<Buffer> inputs;
   std::vector<Buffer> outputs;
-  std::map<std::string, std::string> options;
+  std::map<std::string, Option> options;
 };
 
 class Generator {
@@ -35,10 +36,12 @@ class Generator {
   int64_t up_to(int64_t most);
   bool one_in(int64_t times) { return up_to(times - 1) == 0; }
   std::string any_of(const std::vector<std::string>& names);
+  Option any_option();
   // Often 0 or tiny, else at any scale up to `most`.
   int64_t size(int64_t most);
 
   static Buffer blank(DType dtype, const Shape& shape);
+  Buffer random_bytes(DType dtype, const Shape& shape);
   Buffer floats(const Shape& shape);
   Buffer scalar(double value);
   // Points and their ids.

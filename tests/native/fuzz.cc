@@ -84,10 +84,10 @@ struct Tally {
 void check_seed(int64_t seed, Threads& threads, Tally& tally) {
   Generator generator(seed);
   const Case valid = generator.valid_case();
-  tally.kernels.insert(valid.options.at("kernel"));
+  tally.kernels.insert(valid.kernel());
   Pool pool = threads.pool(2 + seed % 7);
   pool.schedule = [&, schedule = pool.schedule](std::function<void()> task) {
-    tally.threaded_kernels.insert(valid.options.at("kernel"));
+    tally.threaded_kernels.insert(valid.kernel());
     schedule(std::move(task));
   };
   const Results expected = results_of(valid, Pool{}, 1);
@@ -117,6 +117,7 @@ int main(int count, char* arguments[]) {
       check_seed(seed, threads, tally);
     }
     if (count > 3) check_vast_arrays(threads.pool(3));
+    jaxops::require(tally.kernels.size() == jaxops::kernels().size(), "a case for every kernel");
     for (const char* serial : {"first_places", "small_sum"}) tally.kernels.erase(serial);
     jaxops::require(tally.threaded_kernels == tally.kernels && tally.refused > 0,
                     "every kernel to have woken a thread, and a refusal; give more seeds");

@@ -1,7 +1,6 @@
 """Calling kernels: malformed calls, damaged graphs, threads, and each instruction set."""
 
 import concurrent.futures
-import re
 
 import jax
 import numpy as np
@@ -11,20 +10,10 @@ import jaxops
 from jaxops import geometric, linalg
 from jaxops._native import library
 from jaxops._native.calls import call
-from tests.helpers import ROOT, f32, needs_kernels, normal, run_python, spec, with_gradients
+from tests.helpers import f32, needs_kernels, normal, run_python, spec, with_gradients
 
 pytestmark = needs_kernels
 POINTS = normal(1, 3, 2)
-
-
-def test_python_registers_the_kernels_that_the_library_has():
-    source = (ROOT / "jaxops/_native/src/kernels.cc").read_text()
-    assert set(re.findall(r'\{"(\w+)", \w+\}', source)) == set(library.KERNELS)
-
-
-def test_the_fuzzer_knows_every_kernel():
-    source = (ROOT / "tests/native/cases.cc").read_text()
-    assert set(re.findall(r'"(\w+)"', source)) >= set(library.KERNELS)
 
 
 @pytest.mark.parametrize(
@@ -34,12 +23,14 @@ def test_the_fuzzer_knows_every_kernel():
         (spec(1, 3, 3), [POINTS, POINTS.astype(np.int32)], 2, r"float32\[1,3,2\], got int32"),
         (spec(1, 3, 3, dtype=np.float16), [POINTS, POINTS], 2, "float32 or float64"),
         (spec(1, 3, 3), [POINTS], 2, "more inputs"),
-        (spec(1, 3, 3), [POINTS, POINTS], 3, "another p than 3"),
+        (spec(1, 3, 3), [POINTS, POINTS], 3, "a p of 1 or 2"),
+        (spec(1, 3, 3), [POINTS, POINTS], "2", "an int for the option p"),
     ],
 )
 def test_a_malformed_call_is_an_error(result, arrays, p, message):
+    options = {"pairs": "all", "p": p, "squared": False}
     with pytest.raises(jax.errors.JaxRuntimeError, match=f"jaxops_distances: expected {message}"):
-        jax.jit(lambda *a: call("distances", result, *a, pairs="all", p=p))(*arrays).item(0)
+        jax.jit(lambda *a: call("distances", result, *a, **options))(*arrays).item(0)
 
 
 def test_a_graph_whose_arrays_were_changed_is_refused():
@@ -99,24 +90,34 @@ print(hashlib.sha1(b"".join(test_calls.digest())).hexdigest())
     assert one.stdout == many.stdout
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("name", ["portable", "avx2"])
-def test_the_narrower_instruction_sets(name, monkeypatch):
-    if library._INSTRUCTION_SETS.index(name) >= library._INSTRUCTION_SETS.index(
-        jaxops.native_library()
-    ):
-        pytest.skip("every other test runs this library, or the processor cannot")
-    monkeypatch.setenv("JAXOPS_MAX_INSTRUCTION_SET", name)
-    assert run_python("-c", "import jaxops; print(jaxops.native_library())").stdout == f"{name}\n"
-    files = ROOT.glob("tests/*/test_kernels.py")
-    result = run_python("-m", "pytest", "-n0", "-p", "no:cacheprovider", *files)
-    assert result.returncode == 0, result.stdout
-
-
 def test_an_instruction_set_that_was_not_built_is_passed_over(monkeypatch):
-    portable = library._find("portable")
-    monkeypatch.setattr(library, "_find", {"portable": portable}.get)
+    found = library._find("processor")
+    monkeypatch.setattr(library, "_find", {"processor": found, "kernels_portable": found}.get)
     assert library._best_instruction_set() == "portable"
+
+
+def test_a_library_for_a_wider_processor_is_not_loaded(monkeypatch):
+    found = library._find("processor")
+    monkeypatch.setattr(library, "_find", {"processor": found, "kernels_avx2": found}.get)
+    monkeypatch.setenv("JAXOPS_MAX_INSTRUCTION_SET", "portable")
+    with pytest.warns(RuntimeWarning, match="without"), pytest.raises(OSError, match="wider"):
+        library._best_instruction_set()
+
+
+@pytest.mark.parametrize(("built", "jaxlib"), [((0, 1), (0, 13, 0)), ((0, 999), (0, 12, 0))])
+def test_a_library_that_xla_may_refuse_is_not_loaded(built, jaxlib, monkeypatch):
+    monkeypatch.setattr("jaxlib.version.__version_info__", jaxlib)
+    with pytest.warns(RuntimeWarning, match="without"), pytest.raises(OSError, match="jaxlib"):
+        library._check_ffi(built)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float16", "bfloat16", "float64"])
+def test_a_kernel_takes_each_dtype(dtype):
+    table = (np.arange(12).reshape(1, 4, 3) - 5).astype(jax.numpy.dtype(dtype))
+    with jax.enable_x64(True):
+        arrays = table, np.int32([[3, 9]]), np.asarray(7, table.dtype)
+        rows = call("gather_rows", spec(1, 2, 3, dtype=table.dtype), *arrays)
+        assert (rows.dtype, rows.tolist()) == (table.dtype, [[[4, 5, 6], [7, 7, 7]]])
 
 
 def test_an_unknown_instruction_set_is_refused(monkeypatch):

@@ -10,6 +10,8 @@
 namespace jaxops::fuzz {
 namespace {
 
+using std::string_literals::operator""s;
+
 constexpr int64_t kVast = int64_t{1} << 31;
 
 // Floats that take little memory: all blocks before element 2^31 are one and the same.
@@ -62,26 +64,27 @@ void check_graphs(const Pool& pool) {
   owners.back() = 0;
   Call call = {{ints(owners, {kRows}), ints(neighbours, {kRows}), table.array},
                {copies.array},
-               {{"first", "neighbour"}, {"owners", "1"}, {"neighbours", std::to_string(kRows)}},
+               {{"first", "neighbour"s}, {"owners", int64_t{1}}, {"neighbours", int64_t{kRows}}},
                pool};
-  call.options.insert({{"op", "mul"}, {"contest", "mul"}, {"kind", "sum"}});
+  call.options.insert({{"op", "mul"s}, {"contest", "mul"s}, {"kind", "sum"s}});
   for (const char* name : {"second", "divisor", "x", "y", "best", "partner", "counts"}) {
-    call.options[name] = "none";
+    call.options[name] = "none"s;
   }
-  map_edges(call);
+  kernels().at("map_edges")(call);
   require(copies.last() == 7, "the last edge's message");
 
   call.inputs[2] = copies.array;
   call.outputs = {total.array};
-  call.options["first"] = "edge";
-  scatter_edges(call);
+  call.options["first"] = "edge"s;
+  kernels().at("scatter_edges")(call);
   require(std::exchange(total.last(), 0) == 7, "the scattered sum");
 
   std::vector<int32_t> offsets(2);
   std::vector<int32_t> entries(size_t{2} * kRows);
   const std::vector<Array> lists = {ints(offsets, {2}), ints(entries, {kRows, 2})};
-  group_edges({call.inputs, lists, call.options, pool});
-  reduce_edges({{lists[0], lists[1], copies.array}, call.outputs, call.options, pool});
+  kernels().at("group_edges")({call.inputs, lists, call.options, pool});
+  kernels().at("reduce_edges")(
+      {{lists[0], lists[1], copies.array}, call.outputs, call.options, pool});
   require(total.last() == 7, "the sum over a neighbour list");
 }
 
@@ -93,12 +96,15 @@ void check_distances_and_extremes(const Pool& pool) {
   const Floats norms({1, kRows, kColumns});
   x.last() = 3;
   y.last() = -4;
-  distances({{x.array, y.array}, {norms.array}, {{"pairs", "all"}, {"p", "1"}}, pool});
+  kernels().at("distances")({{x.array, y.array},
+                             {norms.array},
+                             {{"pairs", "all"s}, {"p", int64_t{1}}, {"squared", false}},
+                             pool});
   require(norms.last() == 7, "the last distance");
 
   const Floats largest({kRows, 1, 1});
   const Array rows = {norms.data(), DType::kFloat32, {kRows, kColumns, 1}};
-  extremes({{rows}, {largest.array}, {{"kind", "max"}}, pool});
+  kernels().at("extremes")({{rows}, {largest.array}, {{"kind", "max"s}}, pool});
   require(largest.last() == 7, "the last row's maximum");
 }
 

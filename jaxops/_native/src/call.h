@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "parallel.h"
@@ -19,19 +20,32 @@ using Shape = std::vector<int64_t>;
 // Throws std::invalid_argument, which reaches the caller as an error.
 void require(bool condition, std::string_view expectation);
 
-enum class DType : uint8_t { kFloat32, kFloat64, kInt32, kBool, kOther };
+enum class DType : uint8_t {
+  kBool,
+  kInt32,
+  kInt64,
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64,
+  kOther
+};
+
+// The bits of the half types, which C++17 lacks.
+enum class Float16 : uint16_t {};
+enum class BFloat16 : uint16_t {};
 
 template <class T>
-constexpr DType kDTypeOf = std::is_same_v<T, float>     ? DType::kFloat32
-                           : std::is_same_v<T, double>  ? DType::kFloat64
-                           : std::is_same_v<T, int32_t> ? DType::kInt32
-                           : std::is_same_v<T, bool>    ? DType::kBool
-                                                        : DType::kOther;
+constexpr DType kDTypeOf = std::is_same_v<T, bool>       ? DType::kBool
+                           : std::is_same_v<T, int32_t>  ? DType::kInt32
+                           : std::is_same_v<T, int64_t>  ? DType::kInt64
+                           : std::is_same_v<T, Float16>  ? DType::kFloat16
+                           : std::is_same_v<T, BFloat16> ? DType::kBFloat16
+                           : std::is_same_v<T, float>    ? DType::kFloat32
+                           : std::is_same_v<T, double>   ? DType::kFloat64
+                                                         : DType::kOther;
 
-constexpr int64_t bytes_of(DType dtype) {
-  if (dtype == DType::kBool) return 1;
-  return dtype == DType::kFloat64 ? 8 : 4;
-}
+int64_t bytes_of(DType dtype);
 
 // A dense, row-major array that someone else owns.
 struct Array {
@@ -51,44 +65,56 @@ struct Array {
     return static_cast<T*>(data);
   }
 
-  // `kernel(T{})` for its float type.
-  template <class Kernel>
-  void for_float_type(Kernel kernel) const {
-    require(dtype == DType::kFloat32 || dtype == DType::kFloat64, "float32 or float64");
-    dtype == DType::kFloat32 ? kernel(float{}) : kernel(double{});
+  // Calls `run(T{})` for the one of `Types` that the elements have.
+  template <class... Types, class Run>
+  void for_type(Run run) const {
+    check_among({kDTypeOf<Types>...});
+    ((dtype == kDTypeOf<Types> ? run(Types{}) : void()), ...);
+  }
+
+  template <class Run>
+  void for_float_type(Run run) const {
+    for_type<float, double>(run);
   }
 
  private:
+  void check_among(std::initializer_list<DType> dtypes) const;
   void check(DType expected_dtype, const Shape& expected) const;
 };
+
+// A static argument: a Python bool, int, float or str.
+using Option = std::variant<bool, int64_t, double, std::string>;
 
 struct Call {
   std::vector<Array> inputs;
   std::vector<Array> outputs;
-  std::map<std::string, std::string> options;
+  std::map<std::string, Option> options;
   Pool pool;
 
   [[nodiscard]] const Array& input(size_t place) const;
   [[nodiscard]] const Array& output(size_t place) const;
-  [[nodiscard]] const std::string& option(const std::string& name) const;
-  // An option that is a count, from 0 to the largest int32.
-  [[nodiscard]] int64_t count(const std::string& name) const;
 
-  // The place of an option's value among its choices.
+  // Options by name. One that is missing, or has another type, is an error.
+  [[nodiscard]] bool flag(std::string_view name) const;
+  [[nodiscard]] int64_t count(std::string_view name) const;  // An int, from 0 to the largest int32.
+  [[nodiscard]] double number(std::string_view name) const;
+  [[nodiscard]] const std::string& text(std::string_view name) const;
+
+  // A text as an enum, whose values are in the order of the choices.
   template <class Choice>
-  [[nodiscard]] Choice choice(const std::string& name,
+  [[nodiscard]] Choice choice(std::string_view name,
                               std::initializer_list<std::string_view> choices) const {
     return static_cast<Choice>(place_among(name, choices));
   }
 
-  // `kernel(T{})` for the float type of the first output.
-  template <class Kernel>
-  void for_float_type(Kernel kernel) const {
-    output(0).for_float_type(kernel);
+  // Calls `run(float{})` or `run(double{})`, by the dtype of the first output.
+  template <class Run>
+  void for_float_type(Run run) const {
+    output(0).for_float_type(run);
   }
 
  private:
-  [[nodiscard]] int place_among(const std::string& name,
+  [[nodiscard]] int place_among(std::string_view name,
                                 std::initializer_list<std::string_view> choices) const;
 };
 

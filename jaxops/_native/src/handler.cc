@@ -18,7 +18,10 @@ namespace ffi = xla::ffi;
 DType dtype_of(ffi::DataType type) {
   if (type == ffi::F32) return DType::kFloat32;
   if (type == ffi::F64) return DType::kFloat64;
+  if (type == ffi::F16) return DType::kFloat16;
+  if (type == ffi::BF16) return DType::kBFloat16;
   if (type == ffi::PRED) return DType::kBool;
+  if (type == ffi::S64) return DType::kInt64;
   return type == ffi::S32 ? DType::kInt32 : DType::kOther;
 }
 
@@ -40,20 +43,27 @@ void ask_for_huge_pages([[maybe_unused]] const ffi::AnyBuffer& output) {
 
 template <class T>
 T decoded(ffi::ErrorOr<T> found) {
-  require(found.has_value(), "arrays, and options that are strings");
+  require(found.has_value(), "arrays, and options that are bool, int, float or str");
   return *found;
+}
+
+Option option_of(const ffi::Dictionary& options, std::string_view name) {
+  if (options.contains<bool>(name)) return decoded(options.get<bool>(name));
+  if (options.contains<int64_t>(name)) return decoded(options.get<int64_t>(name));
+  if (options.contains<double>(name)) return decoded(options.get<double>(name));
+  return std::string(decoded(options.get<std::string_view>(name)));
 }
 
 ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
                   ffi::Dictionary options) {
   Call call;
   const auto failure = [&](ffi::ErrorCode code, const std::string& cause) {
-    return ffi::Error(code, "jaxops_" + call.options["kernel"] + ": " + cause);
+    const auto* name = std::get_if<std::string>(&call.options["kernel"]);
+    return ffi::Error(code, "jaxops_" + (name == nullptr ? "" : *name) + ": " + cause);
   };
   try {
-    for (const std::string_view name : options) {
-      call.options.emplace(name, decoded(options.get<std::string_view>(name)));
-    }
+    for (const std::string_view name : options)
+      call.options.emplace(name, option_of(options, name));
     for (size_t i = 0; i < inputs.size(); ++i) {
       call.inputs.push_back(array_of(decoded(inputs.get<ffi::AnyBuffer>(i))));
     }
@@ -84,16 +94,18 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
 
 extern "C" int64_t jaxops_take_scratch_peak() { return jaxops::take_scratch_peak(); }
 
-// The widest vectors that this processor and its operating system support.
-extern "C" const char* jaxops_best_instruction_set() {
-#ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "portable";
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512vl");
-  return has_avx512 ? "avx512" : "avx2";
-#else
-  return "portable";
-#endif
+// The names of all kernels, with a space after each.
+extern "C" const char* jaxops_kernel_names() {
+  static const std::string names = [] {
+    std::string all;
+    for (const auto& [name, kernel] : jaxops::kernels()) all += name + " ";
+    return all;
+  }();
+  return names.c_str();
 }
+
+// The version of XLA's FFI that this library was compiled for.
+extern "C" int jaxops_ffi_major() { return XLA_FFI_API_MAJOR; }
+extern "C" int jaxops_ffi_minor() { return XLA_FFI_API_MINOR; }
 
 #pragma GCC visibility pop

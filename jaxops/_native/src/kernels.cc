@@ -3,40 +3,9 @@
 namespace jaxops {
 namespace {
 
-using Kernel = void (*)(const Call&);
-
-Kernel kernel_named(const std::string& name) {
-  static const std::map<std::string, Kernel> kernels = {
-      {"count_edges", count_edges},
-      {"group_edges", group_edges},
-      {"reduce_edges", reduce_edges},
-      {"scatter_edges", scatter_edges},
-      {"map_edges", map_edges},
-      {"gather_rows", gather_rows},
-      {"add_rows", add_rows},
-      {"first_places", first_places},
-      {"distances", distances},
-      {"distance_tangents", distance_tangents},
-      {"distance_gradient", distance_gradient},
-      {"nearest_points", nearest_points},
-      {"points_within", points_within},
-      {"farthest_points", farthest_points},
-      {"extremes", extremes},
-      {"softmax", softmax},
-      {"softmax_gradient", softmax_gradient},
-      {"resample", resample},
-      {"blend", blend},
-      {"small_product", small_product},
-      {"small_sum", small_sum},
-      {"factor", factor},
-      {"factor_gradient", factor_gradient},
-      {"substitute", substitute},
-      {"determinant", determinant},
-      {"cofactors", cofactors},
-  };
-  const auto found = kernels.find(name);
-  require(found != kernels.end(), "the name of a kernel");
-  return found->second;
+std::map<std::string, Kernel>& table() {
+  static std::map<std::string, Kernel> by_name;
+  return by_name;
 }
 
 Array item_of(const Array& array, int64_t item, int64_t items) {
@@ -67,8 +36,16 @@ void run_mapped(Kernel kernel, const Call& call, size_t rank) {
 
 }  // namespace
 
+bool register_kernel(const char* name, Kernel kernel) noexcept {
+  return table().emplace(name, kernel).second;
+}
+
+const std::map<std::string, Kernel>& kernels() { return table(); }
+
 void run_kernel(const Call& call) {
-  run_mapped(kernel_named(call.option("kernel")), call, call.count("rank"));
+  const auto found = table().find(call.text("kernel"));
+  require(found != table().end(), "the name of a kernel");
+  run_mapped(found->second, call, call.count("rank"));
 }
 
 }  // namespace jaxops

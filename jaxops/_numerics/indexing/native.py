@@ -15,6 +15,7 @@ from jaxops._numerics.long_sums import SHORT_SUM
 
 # XLA's own code is as quick for fewer, and is fused with what surrounds it.
 _LEAST_GATHERED, _LEAST_ADDED = 2**15, 2**12
+GATHERED_DTYPES = (np.int32, np.int64, np.float16, jnp.bfloat16, np.float32, np.float64)
 
 
 def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
@@ -54,11 +55,19 @@ def add_natively(
     return call("add_rows", result, x, flat, rows, in_place=True, longest=longest)
 
 
-def _can_run(x: Array, index: Array, *_: Any, axis: int, **__: Any) -> bool:
-    if not (is_native_float(x.dtype) and is_static(*x.shape, *index.shape)):
+def _can_index(x: Array, index: Array, axis: int) -> bool:
+    if not is_static(*x.shape, *index.shape):
         return False
     rows = math.prod(x.shape[axis + 1 :]) if math.prod(index.shape[axis + 1 :]) > 1 else 1
     return max(x.shape[axis], index.shape[axis]) * rows < MAX_AXIS
+
+
+def _can_gather(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
+    return x.dtype in GATHERED_DTYPES and _can_index(x, index, axis)
+
+
+def _can_add(x: Array, index: Array, _: Array, *, axis: int, **__: Any) -> bool:
+    return is_native_float(x.dtype) and _can_index(x, index, axis)
 
 
 def _gathering_pays(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
@@ -69,5 +78,5 @@ def _adding_pays(x: Array, index: Array, values: Array, *, axis: int, **_: Any) 
     return values.size >= _LEAST_ADDED and not is_sparse(x.shape, index.shape[axis], axis)
 
 
-GATHER = native(gather_natively, _can_run, pays=_gathering_pays)
-SCATTER_ADD = native(add_natively, _can_run, pays=_adding_pays)
+GATHER = native(gather_natively, _can_gather, pays=_gathering_pays)
+SCATTER_ADD = native(add_natively, _can_add, pays=_adding_pays)

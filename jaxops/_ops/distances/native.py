@@ -12,13 +12,13 @@ from jaxops._ops.distances.pairs import Points, pair_type
 _FEW_FEATURES, _MANY_COLUMNS = 8, 1024
 
 
-def _call(kernel: str, result: Any, points: Points, *rest: Array, **options: object) -> Any:
+def _call(kernel: str, result: Any, points: Points, *rest: Array, **options: Any) -> Any:
     pairs = "all" if len(points) == 2 else "upper"
     return call(kernel, result, points[0], points[-1], *rest, pairs=pairs, **options)
 
 
 def _distances(points: Points, *, p: float, mode: str, squared: bool) -> Array:
-    return _call("distances", pair_type(points), points, p="squared" if squared else int(p))
+    return _call("distances", pair_type(points), points, p=int(p), squared=squared)
 
 
 def _stretches(points: Points, shifts: Points, norms: Array) -> Array:

@@ -13,9 +13,8 @@ from jaxops._ops.spatial.results import edge_types, neighbour_types
 
 
 def _nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool) -> Any:
-    order: Any = np.asarray(p, queries.points.dtype)
     types = neighbour_types(queries, k)
-    return call("nearest_points", types, *queries, *points, order, skips_self=skips_self)
+    return call("nearest_points", types, *queries, *points, p=float(p), skips_self=skips_self)
 
 
 def _within(cloud: Cloud, radius: Array, lattices: Array, *, capacity: Size, loop: bool) -> Any:

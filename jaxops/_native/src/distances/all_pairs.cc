@@ -239,17 +239,20 @@ void measure_all(const Call& call) {
 
 }  // namespace
 
-void distances(const Call& call) {
-  enum class Order : uint8_t { kOne, kTwo, kSquared };
-  const auto order = call.choice<Order>("p", {"1", "2", "squared"});
+// (x, y; "pairs", "p": 1 or 2, "squared") -> each pair's distance
+JAXOPS_KERNEL(distances) {
+  const bool is_two = is_euclidean(call);
+  const bool is_squared = call.flag("squared");
+  require(is_two || !is_squared, "a p of 2 for squares");
   call.for_float_type([&](auto number) {
     using T = decltype(number);
-    if (order == Order::kSquared) return measure_all<T, SquaredEuclidean>(call);
-    order == Order::kTwo ? measure_all<T, Euclidean>(call) : measure_all<T, Manhattan>(call);
+    if (is_squared) return measure_all<T, SquaredEuclidean>(call);
+    is_two ? measure_all<T, Euclidean>(call) : measure_all<T, Manhattan>(call);
   });
 }
 
-void distance_tangents(const Call& call) {
+// (x, y, x's tangent, y's tangent, distances; "pairs") -> the tangent of Euclidean distances
+JAXOPS_KERNEL(distance_tangents) {
   call.for_float_type([&](auto number) { measure_all<decltype(number), Tangent>(call); });
 }
 

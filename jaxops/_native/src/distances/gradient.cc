@@ -66,11 +66,12 @@ void pull_all(const Call& call) {
 
 }  // namespace
 
-void distance_gradient(const Call& call) {
-  const bool is_euclidean = call.choice<bool>("p", {"1", "2"});
+// (x, y, distances, cotangent; "pairs", "p": 1 or 2, "by": "x", "y" or "both") -> those gradients
+JAXOPS_KERNEL(distance_gradient) {
+  const bool is_two = is_euclidean(call);
   call.for_float_type([&](auto number) {
     using T = decltype(number);
-    is_euclidean ? pull_all<T, EuclideanSlope>(call) : pull_all<T, ManhattanSlope>(call);
+    is_two ? pull_all<T, EuclideanSlope>(call) : pull_all<T, ManhattanSlope>(call);
   });
 }
 

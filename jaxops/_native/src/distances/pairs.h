@@ -16,7 +16,14 @@ struct Points {
   int64_t features;
 };
 
-// Sized by the first two inputs.
+inline bool is_euclidean(const Call& call) {
+  require(call.count("p") == 1 || call.count("p") == 2, "a p of 1 or 2");
+  return call.count("p") == 2;
+}
+
+// Sized by the first two inputs, which are (batch, count, features). If the option "pairs" is
+// "all", the pairs' values are (batch, count, count). If it is "upper", both inputs are one set of
+// points, and the values are (batch, pairs i < j).
 struct Pairs {
   explicit Pairs(const Call& call)
       : is_upper(call.choice<bool>("pairs", {"all", "upper"})),

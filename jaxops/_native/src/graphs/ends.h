@@ -1,4 +1,5 @@
-// Edges in the caller's order.
+// Edges in the caller's order (COO). Each has an owner, the node that it is summed at, and a
+// neighbour. It is padding if either is out of range.
 #pragma once
 
 #include <limits>

@@ -77,13 +77,16 @@ class Histograms {
 
 }  // namespace
 
-void count_edges(const Call& call) {
+// (owners, neighbours; "neighbours": their count) -> each owner's number of edges
+JAXOPS_KERNEL(count_edges) {
   const Ends ends(call, call.output(0).size(0));
   auto* counts = call.output(0).as<int32_t>({ends.num_owners});
   Histograms(ends, call.pool).sum_into(counts);
 }
 
-void group_edges(const Call& call) {
+// (owners, neighbours; "neighbours": their count) -> (offsets, entries), the edges in CSR form:
+// each owner's run of (neighbour, edge id) pairs, in stable order
+JAXOPS_KERNEL(group_edges) {
   const Ends ends(call, call.output(0).size(0) - 1);
   auto* offsets = call.output(0).as<int32_t>({ends.num_owners + 1});
   auto* entries = reinterpret_cast<Entry*>(call.output(1).as<int32_t>({ends.count, 2}));

@@ -4,7 +4,8 @@
 
 namespace jaxops {
 
-void map_edges(const Call& call) {
+// (owners, neighbours, tables; "owners", "neighbours": their counts) -> each edge's term
+JAXOPS_KERNEL(map_edges) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Ends ends(call, call.count("owners"));

@@ -111,7 +111,8 @@ class Reduction {
 
 }  // namespace
 
-void reduce_edges(const Call& call) {
+// (offsets, entries, tables; "kind") -> the terms reduced at each owner, and perhaps dot products
+JAXOPS_KERNEL(reduce_edges) {
   call.for_float_type([&](auto number) { Reduction<decltype(number)>(call).run(call.pool); });
 }
 

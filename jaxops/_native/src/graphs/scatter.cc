@@ -96,7 +96,9 @@ class Scatter {
 
 }  // namespace
 
-void scatter_edges(const Call& call) {
+// (owners, neighbours, tables; "kind", "neighbours": their count) -> the terms reduced at each
+// owner
+JAXOPS_KERNEL(scatter_edges) {
   call.for_float_type([&](auto number) { Scatter<decltype(number)>(call).run(call.pool); });
 }
 

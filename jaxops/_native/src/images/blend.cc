@@ -157,7 +157,8 @@ class Blender {
 
 }  // namespace
 
-void blend(const Call& call) {
+// (indices, two of planes, weights and samples; "wanted") -> the third
+JAXOPS_KERNEL(blend) {
   call.for_float_type([&](auto number) { Blender<decltype(number)>(call).run(call.pool); });
 }
 

@@ -161,7 +161,8 @@ class Resampler {
 
 }  // namespace
 
-void resample(const Call& call) {
+// (x, indices and weights by row, the same by column) -> x with its two middle axes resized
+JAXOPS_KERNEL(resample) {
   call.for_float_type([&](auto number) { Resampler<decltype(number)>(call).run(call.pool); });
 }
 

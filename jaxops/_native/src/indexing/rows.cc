@@ -1,4 +1,7 @@
 // Gathers and scatters of rows. XLA's own wait for each row, and add a hub's terms one by one.
+//
+// Rows are (items, count, width), and indices (items or 1, count). A table is read as
+// (items, size, width), whatever its shape.
 #include "indexing/first_places.h"
 #include "kernels.h"
 #include "scratch.h"
@@ -267,19 +270,21 @@ void add(const Call& call) {
 
 }  // namespace
 
-void gather_rows(const Call& call) {
-  if (call.output(0).dtype == DType::kInt32) {
-    gather<int32_t>(call);
-  } else {
-    call.for_float_type([&](auto number) { gather<decltype(number)>(call); });
-  }
+// (table, indices, fill) -> those rows, with `fill` for an index out of range.
+// It only copies, so it takes integers and half types too.
+JAXOPS_KERNEL(gather_rows) {
+  call.output(0).for_type<int32_t, int64_t, Float16, BFloat16, float, double>(
+      [&](auto number) { gather<decltype(number)>(call); });
 }
 
-void add_rows(const Call& call) {
+// (table, indices, rows; "longest": the most terms that one row of the table gets one by one)
+// -> the table with the rows added there, in place if it is the output
+JAXOPS_KERNEL(add_rows) {
   call.for_float_type([&](auto number) { add<decltype(number)>(call); });
 }
 
-void first_places(const Call& call) {
+// (ids) -> for each, the index at which its value first occurs
+JAXOPS_KERNEL(first_places) {
   const int64_t count = call.input(0).size(0);
   find_first_places(call.input(0).as<int32_t>({count}), count, call.output(0).as<int32_t>({count}));
 }

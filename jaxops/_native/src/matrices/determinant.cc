@@ -74,7 +74,8 @@ Batch square_batch(const Call& call) {
 
 }  // namespace
 
-void determinant(const Call& call) {
+// (a) -> determinants
+JAXOPS_KERNEL(determinant) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch = square_batch(call);
@@ -91,7 +92,8 @@ void determinant(const Call& call) {
   });
 }
 
-void cofactors(const Call& call) {
+// (a) -> cofactor matrices
+JAXOPS_KERNEL(cofactors) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     using V = Vec<T>;

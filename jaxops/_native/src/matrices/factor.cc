@@ -37,11 +37,12 @@ JAXOPS_INLINE void spread_nan(const M& lu) {
 
 }  // namespace
 
-void factor(const Call& call) {
+// (a; "pivot") -> (packed LU factors, 0-based pivots)
+JAXOPS_KERNEL(factor) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch(call.input(0));
-    const bool pivoting = call.choice<bool>("pivot", {"False", "True"});
+    const bool pivoting = call.flag("pivot");
     const T* given = call.input(0).as<T>(batch.shape());
     T* factors = call.output(0).as<T>(batch.shape());
     auto* pivots = call.output(1).as<int32_t>({batch.items, batch.steps()});
@@ -57,7 +58,8 @@ void factor(const Call& call) {
   });
 }
 
-void factor_gradient(const Call& call) {
+// (LU factors, cotangent, perhaps pivots) -> the gradient of the factored matrices
+JAXOPS_KERNEL(factor_gradient) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch(call.input(0));

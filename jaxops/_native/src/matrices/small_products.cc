@@ -86,10 +86,11 @@ void sum_rows(const T* rows, int64_t count, int64_t width, T* sums) {
 
 }  // namespace
 
-void small_product(const Call& call) {
+// (a, b; "transposed": whether a is) -> the product of two matrices
+JAXOPS_KERNEL(small_product) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
-    const bool is_transposed = call.choice<bool>("transposed", {"False", "True"});
+    const bool is_transposed = call.flag("transposed");
     const int64_t rows = call.output(0).size(0);
     const int64_t depth = call.input(1).size(0);
     const int64_t columns = call.input(1).size(1);
@@ -120,7 +121,8 @@ void small_product(const Call& call) {
   });
 }
 
-void small_sum(const Call& call) {
+// (x; "first", "end") -> the sums over that range of axes
+JAXOPS_KERNEL(small_sum) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Array& x = call.input(0);

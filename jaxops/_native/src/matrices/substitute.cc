@@ -4,13 +4,14 @@
 
 namespace jaxops {
 
-void substitute(const Call& call) {
+// (LU factors, b, perhaps pivots; "triangles", "transpose") -> the solutions
+JAXOPS_KERNEL(substitute) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch(call.input(0));
     const Batch sides(call.input(1));
     const auto triangles = call.choice<Triangles>("triangles", {"L", "U", "LU"});
-    const bool transposed = call.choice<bool>("transpose", {"False", "True"});
+    const bool transposed = call.flag("transpose");
     const T* factors = call.input(0).as<T>({sides.items, sides.height, sides.height});
     const T* given = call.input(1).as<T>(sides.shape());
     const int32_t* pivots = batch.pivots(call, 2);

@@ -1,4 +1,7 @@
 // The points that take part in a search, grouped into the clouds that are searched apart.
+//
+// Points are (batch, count, features), and their int32 ids (batch, count). Only points of one id
+// are neighbours. One with a negative id, or that is not finite, takes no part.
 #pragma once
 
 #include <tuple>

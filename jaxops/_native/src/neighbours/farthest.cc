@@ -123,7 +123,8 @@ void sample(const Cloud<T>& cloud, int32_t start, int64_t count, int32_t* sample
 
 }  // namespace
 
-void farthest_points(const Call& call) {
+// (points, ids, starts) -> indices, padded with -1
+JAXOPS_KERNEL(farthest_points) {
   call.input(0).for_float_type([&](auto number) {
     const Clouds<decltype(number)> clouds(call.input(0), call.input(1), false);
     const int64_t count = call.output(0).size(1);

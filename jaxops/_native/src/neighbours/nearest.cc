@@ -37,8 +37,8 @@ class Search {
       : pool_(call.pool),
         queries_(call.input(0), call.input(1)),
         k_(call.output(0).size(2)),
-        p_(*call.input(4).as<T>({})),
-        skips_self_(call.choice<bool>("skips_self", {"False", "True"})),
+        p_(static_cast<T>(call.number("p"))),
+        skips_self_(call.flag("skips_self")),
         distances_(call.output(0).as<T>({queries_.items, queries_.count, k_})),
         indices_(call.output(1).as<int32_t>({queries_.items, queries_.count, k_})) {
     require(p_ > 0, "a positive order");
@@ -194,7 +194,9 @@ class Search {
 
 }  // namespace
 
-void nearest_points(const Call& call) {
+// (queries, their ids, points, their ids; "p", "skips_self") -> (distances, indices), padded with
+// inf and -1
+JAXOPS_KERNEL(nearest_points) {
   call.for_float_type([&](auto number) { Search<decltype(number)>(call).run(); });
 }
 

@@ -35,7 +35,7 @@ class RadiusSearch {
       : pool_(call.pool),
         clouds_(call.input(0), call.input(1)),
         radius_(*call.input(2).as<T>({})),
-        loops_(call.choice<bool>("loop", {"False", "True"})),
+        loops_(call.flag("loop")),
         num_lattices_(call.input(3).size(0)),
         periods_(call.input(3).size(1)),
         lattices_(call.input(3).as<T>({num_lattices_, periods_, clouds_.features})),
@@ -190,7 +190,9 @@ class RadiusSearch {
 
 }  // namespace
 
-void points_within(const Call& call) {
+// (points, ids, radius, lattices; "loop"), for a batch of one -> (sources, targets, shifts, their
+// count), as `radius_graph` documents them. Lattices are (1 or ids, periodic vectors, features).
+JAXOPS_KERNEL(points_within) {
   auto* total = call.output(3).as<int32_t>({});
   call.input(0).for_float_type(
       [&](auto number) { *total = RadiusSearch<decltype(number)>(call).run(); });

@@ -106,7 +106,8 @@ class Extremes {
 
 }  // namespace
 
-void extremes(const Call& call) {
+// (x; "kind") -> the extremes along the middle of three axes, or (how many tie, the winners)
+JAXOPS_KERNEL(extremes) {
   const bool is_max = call.choice<bool>("kind", {"min", "max"});
   call.for_float_type([&](auto number) {
     using T = decltype(number);

@@ -173,8 +173,9 @@ void for_each_row(const Pool& pool, const Shape& shape, Run run) {
 
 }  // namespace
 
-void softmax(const Call& call) {
-  const bool is_log = call.choice<bool>("log", {"False", "True"});
+// (x; "log") -> the softmax of each row of a matrix, or its logarithm
+JAXOPS_KERNEL(softmax) {
+  const bool is_log = call.flag("log");
   const Shape shape = {call.input(0).size(0), call.input(0).size(1)};
   call.for_float_type([&](auto number) {
     using T = decltype(number);
@@ -186,8 +187,9 @@ void softmax(const Call& call) {
   });
 }
 
-void softmax_gradient(const Call& call) {
-  const bool is_log = call.choice<bool>("log", {"False", "True"});
+// (cotangent, the result of `softmax`; "log") -> the gradient of x
+JAXOPS_KERNEL(softmax_gradient) {
+  const bool is_log = call.flag("log");
   const Shape shape = {call.input(0).size(0), call.input(0).size(1)};
   call.for_float_type([&](auto number) {
     using T = decltype(number);

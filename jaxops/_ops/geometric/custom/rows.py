@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 from jax import Array
 
 from jaxops._native.calls import is_native_float
-from jaxops._numerics.indexing.native import add_natively, gather_natively
+from jaxops._numerics.indexing.native import GATHERED_DTYPES, add_natively, gather_natively
 from jaxops._numerics.long_sums import add_rows
 from jaxops._ops.geometric.edges import per_row
 
@@ -26,7 +25,7 @@ def _read(table: Array, index: Array) -> Array:
 
 
 def _read_natively(table: Array, index: Array) -> Array:
-    if not (is_native_float(table.dtype) or table.dtype == np.int32):
+    if table.dtype not in GATHERED_DTYPES:
         return _read(table, index)
     return gather_natively(table, per_row(index, table.ndim), axis=0, fill=0)
 
