@@ -16,6 +16,7 @@ from jaxops._ops.creation.filling import (
 )
 from jaxops._ops.creation.sequences import arange, eye, linspace
 from jaxops._ops.distances.all_pairs import cdist, pdist
+from jaxops._ops.elementwise.affine import scale
 from jaxops._ops.elementwise.arithmetic import (
     add,
     add_n,
@@ -50,7 +51,6 @@ from jaxops._ops.indexing.gathering import (
     take_along_axis,
 )
 from jaxops._ops.indexing.masking import masked_select, nonzero
-from jaxops._ops.indexing.ranking import topk
 from jaxops._ops.indexing.scattering import (
     index_add,
     put_along_axis,
@@ -76,6 +76,7 @@ from jaxops._ops.search.bisection import searchsorted
 from jaxops._ops.search.distinct import bincount, unique
 from jaxops._ops.search.medians import median
 from jaxops._ops.search.sorting import argmax, argmin, argsort, sort
+from jaxops._ops.search.top_k import topk
 from jaxops._ops.shape.combinations import combinations
 from jaxops._ops.shape.diagonals import diag, diagonal, trace, tril, triu
 from jaxops._ops.shape.expansion import (
@@ -102,7 +103,6 @@ from jaxops._ops.shape.reshaping import (
 )
 from jaxops._ops.shape.slicing import slice, strided_slice
 from jaxops._ops.shape.transposing import moveaxis, permute, t, transpose
-from jaxops._ops.unary.affine import scale
 from jaxops._ops.unary.exponentials import erf, exp, expm1, log, log1p, log2, log10
 from jaxops._ops.unary.parts import as_complex, as_real, imag, real
 from jaxops._ops.unary.powers import abs, reciprocal, rsqrt, sign, sqrt, square

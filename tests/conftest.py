@@ -13,8 +13,8 @@ import pytest
 
 import jaxops
 from jaxops._core import dispatch, steps
-from jaxops._numerics import differences, workarounds
-from jaxops._ops.distances.xla import tiles
+from jaxops._numerics import workarounds
+from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
 from jaxops._ops.geometric.custom import messages
 from jaxops._ops.linalg.xla import factors

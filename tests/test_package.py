@@ -15,7 +15,7 @@ from jaxops.testing._records import RECORDS
 from tests.helpers import ROOT, run_python
 
 PACKAGE = ROOT / "jaxops"
-LAYERS = ["_core", "_native", "_numerics", "_ops"]
+LAYERS = ["_core", "_native", "_numerics", "_steps", "_ops"]
 FAMILIES = sorted(path.parent.name for path in PACKAGE.glob("_ops/*/__init__.py"))
 
 
@@ -41,12 +41,20 @@ def test_imports_run_one_way(layer):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_has_one_home(family):
-    folder = PACKAGE / "_ops" / family
-    imported = {name for path in folder.rglob("*.py") for name in imported_modules(path)}
-    assert {name.split(".")[2] for name in imported if name.startswith("jaxops._ops")} <= {family}
     for record in importlib.import_module(f"jaxops._ops.{family}.records").RECORDS:
         assert eval(f"jaxops.{record.op}").__module__.startswith(f"jaxops._ops.{family}.")
     assert list((ROOT / "tests" / family).glob("test_*.py"))
+
+
+def test_families_use_each_other_in_no_circle():
+    def used_by(family):
+        paths = (PACKAGE / "_ops" / family).rglob("*.py")
+        imported = {name for path in paths for name in imported_modules(path)}
+        return {name.split(".")[2] for name in imported if name.startswith("jaxops._ops")}
+
+    uses = {family: used_by(family) - {family} for family in FAMILIES}
+    order = list(graphlib.TopologicalSorter(uses).static_order())
+    assert order.index("norms") < order.index("losses")
 
 
 def test_imports_have_no_cycle():
@@ -65,10 +73,10 @@ def test_imports_have_no_cycle():
     assert "jaxops._core.steps" in graphlib.TopologicalSorter(needs).static_order()
 
 
-def test_undocumented_jax_stands_in_one_file():
+def test_undocumented_jax_stands_in_one_folder():
     words = re.compile(r"jax\.interpreters|jax\.extend|manual_axis_type|module_context|_aval\b")
     texts = {path: path.read_text() for path in PACKAGE.rglob("*.py")}
-    assert [path.name for path, text in texts.items() if words.search(text)] == ["internals.py"]
+    assert {path.parent.name for path, text in texts.items() if words.search(text)} == {"internals"}
     assert not [path for path, text in texts.items() if "jax._src" in text]
 
 

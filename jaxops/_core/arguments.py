@@ -14,7 +14,7 @@ from jax.core import Tracer
 
 from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real
 from jaxops._core.errors import error
-from jaxops._core.internals import outside_any_trace
+from jaxops._core.internals.avals import outside_any_trace
 from jaxops._core.sizes import Shape, Size, is_symbolic, surely_less
 
 ArrayLike: TypeAlias = jax.typing.ArrayLike | Sequence[Any]

@@ -13,7 +13,8 @@ import jax
 from jax import Array, lax
 
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.internals import define_primitive, traced_types, zeros_of
+from jaxops._core.internals.avals import traced_types, zeros_of
+from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.pushforward import is_live, over_live_inputs, transposed
 from jaxops._core.sharding import vary_like
 

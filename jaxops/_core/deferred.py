@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import jax
 from jax import Array
 
-from jaxops._core.internals import define_primitive, traced_types
+from jaxops._core.internals.avals import traced_types
+from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.sharding import vary_like
 
 _Result = TypeVar("_Result")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxops._core.internals import Site
+from jaxops._core.internals.primitives import Site
 
 # The name of each step's native kernel, if it has one. All other implementations are pure XLA.
 NATIVE = "native"

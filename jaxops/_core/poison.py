@@ -15,7 +15,8 @@ from jax import Array, lax
 
 from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import is_complex, real_dtype
-from jaxops._core.internals import Site, define_primitive, is_zero, zeros_of
+from jaxops._core.internals.avals import is_zero, zeros_of
+from jaxops._core.internals.primitives import Site, define_primitive
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import surely_less
 

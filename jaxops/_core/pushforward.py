@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.internals import define_primitive, is_zero, traced_types, zeros_of
+from jaxops._core.internals.avals import is_zero, traced_types, zeros_of
+from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.sharing import elements_of, map_and_sum
 
 # (residuals, cotangents of the outputs, None for those unused) -> cotangents of the inputs

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.error_handler import fail
-from jaxops._core.internals import Site, define_primitive
+from jaxops._core.internals.primitives import Site, define_primitive
 from jaxops._core.sharding import vary_like
 
 

@@ -12,7 +12,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxops._core.asserts import assert_gives
 from jaxops._core.dispatch import keeping_preference
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.internals import tangent_type
+from jaxops._core.internals.avals import tangent_type
 from jaxops._core.pushforward import over_live_inputs, pushforward, with_zeros
 from jaxops._core.sharding import vary_like
 

@@ -7,7 +7,7 @@ import jax
 from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
-from jaxops._core.internals import varying_axes
+from jaxops._core.internals.avals import varying_axes
 from jaxops._core.sizes import Shape
 
 _Tree = TypeVar("_Tree")

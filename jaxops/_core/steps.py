@@ -18,16 +18,14 @@ from jaxops._core.asserts import assert_gives
 from jaxops._core.careful import show_to_checkify
 from jaxops._core.dispatch import Implementation, choose, current_preference, prefer
 from jaxops._core.dtypes import is_inexact, widen
-from jaxops._core.internals import (
-    PLATFORMS,
-    Site,
-    define_primitive,
+from jaxops._core.internals.avals import (
     tangent_type,
     type_like,
     with_zero_tangents,
     zero_tangent,
     zeros_of,
 )
+from jaxops._core.internals.primitives import PLATFORMS, Site, define_primitive
 from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import elements_of, items_at_once

@@ -1,1 +1,1 @@
-"""What several families of ops share: division, ties, norms, gathers, loops and workarounds."""
+"""Formulas that families share: division, ties, norms, sums and loops; and workarounds for XLA."""

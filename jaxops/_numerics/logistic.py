@@ -5,9 +5,7 @@ Both branches of a formula are the same smooth function, so the switch at 0 is n
 """
 
 import jax.numpy as jnp
-from jax import Array, lax
-
-from jaxops._numerics.curves import Curve
+from jax import Array
 
 
 def _decay(x: Array) -> Array:
@@ -32,7 +30,3 @@ def soft_ramps(x: Array) -> tuple[Array, Array]:
     """log(1 + exp(x)) and log(1 + exp(-x))."""
     bend = jnp.log1p(_decay(x))
     return jnp.where(x >= 0, x, 0) + bend, jnp.where(x >= 0, 0, -x) + bend
-
-
-SIGMOID = Curve(lax.logistic, lambda x, _: logistic_slope(x), takes_complex=True)
-TANH = Curve(jnp.tanh, lambda x, _: 4 * logistic_slope(2 * x), takes_complex=True)

@@ -22,7 +22,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.careful import standing_for
 from jaxops._core.deferred import deferred
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, is_inexact, widen
-from jaxops._core.internals import Site
+from jaxops._core.internals.primitives import Site
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static, surely_less, with_size
 from jaxops._numerics import long_division

@@ -1,1 +1,1 @@
-"""The ops, a folder for each family. No family imports another."""
+"""The ops, a folder for each family. A family may use another, but never in a circle."""

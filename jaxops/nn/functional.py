@@ -20,12 +20,9 @@ from jaxops._ops.activations.smooth import (
     swish,
 )
 from jaxops._ops.activations.softmaxes import log_softmax, softmax
-from jaxops._ops.images.convolution import conv2d
 from jaxops._ops.images.grids import affine_grid, grid_sample
 from jaxops._ops.images.padding import pad
-from jaxops._ops.images.patches import fold, unfold
-from jaxops._ops.images.pooling import avg_pool2d, max_pool2d
-from jaxops._ops.images.resizing import adaptive_avg_pool2d, interpolate, upsample
+from jaxops._ops.images.resizing import interpolate, upsample
 from jaxops._ops.layers.attention import scaled_dot_product_attention
 from jaxops._ops.layers.dense import linear
 from jaxops._ops.layers.lookup import embedding, one_hot
@@ -45,10 +42,13 @@ from jaxops._ops.losses.regression import (
     smooth_l1_loss,
     square_error_cost,
 )
+from jaxops._ops.losses.triplets import triplet_margin_loss
 from jaxops._ops.norms.directions import cosine_similarity, normalize
 from jaxops._ops.norms.lengths import pairwise_distance
-from jaxops._ops.norms.triplets import triplet_margin_loss
 from jaxops._ops.unary.trigonometry import tanh
+from jaxops._ops.windows.convolution import conv2d
+from jaxops._ops.windows.patches import fold, unfold
+from jaxops._ops.windows.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 
 __all__ = [
     "adaptive_avg_pool2d",

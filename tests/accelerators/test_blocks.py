@@ -11,8 +11,7 @@ from scipy import sparse, spatial
 import jaxops
 from jaxops import geometric
 from jaxops._core import dispatch
-from jaxops._numerics import differences
-from jaxops._ops.distances.xla import tiles
+from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
 from jaxops._ops.geometric.kit import draws
 from jaxops._ops.spatial import rule

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from jaxops._numerics.softmax import softmax
+from jaxops._steps.softmax import softmax
 from jaxops.nn import functional as F
 from tests.helpers import (
     assert_close,

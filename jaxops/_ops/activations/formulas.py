@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._numerics.curves import Curve, clamped
 from jaxops._numerics.logistic import chances, soft_ramps
+from jaxops._numerics.piecewise import clamped
+from jaxops._ops.unary.body import Curve
 
 # Beyond this, exp(-|x|) is 0 even in float64, and a cube still fits float32.
 _SATURATED = 800.0

@@ -7,13 +7,14 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import op
-from jaxops._numerics.curves import Curve, pointwise, rectified
+from jaxops._numerics.piecewise import rectified
 from jaxops._ops.activations.formulas import (
     exponential_unit,
     exponential_unit_slope,
     hard_swish,
     ramp,
 )
+from jaxops._ops.unary.body import Curve, pointwise
 
 _RELU = Curve(rectified)
 _RELU6 = Curve(lambda x: ramp(x, 0, 6))

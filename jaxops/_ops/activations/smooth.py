@@ -7,8 +7,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_number, as_option
 from jaxops._core.errors import error, op
-from jaxops._numerics.curves import Curve, pointwise
-from jaxops._numerics.logistic import SIGMOID, chances, soft_ramps
+from jaxops._numerics.logistic import chances, soft_ramps
 from jaxops._ops.activations.formulas import (
     cubic_gate,
     gated,
@@ -20,6 +19,8 @@ from jaxops._ops.activations.formulas import (
     soft_plus_slope,
     soft_sign,
 )
+from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.formulas import SIGMOID
 
 _LOG_SIGMOID = Curve(lambda x: -soft_ramps(x)[1], lambda x, _: chances(x)[1])
 _SILU = Curve(sigmoid_unit, sigmoid_unit_slope)

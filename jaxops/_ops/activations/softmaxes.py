@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxops._core.arguments import ArrayLike, IntLike
+from jaxops._core.arguments import ArrayLike, IntLike, as_array
+from jaxops._core.axes import as_axis
+from jaxops._core.dtype_arguments import as_real_float_dtype
+from jaxops._core.dtypes import DType, cast, widen
 from jaxops._core.errors import op
-from jaxops._numerics.softmax import checked_softmax
+from jaxops._core.staging import compiled
+from jaxops._numerics.workarounds import rounded
+from jaxops._steps import softmax as steps
 
 
 @op
@@ -54,3 +62,16 @@ def log_softmax(
         [0.0, -200.0]
     """
     return checked_softmax(x, axis, dtype, log=True)
+
+
+def checked_softmax(x: ArrayLike, axis: IntLike, dtype: Any, *, log: bool) -> Array:
+    """`softmax` for a user's arguments."""
+    x = as_array(x, "x")
+    target = as_real_float_dtype(dtype, x)
+    return _in_any_dtype(x, axis=as_axis(axis, x.ndim), dtype=target, log=log)
+
+
+@compiled
+def _in_any_dtype(x: Array, *, axis: int, dtype: DType, log: bool) -> Array:
+    logits = widen(rounded(cast(jnp.atleast_1d(x), dtype)))
+    return cast(steps.softmax(logits, axis=axis, log=log), dtype).reshape(x.shape)

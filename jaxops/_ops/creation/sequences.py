@@ -33,8 +33,8 @@ from jaxops._core.errors import error, op
 from jaxops._core.scalars import as_scalar
 from jaxops._core.sizes import Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import between
 from jaxops._numerics.integer_means import integer_mean
+from jaxops._numerics.piecewise import between
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.creation.conversion import converted
 

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.internals import Site
+from jaxops._core.internals.primitives import Site
 from jaxops._core.sizes import Size, surely_less
 from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
 from jaxops._ops.distances import native, xla

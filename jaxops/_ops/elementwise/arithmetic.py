@@ -27,8 +27,8 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import between
 from jaxops._numerics.division import quotient
+from jaxops._numerics.piecewise import between
 from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.elementwise.body import Binary, binary

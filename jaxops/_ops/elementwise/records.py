@@ -44,6 +44,13 @@ def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
     return x / y if rounding_mode is None else getattr(np, rounding_mode)(x / y)
 
 
+def _scale(
+    x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True, act: str | None = None
+) -> Any:
+    y = x * scale + bias if bias_after_scale else (x + bias) * scale
+    return np.tanh(y) if act else np.trunc(y) if x.dtype.kind == "i" else y
+
+
 RECORDS = [
     _binary(
         "add",
@@ -73,6 +80,21 @@ RECORDS = [
             Refusal(Call(floats(2), 1, 0), TypeError, "condition must have dtype bool"),
             Refusal(Call(flags(2), floats(0), 0), ValueError, "cannot broadcast"),
         ],
+    ),
+    Record(
+        "scale",
+        _scale,
+        Call(floats(B, 3), 3.0),
+        [
+            Call(floats(3), floats(), floats(), False),
+            Call(floats(2), 2, 1, True, "tanh"),
+            Call(np.array([10, -3]), 0.5),
+        ],
+        [
+            Refusal(Call(floats(2), floats(2)), ValueError, "scale must be one number"),
+            Refusal(Call(floats(2), act="fast"), ValueError, "act must be one of"),
+        ],
+        {"bool": "truth values have no scale"},
     ),
 ]
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.indices import size_like
-from jaxops._core.internals import Site
+from jaxops._core.internals.primitives import Site
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.steps import Step
 from jaxops._ops.geometric.edges import FEW_FEATURES, Edges, Role, Slot, Table, is_table, tables_in

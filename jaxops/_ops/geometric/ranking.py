@@ -14,12 +14,12 @@ from jaxops._core.faults import poisoning
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import gather, read
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.workarounds import on_one_copy, ordered_bits, rounded
 from jaxops._ops.geometric.edges import Edges, per_row
 from jaxops._ops.geometric.messages import at_edges, at_targets, in_degree
 from jaxops._ops.geometric.segments import as_segments
+from jaxops._steps.along_axis import gather, read
 
 
 @op

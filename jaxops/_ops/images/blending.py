@@ -16,7 +16,7 @@ from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
 from jaxops._native.calls import call, is_native_float, native
-from jaxops._numerics.along_axis import gather, scatter
+from jaxops._steps.along_axis import gather, scatter
 
 _PARTS = ("planes", "weights", "samples")
 

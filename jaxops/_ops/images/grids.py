@@ -17,7 +17,7 @@ from jaxops._core.indices import size_like
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Shape, Size, check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import clamped
+from jaxops._numerics.piecewise import clamped
 from jaxops._numerics.workarounds import exact_divide, settled
 from jaxops._ops.images.blending import blend
 from jaxops._ops.images.operands import as_images

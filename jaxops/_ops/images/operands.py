@@ -32,7 +32,12 @@ def as_images(value: ArrayLike, data_format: str | None, *ranks: int) -> tuple[A
     return x, tuple(range(1, x.ndim - 1) if is_last else range(2, x.ndim))
 
 
-def per_axis(value: Any, name: str, count: int = 2, minimum: int = 1) -> Shape:
+def channel_axis(axes: Axes) -> int:
+    """That of images with these spatial axes."""
+    return 1 if axes[0] == 2 else len(axes) + 1
+
+
+def per_axis(value: Any, name: str, count: int, minimum: int = 1) -> Shape:
     """One size for each spatial axis, from as many or from one for all."""
     sizes = as_sizes(value, name, minimum)
     is_single = not isinstance(value, (list, tuple, range)) and not getattr(value, "ndim", 0)

@@ -114,7 +114,7 @@ def interpolate(
         Resize(x.shape[axis], new, kind, align_corners, from_edge, antialias, factor)
         for axis, new, factor in zip(axes, sizes, factors, strict=True)
     )
-    return _checked_resize(x, axes, tuple(resizes))
+    return checked_resize(x, axes, tuple(resizes))
 
 
 def _as_factors(value: Any, count: int) -> list[Any]:
@@ -142,7 +142,8 @@ def _scaled(size: Size, factor: float) -> Size:
     return jax.core.max_dim(size * above // below, 1)
 
 
-def _checked_resize(x: Array, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
+def checked_resize(x: Array, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
+    """`x` resized, unless it or the result would be empty or too large."""
     check_not_empty(x.shape, axes, "x", "resizing")
     shape = resized(x.shape, axes, [resize.new for resize in resizes])
     check_not_empty(shape, axes, "the result", "resizing")
@@ -191,34 +192,3 @@ def upsample(
         [[[[1, 1, 2, 2]]]]
     """
     return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format)
-
-
-@op
-def adaptive_avg_pool2d(
-    x: ArrayLike,
-    output_size: IntLike | Sequence[IntLike | None],
-    data_format: str = "NCHW",
-    name: str | None = None,
-) -> Array:
-    """The means of as many windows as are asked for, which together cover each image.
-
-    Of n windows along H pixels, window i runs from `floor(i * H / n)` to `ceil((i + 1) * H / n)`.
-
-    Args:
-        x: Images, of shape (N, C, H, W) or (N, H, W, C). N and C may be 0.
-        output_size: Static. One size, or a height and a width, of which None keeps that of `x`.
-        data_format: Static. "NCHW" or "NHWC".
-
-    Returns:
-        Float images in the format of `x`.
-
-    Examples:
-        >>> jaxops.nn.functional.adaptive_avg_pool2d([[[[1, 3, 5]]]], [1, 2]).tolist()
-        [[[[2.0, 4.0]]]]
-    """
-    x, axes = as_images(x, data_format, 4)
-    old, given = [x.shape[axis] for axis in axes], output_size
-    if isinstance(given, (list, tuple)) and len(given) == 2:
-        given = [size if new is None else new for size, new in zip(old, given, strict=True)]
-    sizes = zip(old, per_axis(given, "output_size"), strict=True)
-    return _checked_resize(x, axes, tuple(Resize(*pair, "area") for pair in sizes))

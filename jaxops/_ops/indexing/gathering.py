@@ -14,7 +14,6 @@ from jaxops._core.errors import op
 from jaxops._core.indices import as_index
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read_checked, resolve, take_slices
 from jaxops._ops.indexing.operands import (
     along_axis_index,
     array_and_axis,
@@ -24,6 +23,7 @@ from jaxops._ops.indexing.operands import (
     flatten_coordinates,
     leading_block,
 )
+from jaxops._steps.along_axis import read_checked, resolve, take_slices
 
 
 @op

@@ -18,10 +18,10 @@ from jaxops._core.indices import size_like
 from jaxops._core.scalars import as_fill_for, is_literal_zero
 from jaxops._core.sizes import Shape, Size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read
-from jaxops._numerics.compaction import true_places
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import rounded
+from jaxops._ops.indexing.compaction import true_places
+from jaxops._steps.along_axis import read
 
 
 @compiled

@@ -10,13 +10,13 @@ from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import surely_less, with_size
-from jaxops._numerics.along_axis import gather, scatter, selection_shape
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.products import grouped_product
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, ordered_bits, rounded
+from jaxops._steps.along_axis import gather, scatter, selection_shape
 
 # Reading this many elements takes about as long as scattering one.
 _ELEMENTS_PER_WRITE = 4

@@ -16,7 +16,7 @@ from jaxops._core.errors import error
 from jaxops._core.faults import raises_faults
 from jaxops._core.indices import as_index, as_integers, check_range, signed, size_like
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
-from jaxops._numerics.along_axis import resolve
+from jaxops._steps.along_axis import resolve
 
 
 def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._core.records import UNORDERED, B, Call, Record, Refusal, flags, floats, integers
+from jaxops._core.records import B, Call, Record, Refusal, flags, floats, integers
 
 _MERGES: dict[str, Any] = {
     "assign": lambda items: items[-1],
@@ -82,14 +82,6 @@ def _index_add(x: Any, index: Any, axis: int, value: Any, alpha: Any = None) -> 
     scaled = value if alpha is None else alpha * value
     np.add.at(np.moveaxis(result, axis, 0), index, np.moveaxis(scaled, axis, 0))
     return result
-
-
-def _topk(x: Any, k: int, axis: int = -1, largest: bool = True) -> Any:
-    if x.ndim == 0:
-        return x, np.array(0)
-    keys = np.where(np.isnan(x), np.inf, x) * (-1.0 if largest else 1.0)
-    order = np.take(np.argsort(keys, axis, kind="stable"), np.arange(k), axis)
-    return np.take_along_axis(x, order, axis), order
 
 
 _BAD = np.array([3])
@@ -205,14 +197,6 @@ RECORDS = [
             Refusal(Call(floats(3), [0], 0, floats(2)), ValueError, "value must have shape (1,)"),
             Refusal(Call(floats(3), [0], 0, floats(1), floats(2)), ValueError, "alpha must be 0-D"),
         ],
-    ),
-    Record(
-        "topk",
-        _topk,
-        Call(floats(B, 5), 3),
-        [Call(floats(4, 2), 2, 0, False), Call(floats(), 1), Call(floats(3), 0)],
-        [Refusal(Call(floats(3), 4), ValueError, "k must be at most 3")],
-        refuses=UNORDERED,
     ),
 ]
 

@@ -33,8 +33,6 @@ from jaxops._core.indices import as_index
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics import along_axis
-from jaxops._numerics.along_axis import resolve, slice_index
 from jaxops._ops.indexing.merging import merge
 from jaxops._ops.indexing.operands import (
     along_axis_index,
@@ -46,6 +44,8 @@ from jaxops._ops.indexing.operands import (
     leading_block,
     pytorchs_order,
 )
+from jaxops._steps import along_axis
+from jaxops._steps.along_axis import resolve, slice_index
 
 _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 

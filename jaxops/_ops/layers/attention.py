@@ -15,7 +15,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
-from jaxops._numerics.softmax import softmax
+from jaxops._steps.softmax import softmax
 
 
 @op

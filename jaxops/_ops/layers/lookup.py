@@ -23,9 +23,9 @@ from jaxops._core.indices import as_index, as_integers, largest_label, size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import gather, read_checked, resolve_label, scatter
 from jaxops._numerics.division import quotient
-from jaxops._numerics.lengths import norm_over
+from jaxops._ops.norms.p_norm import norm_over
+from jaxops._steps.along_axis import gather, read_checked, resolve_label, scatter
 
 
 @op

@@ -12,9 +12,9 @@ from jaxops._core.errors import op
 from jaxops._core.scalars import as_scalar
 from jaxops._numerics.division import quotient
 from jaxops._numerics.logistic import chances, soft_ramps
-from jaxops._numerics.loss_reduction import as_reduction, reduced
 from jaxops._numerics.workarounds import settled
 from jaxops._ops.losses.body import as_operand, elementwise_loss, log_beside, weigh
+from jaxops._ops.losses.reduction import as_reduction, reduced
 
 _LOG_FLOOR = -100.0  # Paddle's and PyTorch's, since a sigmoid often rounds to 0 or 1.
 _IGNORED_LABEL = -100  # Paddle's, in the losses of logits.

@@ -30,12 +30,12 @@ from jaxops._core.scalars import number_like
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics import sums
-from jaxops._numerics.along_axis import gather, resolve_label
-from jaxops._numerics.loss_reduction import as_reduction, reduced
-from jaxops._numerics.softmax import checked_softmax
 from jaxops._numerics.workarounds import rounded
+from jaxops._ops.activations.softmaxes import checked_softmax
 from jaxops._ops.losses.body import as_operand, weigh
+from jaxops._ops.losses.reduction import as_reduction, reduced
 from jaxops._ops.losses.rows import against_hard_labels, against_soft_labels
+from jaxops._steps.along_axis import gather, resolve_label
 
 
 class _Options(NamedTuple):

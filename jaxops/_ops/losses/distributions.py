@@ -12,8 +12,8 @@ from jaxops._core.broadcasting import check_expands
 from jaxops._core.errors import op
 from jaxops._core.scalars import number_like
 from jaxops._numerics.division import average_by
-from jaxops._numerics.loss_reduction import REDUCTIONS, reduced
 from jaxops._ops.losses.body import as_operand, elementwise_loss, weigh
+from jaxops._ops.losses.reduction import REDUCTIONS, reduced
 
 
 def _divergence(log_q: Array, label: Array, *, reduction: str, log_target: bool) -> Array:

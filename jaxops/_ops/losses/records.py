@@ -17,6 +17,7 @@ from jaxops._core.records import (
     floats,
     integers,
 )
+from jaxops._ops.norms.records import pairwise_distance
 
 
 def _reduce(losses: Any, reduction: str) -> Any:
@@ -132,6 +133,23 @@ _BAD_LABELS = [
     Refusal(Call(floats(2, 3), [0]), ValueError, "label must have shape (2,)"),
     Refusal(Call(floats(2, 3), floats(2)), TypeError, "integer dtype"),
 ]
+
+
+def _triplet(
+    a: Any,
+    near: Any,
+    far: Any,
+    margin: float = 1,
+    p: float = 2,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Any:
+    negative = np.minimum(
+        pairwise_distance(a, far, p), pairwise_distance(near, far, p) if swap else np.inf
+    )
+    loss = np.maximum(pairwise_distance(a, near, p) - negative + margin, 0)
+    return loss if reduction == "none" else getattr(np, reduction)(loss)
+
 
 RECORDS = [
     _loss("mse_loss", lambda x, y: (x - y) ** 2, _PAIR, Call(floats(3), 1, reduction="sum")),
@@ -259,5 +277,18 @@ RECORDS = [
         _BAD_LABELS,
         REAL_ONLY,
         body="classes",
+    ),
+    Record(
+        "nn.functional.triplet_margin_loss",
+        _triplet,
+        Call(floats(B, 3), floats(B, 3), floats(B, 3)),
+        [
+            Call(floats(6, 3), floats(6, 3), floats(6, 3), 0.5, 1, swap=True, reduction="none"),
+            Call(floats(3), floats(3), floats(3), 5, reduction="sum"),
+        ],
+        [
+            Refusal(Call(floats(2, 3), floats(3), floats(2, 3)), ValueError, "positive must have"),
+            Refusal(Call(floats(3), floats(3), floats(3), -1), ValueError, "margin must be"),
+        ],
     ),
 ]

@@ -11,11 +11,11 @@ from jaxops._core.arguments import ArrayLike, as_flag, as_number
 from jaxops._core.careful import standing_for
 from jaxops._core.errors import op
 from jaxops._core.scalars import number_like
-from jaxops._numerics.curves import clamped, magnitude, rectified
-from jaxops._numerics.loss_reduction import as_reduction, reduced
+from jaxops._numerics.piecewise import clamped, magnitude, rectified
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import isolated, settled
 from jaxops._ops.losses.body import as_operand, elementwise_loss
+from jaxops._ops.losses.reduction import as_reduction, reduced
 
 
 def _errors(x: Array, y: Array, *, reduction: str, power: int) -> Array:

@@ -13,12 +13,12 @@ from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
 from jaxops._numerics import sums
-from jaxops._numerics.along_axis import gather, read_checked
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import below, exp_below
-from jaxops._numerics.softmax import peak_of, softmax
 from jaxops._numerics.workarounds import settled
 from jaxops._ops.losses.body import log_beside, weigh
+from jaxops._steps.along_axis import gather, read_checked
+from jaxops._steps.softmax import peak_of, softmax
 
 
 def against_soft_labels(scores: Array, label: Array, axis: int, kind: str) -> Array:

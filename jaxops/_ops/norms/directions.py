@@ -15,13 +15,13 @@ from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.division import quotient
-from jaxops._numerics.dots import vector_dot
 from jaxops._numerics.extremes import reduce_by
-from jaxops._numerics.lengths import norm_over
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import keeping_nan, rounded
 from jaxops._ops.norms.orders import as_order
+from jaxops._ops.norms.p_norm import norm_over
+from jaxops._ops.products.dots import vector_dot
 
 
 @op

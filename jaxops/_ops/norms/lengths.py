@@ -17,9 +17,9 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_d
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.lengths import difference, norm_over
 from jaxops._numerics.workarounds import rounded
 from jaxops._ops.norms.orders import as_order
+from jaxops._ops.norms.p_norm import difference, norm_over
 
 
 @op

@@ -24,9 +24,9 @@ from jaxops._core.dtypes import DType, cast, real_dtype, widen
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.lengths import norm_over
 from jaxops._numerics.workarounds import lapack_batch_limit, rounded
 from jaxops._ops.norms.lengths import vector_norm
+from jaxops._ops.norms.p_norm import norm_over
 
 _MATRIX_ORDERS = (1.0, 2.0, math.inf)
 

@@ -24,7 +24,9 @@ def _norm(x: Any, p: float = 2, axis: Any = None, keepdim: bool = False) -> Any:
     return (size != 0).sum(**options) if p == 0 else (size**p).sum(**options) ** (1 / p)
 
 
-def _pairwise(x: Any, y: Any, p: float = 2, epsilon: float = 1e-6, keepdim: bool = False) -> Any:
+def pairwise_distance(
+    x: Any, y: Any, p: float = 2, epsilon: float = 1e-6, keepdim: bool = False
+) -> Any:
     return _norm(x * 1.0 - y + epsilon, p, -1, keepdim)
 
 
@@ -37,20 +39,6 @@ def _cosine(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8) -> Any:
     return (_normalize(x1, 2, axis, eps) * _normalize(x2, 2, axis, eps)).sum(axis)
 
 
-def _triplet(
-    a: Any,
-    near: Any,
-    far: Any,
-    margin: float = 1,
-    p: float = 2,
-    swap: bool = False,
-    reduction: str = "mean",
-) -> Any:
-    negative = np.minimum(_pairwise(a, far, p), _pairwise(near, far, p) if swap else np.inf)
-    loss = np.maximum(_pairwise(a, near, p) - negative + margin, 0)
-    return loss if reduction == "none" else getattr(np, reduction)(loss)
-
-
 _PAIRWISE_REFUSALS = [
     Refusal(Call(floats(5), floats(0)), ValueError, "cannot broadcast"),
     Refusal(Call(floats(2, 0), floats(2, 0), -np.inf), ValueError, "p=-inf"),
@@ -61,7 +49,7 @@ _PAIRWISE_REFUSALS = [
 RECORDS = [
     Record(
         "nn.functional.pairwise_distance",
-        _pairwise,
+        pairwise_distance,
         Call(floats(B, 3), floats(3)),
         [
             *(Call(floats(2, 4), floats(2, 1), p, 0.1, True) for p in (*_ORDERS, -1, -np.inf)),
@@ -73,7 +61,7 @@ RECORDS = [
     ),
     Record(
         "nn.PairwiseDistance",
-        _pairwise,
+        pairwise_distance,
         Call(floats(B, 3), floats(B, 3), 3, 0.01, True),
         [Call(floats(3), floats(3))],
         _PAIRWISE_REFUSALS,
@@ -122,19 +110,6 @@ RECORDS = [
         exceptions={"sharing": "an operand of size 1 along `axis` is expanded for each item"},
         refuses=_REAL_ONLY,
         body="unit vectors",
-    ),
-    Record(
-        "nn.functional.triplet_margin_loss",
-        _triplet,
-        Call(floats(B, 3), floats(B, 3), floats(B, 3)),
-        [
-            Call(floats(6, 3), floats(6, 3), floats(6, 3), 0.5, 1, swap=True, reduction="none"),
-            Call(floats(3), floats(3), floats(3), 5, reduction="sum"),
-        ],
-        [
-            Refusal(Call(floats(2, 3), floats(3), floats(2, 3)), ValueError, "positive must have"),
-            Refusal(Call(floats(3), floats(3), floats(3), -1), ValueError, "margin must be"),
-        ],
     ),
 ]
 

@@ -16,9 +16,9 @@ from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.dots import vector_dot
 from jaxops._numerics.replication import broadcast_product
 from jaxops._numerics.workarounds import settled
+from jaxops._ops.products.dots import vector_dot
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for the axis of a cross product.
 

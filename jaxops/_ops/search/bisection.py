@@ -16,8 +16,8 @@ from jaxops._core.indices import as_index, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import gather, resolve
 from jaxops._ops.search.order import keys_of
+from jaxops._steps.along_axis import gather, resolve
 
 
 @op

@@ -39,10 +39,10 @@ from jaxops._core.scalars import as_fill_for
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import gather, read, resolve_label, scatter
-from jaxops._numerics.compaction import true_places
 from jaxops._numerics.replication import replicate
+from jaxops._ops.indexing.compaction import true_places
 from jaxops._ops.search.order import as_index_dtype, keys_of
+from jaxops._steps.along_axis import gather, read, resolve_label, scatter
 
 
 @op

@@ -15,10 +15,10 @@ from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read
 from jaxops._numerics.extremes import share_among
 from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, rounded
 from jaxops._ops.search.order import keys_of, sorted_with_places
+from jaxops._steps.along_axis import read
 
 
 @op

@@ -78,6 +78,14 @@ def _searchsorted(sequence: Any, values: Any, right: bool = False, sorter: Any =
     return np.searchsorted(sequence, values, "right" if right else "left", sorter)
 
 
+def _topk(x: Any, k: int, axis: int = -1, largest: bool = True) -> Any:
+    if x.ndim == 0:
+        return x, np.array(0)
+    keys = np.where(np.isnan(x), np.inf, x) * (-1.0 if largest else 1.0)
+    order = np.take(np.argsort(keys, axis, kind="stable"), np.arange(k), axis)
+    return np.take_along_axis(x, order, axis), order
+
+
 RECORDS = [
     Record(
         "sort",
@@ -156,5 +164,13 @@ RECORDS = [
         adapter=lambda values, sequence=(-1, 1, 1, 2), **options: searchsorted(
             sequence, values, **options
         ),
+    ),
+    Record(
+        "topk",
+        _topk,
+        Call(floats(B, 5), 3),
+        [Call(floats(4, 2), 2, 0, False), Call(floats(), 1), Call(floats(3), 0)],
+        [Refusal(Call(floats(3), 4), ValueError, "k must be at most 3")],
+        refuses=UNORDERED,
     ),
 ]

@@ -13,9 +13,9 @@ from jaxops._core.axes import Axes, as_axes, as_axis, check_not_empty, reduced_s
 from jaxops._core.dtypes import DType, cast, default_int, widen
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read
 from jaxops._numerics.workarounds import rounded
 from jaxops._ops.search.order import as_index_dtype, keys_of, sorted_with_places
+from jaxops._steps.along_axis import read
 
 
 def _sort(x: ArrayLike, axis: IntLike, descending: bool, stable: bool, gives_places: bool) -> Array:

@@ -10,7 +10,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_int
 from jaxops._core.asserts import assert_rank
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import MAX_AXIS, is_static
-from jaxops._numerics.along_axis import take_slices
+from jaxops._steps.along_axis import take_slices
 
 
 @op

@@ -18,8 +18,8 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_fill_for
 from jaxops._core.sizes import check_result_size, is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read
 from jaxops._numerics.replication import replicate
+from jaxops._steps.along_axis import read
 
 
 def _triangle(function: Callable[..., Array], x: ArrayLike, diagonal: IntLike) -> Array:

@@ -16,8 +16,8 @@ from jaxops._core.faults import poisoning, raising, report
 from jaxops._core.indices import as_integers, signed, size_like
 from jaxops._core.sizes import Size, check_result_size, is_static, is_symbolic, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read, scatter, slice_index
 from jaxops._numerics.replication import replicate
+from jaxops._steps.along_axis import read, scatter, slice_index
 
 _NEGATIVE = "repeats must not be negative, got {}."
 _WRONG_TOTAL = "output_size is {}, but repeats add up to {}."

@@ -13,7 +13,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size, is_static, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import take_slices
+from jaxops._steps.along_axis import take_slices
 
 # Bounds this far out mean "to the end", which cannot be compared with a symbolic size.
 _OPEN = 2**31 - 1

@@ -13,11 +13,11 @@ from jaxops._core.narrowing import as_centred_points
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.spatial.clouds import Cloud, as_mask, common_batch
 from jaxops._ops.spatial.neighbours import search
+from jaxops._steps.along_axis import read
 
 
 @op

@@ -15,9 +15,9 @@ from jaxops._core.indices import as_index
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import resolve
 from jaxops._ops.spatial.clouds import Cloud, as_mask
 from jaxops._ops.spatial.steps import farthest
+from jaxops._steps.along_axis import resolve
 
 
 @op

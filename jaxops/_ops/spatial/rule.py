@@ -11,10 +11,10 @@ from jaxops._core.dispatch import Implementation, tiles_and_blocks
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size, is_static
 from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
-from jaxops._numerics import along_axis
 from jaxops._numerics.long_sums import PartialSums, add_rows, is_long, partial_sums
 from jaxops._numerics.loops import Window, sweep
 from jaxops._numerics.norms import norm_slope
+from jaxops._steps import along_axis
 
 # Coordinates of neighbours that are held at a time.
 TILE_ELEMENTS, BLOCK_ELEMENTS = 2**17, 2**24

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
-from jaxops._numerics.curves import Curve, pointwise
+from jaxops._ops.unary.body import Curve, pointwise
 from jaxops._ops.unary.formulas import binary_log, decimal_log
 
 _EXP = Curve(jnp.exp, takes_complex=True)

@@ -7,9 +7,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_complex, is_inexact
-from jaxops._numerics.curves import magnitude
+from jaxops._numerics.logistic import logistic_slope
+from jaxops._numerics.piecewise import magnitude
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
+from jaxops._ops.unary.body import Curve
 
 # log10(2) in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG10_2 = (1233 / 4096, 4.605038981195214e-06)
@@ -89,3 +91,7 @@ def finite(
     nan, high, low = replacements
     infinite = jnp.where(x > 0, largest if high is None else high, -largest if low is None else low)
     return jnp.where(jnp.isfinite(x), x, cast(jnp.where(jnp.isnan(x), nan, infinite), x.dtype))
+
+
+SIGMOID = Curve(lax.logistic, lambda x, _: logistic_slope(x), takes_complex=True)
+TANH = Curve(jnp.tanh, lambda x, _: 4 * logistic_slope(2 * x), takes_complex=True)

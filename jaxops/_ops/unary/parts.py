@@ -10,7 +10,7 @@ from jaxops._core.asserts import assert_axis_size, assert_min_rank
 from jaxops._core.dtype_arguments import check_complex_part
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import Curve, pointwise
+from jaxops._ops.unary.body import Curve, pointwise
 
 _REAL, _IMAG = (
     Curve(part, keeps_integers=True, takes_complex=True) for part in (jnp.real, jnp.imag)

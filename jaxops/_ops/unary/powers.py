@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
-from jaxops._numerics.curves import Curve, pointwise
+from jaxops._ops.unary.body import Curve, pointwise
 from jaxops._ops.unary.formulas import absolute, direction
 
 _ABS = Curve(absolute, keeps_integers=True, takes_complex=True)

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
-from jaxops._numerics.curves import Curve, pointwise
+from jaxops._ops.unary.body import Curve, pointwise
 
 _ISNAN = Curve(jnp.isnan, keeps_integers=True, takes_complex=True)
 _ISINF = Curve(jnp.isinf, keeps_integers=True, takes_complex=True)

@@ -43,13 +43,6 @@ def _unary(
     )
 
 
-def _scale(
-    x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True, act: str | None = None
-) -> Any:
-    y = x * scale + bias if bias_after_scale else (x + bias) * scale
-    return np.tanh(y) if act else np.trunc(y) if x.dtype.kind == "i" else y
-
-
 _TANH = _unary("tanh", np.tanh)
 _NO_PAIR = dict.fromkeys(
     ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
@@ -117,21 +110,6 @@ RECORDS = [
             Refusal(Call(floats(2), floats(3)), ValueError, "cannot broadcast"),
         ],
         UNORDERED,
-    ),
-    Record(
-        "scale",
-        _scale,
-        Call(floats(B, 3), 3.0),
-        [
-            Call(floats(3), floats(), floats(), False),
-            Call(floats(2), 2, 1, True, "tanh"),
-            Call(np.array([10, -3]), 0.5),
-        ],
-        [
-            Refusal(Call(floats(2), floats(2)), ValueError, "scale must be one number"),
-            Refusal(Call(floats(2), act="fast"), ValueError, "act must be one of"),
-        ],
-        {"bool": "truth values have no scale"},
     ),
     Record(
         "as_real",

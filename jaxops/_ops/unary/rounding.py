@@ -24,9 +24,9 @@ from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype, is_inexa
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import Curve, pointwise
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import rounded
+from jaxops._ops.unary.body import Curve, pointwise
 from jaxops._ops.unary.formulas import finite, to_decimals
 
 _FLOOR, _CEIL, _ROUND = (Curve(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, to_decimals))

@@ -7,9 +7,8 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
-from jaxops._numerics.curves import Curve, pointwise
-from jaxops._numerics.logistic import TANH
-from jaxops._ops.unary.formulas import arcsine_slope
+from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.formulas import TANH, arcsine_slope
 
 _SIN = Curve(jnp.sin, takes_complex=True)
 _COS = Curve(jnp.cos, takes_complex=True)

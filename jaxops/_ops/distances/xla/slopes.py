@@ -5,9 +5,9 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._numerics.differences import Fold, distances, over_differences
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.norms import norm_slope
+from jaxops._ops.distances.xla.differences import Fold, distances, over_differences
 
 
 def stretches(

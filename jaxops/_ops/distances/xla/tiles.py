@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.sizes import is_static
-from jaxops._numerics import differences
 from jaxops._numerics.long_sums import add_to, running_sum
 from jaxops._numerics.loops import Window, even_limit, read_block, sweep, write_block
 from jaxops._ops.distances.pairs import Points
-from jaxops._ops.distances.xla import product, slopes
+from jaxops._ops.distances.xla import differences, product, slopes
 from jaxops._ops.distances.xla.triangle import symmetric, upper_triangle
 
 _Carry = TypeVar("_Carry")

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.internals import Substitutes, call_with
+from jaxops._core.internals.jaxprs import Substitutes, call_with
 from jaxops._native.calls import call, is_native_float
 from jaxops._ops.geometric.custom.programs import Program
 

@@ -13,11 +13,11 @@ from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.errors import error
 from jaxops._core.faults import collecting, report_inputs
 from jaxops._core.indices import signed, size_like
-from jaxops._core.internals import Traced, call_with, varying_axes
+from jaxops._core.internals.avals import varying_axes
+from jaxops._core.internals.jaxprs import Traced, call_with
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import gather
 from jaxops._numerics.workarounds import unfoldable
 from jaxops._ops.geometric.custom.arithmetic import LONGEST_SUM
 from jaxops._ops.geometric.custom.programs import Port, Program
@@ -27,6 +27,7 @@ from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
 from jaxops._ops.geometric.messages import at_targets
 from jaxops._ops.geometric.operands import as_reduction, assert_numbers
 from jaxops._ops.geometric.sharding import compiled_by_shard
+from jaxops._steps.along_axis import gather
 
 ROLES: tuple[Role, ...] = ("source", "target", "edge")
 # Both count the elements of the message's widest value. Within the first no loop is needed.

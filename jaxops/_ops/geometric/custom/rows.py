@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from jax import Array
 
 from jaxops._native.calls import is_native_float
-from jaxops._numerics.indexing.native import GATHERED_DTYPES, add_natively, gather_natively
 from jaxops._numerics.long_sums import add_rows
 from jaxops._ops.geometric.edges import per_row
+from jaxops._steps.indexing.native import GATHERED_DTYPES, add_natively, gather_natively
 
 DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.faults import raises_faults
-from jaxops._core.internals import varying_axes
+from jaxops._core.internals.avals import varying_axes
 from jaxops._core.steps import is_whole, item_by_item, step
 from jaxops._native.calls import native
 from jaxops._ops.geometric.custom import chunks, winners

@@ -8,7 +8,7 @@ import jax
 
 from jaxops._core.errors import error
 from jaxops._core.faults import collecting
-from jaxops._core.internals import Traced, without_closure
+from jaxops._core.internals.jaxprs import Traced, without_closure
 
 _KEYWORDS = ("src", "dst", "edge")
 _SOME_EDGES = 1009  # Unlike any size that the message is likely to hold.

@@ -15,9 +15,9 @@ from jaxops._core.dispatch import tiles_and_blocks
 from jaxops._core.dtypes import widen_to_float
 from jaxops._core.sharding import vary_like
 from jaxops._core.steps import is_whole, item_by_item, step
-from jaxops._numerics.along_axis import gather
 from jaxops._numerics.loops import map_windows
 from jaxops._ops.geometric.kit.first_places import first_places
+from jaxops._steps.along_axis import gather
 
 # Nodes, and edges of each, that are weighed at a time.
 TILE_NODES, BLOCK_NODES, TILE_EDGES = 64, 2**12, 64

@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size
-from jaxops._numerics.along_axis import gather, scatter
+from jaxops._steps.along_axis import gather, scatter
 
 
 def compacted(values: Array, keeps: Array, size: Size) -> Array:

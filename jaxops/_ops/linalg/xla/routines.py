@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
-from jaxops._numerics.along_axis import gather
 from jaxops._numerics.loops import map_windows
 from jaxops._numerics.workarounds import lapack_batch_limit
 from jaxops._ops.linalg.matrices import diagonal, row_order
+from jaxops._steps.along_axis import gather
 
 # `run(function, *arrays, cost=1, **options)` calls one that takes about `cost` n³ steps a matrix.
 Run = Callable[..., Any]

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.sizes import is_static
-from jaxops._numerics.differences import distances, fold_in_steps
 from jaxops._numerics.loops import Window, even_limit, map_windows, sweep
+from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 
 # Queries by points.

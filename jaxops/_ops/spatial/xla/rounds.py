@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._numerics.differences import distances, fold_in_steps
+from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 
 

@@ -12,9 +12,9 @@ from jax import Array, lax
 
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, Size, is_static
-from jaxops._numerics.differences import distances, fold_in_steps
 from jaxops._numerics.loops import Window, nth_window
 from jaxops._numerics.workarounds import on_one_copy
+from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.lattices import FARTHEST_CELL, survey
 from jaxops._ops.spatial.xla.homes import grid_of, moved_home, on_grid, with_headroom

@@ -30,30 +30,33 @@ class Slide(NamedTuple):
 
 def as_padding(value: Any, axes: Axes) -> str | list[tuple[Size, Size]]:
     """The padding of a convolution or a pool: "SAME", or a pair for each spatial axis."""
+    rank = len(axes)
     if isinstance(value, str):
-        return "SAME" if as_option(value, "padding", ("SAME", "VALID")) == "SAME" else [(0, 0)] * 2
+        is_same = as_option(value, "padding", ("SAME", "VALID")) == "SAME"
+        return "SAME" if is_same else [(0, 0)] * rank
     if isinstance(value, (list, tuple)) and any(isinstance(item, (list, tuple)) for item in value):
         pairs: list[Any] = [as_sizes(item, "padding", minimum=0) for item in value]
-        is_whole = len(pairs) == 4 and all(len(pair) == 2 for pair in pairs)
+        is_whole = len(pairs) == rank + 2 and all(len(pair) == 2 for pair in pairs)
         if not is_whole or any(any(pair) for i, pair in enumerate(pairs) if i not in axes):
             raise error(
                 ValueError,
-                "padding must hold a pair for each of the 4 axes, with zeros for the batch and "
-                f"the channels, got {value}.",
+                f"padding must hold a pair for each of the {rank + 2} axes, with zeros for the "
+                f"batch and the channels, got {value}.",
             )
         return [pairs[axis] for axis in axes]
-    sizes = as_margins(value, "padding")
-    if len(as_sizes(value, "padding")) == 4:
-        return [(sizes[0], sizes[1]), (sizes[2], sizes[3])]
-    return [(size, size) for size in sizes[:2]]
+    sizes = as_margins(value, "padding", rank)
+    if len(as_sizes(value, "padding")) == 2 * rank:
+        return list(zip(sizes[::2], sizes[1::2], strict=True))
+    return [(size, size) for size in sizes[:rank]]
 
 
-def as_margins(value: Any, name: str) -> Shape:
-    """One, two or four sizes, repeated up to four."""
+def as_margins(value: Any, name: str, rank: int) -> Shape:
+    """One size, one for each spatial axis or two for each; repeated up to two for each."""
     sizes = as_sizes(value, name, minimum=0)
-    if len(sizes) not in (1, 2, 4):
-        raise error(ValueError, f"{name} must hold 1, 2 or 4 integers, got {sizes}.")
-    return sizes * (4 // len(sizes))
+    if len(sizes) not in (1, rank, 2 * rank):
+        fewer = "1" if rank == 1 else f"1, {rank}"
+        raise error(ValueError, f"{name} must hold {fewer} or {2 * rank} integers, got {sizes}.")
+    return sizes * (2 * rank // len(sizes))
 
 
 def slides(

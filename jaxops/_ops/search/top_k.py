@@ -1,4 +1,4 @@
-"""Ops that pick elements by their order."""
+"""The largest or smallest few elements along an axis."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from jaxops._core.dtypes import cast, default_int, is_inexact, widen
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import read
 from jaxops._numerics.workarounds import rounded, top_k_keys
+from jaxops._steps.along_axis import read
 
 
 @op

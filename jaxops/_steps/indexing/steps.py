@@ -19,8 +19,8 @@ from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, with_size
 from jaxops._core.steps import Step, step
-from jaxops._numerics.indexing import native, xla
 from jaxops._numerics.ranges import everywhere
+from jaxops._steps.indexing import native, xla
 
 
 def sharing_x(take: Callable[[Array, Array], Array], x: Array, index: Array, axis: int) -> Array:

@@ -10,10 +10,11 @@ from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_scalar, is_literal_zero
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import Curve, pointwise, rectified
-from jaxops._numerics.logistic import SIGMOID, TANH
+from jaxops._numerics.piecewise import rectified
 from jaxops._numerics.replication import broadcast_product, replicate
-from jaxops._numerics.softmax import checked_softmax
+from jaxops._ops.activations.softmaxes import checked_softmax
+from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.formulas import SIGMOID, TANH
 
 _ACTIVATIONS = {"relu": Curve(rectified), "sigmoid": SIGMOID, "tanh": TANH}
 

@@ -10,11 +10,11 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.curves import rectified
 from jaxops._numerics.extremes import pick
-from jaxops._numerics.lengths import difference, norm_over
-from jaxops._numerics.loss_reduction import as_reduction, reduced
+from jaxops._numerics.piecewise import rectified
+from jaxops._ops.losses.reduction import as_reduction, reduced
 from jaxops._ops.norms.orders import as_order
+from jaxops._ops.norms.p_norm import difference, norm_over
 
 
 @op

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +19,8 @@ from jaxops._core.sizes import check_result_size, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import with_wide_padding
-from jaxops._ops.images.operands import as_images, per_axis, resized
-from jaxops._ops.images.windows import Slide, as_padding, slides
+from jaxops._ops.images.operands import as_images, channel_axis, per_axis, resized
+from jaxops._ops.windows.geometry import Slide, as_padding, slides
 
 
 @op
@@ -54,9 +55,24 @@ def conv2d(
         >>> jaxops.nn.functional.conv2d(jnp.ones((1, 1, 2, 3)), jnp.ones((1, 1, 2, 2))).tolist()
         [[[[4.0, 4.0]]]]
     """
-    (x, axes), weight = as_images(x, data_format, 4), as_array(weight, "weight")
-    assert_rank(weight, "weight", 4)
-    groups, channels = as_size(groups, "groups", minimum=1), x.shape[1 if axes[0] == 2 else 3]
+    return conv(2, x, weight, bias, stride, padding, dilation, groups, data_format)
+
+
+def conv(
+    rank: int,
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: IntsLike,
+    padding: Any,
+    dilation: IntsLike,
+    groups: IntLike,
+    data_format: str | None,
+) -> Array:
+    """`conv2d` for `rank` spatial axes."""
+    (x, axes), weight = as_images(x, data_format, rank + 2), as_array(weight, "weight")
+    assert_rank(weight, "weight", rank + 2)
+    groups, channels = as_size(groups, "groups", minimum=1), x.shape[channel_axis(axes)]
     if (
         weight.shape[1] * groups != channels
         or weight.shape[0] % groups != 0
@@ -66,13 +82,14 @@ def conv2d(
             ValueError,
             f"weight of shape {weight.shape} does not fit the {channels} channels of x, of shape "
             f"{x.shape}, in {groups} groups: expected (a multiple of groups, channels / groups, "
-            "height, width), with a height and width of at least 1.",
+            "a size of at least 1 for each spatial axis).",
         )
     biases = [] if bias is None else [as_array(bias, "bias")]
     for b in biases:
         assert_shape(b, "bias", weight.shape[:1], "to give each filter one")
-    steps = per_axis(stride, "stride"), per_axis(dilation, "dilation"), as_padding(padding, axes)
-    windows = slides(tuple(x.shape[axis] for axis in axes), weight.shape[2:], *steps)
+    steps = per_axis(stride, "stride", rank), per_axis(dilation, "dilation", rank)
+    sizes = tuple(x.shape[axis] for axis in axes)
+    windows = slides(sizes, weight.shape[2:], *steps, as_padding(padding, axes))
     dtype = float_dtype(common_dtype(x, weight, *biases))
     return _convolve(x, weight, *biases, axes=axes, windows=windows, groups=groups, dtype=dtype)
 
@@ -88,8 +105,8 @@ def _convolve(
     groups: int,
     dtype: DType,
 ) -> Array:
-    layout = "NCHW" if axes[0] == 2 else "NHWC"
-    channel, filters = layout.index("C"), weight.shape[0]
+    channel, filters = channel_axis(axes), weight.shape[0]
+    layout = (0, channel, *axes)
     shape = resized(x.shape, (channel, *axes), (filters, *(w.count for w in windows)))
     check_result_size(shape)
     if 0 in (*x.shape, filters):
@@ -103,11 +120,11 @@ def _convolve(
             [w.stride for w in windows],
             [(before, w.after) for before, w in zip(spanned, windows, strict=True)],
             rhs_dilation=[w.dilation for w in windows],
-            dimension_numbers=(layout, "OIHW", layout),
+            dimension_numbers=lax.ConvDimensionNumbers(layout, tuple(range(x.ndim)), layout),
             feature_group_count=groups,
         )
     if bias is None:
         return y
     return y + replicate(
-        cast(bias, dtype).reshape(with_size((1,) * 4, channel, filters)), shape=y.shape
+        cast(bias, dtype).reshape(with_size((1,) * x.ndim, channel, filters)), shape=y.shape
     )

@@ -10,18 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike, IntLike, as_array
-from jaxops._core.axes import as_axis
 from jaxops._core.dispatch import Implementation
-from jaxops._core.dtype_arguments import as_real_float_dtype
-from jaxops._core.dtypes import DType, cast, widen
+from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Size
-from jaxops._core.staging import compiled
 from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, native
 from jaxops._numerics import sums
 from jaxops._numerics.extremes import below, exp_below
-from jaxops._numerics.workarounds import rounded, settled
+from jaxops._numerics.workarounds import settled
 
 # Below this, a call of the kernel costs more than it saves.
 _MIN_ELEMENTS = 4096
@@ -92,16 +88,3 @@ def softmax_gradient(g: Array, y: Array, *, axis: int, log: bool) -> Any:
 def softmax(x: Array, *, axis: int, log: bool) -> Any:
     """The softmax, or its logarithm."""
     return jax.ShapeDtypeStruct(x.shape, x.dtype)
-
-
-def checked_softmax(x: ArrayLike, axis: IntLike, dtype: Any, *, log: bool) -> Array:
-    """`softmax` for a user's arguments."""
-    x = as_array(x, "x")
-    target = as_real_float_dtype(dtype, x)
-    return _in_any_dtype(x, axis=as_axis(axis, x.ndim), dtype=target, log=log)
-
-
-@compiled
-def _in_any_dtype(x: Array, *, axis: int, dtype: DType, log: bool) -> Array:
-    logits = widen(rounded(cast(jnp.atleast_1d(x), dtype)))
-    return cast(softmax(logits, axis=axis, log=log), dtype).reshape(x.shape)

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, with_size
 from jaxops._native.calls import call, is_native_float, native
-from jaxops._numerics.indexing.xla import is_sparse
 from jaxops._numerics.long_sums import SHORT_SUM
+from jaxops._steps.indexing.xla import is_sparse
 
 # XLA's own code is as quick for fewer, and is fused with what surrounds it.
 _LEAST_GATHERED, _LEAST_ADDED = 2**15, 2**12

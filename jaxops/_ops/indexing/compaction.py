@@ -7,8 +7,8 @@ from jaxops._core.dtypes import default_int
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
-from jaxops._numerics.along_axis import scatter
 from jaxops._numerics.workarounds import unfoldable
+from jaxops._steps.along_axis import scatter
 
 
 def true_places(mask: Array, size: Size) -> Array:

@@ -19,8 +19,8 @@ from jaxops._core.faults import drops_faults, poison_of
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.indexing import steps, xla
 from jaxops._numerics.workarounds import unfoldable
+from jaxops._steps.indexing import steps, xla
 
 
 def selection_shape(shape: Shape, index_shape: Shape, axis: int) -> Shape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike, IntsLike, as_flag, as_number
+from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_flag, as_number
 from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes
 from jaxops._core.dtypes import (
@@ -27,27 +28,31 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.along_axis import scatter
 from jaxops._numerics.division import average_by
 from jaxops._numerics.workarounds import from_ordered_bits, ordered_bits, rounded
 from jaxops._ops.images.operands import as_images, per_axis, resized
-from jaxops._ops.images.windows import Slide, as_padding, slides
+from jaxops._ops.images.resizing import checked_resize
+from jaxops._ops.images.taps import Resize
+from jaxops._ops.windows.geometry import Slide, as_padding, slides
+from jaxops._steps.along_axis import scatter
 
 _NOWHERE = np.int32(MAX_AXIS)
 
 
 def _as_pool(
+    rank: int,
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None,
     padding: Any,
     ceil_mode: bool,
-    data_format: str,
+    data_format: str | None,
 ) -> tuple[Array, Axes, tuple[Slide, ...]]:
-    (x, axes), kernels = as_images(x, data_format, 4), per_axis(kernel_size, "kernel_size")
-    strides = kernels if stride is None else per_axis(stride, "stride")
+    x, axes = as_images(x, data_format, rank + 2)
+    kernels = per_axis(kernel_size, "kernel_size", rank)
+    strides = kernels if stride is None else per_axis(stride, "stride", rank)
     sizes, ceil_mode = tuple(x.shape[axis] for axis in axes), as_flag(ceil_mode, "ceil_mode")
-    windows = slides(sizes, kernels, strides, (1, 1), as_padding(padding, axes), ceil_mode)
+    windows = slides(sizes, kernels, strides, (1,) * rank, as_padding(padding, axes), ceil_mode)
     check_result_size(resized(x.shape, axes, [window.count for window in windows]))
     return x, axes, windows
 
@@ -55,13 +60,14 @@ def _as_pool(
 def _reduce_windows(
     x: Any, start: Any, combine: Callable[..., Any], axes: Axes, windows: Sequence[Slide]
 ) -> Any:
+    ndim = len(axes) + 2
     return lax.reduce_window(
         x,
         start,
         combine,
-        resized((1,) * 4, axes, [w.kernel for w in windows]),
-        resized((1,) * 4, axes, [w.stride for w in windows]),
-        resized(((0, 0),) * 4, axes, [w.padding for w in windows]),
+        resized((1,) * ndim, axes, [w.kernel for w in windows]),
+        resized((1,) * ndim, axes, [w.stride for w in windows]),
+        resized(((0, 0),) * ndim, axes, [w.padding for w in windows]),
     )
 
 
@@ -96,7 +102,21 @@ def max_pool2d(
         >>> jaxops.nn.functional.max_pool2d([[[[1, 5, 2, 0], [3, 4, 0, 1]]]], 2).tolist()
         [[[[5, 2]]]]
     """
-    x, axes, windows = _as_pool(x, kernel_size, stride, padding, ceil_mode, data_format)
+    return max_pool(2, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
+
+
+def max_pool(
+    rank: int,
+    x: ArrayLike,
+    kernel_size: IntsLike,
+    stride: IntsLike | None,
+    padding: Any,
+    return_mask: bool,
+    ceil_mode: bool,
+    data_format: str | None,
+) -> Array | tuple[Array, Array]:
+    """`max_pool2d` for `rank` spatial axes."""
+    x, axes, windows = _as_pool(rank, x, kernel_size, stride, padding, ceil_mode, data_format)
     assert_real(x, "x")
     values, places = _max_pool(
         x, axes=axes, windows=windows, with_places=as_flag(return_mask, "return_mask")
@@ -124,7 +144,7 @@ def _largest_backward(
     cotangents: Any, results: Any, x: Array, *, axes: Axes, windows: Any
 ) -> tuple[Array]:
     def flat(a: Array) -> Array:
-        return lax.collapse(a, axes[0], axes[1] + 1)
+        return lax.collapse(a, axes[0], axes[-1] + 1)
 
     zeros = flat(jnp.zeros_like(x))
     places = jnp.minimum(flat(results[1]), size_like(zeros.shape[axes[0]], results[1]))
@@ -134,8 +154,11 @@ def _largest_backward(
 @gradient_rule(_largest_backward)
 def _largest(x: Array, *, axes: Axes, windows: tuple[Slide, ...]) -> tuple[Array, Array]:
     """The maxima and their places. They are found apart, so that either may be left out."""
-    row, column = (lax.broadcasted_iota(jnp.int32, x.shape, axis) for axis in axes)
-    places = vary_like(row * size_like(windows[1].size, row) + column, x)
+    places = lax.broadcasted_iota(jnp.int32, x.shape, axes[0])
+    for axis in axes[1:]:
+        places *= size_like(x.shape[axis], places)
+        places += lax.broadcasted_iota(jnp.int32, x.shape, axis)
+    places = vary_like(places, x)
     # XLA's maximum of many floats can lose a NaN.
     keys = ordered_bits(jnp.where(x == 0, 0, x) if is_inexact(x.dtype) else x, "max")
     start = extreme_identity(keys.dtype, "max")
@@ -148,13 +171,11 @@ def _covered(axes: Axes, windows: Sequence[Slide], with_padding: bool = False) -
 
     def along(axis: int, w: Slide) -> Array:
         low, high = (-w.before, w.size + w.after) if with_padding else (0, w.size)
-        start = (
-            lax.broadcasted_iota(jnp.int32, with_size((1,) * 4, axis, w.count), axis) * w.stride
-            - w.before
-        )
+        shape = with_size((1,) * (len(axes) + 2), axis, w.count)
+        start = lax.broadcasted_iota(jnp.int32, shape, axis) * w.stride - w.before
         return jnp.maximum(jnp.minimum(start + w.kernel, high) - jnp.maximum(start, low), 0)
 
-    return operator.mul(*map(along, axes, windows))
+    return functools.reduce(operator.mul, map(along, axes, windows))
 
 
 @op
@@ -189,7 +210,23 @@ def avg_pool2d(
         >>> jaxops.nn.functional.avg_pool2d([[[[1, 5, 2, 0], [2, 4, 0, 2]]]], 2).tolist()
         [[[[3.0, 1.0]]]]
     """
-    x, axes, windows = _as_pool(x, kernel_size, stride, padding, ceil_mode, data_format)
+    options = ceil_mode, exclusive, divisor_override, data_format
+    return avg_pool(2, x, kernel_size, stride, padding, *options)
+
+
+def avg_pool(
+    rank: int,
+    x: ArrayLike,
+    kernel_size: IntsLike,
+    stride: IntsLike | None,
+    padding: Any,
+    ceil_mode: bool,
+    exclusive: bool,
+    divisor_override: float | None,
+    data_format: str | None,
+) -> Array:
+    """`avg_pool2d` for `rank` spatial axes."""
+    x, axes, windows = _as_pool(rank, x, kernel_size, stride, padding, ceil_mode, data_format)
     divisor = None if divisor_override is None else as_number(divisor_override, "divisor_override")
     if divisor is not None and divisor <= 0:
         raise error(ValueError, f"divisor_override must be positive, got {divisor:g}.")
@@ -214,3 +251,39 @@ def _average_pool(
     means = average_by(total, cast(jnp.maximum(count, 1), x.dtype), x)
     may_miss = any(not surely_less(pad, w.kernel) for w in windows for pad in w.padding)
     return cast(jnp.where(count == 0, jnp.nan, means) if may_miss else means, dtype)
+
+
+@op
+def adaptive_avg_pool2d(
+    x: ArrayLike,
+    output_size: IntLike | Sequence[IntLike | None],
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Array:
+    """The means of as many windows as are asked for, which together cover each image.
+
+    Of n windows along H pixels, window i runs from `floor(i * H / n)` to `ceil((i + 1) * H / n)`.
+
+    Args:
+        x: Images, of shape (N, C, H, W) or (N, H, W, C). N and C may be 0.
+        output_size: Static. One size, or a height and a width, of which None keeps that of `x`.
+        data_format: Static. "NCHW" or "NHWC".
+
+    Returns:
+        Float images in the format of `x`.
+
+    Examples:
+        >>> jaxops.nn.functional.adaptive_avg_pool2d([[[[1, 3, 5]]]], [1, 2]).tolist()
+        [[[[2.0, 4.0]]]]
+    """
+    return adaptive_avg_pool(2, x, output_size, data_format)
+
+
+def adaptive_avg_pool(rank: int, x: ArrayLike, output_size: Any, data_format: str | None) -> Array:
+    """`adaptive_avg_pool2d` for `rank` spatial axes."""
+    x, axes = as_images(x, data_format, rank + 2)
+    old, given = [x.shape[axis] for axis in axes], output_size
+    if isinstance(given, (list, tuple)) and len(given) == rank:
+        given = [size if new is None else new for size, new in zip(old, given, strict=True)]
+    sizes = zip(old, per_axis(given, "output_size", rank), strict=True)
+    return checked_resize(x, axes, tuple(Resize(*pair, "area") for pair in sizes))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array
@@ -55,24 +54,3 @@ def _backward(g: Array, y: Array, x: Array, *, curve: Any, **options: Any) -> tu
 @gradient_rule(_backward)
 def _with_slope(x: Array, *, curve: Curve, **options: Any) -> Array:
     return curve.value(x, **options)
-
-
-def magnitude(x: Array) -> Array:
-    """|x| for real `x`. Its slope is 0 at 0, where JAX's is 1."""
-    return jnp.where(x == 0, 0, jnp.abs(x))
-
-
-def rectified(x: Array) -> Array:
-    """max(x, 0). Where it is 0 it passes no gradient, not even an infinite one."""
-    return jnp.where(x <= 0, 0, x)
-
-
-def clamped(x: Array, low: Any, high: Any) -> Array:
-    """`x` within bounds. It keeps NaN, and at a bound it keeps the whole gradient."""
-    return jnp.where(x < low, low, jnp.where(x > high, high, x))
-
-
-def between(x: Array, y: Array, share: Array) -> Array:
-    """`x + share * (y - x)`, from the nearer end, so that both ends are exact."""
-    is_near_x = share.real < 0.5
-    return jnp.where(is_near_x, x, y) + jnp.where(is_near_x, share, share - 1) * (y - x)

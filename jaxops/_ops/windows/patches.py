@@ -16,17 +16,17 @@ from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
 from jaxops._ops.images.operands import as_images, per_axis
-from jaxops._ops.images.windows import Slide, as_margins, slides
+from jaxops._ops.windows.geometry import Slide, as_margins, slides
 
 
 def _as_patches(
     sizes: Shape, kernel_sizes: IntsLike, strides: IntsLike, paddings: IntsLike, dilations: IntsLike
 ) -> tuple[Slide, ...]:
-    top, left, bottom, right = as_margins(paddings, "paddings")
+    top, left, bottom, right = as_margins(paddings, "paddings", 2)
     steps = (
-        per_axis(kernel_sizes, "kernel_sizes"),
-        per_axis(strides, "strides"),
-        per_axis(dilations, "dilations"),
+        per_axis(kernel_sizes, "kernel_sizes", 2),
+        per_axis(strides, "strides", 2),
+        per_axis(dilations, "dilations", 2),
     )
     return slides(sizes, *steps, [(top, bottom), (left, right)])
 
@@ -133,7 +133,7 @@ def fold(
     x = as_array(x, "x")
     assert_rank(x, "x", 3)
     down, across = _as_patches(
-        per_axis(output_sizes, "output_sizes"), kernel_sizes, strides, paddings, dilations
+        per_axis(output_sizes, "output_sizes", 2), kernel_sizes, strides, paddings, dilations
     )
     assert_axis_size(
         x, "x", 2, down.count * across.count, f"for {down.count} by {across.count} windows"

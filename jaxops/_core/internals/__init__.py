@@ -1,0 +1,1 @@
+"""All that jaxops uses of JAX beyond its documentation."""

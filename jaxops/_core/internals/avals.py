@@ -1,0 +1,59 @@
+"""The types of traced values (avals), symbolic zeros, and the scope outside any trace."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.interpreters import ad
+
+from jaxops._core.dtypes import is_inexact
+
+
+def is_zero(tangent: Any) -> bool:
+    """Whether JAX knows, while tracing, that a tangent is zero."""
+    return isinstance(tangent, SymbolicZero | ad.Zero)
+
+
+def tangent_type(x: Array) -> Any:
+    """The type of the tangents of `x`."""
+    return jax.typeof(x).to_tangent_aval()
+
+
+def zero_tangent(x: Array) -> Any:
+    """What a primitive's JVP rule gives for a result that does not vary."""
+    return ad.Zero(tangent_type(x))
+
+
+def with_zero_tangents(results: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    """The pair that a JVP rule gives, in which integers have symbolic zeros."""
+    pairs = zip(results, tangents, strict=True)
+    return results, [t if is_inexact(x.dtype) else zero_tangent(x) for x, t in pairs]
+
+
+def zeros_of(array_type: Any) -> Array:
+    """Zeros of a type, with its sharding."""
+    return ad.zeros_like_aval(array_type)
+
+
+def traced_types(function: Callable[..., Any], *args: Any) -> list[Any]:
+    """The types of a function's results, with their shardings."""
+    return jax.make_jaxpr(function)(*args).out_avals
+
+
+def type_like(array_type: Any, shape: tuple[Any, ...], dtype: Any) -> Any:
+    """A type on the same mesh, and in shard_map over the same axes, with no axis split."""
+    sharding = array_type.sharding.update(spec=jax.P(*[None] * len(shape)))
+    return array_type.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+
+
+def varying_axes(x: Array) -> frozenset[Any]:
+    """Inside shard_map, the mesh axes along which `x` differs between devices."""
+    return jax.typeof(x).manual_axis_type.varying
+
+
+def outside_any_trace() -> AbstractContextManager[None]:
+    """A scope in which ops on concrete arrays run at once, even while a `jit` is being traced."""
+    return jax.core.eval_context()
