@@ -18,7 +18,7 @@ from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
 from jaxops._ops.geometric.custom import messages
 from jaxops._ops.linalg.xla import factors
-from jaxops._ops.spatial import rule
+from jaxops._ops.spatial import gradient
 from jaxops._ops.spatial.xla import ranking, within
 
 jax.config.update("jax_num_cpu_devices", 4)
@@ -101,7 +101,7 @@ SHORT_LOOPS = [
     (messages, "LEAST_EDGES", 7),
     (ranking, "TILE BLOCK", (7, 9)),
     (within, "TILE BLOCK", (200, 13)),
-    (rule, "TILE_ELEMENTS BLOCK_ELEMENTS", 50),
+    (gradient, "TILE_ELEMENTS BLOCK_ELEMENTS", 50),
 ]
 _short_loops = jax.make_user_context(False)
 

@@ -22,7 +22,7 @@ def test_digits_train_on_the_kernels(data):
     parameters = digits_gcn.initial_parameters()
     taken = chosen(digits_gcn.step, parameters, parameters, data)
     assert taken == {
-        "partials.native",
+        "spmm_sddmm.native",
         "gather.plain",
         "scatter_add.plain",
     }  # The loss reads labels.

@@ -3,6 +3,8 @@
 import inspect
 import pickle
 
+import jax
+import numpy as np
 import pytest
 
 import jaxops.testing
@@ -38,9 +40,10 @@ def test_flags_of_the_audit_command(capsys):
     assert "[ops]" in capsys.readouterr().out
 
 
-def test_a_pickled_layer_opens():
+@pytest.mark.parametrize("module", [b"norms", b"norms.lengths"], ids=["0.1.0", "0.2.0"])
+def test_a_pickled_layer_opens(module):
     stored = (
-        b"ccopy_reg\n_reconstructor\np0\n(cjaxops._ops.norms\nPairwiseDistance"
+        b"ccopy_reg\n_reconstructor\np0\n(cjaxops._ops." + module + b"\nPairwiseDistance"
         b"\np1\nc__builtin__\nobject\np2\nNtp3\nRp4\n(dp5\nVp\np6\nF1.0\nsVepsilon\np7"
         b"\nF0.0\nsVkeepdim\np8\nI01\nsVname\np9\nNsb."
     )
@@ -52,3 +55,15 @@ def test_a_pickled_graph_opens():
     graph = pickle.loads((ROOT / "tests/graph_0.2.0.pickle").read_bytes())
     assert (graph.num_nodes, graph.out_size, graph.src_index.tolist()) == (3, 2, [0, 1, 2, -1])
     assert graph.send_u_recv([1.0, 2.0, 4.0]).tolist() == [4, 3]
+    assert graph.in_degree.tolist() == [1, 2]
+
+
+def test_a_graph_pickles_as_its_edges():
+    graphs = [jaxops.geometric.make_graph([0, 1, 2], dst, 3, 2) for dst in ([1, 1, 0], [0, -1, 0])]
+    stacked = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *graphs)
+    stored = pickle.dumps([graphs[0], stacked])
+    assert stored.count(b"jaxops") == 1  # The class, and nothing of its layout.
+    single, both = pickle.loads(stored)
+    x = np.float32([1, 2, 4])
+    assert single.send_u_recv(x).tolist() == [4, 3]
+    assert jax.vmap(lambda graph: graph.send_u_recv(x))(both).tolist() == [[4, 3], [5, 0]]

@@ -13,13 +13,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.careful import show_to_checkify
 from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.internals.avals import traced_types, with_zero_tangents
 from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.pushforward import over_live_inputs, transposed
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import elements_of, map_and_sum, outweighs
+from jaxops._core.surrogates import show_to_checkify
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OfLeaves = Callable[..., list[Array]]

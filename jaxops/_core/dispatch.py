@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxops._core.internals.primitives import Site
+from jaxops._core.internals.primitives import Target
 
 # The name of each step's native kernel, if it has one. All other implementations are pure XLA.
 NATIVE = "native"
@@ -49,7 +49,7 @@ def tiles_and_blocks(formula: Callable[..., Any]) -> list[Implementation]:
 
 def choose(
     implementations: Sequence[Implementation],
-    site: Site,
+    site: Target,
     args: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Implementation:

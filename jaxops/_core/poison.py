@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import is_complex, real_dtype
 from jaxops._core.internals.avals import is_zero, zeros_of
-from jaxops._core.internals.primitives import Site, define_primitive
+from jaxops._core.internals.primitives import Target, define_primitive
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import surely_less
+from jaxops._core.surrogates import with_derivative_of
 
 # From this size on, a pass over the result costs more than a loop that is not entered.
 _MANY_ELEMENTS = 2**14
@@ -32,7 +32,7 @@ def nan_if(is_faulty: Array, x: Array, inputs: Sequence[Array]) -> Array:
 
 def _anchor(x: Array) -> Array:
     """JAX differentiates it as the sum of `x`. Nothing reads its value, so none is computed."""
-    return standing_for(
+    return with_derivative_of(
         lambda x: lax.reduce_sum(x, range(x.ndim)),
         lambda x: vary_like(jnp.zeros((), x.dtype), x),
         x,
@@ -45,7 +45,7 @@ def _times_nan(is_faulty: Array, x: Array) -> Array:
     return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
 
 
-def _lower(site: Site, is_faulty: Array, x: Array, *_: Array, is_value: bool) -> list[Array]:
+def _lower(site: Target, is_faulty: Array, x: Array, *_: Array, is_value: bool) -> list[Array]:
     # A value comes from a scatter or a kernel. A tangent is often a sum, which XLA need not store.
     is_stored = is_value and not surely_less(x.size, _MANY_ELEMENTS)
     if site.platform != "cpu" or site.is_partitioned or not is_stored:

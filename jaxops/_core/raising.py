@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.error_handler import fail
-from jaxops._core.internals.primitives import Site, define_primitive
+from jaxops._core.internals.primitives import Target, define_primitive
 from jaxops._core.sharding import vary_like
 
 
@@ -29,7 +29,7 @@ def _raise_on_host(template: str, numbers: Any) -> None:
 
 
 def _lower(
-    site: Site, flags: Array, *numbers: Array, template: str, axes: tuple[Any, ...]
+    site: Target, flags: Array, *numbers: Array, template: str, axes: tuple[Any, ...]
 ) -> list[Array]:
     if site.is_exported:
         raise ValueError("A program cannot be exported inside jaxops.check_indices().")

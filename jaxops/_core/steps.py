@@ -15,7 +15,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.asserts import assert_gives
-from jaxops._core.careful import show_to_checkify
 from jaxops._core.dispatch import Implementation, choose, current_preference, prefer
 from jaxops._core.dtypes import is_inexact, widen
 from jaxops._core.internals.avals import (
@@ -25,11 +24,12 @@ from jaxops._core.internals.avals import (
     zero_tangent,
     zeros_of,
 )
-from jaxops._core.internals.primitives import PLATFORMS, Site, define_primitive
+from jaxops._core.internals.primitives import PLATFORMS, Target, define_primitive
 from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import elements_of, items_at_once
 from jaxops._core.sizes import Size
+from jaxops._core.surrogates import show_to_checkify
 
 
 class _Map(NamedTuple):
@@ -72,7 +72,7 @@ class _Call(NamedTuple):
         return repr(dict(self.options))
 
 
-def is_whole(site: Site, *_: Any, **__: Any) -> bool:
+def is_unsharded(site: Target, *_: Any, **__: Any) -> bool:
     """For `merges`: only if the batch cannot be sharded."""
     return not site.is_partitioned
 
@@ -157,7 +157,7 @@ class Step:
         shapes = jax.tree.leaves(self._shapes(call.item_types(types), call))
         return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
-    def _compute(self, site: Site, *leaves: Array, call: _Call) -> list[Array]:
+    def _compute(self, site: Target, *leaves: Array, call: _Call) -> list[Array]:
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
             mapped = call.arguments(call.maps[0].is_mapped)
@@ -200,7 +200,7 @@ class Step:
         """The step as ordinary JAX code, which JAX can differentiate."""
         args, options = call.arguments(leaves), dict(call.options)
         # As in an export, no native kernel is chosen.
-        sites = {p: Site(p, is_exported=True) for p in (None, *PLATFORMS)}
+        sites = {p: Target(p, is_exported=True) for p in (None, *PLATFORMS)}
         with prefer(call.preference):
             chosen = {p: choose(self.implementations, sites[p], args, options) for p in sites}
         branches = {
@@ -339,7 +339,7 @@ def step(
     return lambda results: Step(results, implementations, **rules)
 
 
-def lengthen_batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
+def merge_batch_axes(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
     """The batching rule of a step whose arrays all start with one batch axis."""
 
     def merged(x: Array, is_mapped: bool) -> Array:
@@ -350,19 +350,19 @@ def lengthen_batch(step: Step, size: Size, mapped: Any, *args: Any, **options: A
     return jax.tree.map(lambda x: x.reshape(size, x.shape[0] // size, *x.shape[1:]), results)
 
 
-def joined(x: Array, is_mapped: bool, size: Size, axis: int) -> Array:
+def fold_batch(x: Array, is_mapped: bool, size: Size, axis: int) -> Array:
     """The items of a vmap, one after another along an item's `axis`."""
     x = jnp.moveaxis(x if is_mapped else jnp.broadcast_to(x, (size, *x.shape)), 0, axis)
     return lax.collapse(x, axis, axis + 2)
 
 
-def apart(x: Array, size: Size, axis: int) -> Array:
-    """The inverse of `joined`, with the mapped axis first."""
+def unfold_batch(x: Array, size: Size, axis: int) -> Array:
+    """The inverse of `fold_batch`, with the mapped axis first."""
     shape = (*x.shape[:axis], size, x.shape[axis] // size, *x.shape[axis + 1 :])
     return jnp.moveaxis(x.reshape(shape), axis, 0)
 
 
-def item_by_item(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
+def loop_over_batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
     """The batching rule of a step whose loops run for as long as each item needs."""
 
     def of_item(number: Array) -> Any:

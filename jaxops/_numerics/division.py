@@ -10,11 +10,11 @@ from jax import Array, lax
 
 from jaxops._core.axes import Axes
 from jaxops._core.broadcasting import with_rank
-from jaxops._core.careful import standing_for
 from jaxops._core.rules import gradient_rule
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import sum_to_shape
-from jaxops._numerics.workarounds import exact_divide, isolated, negative_quotient
+from jaxops._numerics.workarounds import exact_divide, negative_quotient, unfused
 
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
@@ -28,7 +28,7 @@ def quotient(x: Array, y: Array) -> Array:
     """`x / y` for operands that broadcast, and have one accumulation dtype."""
     x, y = jnp.broadcast_arrays(x, y)
     lax.div(x, y)  # Dead code, by which checkify sees a zero divisor.
-    return standing_for(operator.truediv, exact_divide, x, y)
+    return with_derivative_of(operator.truediv, exact_divide, x, y)
 
 
 def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
@@ -43,10 +43,10 @@ def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
 def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any) -> Array:
     """`total(x, *others) / count` for a total that is linear in `x`, even if it overflows."""
 
-    def careful(count: Array, x: Array, *others: Any) -> Array:
+    def guarded(count: Array, x: Array, *others: Any) -> Array:
         return mean_in_range(total(x, *others), count, lambda scale: total(x * scale, *others))
 
     def plain(count: Array, *arrays: Any) -> Array:
         return total(*arrays) / count
 
-    return standing_for(plain, functools.partial(isolated, careful), count, x, *others)
+    return with_derivative_of(plain, functools.partial(unfused, guarded), count, x, *others)

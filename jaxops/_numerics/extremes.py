@@ -7,7 +7,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.dtypes import cast, is_inexact, real_dtype
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.sums import total
-from jaxops._numerics.workarounds import keeping_nan, on_one_copy, restoring_nan
+from jaxops._numerics.workarounds import keeping_nan, materialised, restoring_nan
 
 
 def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
@@ -47,7 +47,7 @@ def extreme_and_winners(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
         best = reduce_by(kind, x, axes)
         return best, attains(x, best)
 
-    return on_one_copy(find, x)
+    return materialised(find, x)
 
 
 def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ def _decay(x: Array) -> Array:
     return jnp.exp(jnp.where(x >= 0, -x, x))
 
 
-def chances(x: Array) -> tuple[Array, Array]:
+def sigmoid_pair(x: Array) -> tuple[Array, Array]:
     """sigmoid(x) and sigmoid(-x)."""
     decay = _decay(x)
     large = 1 / (1 + decay)
@@ -20,13 +20,13 @@ def chances(x: Array) -> tuple[Array, Array]:
     return jnp.where(x >= 0, large, small), jnp.where(x >= 0, small, large)
 
 
-def logistic_slope(x: Array) -> Array:
+def sigmoid_derivative(x: Array) -> Array:
     """The derivative of the sigmoid."""
     decay = _decay(x)
     return decay / jnp.square(1 + decay)
 
 
-def soft_ramps(x: Array) -> tuple[Array, Array]:
+def softplus_pair(x: Array) -> tuple[Array, Array]:
     """log(1 + exp(x)) and log(1 + exp(-x))."""
     bend = jnp.log1p(_decay(x))
     return jnp.where(x >= 0, x, 0) + bend, jnp.where(x >= 0, 0, -x) + bend

@@ -12,7 +12,7 @@ from jaxops._core.dtypes import DType, is_inexact
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, is_static, surely_less
-from jaxops._numerics.workarounds import unfoldable
+from jaxops._numerics.workarounds import block_constant_folding
 
 # So many like-signed terms, added one by one, keep a relative error of about 1e-5.
 SHORT_SUM = 1024
@@ -66,10 +66,10 @@ def is_long(terms: Size, dtype: DType) -> bool:
     return is_inexact(dtype) and not surely_less(terms, SHORT_SCATTER + 1)
 
 
-def tally(owners: Array, size: Size) -> Array:
+def count_indices(owners: Array, size: Size) -> Array:
     """How many terms each of `size` rows gets."""
     zeros = vary_like(jnp.zeros(size, jnp.int32), owners)
-    return add_rows(zeros, unfoldable(owners), jnp.ones(owners.shape, jnp.int32))
+    return add_rows(zeros, block_constant_folding(owners), jnp.ones(owners.shape, jnp.int32))
 
 
 def partial_sums(counts: Array, terms: Size) -> PartialSums:

@@ -59,7 +59,7 @@ def nth_window(number: Array, total: Size, limit: int) -> Window:
     return Window(start, size, number * limit - start)
 
 
-def sweep(
+def scan_windows(
     step: Callable[[_Carry, Window], _Carry], carry: _Carry, total: Size, limit: int, like: Any
 ) -> _Carry:
     """Fold `step` over `total` items in windows of at most `limit`.
@@ -100,4 +100,4 @@ def map_windows(function: Callable[..., Any], arrays: tuple[Array, ...], limit: 
     def step(outputs: Any, window: Window) -> Any:
         return jax.tree.map(window.write, outputs, function(*map(window.read, arrays)))
 
-    return sweep(step, outputs, total, limit, arrays)
+    return scan_windows(step, outputs, total, limit, arrays)

@@ -50,7 +50,7 @@ def norm_by(reduce: Reducer, p: float) -> Array:
     return reduce(lambda x: direct_divide(jnp.abs(x), unit) ** p, "sum") ** (1 / p) * unit
 
 
-def norm_slope(x: Array, norm: Array, p: float) -> Array:
+def norm_derivative(x: Array, norm: Array, p: float) -> Array:
     """The derivative of a finite-order norm by its element `x`, with 0 at corners and at inf."""
     if p == 2:
         x = jnp.where(norm == jnp.inf, 0, jnp.conj(x))

@@ -6,22 +6,22 @@ import jax.numpy as jnp
 from jax import Array
 
 
-def magnitude(x: Array) -> Array:
+def abs_real(x: Array) -> Array:
     """|x| for real `x`. Its slope is 0 at 0, where JAX's is 1."""
     return jnp.where(x == 0, 0, jnp.abs(x))
 
 
-def rectified(x: Array) -> Array:
+def positive_part(x: Array) -> Array:
     """max(x, 0). Where it is 0 it passes no gradient, not even an infinite one."""
     return jnp.where(x <= 0, 0, x)
 
 
-def clamped(x: Array, low: Any, high: Any) -> Array:
+def clamp(x: Array, low: Any, high: Any) -> Array:
     """`x` within bounds. It keeps NaN, and at a bound it keeps the whole gradient."""
     return jnp.where(x < low, low, jnp.where(x > high, high, x))
 
 
-def between(x: Array, y: Array, share: Array) -> Array:
+def lerp_exact_ends(x: Array, y: Array, share: Array) -> Array:
     """`x + share * (y - x)`, from the nearer end, so that both ends are exact."""
     is_near_x = share.real < 0.5
     return jnp.where(is_near_x, x, y) + jnp.where(is_near_x, share, share - 1) * (y - x)

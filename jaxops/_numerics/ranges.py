@@ -20,34 +20,36 @@ _Tree = TypeVar("_Tree")
 HEADROOM = 2.0**40
 
 
-def repaired(is_sound: Array, quick: Callable[[], _Tree], careful: Callable[[], _Tree]) -> _Tree:
-    """`quick()` where it is sound. `careful()` runs only if it is unsound somewhere.
+def with_fallback(
+    is_sound: Array, quick: Callable[[], _Tree], guarded: Callable[[], _Tree]
+) -> _Tree:
+    """`quick()` where it is sound. `guarded()` runs only if it is unsound somewhere.
 
-    This has no derivative: use it under a gradient rule, in a step, or with `standing_for`.
+    This has no derivative: use it under a gradient rule, in a step, or with `with_derivative_of`.
     """
 
     def mixed() -> _Tree:
-        return jax.tree.map(functools.partial(jnp.where, is_sound), quick(), careful())
+        return jax.tree.map(functools.partial(jnp.where, is_sound), quick(), guarded())
 
-    return lax.cond(everywhere(is_sound), lambda: vary_like(quick(), is_sound), mixed)
+    return lax.cond(all_in_batch(is_sound), lambda: vary_like(quick(), is_sound), mixed)
 
 
 @custom_vmap
-def everywhere(flags: Array) -> Array:
+def all_in_batch(flags: Array) -> Array:
     """Whether all are set, in the whole batch under vmap: a mapped branch runs both sides."""
     return flags.all()
 
 
-everywhere.def_vmap(lambda _, __, flags: (everywhere(flags), False))
+all_in_batch.def_vmap(lambda _, __, flags: (all_in_batch(flags), False))
 
 
 def mean_in_range(total: Array, count: Array, scaled_total: Callable[[float], Array]) -> Array:
     """`total / count`, also where the total overflowed. `scaled_total(s)` sums `s * term`."""
 
-    def careful() -> Array:
+    def guarded() -> Array:
         return exact_divide(scaled_total(1 / HEADROOM), count) * HEADROOM
 
-    return repaired(jnp.isfinite(total), lambda: exact_divide(total, count), careful)
+    return with_fallback(jnp.isfinite(total), lambda: exact_divide(total, count), guarded)
 
 
 def exponent_of(x: Array) -> Array:

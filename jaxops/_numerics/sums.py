@@ -1,4 +1,4 @@
-"""Sums and short products that the faults of `workarounds.isolated` cannot reach."""
+"""Sums and short products that the faults of `workarounds.unfused` cannot reach."""
 
 import functools
 from collections.abc import Callable
@@ -6,19 +6,20 @@ from collections.abc import Callable
 from jax import Array
 
 from jaxops._core.axes import Axes
-from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.sizes import Size, surely_less
-from jaxops._numerics.workarounds import NEEDS_ISOLATION, isolated
+from jaxops._core.surrogates import with_derivative_of, with_transpose_of
+from jaxops._numerics.workarounds import FUSED_SUMS_FAIL, unfused
 
 # Only products over fewer terms were seen to go wrong in a sum that reads them.
 _SHORT_PRODUCT = 8
 
 
 def _in_isolation(function: Callable[..., Array], *arrays: Array, linear: bool) -> Array:
-    if not (NEEDS_ISOLATION and is_inexact(arrays[0].dtype)):
+    if not (FUSED_SUMS_FAIL and is_inexact(arrays[0].dtype)):
         return function(*arrays)
-    return standing_for(function, functools.partial(isolated, function), *arrays, linear=linear)
+    differentiable = with_transpose_of if linear else with_derivative_of
+    return differentiable(function, functools.partial(unfused, function), *arrays)
 
 
 def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:

@@ -19,18 +19,18 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.axes import Axes
-from jaxops._core.careful import standing_for
 from jaxops._core.deferred import deferred
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, is_inexact, widen
-from jaxops._core.internals.primitives import Site
+from jaxops._core.internals.primitives import Target
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static, surely_less, with_size
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics import long_division
 
 _Result = TypeVar("_Result")
 
 
-def rounded(x: Array) -> Array:
+def force_rounding(x: Array) -> Array:
     """`x`, truly rounded if it has a half type, for an op in which equal values must stay equal.
 
     XLA computes half types in float32, and skips their rounding for some readers but not others.
@@ -41,13 +41,13 @@ def rounded(x: Array) -> Array:
     if not is_inexact(x.dtype) or x.dtype.itemsize >= 4:
         return x
     # Eight bits of exponent keep float16's subnormal numbers.
-    return standing_for(
+    return with_derivative_of(
         lambda x: x, lambda x: lax.reduce_precision(x, 8, jnp.finfo(x.dtype).nmant), x
     )
 
 
-def settled(x: Array) -> Array:
-    """`rounded(x)`, for an op that also subtracts equal values.
+def block_fma(x: Array) -> Array:
+    """`force_rounding(x)`, for an op that also subtracts equal values.
 
     XLA fuses a product that makes `x` with a sum that reads it, so `a * 1.37 - a * 1.37` need not
     be 0. It does not fuse through a selection.
@@ -57,10 +57,12 @@ def settled(x: Array) -> Array:
     """
     if not is_inexact(x.dtype):
         return x
-    return standing_for(lambda x: x, lambda x: jnp.where(jnp.isnan(x), jnp.nan, x), rounded(x))
+    return with_derivative_of(
+        lambda x: x, lambda x: jnp.where(jnp.isnan(x), jnp.nan, x), force_rounding(x)
+    )
 
 
-def on_one_copy(function: Callable[..., _Result], *arrays: Any) -> _Result:
+def materialised(function: Callable[..., _Result], *arrays: Any) -> _Result:
     """`function(*arrays)`, with each array computed just once, and not inside its readers.
 
     XLA repeats a cheap computation for each reader, and may round each repeat differently. Then
@@ -86,14 +88,14 @@ def on_one_copy(function: Callable[..., _Result], *arrays: Any) -> _Result:
     return lax.platform_dependent(*arrays, cpu=in_a_branch, default=behind_a_barrier)
 
 
-NEEDS_ISOLATION = jaxlib.version.__version_info__ < (0, 12, 2)
+FUSED_SUMS_FAIL = jaxlib.version.__version_info__ < (0, 12, 2)
 # Smaller reductions are not split, among threads or into tiles.
 _SPLIT_ELEMENTS = 2**14
 # From this rank on, the library overruns a buffer in a sum of products, at any size.
 _HIGH_RANK = 7
 
 
-def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
+def unfused(function: Callable[..., _Result], *arrays: Any) -> _Result:
     """`function(*arrays)`, with nothing that makes or reads a large array fused into it.
 
     XLA fuses a reduction with its operand's producers, and gives that to a library. If the operand
@@ -106,13 +108,13 @@ def isolated(function: Callable[..., _Result], *arrays: Any) -> _Result:
     Upstream: https://github.com/google/XNNPACK/pull/11243
     Seen in: <0.12.2
     """
-    return deferred(_isolate, function, *arrays) if NEEDS_ISOLATION else function(*arrays)
+    return deferred(_isolate, function, *arrays) if FUSED_SUMS_FAIL else function(*arrays)
 
 
-def _isolate(site: Site, function: Callable[..., _Result], *arrays: Array) -> _Result:
+def _isolate(site: Target, function: Callable[..., _Result], *arrays: Array) -> _Result:
     is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) and x.ndim < _HIGH_RANK for x in arrays)
     return (
-        function(*arrays) if is_small or site.platform != "cpu" else on_one_copy(function, *arrays)
+        function(*arrays) if is_small or site.platform != "cpu" else materialised(function, *arrays)
     )
 
 
@@ -153,7 +155,7 @@ def exact_divide(x: Array, y: Array) -> Array:
     if jnp.result_type(x, y) != np.float32:
         return direct_divide(x, y)
     operands = jnp.broadcast_arrays(*(jnp.asarray(a, np.float32) for a in (x, y)))
-    return standing_for(direct_divide, _rounded_divide, *operands)
+    return with_derivative_of(direct_divide, _rounded_divide, *operands)
 
 
 @jax.jit
@@ -247,7 +249,7 @@ def top_k_keys(x: Array) -> Array:
     return jnp.where(jnp.isnan(x), jnp.inf, lax.bitcast_convert_type(lowered, x.dtype))
 
 
-def unfoldable(indices: Any) -> Any:
+def block_constant_folding(indices: Any) -> Any:
     """A pytree of indices, hidden from constant folding.
 
     XLA evaluates a scatter of indices that the caller closed over while it compiles, for seconds.

@@ -13,13 +13,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.faults import drops_faults, poison_of
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import unfoldable
+from jaxops._core.surrogates import hide_from_checkify
+from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._steps.indexing import steps, xla
 
 
@@ -38,7 +38,7 @@ def gather(x: Array, index: Array, axis: int, fill: Any = 0, poisons: bool = Fal
         take = functools.partial(steps.gather, axis=axis, fill=fill, poisons=poisons)
     else:
         plain = functools.partial(xla.gather, axis=axis, fill=fill)
-        take = functools.partial(standing_for, plain, plain)
+        take = functools.partial(hide_from_checkify, plain)
     return steps.sharing_x(take, x, index, axis)
 
 
@@ -49,7 +49,7 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
     if kind == "add" and is_inexact(x.dtype):
         return steps.scatter_add(x, index, values, axis=axis, poisons=False)
     plain = functools.partial(xla.scatter, axis=axis, kind=kind)
-    return standing_for(plain, plain, x, index, values)
+    return hide_from_checkify(plain, x, index, values)
 
 
 def read(x: Array, index: Array, *, axis: int) -> Array:
@@ -66,7 +66,7 @@ def read_checked(x: Array, index: Array, *, axis: int) -> Array:
 
 def resolve(index: Array, size: Size) -> Array:
     """Count negative indices from the end, and turn those out of range into `size`."""
-    index = signed(unfoldable(index))
+    index = signed(block_constant_folding(index))
     limit = size_like(size, index)
     index = jnp.where(index < 0, index + limit, index)
     if size != 0:  # Dead code, by which checkify's index checks see a bad index.

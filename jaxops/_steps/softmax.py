@@ -17,7 +17,7 @@ from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, native
 from jaxops._numerics import sums
 from jaxops._numerics.extremes import below, exp_below
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 
 # Below this, a call of the kernel costs more than it saves.
 _MIN_ELEMENTS = 4096
@@ -29,7 +29,7 @@ def peak_of(x: Array, axis: int) -> Array:
 
 
 def _values(x: Array, *, axis: int, log: bool) -> Array:
-    x = settled(x)
+    x = block_fma(x)
     if not log:
         weights = exp_below(x, peak_of(x, axis))
         total = weights.sum(axis, keepdims=True)
@@ -74,15 +74,15 @@ def _batch(step: Step, size: Size, mapped: Any, *arrays: Array, axis: int, log: 
     return step(*stacked, axis=axis + 1, log=log)
 
 
-@step(_implementations("softmax_gradient", _gradient), backward=None, batch=_batch)
-def softmax_gradient(g: Array, y: Array, *, axis: int, log: bool) -> Any:
+@step(_implementations("softmax_vjp", _gradient), backward=None, batch=_batch)
+def softmax_vjp(g: Array, y: Array, *, axis: int, log: bool) -> Any:
     """The gradient of `softmax`, from its result."""
     return jax.ShapeDtypeStruct(y.shape, y.dtype)
 
 
 @step(
     _implementations("softmax", _values),
-    backward=lambda g, y, x, *, live, **options: (softmax_gradient(g, y, **options),),
+    backward=lambda g, y, x, *, live, **options: (softmax_vjp(g, y, **options),),
     batch=_batch,
 )
 def softmax(x: Array, *, axis: int, log: bool) -> Any:

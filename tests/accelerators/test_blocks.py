@@ -14,7 +14,7 @@ from jaxops._core import dispatch
 from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
 from jaxops._ops.geometric.kit import draws
-from jaxops._ops.spatial import rule
+from jaxops._ops.spatial import gradient
 from jaxops._ops.spatial.xla import ranking, within
 from tests.helpers import assert_close, chosen, normal, run, with_gradients
 
@@ -110,7 +110,7 @@ def test_knn():
 
 def test_the_gradient_of_knn():
     k, features = 32, 128
-    queries = normal(rule.BLOCK_ELEMENTS // (k * features) + 77, features)
+    queries = normal(gradient.BLOCK_ELEMENTS // (k * features) + 77, features)
     points = normal(k, features, seed=1)
     step = with_gradients(lambda *sets: jaxops.spatial.knn(*sets, k).distances)
     by_queries, by_points = in_blocks(step, queries, points)[1]

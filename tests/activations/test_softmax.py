@@ -85,4 +85,4 @@ def test_a_long_row():
 @needs_kernels
 def test_rows_take_the_kernels():
     taken = chosen(with_gradients(F.softmax), spec(8, 128, 128))
-    assert taken == {"softmax.native", "softmax_gradient.native"}
+    assert taken == {"softmax.native", "softmax_vjp.native"}

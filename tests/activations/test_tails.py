@@ -39,14 +39,14 @@ ALL = {name: getattr(F, name) for name in [*SMOOTH, *OTHERS]} | {
 }
 
 
-def with_slopes(function):
+def with_knn_gradient(function):
     return lambda x: (function(x), jax.grad(lambda x: function(x).sum())(x))
 
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_a_tail_keeps_its_digits(name):
     x = np.array([-40.0, -20, -9, -5, -1e-6, 1e-6, 5, 9, 20, 40])
-    for got, reference in zip(run(with_slopes(ALL[name]), f32(x)), SMOOTH[name], strict=True):
+    for got, reference in zip(run(with_knn_gradient(ALL[name]), f32(x)), SMOOTH[name], strict=True):
         assert_close(got, reference(x), 3e-5, 1e-37)
 
 
@@ -57,7 +57,7 @@ def test_the_slope_of_the_sigmoid_at_20():
 @pytest.mark.parametrize("name", ALL)
 def test_nothing_overflows_and_only_a_nan_gives_nan(name):
     x = f32([-1e4, 1e4, -3e38, 3e38, -100, -inf, inf, nan])
-    values, slopes = map(np.asarray, jax.jit(with_slopes(ALL[name]))(x))
+    values, slopes = map(np.asarray, jax.jit(with_knn_gradient(ALL[name]))(x))
     assert np.isfinite(values[:5]).all()
     assert np.isfinite(slopes[:-1]).all()
     assert np.isnan(values).tolist() == [False] * 7 + [True]

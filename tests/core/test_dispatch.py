@@ -10,7 +10,7 @@ from jax.sharding import AxisType, NamedSharding
 import jaxops
 from jaxops._core.dispatch import Implementation, prefer
 from jaxops._core.rules import gradient_rule
-from jaxops._core.steps import STEPS, lengthen_batch, step
+from jaxops._core.steps import STEPS, merge_batch_axes, step
 from jaxops._native import library
 from tests.helpers import chosen, names_of, spec
 
@@ -36,7 +36,7 @@ def is_long(x):
         Implementation("plain", giving(PLAIN)),
     ],
     backward=lambda g, _, x, live: (marked(g),),
-    batch=lengthen_batch,
+    batch=merge_batch_axes,
 )
 def marked(x):
     return jax.ShapeDtypeStruct(x.shape, x.dtype)

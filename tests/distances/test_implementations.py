@@ -12,7 +12,7 @@ from scipy.spatial import distance
 import jaxops
 from jaxops._core.records import Call, floats
 from jaxops._ops.distances import records as reference
-from jaxops._ops.distances.steps import distances, pulls
+from jaxops._ops.distances.steps import cdist_vjp, distances
 from tests.helpers import (
     assert_close,
     assert_gathers_nothing,
@@ -29,7 +29,7 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.halved
 
-NAMES = names_of(distances, pulls)
+NAMES = names_of(distances, cdist_vjp)
 FOR_ANY_ORDER = [name for name in NAMES if not name.startswith("product")]
 
 

@@ -56,7 +56,7 @@ def test_an_extreme_point_when_both_gradients_share_a_pass(p, last):
     def gradients(x, y):
         return jax.vjp(lambda x, y: jaxops.cdist(x, y, p), x, y)[1](g)
 
-    assert kernel_calls(gradients, x, y) == {"distances": 1, "distance_gradient": 1}
+    assert kernel_calls(gradients, x, y) == {"distances": 1, "cdist_vjp": 1}
     found = jax.jit(gradients)(x, y)
     for item in range(2):
         for got, want in zip(found, by_hand(x[item], y[item], g[item], p)[1:3], strict=True):

@@ -29,7 +29,7 @@ def in_xla():
 
 
 def both(name, p=2):
-    return {f"distances.{name}", f"{'pulls' if p == 2 else 'distance_gradients'}.{name}"}
+    return {f"distances.{name}", f"{'cdist_vjp' if p == 2 else 'cdist_vjp_any_p'}.{name}"}
 
 
 @needs_kernels
@@ -44,7 +44,7 @@ def test_cdist_takes_the_kernels(shape, p):
 def test_pdist_holds_no_square():
     assert kernel_calls(with_gradients(jaxops.pdist), spec(1024, 64)) == {
         "distances": 1,
-        "distance_gradient": 1,
+        "cdist_vjp": 1,
     }
     assert megabytes(with_gradients(jaxops.pdist), spec(1024, 64)) < 1
 
@@ -62,7 +62,7 @@ def test_the_kernels_allocate_no_square(features):
 def test_a_gradient_that_is_not_wanted_is_not_computed():
     gradient = jax.grad(lambda x, y: jax.vmap(jaxops.cdist, (0, None))(x, y).sum())
     arguments = spec(1000, 1, 64), spec(10_000, 64)
-    assert kernel_calls(gradient, *arguments) == {"distances": 1, "distance_gradient": 1}
+    assert kernel_calls(gradient, *arguments) == {"distances": 1, "cdist_vjp": 1}
     assert megabytes(gradient, *arguments) < 3 * 40
 
 
@@ -73,7 +73,7 @@ def test_training_on_forces_stays_in_the_kernels():
         return (forces**2).sum()
 
     found = chosen(jax.grad(loss, (0, 1)), spec(), spec(1024, 3))
-    assert found == {"distances.native", "pulls.native", "stretches.native"}
+    assert found == {"distances.native", "cdist_vjp.native", "cdist_jvp.native"}
 
 
 @pytest.mark.usefixtures("in_xla")
@@ -124,7 +124,7 @@ def test_forward_mode_is_chosen_by_platform_too():
     def tangent(x):
         return jax.jvp(lambda x: jaxops.cdist(x, x, 3), (x,), (x,))[1]
 
-    assert "distance_gradients.difference_tiles" in chosen(tangent, spec(2048, 64))
+    assert "cdist_vjp_any_p.difference_tiles" in chosen(tangent, spec(2048, 64))
     assert "tiles" not in "".join(chosen(tangent, spec(2048, 64), platform="cuda"))
 
 

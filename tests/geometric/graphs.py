@@ -7,7 +7,7 @@ import pytest
 
 from jaxops import geometric
 from jaxops._ops.geometric.combining import combine
-from jaxops._ops.geometric.trilinear import partials
+from jaxops._ops.geometric.trilinear import spmm_sddmm
 from tests.helpers import case_for, loops_of
 
 NODES, TARGETS, EDGES = 6, 7, 70
@@ -17,7 +17,7 @@ SRC, DST = np.where(_rng.random((2, EDGES)) < 0.3, 0, _rng.integers(-1, 5, (2, E
 PADDING = (SRC < 0) | (DST < 0)
 IDS = np.where(PADDING, -1, DST)
 
-WALKS = loops_of(partials, combine)
+WALKS = loops_of(spmm_sddmm, combine)
 
 
 def unprepared(src, dst, num_nodes, out_size):

@@ -119,7 +119,7 @@ def test_narrow_rows_of_many_nodes_walk_the_lists(reduce):
         x = jax.numpy.pad(x, ((0, 100_000), (0, 0)))
         return geometric.send_ue_recv(x, weights, SRC, DST, "mul", reduce)[:NODES]
 
-    assert "reduce_edges" in kernel_calls(layer, x, weights)
+    assert "spmm_csr" in kernel_calls(layer, x, weights)
     result, pullback = jax.vjp(layer, x, weights)
     wanted = value_and_gradients(x, weights, g, reduce)
     for got, want in zip((result, *pullback(g)), wanted, strict=True):

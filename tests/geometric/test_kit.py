@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from jaxops import geometric
-from jaxops._ops.geometric.kit.first_places import first_places
+from jaxops._ops.geometric.kit.first_occurrences import first_occurrences
 from jaxops._ops.geometric.kit.records import reindexed
 from tests.helpers import assert_close, f32, grad_of_sum, inf, names_of, nan, normal, on, run
 
@@ -93,7 +93,7 @@ def test_all_neighbours_of_traced_nodes_need_a_size():
     assert lists(cut(np.int32([0, 99, 1]))) == [[3, 7, 0], [2, 0, 2]]
 
 
-@on(*names_of(first_places))
+@on(*names_of(first_occurrences))
 def test_reindexing_at_size():
     rng = np.random.default_rng(0)
     x, counts = rng.permutation(5000)[:900] * 4096, rng.integers(0, 9, (2, 900))

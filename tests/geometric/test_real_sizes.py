@@ -47,9 +47,9 @@ def layer(message, reduce):
 @pytest.mark.parametrize(
     ("message", "reduce", "steps", "limit"),
     [
-        ("mul", "sum", {"partials"}, 32),
-        ("add", "mean", {"combine", "partials"}, 48),
-        ("mul", "max", {"combine", "partials"}, 64),
+        ("mul", "sum", {"spmm_sddmm"}, 32),
+        ("add", "mean", {"combine", "spmm_sddmm"}, 48),
+        ("mul", "max", {"combine", "spmm_sddmm"}, 64),
     ],
 )
 def test_unsorted_edges(expected, message, reduce, steps, limit):
@@ -64,15 +64,15 @@ def test_a_weighted_sum_sorts_once_a_side_and_takes_both_gradients_in_one_pass()
         return layer("mul", "sum")(layer("mul", "sum")(x, y, *ends), y, *ends)
 
     calls = kernel_calls(with_gradients(two_layers), X, WEIGHTS, ENDS, ENDS)
-    assert calls == {"group_edges": 2, "reduce_edges": 4}
+    assert calls == {"build_csr": 2, "spmm_csr": 4}
 
 
 @needs_kernels
 def test_a_prepared_graph_needs_no_sort_and_no_count(graph):
     step = with_gradients(lambda x, y, graph: graph.send_ue_recv(x, y, "mul"))
-    assert kernel_calls(step, X, WEIGHTS, graph) == {"reduce_edges": 2}
+    assert kernel_calls(step, X, WEIGHTS, graph) == {"spmm_csr": 2}
     assert megabytes(step, X, WEIGHTS, graph) < 1
-    assert kernel_calls(lambda x, g: g.send_u_recv(x, "mean"), X, graph) == {"reduce_edges": 1}
+    assert kernel_calls(lambda x, g: g.send_u_recv(x, "mean"), X, graph) == {"spmm_csr": 1}
 
 
 def test_an_attention_layer(expected, graph):
@@ -81,14 +81,14 @@ def test_an_attention_layer(expected, graph):
 
     arguments = spec(NODES, 4, 16), spec(NODES, 4, 1), graph
     step = with_gradients(attend)
-    assert chosen(step, *arguments) == {f"partials.{expected}", f"combine.{expected}"}
+    assert chosen(step, *arguments) == {f"spmm_sddmm.{expected}", f"combine.{expected}"}
     assert megabytes(step, *arguments) < 96
 
 
 def test_few_edges_need_no_loop():
     ends, step = spec(100, dtype=np.int32), with_gradients(layer("mul", "sum"))
     with jaxops.use_implementation("xla"):
-        assert chosen(step, spec(30, 64), spec(100, 1), ends, ends) == {"partials.at_once"}
+        assert chosen(step, spec(30, 64), spec(100, 1), ends, ends) == {"spmm_sddmm.at_once"}
 
 
 def test_the_gradient_of_an_added_weight_reads_one_number_a_node():
@@ -109,7 +109,7 @@ def test_half_precision_edge_rows_are_not_copied():
 @needs_kernels
 def test_half_precision_nodes_and_weights_are_widened_for_the_kernels():
     x, y = (spec(*a.shape, dtype=jnp.bfloat16) for a in (X, WEIGHTS))
-    assert chosen(with_gradients(layer("mul", "sum")), x, y, ENDS, ENDS) == {"partials.native"}
+    assert chosen(with_gradients(layer("mul", "sum")), x, y, ENDS, ENDS) == {"spmm_sddmm.native"}
 
 
 def test_edges_that_are_closed_over_are_not_folded():
@@ -137,7 +137,7 @@ def test_second_orders_stay_on_the_fast_path(expected, outer, inner):
     def step(x, y, src, dst):
         return outer(inner(lambda x, y: layer("mul", "sum")(x, y, src, dst)))(x, y)
 
-    assert chosen(step, X, WEIGHTS, ENDS, ENDS) == {f"partials.{expected}"}
+    assert chosen(step, X, WEIGHTS, ENDS, ENDS) == {f"spmm_sddmm.{expected}"}
     assert megabytes(step, X, WEIGHTS, ENDS, ENDS) < 128
 
 
@@ -145,7 +145,7 @@ def test_a_transpose_stays_on_the_fast_path(expected, graph):
     def transposed(x, graph):
         return jax.linear_transpose(graph.send_u_recv, x)(x)
 
-    assert chosen(transposed, X, graph) == {f"partials.{expected}"}
+    assert chosen(transposed, X, graph) == {f"spmm_sddmm.{expected}"}
     assert megabytes(transposed, X, graph) < 16
 
 
@@ -163,7 +163,7 @@ def test_a_transpose_stays_on_the_fast_path(expected, graph):
 def test_vmap_is_one_call(axes, shapes):
     ends, function = spec(*shapes[2], dtype=np.int32), jax.vmap(layer("mul", "sum"), axes)
     arguments = spec(*shapes[0]), spec(*shapes[1]), ends, ends
-    assert kernel_calls(function, *arguments) == {"group_edges": 1, "reduce_edges": 1}
+    assert kernel_calls(function, *arguments) == {"build_csr": 1, "spmm_csr": 1}
     assert "stablehlo.while" not in lowered(function, *arguments)
 
 

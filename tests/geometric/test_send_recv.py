@@ -279,7 +279,7 @@ def test_a_real_size_takes_the_kernels_and_sorts_once():
     step = functools.partial(derivatives, reduce_op="sum")
     assert_trees_close(run(step, floats, ends), in_double("sum", edges=30_000, nodes=500))
     calls = kernel_calls(step, floats, ends)
-    assert calls["group_edges"] == 1
+    assert calls["build_csr"] == 1
     assert {"gather_rows", "add_rows", "small_product", "small_sum"} <= set(calls)
 
 

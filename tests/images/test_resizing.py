@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops._ops.images.resampling import by_tables
+from jaxops._ops.images.resampling import resample
 from jaxops.nn import functional as F
 from tests.helpers import (
     assert_close,
@@ -23,7 +23,7 @@ from tests.helpers import (
     with_gradients,
 )
 
-everywhere = on(*names_of(by_tables))
+everywhere = on(*names_of(resample))
 
 
 def cubic(d, a):
@@ -86,7 +86,7 @@ def test_a_result_of_size_one_reads_the_middle():
 @needs_kernels
 def test_a_mapped_image_takes_the_kernel():
     resize = jax.vmap(lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"))
-    assert chosen(with_gradients(resize), spec(8, 1, 32, 64, 64)) == {"by_tables.native"}
+    assert chosen(with_gradients(resize), spec(8, 1, 32, 64, 64)) == {"resample.native"}
 
 
 def test_a_scale_that_changes_no_size_changes_nothing():

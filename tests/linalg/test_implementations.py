@@ -8,7 +8,7 @@ import scipy.linalg
 from jaxops import linalg
 from jaxops._core.records import Call, floats, regular
 from jaxops._ops.linalg.steps.determinants import cofactors, determinant, svd
-from jaxops._ops.linalg.steps.factorisation import factor, factor_gradient
+from jaxops._ops.linalg.steps.factorisation import factor, lu_vjp
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops.testing._records import RECORDS, function_of
 from tests.helpers import (
@@ -25,7 +25,7 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.halved
 
-NAMES = names_of(factor, factor_gradient, substitute, determinant, svd)
+NAMES = names_of(factor, lu_vjp, substitute, determinant, svd)
 BATCH = 7
 
 

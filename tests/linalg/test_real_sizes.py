@@ -27,12 +27,12 @@ def lu(a):
 @pytest.mark.parametrize(
     ("op", "shapes", "calls", "limit"),
     [
-        (lu, [(100_000, 4, 4)], {"factor": 1, "factor_gradient": 1}, 2),
-        (lu, [(5000, 16, 16)], {"factor": 1, "factor_gradient": 1}, 1),
+        (lu, [(100_000, 4, 4)], {"factor": 1, "lu_vjp": 1}, 2),
+        (lu, [(5000, 16, 16)], {"factor": 1, "lu_vjp": 1}, 1),
         (linalg.solve, [(100_000, 4, 4), (100_000, 4, 1)], {"factor": 1, "substitute": 2}, 12),
         (linalg.inv, [(50_000, 8, 8)], {"factor": 1, "substitute": 2}, 48),
         (linalg.det, [(100_000, 3, 3)], {"determinant": 1, "cofactors": 1}, 4),
-        (linalg.slogdet, [(50_000, 8, 8)], {"factor": 1, "factor_gradient": 1}, 48),
+        (linalg.slogdet, [(50_000, 8, 8)], {"factor": 1, "lu_vjp": 1}, 48),
     ],
 )
 def test_batches_of_small_matrices(op, shapes, calls, limit):
@@ -44,9 +44,9 @@ def test_batches_of_small_matrices(op, shapes, calls, limit):
 def test_xla_takes_a_batch_in_windows():
     step, a = with_gradients(lu), spec(5000, 16, 16)
     with jaxops.use_implementation("xla"):
-        assert chosen(step, a) == {
-            f"{s}.windows" for s in ("factor", "factor_gradient", "substitute")
-        } | {"gather.plain"}
+        assert chosen(step, a) == {f"{s}.windows" for s in ("factor", "lu_vjp", "substitute")} | {
+            "gather.plain"
+        }
         assert megabytes(step, a) < 8
 
 

@@ -110,7 +110,7 @@ Case Generator::sorting_case() {
                {{"kernel", "count_edges"s}, {"neighbours", neighbours}}};
   if (one_in(3)) return made;
   made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
-  made.options["kernel"] = "group_edges"s;
+  made.options["kernel"] = "build_csr"s;
   return made;
 }
 
@@ -123,18 +123,18 @@ Case Generator::graph_case() {
       {"owner", size(300)}, {"neighbour", size(300)}, {"edge", size(kMostWork / 2 / (width + 24))}};
   const int64_t owners = rows.at("owner");
   const int64_t edges = rows.at("edge");
-  const std::string kernel = any_of({"reduce_edges", "reduce_edges", "scatter_edges", "map_edges"});
+  const std::string kernel = any_of({"spmm_csr", "spmm_csr", "spmm_coo", "sddmm"});
   Case made = {{indices({edges}, owners), indices({edges}, rows.at("neighbour"))},
                {},
-               {{"kernel", "group_edges"s},
+               {{"kernel", "build_csr"s},
                 {"owners", owners},
                 {"neighbours", rows.at("neighbour")},
                 {"kind", any_of({"sum", "sum", "max", "min"})},
                 {"op", any_of({"mul", "mul", "mul", "add", "sub", "div"})},
                 {"contest", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
-  if (kernel == "reduce_edges") {
+  if (kernel == "spmm_csr") {
     made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
-    kernels().at("group_edges")(made.as_call({}));
+    kernels().at("build_csr")(made.as_call({}));
     made.inputs = made.outputs;
   }
   made.options["kernel"] = kernel;
@@ -153,7 +153,7 @@ Case Generator::graph_case() {
   };
   const Shape single(features.size(), 1);
   const bool has_contest = one_in(3);
-  const bool has_dots = kernel == "reduce_edges" && one_in(3);
+  const bool has_dots = kernel == "spmm_csr" && one_in(3);
   add_any_table("first", !one_in(6));
   one_in(2) ? add_table("second", true, "edge", single) : add_any_table("second", one_in(2));
   add_any_table("divisor", one_in(6));
@@ -161,9 +161,9 @@ Case Generator::graph_case() {
   add_any_table("y", has_contest && one_in(2));
   add_any_table("best", has_contest);
   add_table("partner", has_dots, "owner", features);
-  add_table("counts", kernel != "map_edges" && one_in(4), "owner", single);
-  made.outputs = {blank(float_type_, kernel == "map_edges" ? with_rows(edges, some_features())
-                                                           : with_rows(owners, features))};
+  add_table("counts", kernel != "sddmm" && one_in(4), "owner", single);
+  made.outputs = {blank(float_type_, kernel == "sddmm" ? with_rows(edges, some_features())
+                                                       : with_rows(owners, features))};
   if (has_dots) made.outputs.push_back(blank(float_type_, with_rows(edges, single)));
   return made;
 }
@@ -178,7 +178,7 @@ Case Generator::distance_case() {
   const Shape x = {items, rows, features};
   const Shape y = {items, columns, features};
   const Shape values = is_upper ? Shape{items, rows * (rows - 1) / 2} : Shape{items, rows, columns};
-  const std::string kernel = any_of({"distances", "distance_tangents", "distance_gradient"});
+  const std::string kernel = any_of({"distances", "cdist_jvp", "cdist_vjp"});
   const std::string by = any_of({"x", "y", "both"});
   const int64_t p = one_in(3) ? 1 : 2;
   Case made = {{floats(x), floats(y)},
@@ -191,7 +191,7 @@ Case Generator::distance_case() {
   if (kernel == "distances") return made;
   kernels().at("distances")(made.as_call({}));
   const Buffer norms = one_in(4) ? floats(values) : made.outputs[0];
-  if (kernel == "distance_tangents") {
+  if (kernel == "cdist_jvp") {
     made.inputs.insert(made.inputs.end(), {floats(x), floats(y), norms});
   } else {
     made.inputs.insert(made.inputs.end(), {norms, floats(values)});
@@ -203,8 +203,7 @@ Case Generator::distance_case() {
 }
 
 Case Generator::matrix_case() {
-  const std::string kernel =
-      any_of({"factor", "factor_gradient", "substitute", "determinant", "cofactors"});
+  const std::string kernel = any_of({"factor", "lu_vjp", "substitute", "determinant", "cofactors"});
   const int64_t height = size(one_in(3) ? 64 : 8);
   const int64_t width = kernel.rfind("factor", 0) == 0 && one_in(2) ? size(64) : height;
   const int64_t steps = std::min(height, width);
@@ -218,7 +217,7 @@ Case Generator::matrix_case() {
                 {"triangles", any_of({"L", "U", "LU"})}}};
   if (kernel == "factor") made.outputs.push_back(blank(DType::kInt32, {items, steps}));
   if (kernel == "substitute") made.outputs = {blank(float_type_, {items, height, size(9)})};
-  if (kernel == "substitute" || kernel == "factor_gradient") {
+  if (kernel == "substitute" || kernel == "lu_vjp") {
     made.inputs.push_back(floats(made.outputs[0].shape));
     if (!one_in(3)) made.inputs.push_back(indices({items, steps}, height));
   }
@@ -241,7 +240,7 @@ Case Generator::softmax_case() {
   const Shape shape = {size(kMostWork / 4 / (length + 16)), length};
   Case made = {{floats(shape)},
                {blank(float_type_, shape)},
-               {{"kernel", any_of({"softmax", "softmax_gradient"})}, {"log", one_in(2)}}};
+               {{"kernel", any_of({"softmax", "softmax_vjp"})}, {"log", one_in(2)}}};
   if (made.kernel() != "softmax") made.inputs.push_back(floats(shape));
   return made;
 }
@@ -321,7 +320,7 @@ Case Generator::rows_case() {
     case 0:
       return {{indices({rows[1]}, table[1])},
               {blank(DType::kInt32, {rows[1]})},
-              {{"kernel", "first_places"s}}};
+              {{"kernel", "first_occurrences"s}}};
     case 1:
       return {
           {floats(table), index, floats(rows)},
@@ -383,8 +382,8 @@ Case Generator::valid_case() {
 Option Generator::any_option() {
   if (one_in(2)) return std::array<int64_t, 4>{-1, 0, 5, int64_t{1} << 32}[up_to(3)];
   if (one_in(4)) return one_in(2) ? Option(one_in(2)) : Option(-1.5);
-  return any_of({"", "none", "edge", "owner", "upper", "map_edges", "reduce_edges", "distances",
-                 "factor", "extremes"});
+  return any_of({"", "none", "edge", "owner", "upper", "sddmm", "spmm_csr", "distances", "factor",
+                 "extremes"});
 }
 
 void Generator::damage(Case& damaged) {

@@ -118,7 +118,7 @@ int main(int count, char* arguments[]) {
     }
     if (count > 3) check_vast_arrays(threads.pool(3));
     jaxops::require(tally.kernels.size() == jaxops::kernels().size(), "a case for every kernel");
-    for (const char* serial : {"first_places", "small_sum"}) tally.kernels.erase(serial);
+    for (const char* serial : {"first_occurrences", "small_sum"}) tally.kernels.erase(serial);
     jaxops::require(tally.threaded_kernels == tally.kernels && tally.refused > 0,
                     "every kernel to have woken a thread, and a refusal; give more seeds");
     std::cout << tally.threaded_kernels.size() << " kernels ran on several threads, and "

@@ -70,21 +70,20 @@ void check_graphs(const Pool& pool) {
   for (const char* name : {"second", "divisor", "x", "y", "best", "partner", "counts"}) {
     call.options[name] = "none"s;
   }
-  kernels().at("map_edges")(call);
+  kernels().at("sddmm")(call);
   require(copies.last() == 7, "the last edge's message");
 
   call.inputs[2] = copies.array;
   call.outputs = {total.array};
   call.options["first"] = "edge"s;
-  kernels().at("scatter_edges")(call);
+  kernels().at("spmm_coo")(call);
   require(std::exchange(total.last(), 0) == 7, "the scattered sum");
 
   std::vector<int32_t> offsets(2);
   std::vector<int32_t> entries(size_t{2} * kRows);
   const std::vector<Array> lists = {ints(offsets, {2}), ints(entries, {kRows, 2})};
-  kernels().at("group_edges")({call.inputs, lists, call.options, pool});
-  kernels().at("reduce_edges")(
-      {{lists[0], lists[1], copies.array}, call.outputs, call.options, pool});
+  kernels().at("build_csr")({call.inputs, lists, call.options, pool});
+  kernels().at("spmm_csr")({{lists[0], lists[1], copies.array}, call.outputs, call.options, pool});
   require(total.last() == 7, "the sum over a neighbour list");
 }
 

@@ -63,7 +63,7 @@ def test_has_a_link_versions_and_a_test(name):
     assert f"test_{name}" in globals()
 
 
-def test_rounded():
+def test_force_rounding():
     def differs(finish):
         x = jnp.asarray(normal(64), "bfloat16")
         return (
@@ -71,26 +71,26 @@ def test_rounded():
         ).any()
 
     require(
-        workarounds.rounded,
+        workarounds.force_rounding,
         shows_fault=differs(jnp.asarray),
-        still_shows=differs(workarounds.rounded),
+        still_shows=differs(workarounds.force_rounding),
     )
     tiny = np.float16([1e-7])
-    assert run(workarounds.rounded, tiny) == tiny
+    assert run(workarounds.force_rounding, tiny) == tiny
 
 
-def test_settled():
+def test_block_fma():
     def differs(finish):
         return run(lambda a, b: finish(a * 1.37) - finish(b * 1.37), normal(64), normal(64)).any()
 
     require(
-        workarounds.settled,
+        workarounds.block_fma,
         shows_fault=differs(jnp.asarray),
-        still_shows=differs(workarounds.settled),
+        still_shows=differs(workarounds.block_fma),
     )
 
 
-def test_on_one_copy():
+def test_materialised():
     def is_repeated(call):
         def readers(x):
             return x.max(1), x[::-1] > 0
@@ -99,11 +99,13 @@ def test_on_one_copy():
 
     plain = is_repeated(lambda function, x: function(lax.optimization_barrier(x)))
     require(
-        workarounds.on_one_copy, shows_fault=plain, still_shows=is_repeated(workarounds.on_one_copy)
+        workarounds.materialised,
+        shows_fault=plain,
+        still_shows=is_repeated(workarounds.materialised),
     )
 
 
-def test_isolated():
+def test_unfused():
     def is_fused(call):
         def total(x):
             return call(jnp.sum, jnp.broadcast_to(x, (2, 1024, 300)))
@@ -112,9 +114,9 @@ def test_isolated():
         return any(" broadcast(" in text and " reduce(" in text for text in fusions)
 
     plain = is_fused(lambda function, x: function(x))
-    still_shows = workarounds.NEEDS_ISOLATION and is_fused(workarounds.isolated)
-    assert is_needed(workarounds.isolated) == workarounds.NEEDS_ISOLATION
-    require(workarounds.isolated, shows_fault=plain, still_shows=still_shows)
+    still_shows = workarounds.FUSED_SUMS_FAIL and is_fused(workarounds.unfused)
+    assert is_needed(workarounds.unfused) == workarounds.FUSED_SUMS_FAIL
+    require(workarounds.unfused, shows_fault=plain, still_shows=still_shows)
 
 
 def test_with_wide_padding():
@@ -241,7 +243,7 @@ def test_top_k_keys():
     assert (np.diff(np.float64(run(workarounds.top_k_keys, ascending))) > 0).all()
 
 
-def test_unfoldable():
+def test_block_constant_folding():
     def is_folded(hide):
         def counts(x):
             return x * jnp.zeros(7).at[hide(jnp.asarray(np.arange(1000) % 7))].add(1)
@@ -249,9 +251,9 @@ def test_unfoldable():
         return not re.search(r"(scatter|while)\(", program(counts, spec(7)))
 
     require(
-        workarounds.unfoldable,
+        workarounds.block_constant_folding,
         shows_fault=is_folded(jnp.asarray),
-        still_shows=is_folded(workarounds.unfoldable),
+        still_shows=is_folded(workarounds.block_constant_folding),
     )
 
 

@@ -18,7 +18,7 @@ from jaxops._core.internals.avals import is_zero, zeros_of
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-class Site(NamedTuple):
+class Target(NamedTuple):
     """Where a program will run, as far as its lowering can tell."""
 
     platform: str | None
@@ -27,7 +27,7 @@ class Site(NamedTuple):
     is_partitioned: bool = False
 
 
-def _site(context: mlir.LoweringRuleContext, platform: str | None) -> Site:
+def _site(context: mlir.LoweringRuleContext, platform: str | None) -> Target:
     module = context.module_context
     axes = module.axis_context
     if isinstance(axes, mlir.ShardingContext):
@@ -36,7 +36,7 @@ def _site(context: mlir.LoweringRuleContext, platform: str | None) -> Site:
         devices = math.prod(
             n for axis, n in axes.mesh.shape.items() if axis not in axes.manual_axes
         )
-    return Site(platform, module.lowering_parameters.for_export, devices > 1)
+    return Target(platform, module.lowering_parameters.for_export, devices > 1)
 
 
 def _no_derivative(*_: Any, **__: Any) -> Any:

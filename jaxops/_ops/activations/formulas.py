@@ -8,27 +8,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._numerics.logistic import chances, soft_ramps
-from jaxops._numerics.piecewise import clamped
-from jaxops._ops.unary.body import Curve
+from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
+from jaxops._numerics.piecewise import clamp
+from jaxops._ops.unary.body import UnaryOp
 
 # Beyond this, exp(-|x|) is 0 even in float64, and a cube still fits float32.
 _SATURATED = 800.0
 
 
-def gated(gate: Callable[[Array], Array]) -> Curve:
+def gated(gate: Callable[[Array], Array]) -> UnaryOp:
     """`x * gate(x)` for a gate that rises from 0 to 1. At -inf it is 0, not NaN."""
 
     def value(x: Array) -> Array:
-        return jnp.where(x < -_SATURATED, -_SATURATED, x) * gate(
-            clamped(x, -_SATURATED, _SATURATED)
-        )
+        return jnp.where(x < -_SATURATED, -_SATURATED, x) * gate(clamp(x, -_SATURATED, _SATURATED))
 
     def slope(x: Array, _: Array) -> Array:
-        x = clamped(x, -_SATURATED, _SATURATED)
+        x = clamp(x, -_SATURATED, _SATURATED)
         return operator.add(*jax.jvp(gate, (x,), (x,)))
 
-    return Curve(value, slope)
+    return UnaryOp(value, slope)
 
 
 def sigmoid_unit(x: Array) -> Array:
@@ -39,7 +37,7 @@ def sigmoid_unit(x: Array) -> Array:
 def sigmoid_unit_slope(x: Array, _: Array) -> Array:
     """Its derivative."""
     gate = lax.logistic(x)
-    return gate * (1 + clamped(x, -_SATURATED, _SATURATED) * (1 - gate))
+    return gate * (1 + clamp(x, -_SATURATED, _SATURATED) * (1 - gate))
 
 
 def normal_gate(x: Array) -> Array:
@@ -83,15 +81,15 @@ def exponential_unit_slope(x: Array, _: Array, alpha: float, scale: float) -> Ar
 
 def soft_plus(x: Array, beta: float, threshold: float) -> Array:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself beyond the threshold."""
-    return jnp.where(beta * x > threshold, x, soft_ramps(beta * x)[0] / beta)
+    return jnp.where(beta * x > threshold, x, softplus_pair(beta * x)[0] / beta)
 
 
 def soft_plus_slope(x: Array, _: Array, beta: float, threshold: float) -> Array:
     """Its derivative."""
-    return jnp.where(beta * x > threshold, 1, chances(beta * x)[0])
+    return jnp.where(beta * x > threshold, 1, sigmoid_pair(beta * x)[0])
 
 
 def soft_sign(x: Array) -> Array:
     """`x / (1 + |x|)`, which is 1 at infinity."""
-    x = clamped(x, -1e30, 1e30)
+    x = clamp(x, -1e30, 1e30)
     return x / (1 + jnp.abs(x))

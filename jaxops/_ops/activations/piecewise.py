@@ -7,21 +7,23 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import op
-from jaxops._numerics.piecewise import rectified
+from jaxops._numerics.piecewise import positive_part
 from jaxops._ops.activations.formulas import (
     exponential_unit,
     exponential_unit_slope,
     hard_swish,
     ramp,
 )
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 
-_RELU = Curve(rectified)
-_RELU6 = Curve(lambda x: ramp(x, 0, 6))
-_LEAKY_RELU = Curve(lambda x, slope: jnp.where(x >= 0, x, slope * x) if slope else rectified(x))
-_HARDSIGMOID = Curve(lambda x, slope, offset: ramp(slope * x + offset, 0, 1))
-_HARDSWISH = Curve(hard_swish)
-_ELU = Curve(exponential_unit, exponential_unit_slope)
+_RELU = UnaryOp(positive_part)
+_RELU6 = UnaryOp(lambda x: ramp(x, 0, 6))
+_LEAKY_RELU = UnaryOp(
+    lambda x, slope: jnp.where(x >= 0, x, slope * x) if slope else positive_part(x)
+)
+_HARDSIGMOID = UnaryOp(lambda x, slope, offset: ramp(slope * x + offset, 0, 1))
+_HARDSWISH = UnaryOp(hard_swish)
+_ELU = UnaryOp(exponential_unit, exponential_unit_slope)
 
 
 @op
@@ -38,7 +40,7 @@ def relu(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.nn.functional.relu([-1.0, 2.0]).tolist()
         [0.0, 2.0]
     """
-    return pointwise(_RELU, x)
+    return unary(_RELU, x)
 
 
 @op
@@ -55,7 +57,7 @@ def relu6(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.nn.functional.relu6([-1.0, 2.0, 7.0]).tolist()
         [0.0, 2.0, 6.0]
     """
-    return pointwise(_RELU6, x)
+    return unary(_RELU6, x)
 
 
 @op
@@ -73,7 +75,7 @@ def leaky_relu(x: ArrayLike, negative_slope: float = 0.01, name: str | None = No
         >>> jaxops.nn.functional.leaky_relu([-1.0, 2.0], 0.25).tolist()
         [-0.25, 2.0]
     """
-    return pointwise(_LEAKY_RELU, x, slope=as_number(negative_slope, "negative_slope"))
+    return unary(_LEAKY_RELU, x, slope=as_number(negative_slope, "negative_slope"))
 
 
 @op
@@ -94,7 +96,7 @@ def hardsigmoid(
         >>> jaxops.nn.functional.hardsigmoid([-4.0, 0.0, 4.0]).tolist()
         [0.0, 0.5, 1.0]
     """
-    return pointwise(
+    return unary(
         _HARDSIGMOID, x, slope=as_number(slope, "slope"), offset=as_number(offset, "offset")
     )
 
@@ -113,7 +115,7 @@ def hardswish(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.nn.functional.hardswish(1.5)), 4)
         1.125
     """
-    return pointwise(_HARDSWISH, x)
+    return unary(_HARDSWISH, x)
 
 
 @op
@@ -131,7 +133,7 @@ def elu(x: ArrayLike, alpha: float = 1.0, name: str | None = None) -> Array:
         >>> round(float(jaxops.nn.functional.elu(-1.0)), 4)
         -0.6321
     """
-    return pointwise(_ELU, x, alpha=as_number(alpha, "alpha"), scale=1.0)
+    return unary(_ELU, x, alpha=as_number(alpha, "alpha"), scale=1.0)
 
 
 @op
@@ -155,4 +157,4 @@ def selu(
         >>> round(float(jaxops.nn.functional.selu(-1.0)), 4)
         -1.1113
     """
-    return pointwise(_ELU, x, alpha=as_number(alpha, "alpha"), scale=as_number(scale, "scale"))
+    return unary(_ELU, x, alpha=as_number(alpha, "alpha"), scale=as_number(scale, "scale"))

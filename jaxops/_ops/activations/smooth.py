@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_number, as_option
 from jaxops._core.errors import error, op
-from jaxops._numerics.logistic import chances, soft_ramps
+from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
 from jaxops._ops.activations.formulas import (
     cubic_gate,
     gated,
@@ -19,15 +19,15 @@ from jaxops._ops.activations.formulas import (
     soft_plus_slope,
     soft_sign,
 )
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import SIGMOID
 
-_LOG_SIGMOID = Curve(lambda x: -soft_ramps(x)[1], lambda x, _: chances(x)[1])
-_SILU = Curve(sigmoid_unit, sigmoid_unit_slope)
+_LOG_SIGMOID = UnaryOp(lambda x: -softplus_pair(x)[1], lambda x, _: sigmoid_pair(x)[1])
+_SILU = UnaryOp(sigmoid_unit, sigmoid_unit_slope)
 _MISH = gated(mish_gate)
 _GELU = {False: gated(normal_gate), True: gated(cubic_gate)}
-_SOFTPLUS = Curve(soft_plus, soft_plus_slope)
-_SOFTSIGN = Curve(soft_sign, lambda x, _: jnp.square(1 / (1 + jnp.abs(x))))
+_SOFTPLUS = UnaryOp(soft_plus, soft_plus_slope)
+_SOFTSIGN = UnaryOp(soft_sign, lambda x, _: jnp.square(1 / (1 + jnp.abs(x))))
 
 
 @op
@@ -44,7 +44,7 @@ def sigmoid(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.nn.functional.sigmoid(1.0)), 4)
         0.7311
     """
-    return pointwise(SIGMOID, x)
+    return unary(SIGMOID, x)
 
 
 @op
@@ -61,7 +61,7 @@ def log_sigmoid(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.nn.functional.log_sigmoid([-1000.0]).tolist()
         [-1000.0]
     """
-    return pointwise(_LOG_SIGMOID, x)
+    return unary(_LOG_SIGMOID, x)
 
 
 @op
@@ -78,7 +78,7 @@ def silu(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.nn.functional.silu(1.0)), 4)
         0.7311
     """
-    return pointwise(_SILU, x)
+    return unary(_SILU, x)
 
 
 @op
@@ -95,7 +95,7 @@ def mish(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.nn.functional.mish(1.0)), 4)
         0.8651
     """
-    return pointwise(_MISH, x)
+    return unary(_MISH, x)
 
 
 @op
@@ -112,7 +112,7 @@ def softsign(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.nn.functional.softsign([-3.0, 1.0]).tolist()
         [-0.75, 0.5]
     """
-    return pointwise(_SOFTSIGN, x)
+    return unary(_SOFTSIGN, x)
 
 
 @op
@@ -144,7 +144,7 @@ def gelu(x: ArrayLike, approximate: bool | str = False, name: str | None = None)
     """
     if isinstance(approximate, str):
         approximate = as_option(approximate, "approximate", ("none", "tanh")) == "tanh"
-    return pointwise(_GELU[as_flag(approximate, "approximate")], x)
+    return unary(_GELU[as_flag(approximate, "approximate")], x)
 
 
 @op
@@ -168,4 +168,4 @@ def softplus(
     beta = as_number(beta, "beta")
     if beta == 0:
         raise error(ValueError, "beta must not be 0.")
-    return pointwise(_SOFTPLUS, x, beta=beta, threshold=as_number(threshold, "threshold"))
+    return unary(_SOFTPLUS, x, beta=beta, threshold=as_number(threshold, "threshold"))

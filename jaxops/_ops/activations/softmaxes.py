@@ -14,7 +14,7 @@ from jaxops._core.dtype_arguments import as_real_float_dtype
 from jaxops._core.dtypes import DType, cast, widen
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import force_rounding
 from jaxops._steps import softmax as steps
 
 
@@ -73,5 +73,5 @@ def checked_softmax(x: ArrayLike, axis: IntLike, dtype: Any, *, log: bool) -> Ar
 
 @compiled
 def _in_any_dtype(x: Array, *, axis: int, dtype: DType, log: bool) -> Array:
-    logits = widen(rounded(cast(jnp.atleast_1d(x), dtype)))
+    logits = widen(force_rounding(cast(jnp.atleast_1d(x), dtype)))
     return cast(steps.softmax(logits, axis=axis, log=log), dtype).reshape(x.shape)

@@ -12,7 +12,7 @@ from jaxops._core.dtype_arguments import as_dtype, as_exact_dtype
 from jaxops._core.dtypes import DType, is_complex
 from jaxops._core.errors import error, op
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import force_rounding
 
 _PYTHON_DEFAULTS = {"f": np.float32, "c": np.complex64}
 
@@ -42,7 +42,7 @@ def converted(value: ArrayLike, name: str, dtype: DType) -> Array:
 def _convert(x: Array, *, dtype: DType) -> Array:
     if is_complex(x.dtype) and not is_complex(dtype):
         x = x != 0 if dtype == bool else x.real
-    return rounded(lax.convert_element_type(rounded(x), dtype))
+    return force_rounding(lax.convert_element_type(force_rounding(x), dtype))
 
 
 @op

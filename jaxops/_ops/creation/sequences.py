@@ -34,7 +34,7 @@ from jaxops._core.scalars import as_scalar
 from jaxops._core.sizes import Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
 from jaxops._numerics.integer_means import integer_mean
-from jaxops._numerics.piecewise import between
+from jaxops._numerics.piecewise import lerp_exact_ends
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.creation.conversion import converted
 
@@ -158,7 +158,7 @@ def _between(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
     place, steps = lax.iota(wide, count), jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(wide)
     if is_inexact(dtype):
         share = exact_divide(place, steps)
-        return between(first, last, share).astype(dtype)
+        return lerp_exact_ends(first, last, share).astype(dtype)
     # Dividing last keeps whole values whole, so that truncation does not lower them.
     return exact_divide(first * (steps - place) + last * place, steps).astype(dtype)
 

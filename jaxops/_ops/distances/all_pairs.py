@@ -18,7 +18,7 @@ from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.distances.pairs import Points, pair_type
 from jaxops._ops.distances.steps import distances
 
@@ -75,7 +75,7 @@ def cdist(
 def _cdist(x: Array, y: Array, *, batch: Shape, dtype: DType, **options: Any) -> Array:
     """All distances. On an Explicit mesh each device computes the block of its own rows."""
     x, y = (
-        compiled(replicate)(widen_to_float(settled(a), dtype), shape=(*batch, *a.shape[-2:]))
+        compiled(replicate)(widen_to_float(block_fma(a), dtype), shape=(*batch, *a.shape[-2:]))
         for a in (x, y)
     )
 
@@ -117,7 +117,7 @@ def pdist(x: ArrayLike, p: float = 2.0, name: str | None = None, *, squared: boo
 @compiled
 def _pdist(x: Array, *, dtype: DType, **options: Any) -> Array:
     """The distances between rows i < j."""
-    return cast(_between((widen_to_float(settled(x)),), mode="accurate", **options), dtype)
+    return cast(_between((widen_to_float(block_fma(x)),), mode="accurate", **options), dtype)
 
 
 def _as_measure(p: float, squared: bool) -> dict[str, Any]:

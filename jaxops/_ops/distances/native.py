@@ -21,8 +21,8 @@ def _distances(points: Points, *, p: float, mode: str, squared: bool) -> Array:
     return _call("distances", pair_type(points), points, p=int(p), squared=squared)
 
 
-def _stretches(points: Points, shifts: Points, norms: Array) -> Array:
-    return _call("distance_tangents", pair_type(points), points, shifts[0], shifts[-1], norms)
+def _cdist_jvp(points: Points, shifts: Points, norms: Array) -> Array:
+    return _call("cdist_jvp", pair_type(points), points, shifts[0], shifts[-1], norms)
 
 
 def _gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> list[Array]:
@@ -30,9 +30,9 @@ def _gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -
     types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in points]
     _, columns, features = points[-1].shape
     if len(points) == 2 and features <= _FEW_FEATURES and columns >= _MANY_COLUMNS:
-        return _call("distance_gradient", types, points, norms, g, p=int(p), by="both")
+        return _call("cdist_vjp", types, points, norms, g, p=int(p), by="both")
     return [
-        _call("distance_gradient", result, points, norms, g, p=int(p), by=by)
+        _call("cdist_vjp", result, points, norms, g, p=int(p), by=by)
         for by, result in zip("xy", types, strict=False)
     ]
 
@@ -42,5 +42,5 @@ def _can_run(points: Points, *_: Any, p: float = 2, **__: Any) -> bool:
 
 
 DISTANCES = native(_distances, _can_run)
-STRETCHES = native(_stretches, _can_run)
+CDIST_JVP = native(_cdist_jvp, _can_run)
 GRADIENTS = native(_gradients, _can_run)

@@ -10,13 +10,13 @@ from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_scalar, is_literal_zero
 from jaxops._core.staging import compiled
-from jaxops._numerics.piecewise import rectified
+from jaxops._numerics.piecewise import positive_part
 from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._ops.activations.softmaxes import checked_softmax
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import SIGMOID, TANH
 
-_ACTIVATIONS = {"relu": Curve(rectified), "sigmoid": SIGMOID, "tanh": TANH}
+_ACTIVATIONS = {"relu": UnaryOp(positive_part), "sigmoid": SIGMOID, "tanh": TANH}
 
 
 @op
@@ -58,7 +58,7 @@ def scale(
     act = as_option(act, "act", (*_ACTIVATIONS, "softmax"))
     if act == "softmax":
         return checked_softmax(y, -1, None, log=False)
-    return pointwise(_ACTIVATIONS[act], y)
+    return unary(_ACTIVATIONS[act], y)
 
 
 def _as_coefficient(value: ArrayLike, name: str, x: Array) -> Array:

@@ -28,10 +28,10 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.division import quotient
-from jaxops._numerics.piecewise import between
+from jaxops._numerics.piecewise import lerp_exact_ends
 from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.workarounds import exact_divide
-from jaxops._ops.elementwise.body import Binary, binary
+from jaxops._ops.elementwise.body import BinaryOp, binary
 
 
 @op
@@ -51,7 +51,7 @@ def add(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: ArrayLike
         >>> jaxops.add([1, 2], [[10], [20]], alpha=2).tolist()
         [[21, 22], [41, 42]]
     """
-    return binary(Binary(jnp.add), x, y, alpha)
+    return binary(BinaryOp(jnp.add, allows_fma=True), x, y, alpha)
 
 
 @op
@@ -71,7 +71,9 @@ def subtract(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: Arra
         >>> jaxops.subtract([5, 6], 1, alpha=2).tolist()
         [3, 4]
     """
-    return binary(Binary(_difference, takes_bool=False, broadcasts=True), x, y, alpha)
+    return binary(
+        BinaryOp(_difference, takes_bool=False, broadcasts=True, allows_fma=True), x, y, alpha
+    )
 
 
 def _difference(x: Array, y: Array) -> Array:
@@ -96,7 +98,7 @@ def multiply(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.multiply([1, 2], [[1], [3]]).tolist()
         [[1, 2], [3, 6]]
     """
-    return binary(Binary(broadcast_product, broadcasts=True), x, y)
+    return binary(BinaryOp(broadcast_product, broadcasts=True, allows_fma=True), x, y)
 
 
 @op
@@ -122,14 +124,14 @@ def divide(
         [3, -3]
     """
     if rounding_mode is None:
-        return binary(Binary(quotient, gives_float=True, broadcasts=True), x, y)
+        return binary(BinaryOp(quotient, gives_float=True, broadcasts=True, allows_fma=True), x, y)
     mode = as_option(rounding_mode, "rounding_mode", ("floor", "trunc"))
     rounded = _floor_quotient if mode == "floor" else _truncated_quotient
     return _whole_division(rounded, x, y)
 
 
 def _whole_division(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike) -> Array:
-    result = binary(Binary(function, takes_bool=False, takes_complex=False, jumps=True), x, y)
+    result = binary(BinaryOp(function, takes_bool=False, takes_complex=False), x, y)
     if is_inexact(result.dtype):
         return result
     if not is_readable(y):
@@ -261,4 +263,4 @@ def lerp(x: ArrayLike, y: ArrayLike, weight: ArrayLike, name: str | None = None)
 @compiled
 def _lerp(*arrays: Array, shape: Shape, dtype: DType) -> Array:
     x, y, weight = (replicate(widen_to_float(a, dtype), shape=shape) for a in arrays)
-    return cast(between(x, y, weight), dtype)
+    return cast(lerp_exact_ends(x, y, weight), dtype)

@@ -21,10 +21,10 @@ from jaxops._core.errors import error
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import broadcast_product, replicate
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 
 
-class Binary(NamedTuple):
+class BinaryOp(NamedTuple):
     """What sets one op apart from its like.
 
     Attributes:
@@ -36,7 +36,8 @@ class Binary(NamedTuple):
             Otherwise a Python scalar need not fit a half type, so long as the result does.
         broadcasts: Whether `function` takes operands of different shapes itself.
         gives_bool: Whether the result is a truth value.
-        jumps: Whether an operand's last digit can change the result by a whole step.
+        allows_fma: Whether XLA may fuse it with what makes its operands. Only plain arithmetic
+            does. Otherwise the operands are rounded first, as if they had been stored.
     """
 
     function: Callable[[Array, Array], Array]
@@ -46,10 +47,10 @@ class Binary(NamedTuple):
     compares: bool = False
     broadcasts: bool = False
     gives_bool: bool = False
-    jumps: bool = False
+    allows_fma: bool = False
 
 
-def binary(kind: Binary, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Array:
+def binary(kind: BinaryOp, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Array:
     """`x` combined with `alpha * y`."""
     first, second, factor = as_array(x, "x"), as_array(y, "y"), as_alpha(alpha)
     shape = common_shape({"x": first.shape, "y": second.shape})
@@ -67,13 +68,13 @@ def binary(kind: Binary, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Ar
 
 @compiled
 def _combine(
-    x: Array, y: Array, alpha: Array | None, *, kind: Binary, shape: Shape, dtype: DType
+    x: Array, y: Array, alpha: Array | None, *, kind: BinaryOp, shape: Shape, dtype: DType
 ) -> Array:
     wide = accumulation_dtype(dtype) if is_inexact(dtype) else dtype
     if kind.compares:
         x, y = cast(x, dtype), cast(y, dtype)
-    if kind.compares or kind.jumps:
-        x, y = settled(x), settled(y)
+    if not kind.allows_fma:
+        x, y = block_fma(x), block_fma(y)
     x, y = cast(x, wide), cast(y, wide)
     if alpha is not None:
         y = broadcast_product(y, cast(alpha, y.dtype))

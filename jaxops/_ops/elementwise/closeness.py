@@ -12,7 +12,7 @@ from jaxops._core.arguments import ArrayLike, as_flag, as_number
 from jaxops._core.dtypes import cast, is_inexact, widen, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._ops.elementwise.body import Binary, binary
+from jaxops._ops.elementwise.body import BinaryOp, binary
 
 
 @op
@@ -66,13 +66,13 @@ def allclose(
 
 
 @functools.lru_cache(maxsize=256)
-def _closeness(rtol: float, atol: float, equal_nan: bool) -> Binary:
+def _closeness(rtol: float, atol: float, equal_nan: bool) -> BinaryOp:
     def are_close(x: Array, y: Array) -> Array:
         is_within = _gap(x, y) <= atol + rtol * jnp.abs(widen_to_float(y))
         is_close = (x == y) | (is_within & jnp.isfinite(x) & jnp.isfinite(y))
         return is_close | (jnp.isnan(x) & jnp.isnan(y)) if equal_nan else is_close
 
-    return Binary(are_close, compares=True, gives_bool=True)
+    return BinaryOp(are_close, compares=True, gives_bool=True)
 
 
 def _gap(x: Array, y: Array) -> Array:

@@ -12,14 +12,14 @@ from jaxops._core.arguments import ArrayLike, as_array
 from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
-from jaxops._ops.elementwise.body import Binary, binary
+from jaxops._numerics.workarounds import force_rounding
+from jaxops._ops.elementwise.body import BinaryOp, binary
 
 
 def _compare(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike) -> Array:
     has_order = function not in (jnp.equal, jnp.not_equal)
     return binary(
-        Binary(function, takes_complex=not has_order, compares=True, gives_bool=True), x, y
+        BinaryOp(function, takes_complex=not has_order, compares=True, gives_bool=True), x, y
     )
 
 
@@ -31,7 +31,7 @@ def _connect(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLi
 
 @compiled
 def _of_truths(*arrays: Array, function: Callable[..., Array], rank: int) -> Array:
-    return function(*(with_rank(rounded(x) != np.zeros((), x.dtype), rank) for x in arrays))
+    return function(*(with_rank(force_rounding(x) != np.zeros((), x.dtype), rank) for x in arrays))
 
 
 @op

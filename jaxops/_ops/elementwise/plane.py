@@ -15,7 +15,7 @@ from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
-from jaxops._ops.elementwise.body import Binary, binary
+from jaxops._ops.elementwise.body import BinaryOp, binary
 
 
 @op
@@ -38,7 +38,7 @@ def atan2(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     first, second = as_array(x, "x"), as_array(y, "y")
     if not is_inexact(common_dtype(first, second)):
         first = cast(first, widest_float())
-    return binary(Binary(_angle, takes_complex=False), first, second)
+    return binary(BinaryOp(_angle, takes_complex=False), first, second)
 
 
 def _angle_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from jaxops._core.dtypes import (
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
-from jaxops._ops.elementwise.body import Binary, binary
+from jaxops._ops.elementwise.body import BinaryOp, binary
 
 _MAX_UNROLLED_POWER = 8
 
@@ -39,15 +39,15 @@ def pow(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     """
     if type(y) in (int, float) and y in _UNROLLED:
         return binary(_UNROLLED[y], x, y)
-    return binary(Binary(_any_power, takes_bool=False), x, y)
+    return binary(BinaryOp(_any_power, takes_bool=False), x, y)
 
 
 def _by_products(x: Array, _: Array, *, exponent: int) -> Array:
     return lax.integer_pow(x, exponent)
 
 
-_UNROLLED: dict[Any, Binary] = {
-    n: Binary(functools.partial(_by_products, exponent=n)) for n in range(_MAX_UNROLLED_POWER + 1)
+_UNROLLED: dict[Any, BinaryOp] = {
+    n: BinaryOp(functools.partial(_by_products, exponent=n)) for n in range(_MAX_UNROLLED_POWER + 1)
 }
 
 

@@ -17,10 +17,10 @@ from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import pick
 from jaxops._numerics.replication import replicate
-from jaxops._ops.elementwise.body import Binary, binary
+from jaxops._ops.elementwise.body import BinaryOp, binary
 
 _MAXIMUM, _MINIMUM = (
-    Binary(functools.partial(pick, kind=kind), takes_complex=False, compares=True)
+    BinaryOp(functools.partial(pick, kind=kind), takes_complex=False, compares=True)
     for kind in ("max", "min")
 )
 
@@ -99,7 +99,7 @@ def _pick_number(x: Array, y: Array, *, kind: str) -> Array:
 
 
 _FMAX, _FMIN = (
-    Binary(functools.partial(_pick_number, kind=kind), takes_complex=False, compares=True)
+    BinaryOp(functools.partial(_pick_number, kind=kind), takes_complex=False, compares=True)
     for kind in ("max", "min")
 )
 

@@ -7,12 +7,12 @@ from jaxops._core.rules import gradient_rule
 from jaxops._numerics.workarounds import extreme_across
 from jaxops._ops.geometric.combining import combine
 from jaxops._ops.geometric.edges import Edges, Form, Message, Table, per_row
-from jaxops._ops.geometric.trilinear import partials
+from jaxops._ops.geometric.trilinear import spmm_sddmm
 
 
 def _total_at_targets(edges: Edges, rows: Array) -> Array:
     table = Table("edge", rows)
-    (total,) = partials(edges, Form((table,)), at=(table.slot._replace(role="target"),))
+    (total,) = spmm_sddmm(edges, Form((table,)), at=(table.slot._replace(role="target"),))
     return edges.sum_shards(total)
 
 
@@ -26,7 +26,7 @@ def _against_target(edges: Edges, op: str, rows: Array, by_target: Array) -> Arr
 def _backward(g: Array, weights: Array, edges: Edges, _: Array) -> tuple[None, Array]:
     g = jnp.where(per_row(edges.is_real(), g.ndim), g, 0)
     expected = Table("target", _total_at_targets(edges, weights * g))
-    (spread,) = partials(edges, Form((expected,)), at=(Table("edge", g).slot,))
+    (spread,) = spmm_sddmm(edges, Form((expected,)), at=(Table("edge", g).slot,))
     return None, weights * (g - spread)
 
 

@@ -11,14 +11,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.indices import size_like
-from jaxops._core.internals.primitives import Site
+from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.steps import Step
 from jaxops._ops.geometric.edges import FEW_FEATURES, Edges, Role, Slot, Table, is_table, tables_in
 
 
 def merging_pays(
-    site: Site, mapped: Any, edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any
+    site: Target, mapped: Any, edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any
 ) -> bool:
     """Not if the batch may be sharded, nor if an array of edges by features would be copied."""
     are_many = mapped[0].sources or mapped[0].targets

@@ -15,7 +15,7 @@ from jaxops._numerics.replication import sum_to_shape
 from jaxops._ops.geometric import native, xla
 from jaxops._ops.geometric.batching import batch_over_edges, merging_pays, shares_tables
 from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, Winners, types_of
-from jaxops._ops.geometric.trilinear import form_gradients, partials
+from jaxops._ops.geometric.trilinear import form_gradients, spmm_sddmm
 
 
 def count_winners(edges: Edges, message: Message, slot: Slot, kind: str) -> tuple[Winners, Array]:
@@ -26,7 +26,7 @@ def count_winners(edges: Edges, message: Message, slot: Slot, kind: str) -> tupl
     """
     message = lax.stop_gradient(message)
     winners = Winners(message, Table("target", combine(edges, message, at=(slot,), kind=kind)[0]))
-    return winners, partials(edges, Form(winners=winners), at=(slot,))[0]
+    return winners, spmm_sddmm(edges, Form(winners=winners), at=(slot,))[0]
 
 
 def _backward(
@@ -69,7 +69,7 @@ def _summand_gradient(edges: Edges, summand: Table, cotangent: Table) -> Array:
     """No other table takes part, so the features are summed before the edges are walked."""
     g, shape = cotangent.rows, (cotangent.rows.shape[0], *summand.rows.shape[1:])
     summed = Table(cotangent.role, g if g.shape == shape else sum_to_shape(g, shape))
-    return partials(edges, Form((summed,)), at=(summand.slot,))[0]
+    return spmm_sddmm(edges, Form((summed,)), at=(summand.slot,))[0]
 
 
 def _is_linear(_: Any, live: Message, *, at: tuple[Slot], kind: str) -> bool:

@@ -11,7 +11,7 @@ from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import DType, cast
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Shape, Size
-from jaxops._ops.geometric.neighbour_lists import NeighbourLists
+from jaxops._ops.geometric.csr import Adjacency
 
 # What a table has one row for.
 Role = Literal["source", "target", "edge"]
@@ -32,7 +32,7 @@ class Edges:
     num_targets: Size = dataclasses.field(metadata=_STATIC)
     # Inside shard_map: the mesh axes over which the other edges are spread.
     shard_axes: tuple[Any, ...] = dataclasses.field(default=(), metadata=_STATIC)
-    lists: NeighbourLists | None = None
+    adjacency: Adjacency | None = None
 
     @property
     def is_void(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +17,11 @@ from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
+from jaxops._ops.geometric.csr import adjacency_of
 from jaxops._ops.geometric.custom.send_recv import send_over
 from jaxops._ops.geometric.edges import Edges
 from jaxops._ops.geometric.message_passing import pair_nodes, reduce_messages, reduce_nodes
 from jaxops._ops.geometric.messages import at_targets
-from jaxops._ops.geometric.neighbour_lists import list_neighbours
 from jaxops._ops.geometric.operands import as_edges, as_features, as_out_size, as_reduction, as_rows
 from jaxops._ops.geometric.segments import softmax_by_target
 
@@ -73,6 +74,24 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"Graph(num_nodes={self.num_nodes}, out_size={self.out_size})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A graph is stored as its edges alone, so that its layout is free to change."""
+        ends = {"src_index": np.asarray(self.src_index), "dst_index": np.asarray(self.dst_index)}
+        return {**ends, "num_nodes": self.num_nodes, "out_size": self.out_size}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if old := state.get("_edges"):  # Stored by jaxops 0.2.0.
+            edges = _prepared(old.sources, old.targets, old.num_sources, old.num_targets)
+        else:
+            edges = _prepared(**state)
+        object.__setattr__(self, "_edges", edges)
+
+    def __copy__(self) -> Graph:
+        return Graph(self._edges)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
+        return Graph(copy.deepcopy(self._edges, memo))
 
     @op
     @refusing_overflow
@@ -142,8 +161,8 @@ class Graph:
         return as_features(x, "x", self.num_nodes, "node")
 
     def _degree(self, side: str) -> Array:
-        assert self._edges.lists is not None
-        return cast(jnp.diff(self._edges.lists.by(side).offsets), default_int())
+        assert self._edges.adjacency is not None
+        return cast(jnp.diff(self._edges.adjacency.by(side).offsets), default_int())
 
 
 @op
@@ -186,6 +205,14 @@ def make_graph(
     targets = as_int(as_out_size(out_size, sources), "out_size")
     with jax.ensure_compile_time_eval():
         edges = as_edges(src_index, dst_index, sources, targets)
-        src, dst = (np.array(ends, np.int32) for ends in (edges.sources, edges.targets))
-        lists = list_neighbours(src, dst, sources, targets)
-        return Graph(Edges(jax.device_put(src), jax.device_put(dst), sources, targets, lists=lists))
+    return Graph(_prepared(edges.sources, edges.targets, sources, targets))
+
+
+def _prepared(src_index: Any, dst_index: Any, num_nodes: int, out_size: int) -> Edges:
+    """Checked edges, copied and sorted. Graphs that were stacked for `vmap` have batch axes."""
+    src, dst = np.array(src_index, np.int32), np.array(dst_index, np.int32)
+    with jax.ensure_compile_time_eval():
+        adjacency = adjacency_of(src, dst, num_nodes, out_size)
+        return Edges(
+            jax.device_put(src), jax.device_put(dst), num_nodes, out_size, adjacency=adjacency
+        )

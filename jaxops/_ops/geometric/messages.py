@@ -10,19 +10,21 @@ from jax import Array
 from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, is_inexact, widen
 from jaxops._numerics.integer_means import integer_mean
-from jaxops._numerics.workarounds import rounded, settled
+from jaxops._numerics.workarounds import block_fma, force_rounding
 from jaxops._ops.geometric.attention import softmax
 from jaxops._ops.geometric.combining import combine, count_winners
 from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, features_of, per_row
 from jaxops._ops.geometric.sharding import best_of_shards, compiled_by_shard
-from jaxops._ops.geometric.trilinear import partials
+from jaxops._ops.geometric.trilinear import spmm_sddmm
 
 
 @compiled_by_shard(gives="target")
 def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dtype: DType) -> Array:
     """The messages reduced at their targets; 0 where none arrives."""
     if reduce_op in ("max", "min"):  # Half-precision rows of edges are stored, and so rounded.
-        tables = tuple(t if t.role == "edge" else Table(t.role, rounded(t.rows)) for t in tables)
+        tables = tuple(
+            t if t.role == "edge" else Table(t.role, force_rounding(t.rows)) for t in tables
+        )
     message = _as_message(message_op, tables, dtype)
     slot = Slot("target", features_of(message), accumulation_dtype(dtype))
     if edges.is_void or 0 in slot.features:
@@ -71,7 +73,7 @@ def edge_weights(edges: Edges, logits: Table, *, dtype: DType) -> Array:
     """The softmax over each target's edges."""
     if edges.is_void or 0 in logits.rows.shape:
         return jnp.zeros(logits.rows.shape, dtype)
-    return cast(softmax(edges, widen(settled(cast(logits.rows, dtype)))), dtype)
+    return cast(softmax(edges, widen(block_fma(cast(logits.rows, dtype)))), dtype)
 
 
 @compiled_by_shard(gives="target")
@@ -97,7 +99,7 @@ def _as_message(op: str, tables: tuple[Table, ...], dtype: DType) -> Message:
 
 def _sum(edges: Edges, message: Message, slot: Slot) -> Array:
     if message.op in ("copy", "mul"):
-        return partials(edges, Form(message.operands), at=(slot,))[0]
+        return spmm_sddmm(edges, Form(message.operands), at=(slot,))[0]
     return combine(edges, message, at=(slot,), kind="sum")[0]
 
 
@@ -129,7 +131,7 @@ def _extreme(edges: Edges, message: Message, slot: Slot, kind: str) -> Array:
 
 
 def _in_degree(edges: Edges) -> Array:
-    if edges.lists is not None:
-        return jnp.diff(edges.lists.by_target.offsets)
-    (counts,) = partials(edges, Form(), at=(Slot("target", (), np.dtype(np.int32)),))
+    if edges.adjacency is not None:
+        return jnp.diff(edges.adjacency.by_target.offsets)
+    (counts,) = spmm_sddmm(edges, Form(), at=(Slot("target", (), np.dtype(np.int32)),))
     return edges.sum_shards(counts)

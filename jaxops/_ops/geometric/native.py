@@ -17,6 +17,7 @@ from jaxops._core.dtypes import accumulation_dtype, widen
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.replication import sum_to_shape
+from jaxops._ops.geometric.csr import Csr
 from jaxops._ops.geometric.edges import (
     FEW_FEATURES,
     Edges,
@@ -30,7 +31,6 @@ from jaxops._ops.geometric.edges import (
     kept_features,
     tables_in,
 )
-from jaxops._ops.geometric.neighbour_lists import Grouping
 
 _OTHER_END: dict[Role, Role] = {"source": "target", "target": "source"}
 _TOTALS_IN_CACHE = 2**18
@@ -61,7 +61,9 @@ class _Term(NamedTuple):
     def run(self, kernel: str, results: Any, index: Any, side: Role, **options: Any) -> Any:
         """Call a kernel for which the nodes at `side` are the owners."""
         names = {side: "owner", _OTHER_END[side]: "neighbour", "edge": "edge"}
-        roles = {key: names[t.role] if t else "none" for key, t in self._asdict().items()}
+        roles: dict[str, Any] = {
+            key: names[t.role] if t else "none" for key, t in self._asdict().items()
+        }
         rows = (widen(table.rows) for table in self if table)
         return call(kernel, results, *index, *rows, **roles, **options)
 
@@ -84,14 +86,14 @@ def _ends(edges: Edges, side: Role) -> list[Array]:
     return ends if side == "source" else ends[::-1]
 
 
-def grouping_of(edges: Edges, side: Role) -> Grouping:
+def csr_of(edges: Edges, side: Role) -> Csr:
     """XLA merges equal calls, so a program sorts its edges once for each side."""
-    if edges.lists is not None:
-        return edges.lists.by(side)
+    if edges.adjacency is not None:
+        return edges.adjacency.by(side)
     shapes = (edges.count(side) + 1,), (edges.count("edge"), 2)
     types = [jax.ShapeDtypeStruct(shape, np.int32) for shape in shapes]
     neighbours = edges.count(_OTHER_END[side])
-    return Grouping(*call("group_edges", types, *_ends(edges, side), neighbours=neighbours))
+    return Csr(*call("build_csr", types, *_ends(edges, side), neighbours=neighbours))
 
 
 def _count(edges: Edges, side: Role) -> Array:
@@ -117,13 +119,13 @@ def _reduce(edges: Edges, term: _Term, slot: Slot, dots: Any = None, **options: 
     types = [totals] if dots is None else [totals, dots]
     if _scatters(edges, term, slot.role):
         index, neighbours = _ends(edges, slot.role), edges.count(_OTHER_END[slot.role])
-        return term.run("scatter_edges", types, index, slot.role, neighbours=neighbours, **options)
-    return term.run("reduce_edges", types, grouping_of(edges, slot.role), slot.role, **options)
+        return term.run("spmm_coo", types, index, slot.role, neighbours=neighbours, **options)
+    return term.run("spmm_csr", types, csr_of(edges, slot.role), slot.role, **options)
 
 
 def _map(edges: Edges, term: _Term, result: jax.ShapeDtypeStruct, **options: str) -> Array:
     counts = {"owners": edges.num_targets, "neighbours": edges.num_sources}
-    return term.run("map_edges", result, _ends(edges, "target"), "target", **counts, **options)
+    return term.run("sddmm", result, _ends(edges, "target"), "target", **counts, **options)
 
 
 def _shares_a_pass(form: Form, node: Slot, edge: Slot) -> bool:
@@ -138,7 +140,7 @@ def _shares_a_pass(form: Form, node: Slot, edge: Slot) -> bool:
     )
 
 
-def _partials(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
+def _spmm_sddmm(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
     if _is_count(form, at):
         return [_count(edges, at[0].role)]
     ops = _ops("mul", form.winners.message.op if form.winners else "copy")
@@ -192,7 +194,7 @@ def _pays(edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any) -> boo
     return all(math.prod(slot.features) <= FEW_FEATURES for slot in halves)
 
 
-def _partials_pay(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> bool:
+def _spmm_sddmm_pays(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> bool:
     """Nor if more nodes than edges would hold wide totals, only for those to be summed."""
 
     def is_wasteful(slot: Slot) -> bool:
@@ -203,5 +205,5 @@ def _partials_pay(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> bool:
     return _pays(edges, form, at=at) and not any(map(is_wasteful, at))
 
 
-PARTIALS = native(_partials, _can_run, pays=_partials_pay)
+SPMM_SDDMM = native(_spmm_sddmm, _can_run, pays=_spmm_sddmm_pays)
 COMBINE = native(_combine, _can_run, pays=_pays)

@@ -15,7 +15,7 @@ from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import attains
-from jaxops._numerics.workarounds import on_one_copy, ordered_bits, rounded
+from jaxops._numerics.workarounds import force_rounding, materialised, ordered_bits
 from jaxops._ops.geometric.edges import Edges, per_row
 from jaxops._ops.geometric.messages import at_edges, at_targets, in_degree
 from jaxops._ops.geometric.segments import as_segments
@@ -133,7 +133,7 @@ def _first_winners(edges: Edges, data: Array, *, kind: str) -> Array:
         rows = lax.broadcasted_iota(jnp.int32, x.shape, 0)
         return at_targets(edges, jnp.where(wins, rows, size_like(x.shape[0], rows)), "min")
 
-    firsts = on_one_copy(find, edges, widen(rounded(lax.stop_gradient(data))))
+    firsts = materialised(find, edges, widen(force_rounding(lax.stop_gradient(data))))
     return cast(jnp.where(per_row(in_degree(edges), data.ndim) > 0, firsts, -1), default_int())
 
 
@@ -143,7 +143,7 @@ def _top(edges: Edges, data: Array, *, k: int) -> tuple[Array, Array]:
     shape = (edges.num_targets, k)
     if edges.is_void or k == 0:
         return jnp.zeros(shape, data.dtype), jnp.full(shape, -1, default_int())
-    keys, ids = widen(rounded(lax.stop_gradient(data))), signed(edges.targets)
+    keys, ids = widen(force_rounding(lax.stop_gradient(data))), signed(edges.targets)
     keys = ordered_bits(jnp.where(keys == 0, 0, keys), "max") if is_inexact(keys.dtype) else keys
     ids = jnp.where(edges.is_real(), ids, size_like(edges.num_targets, ids))
     *_, order = lax.sort((ids, ~keys, lax.iota(jnp.int32, ids.shape[0])), num_keys=2)

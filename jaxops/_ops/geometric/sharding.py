@@ -11,7 +11,7 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
 from jaxops._core.staging import jit_with_options
 from jaxops._numerics.extremes import attains
-from jaxops._numerics.workarounds import extreme_across, unfoldable
+from jaxops._numerics.workarounds import block_constant_folding, extreme_across
 from jaxops._ops.geometric.edges import Edges, Role, Table
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])
@@ -27,7 +27,7 @@ def compiled_by_shard(gives: Role) -> Callable[[_Function], _Function]:
         @jit_with_options
         @functools.wraps(function)
         def run(edges: Edges, *tables: Table, **options: Any) -> Any:
-            compute, edges = functools.partial(function, **options), unfoldable(edges)
+            compute, edges = functools.partial(function, **options), block_constant_folding(edges)
             per_edge = (edges.targets, edges.sources, *(t.rows for t in tables if t.role == "edge"))
             split = next(filter(None, (spec_of(x)[0] for x in per_edge)), None)
             if split is None or edges.is_void:

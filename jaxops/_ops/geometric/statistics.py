@@ -15,7 +15,7 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import exp_below
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
-from jaxops._numerics.workarounds import direct_divide, settled
+from jaxops._numerics.workarounds import block_fma, direct_divide
 from jaxops._ops.geometric.attention import softmax
 from jaxops._ops.geometric.edges import Edges, per_row
 from jaxops._ops.geometric.messages import at_edges, at_targets, in_degree
@@ -114,7 +114,7 @@ def _statistic(edges: Edges, data: Array, *, kind: str) -> Array:
     dtype, is_log = inexact_dtype(data.dtype), kind == "logsumexp"
     if edges.is_void or 0 in data.shape:
         return jnp.full((edges.num_targets, *data.shape[1:]), -jnp.inf if is_log else 0, dtype)
-    x = jnp.where(per_row(edges.is_real(), data.ndim), widen_to_float(settled(data)), 0)
+    x = jnp.where(per_row(edges.is_real(), data.ndim), widen_to_float(block_fma(data)), 0)
     return cast(_logsumexp(edges, x) if is_log else _spread(edges, x, root=kind == "std"), dtype)
 
 

@@ -54,14 +54,14 @@ def _is_linear(_: Any, live: Form, *, at: tuple[Slot, ...]) -> bool:
 
 
 @step(
-    [native.PARTIALS, *xla.implementations(xla.partials)],
+    [native.SPMM_SDDMM, *xla.implementations(xla.spmm_sddmm)],
     backward=_backward,
     batch=batch_over_edges,
     merges=merging_pays,
     shares=shares_tables,
     is_linear=_is_linear,
 )
-def partials(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> tuple[Any, ...]:
+def spmm_sddmm(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> tuple[Any, ...]:
     """For each slot, the derivative of the form by a factor of that role and those features.
 
     It is a sum over the local shard's edges, and 0 for a padded edge.
@@ -81,7 +81,7 @@ def form_gradients(
         slots[divisor.role] = Slot(divisor.role, features_of([divisor, beside]), wide)
     if not slots:
         return {}
-    found = dict(zip(slots, partials(edges, form, at=tuple(slots.values())), strict=True))
+    found = dict(zip(slots, spmm_sddmm(edges, form, at=tuple(slots.values())), strict=True))
     gradients: dict[str, Array] = {f.role: _fitted(found[f.role], f.rows) for f in wanted}
     if divisor is not None:
         gradients["divisor"] = _divisor_gradient(edges, form, divisor, found[divisor.role])
@@ -93,7 +93,7 @@ def _divisor_gradient(edges: Edges, form: Form, divisor: Table, partial: Array) 
     for factor in form.factors:
         if factor.role == divisor.role:  # Where no term counts it may hold NaN, as padding may.
             slot = Table(factor.role, partial).slot
-            (terms,) = partials(edges, Form(winners=form.winners), at=(slot,))
+            (terms,) = spmm_sddmm(edges, Form(winners=form.winners), at=(slot,))
             partial = partial * jnp.where(terms == 0, 0, widen(factor.rows))
     # Where a zero or NaN counts, the partial is not finite already. Elsewhere it must stay 0.
     usable = jnp.where((divisor.rows == 0) | jnp.isnan(divisor.rows), 1, widen(divisor.rows))

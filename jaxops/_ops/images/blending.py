@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size
-from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
+from jaxops._core.steps import Step, fold_batch, is_unsharded, merge_batch_axes, step, unfold_batch
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._steps.along_axis import gather, scatter
 
@@ -59,11 +59,13 @@ def _shares_planes(mapped: Any, *_: Any, **__: Any) -> bool:
 def _batch(step: Step, size: Size, mapped: Any, *args: Any, pixels: Size) -> Array:
     """Shared planes are not copied: the items' points become one longer list."""
     if not _shares_planes(mapped):
-        return lengthen_batch(step, size, mapped, *args, pixels=pixels)
+        return merge_batch_axes(step, size, mapped, *args, pixels=pixels)
     places, weights, samples = jax.tree.map(
-        functools.partial(joined, size=size, axis=2), (args[0], *args[2:]), (mapped[0], *mapped[2:])
+        functools.partial(fold_batch, size=size, axis=2),
+        (args[0], *args[2:]),
+        (mapped[0], *mapped[2:]),
     )
-    return apart(step(places, args[1], weights, samples, pixels=pixels), size, 2)
+    return unfold_batch(step(places, args[1], weights, samples, pixels=pixels), size, 2)
 
 
 def _backward(g: Array, _: Any, places: Array, *parts: Any, live: Any, pixels: Size) -> Any:
@@ -79,7 +81,7 @@ def _backward(g: Array, _: Any, places: Array, *parts: Any, live: Any, pixels: S
     backward=_backward,
     batch=_batch,
     shares=_shares_planes,
-    merges=is_whole,
+    merges=is_unsharded,
     is_linear=lambda *live, **_: sum(map(bool, live)) == 1,
 )
 def blend(places: Array, planes: Any, weights: Any, samples: Any, *, pixels: Size) -> Any:

@@ -17,8 +17,8 @@ from jaxops._core.indices import size_like
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Shape, Size, check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.piecewise import clamped
-from jaxops._numerics.workarounds import exact_divide, settled
+from jaxops._numerics.piecewise import clamp
+from jaxops._numerics.workarounds import block_fma, exact_divide
 from jaxops._ops.images.blending import blend
 from jaxops._ops.images.operands import as_images
 
@@ -74,7 +74,7 @@ def _in_pixels(coordinate: Array, size: Array, padding: str, align_corners: bool
             jnp.abs(coordinate) <= 1, coordinate, jnp.where(turn > 2, 3 - turn, turn - 1)
         )
     span, shift = (size - 1, 0) if align_corners else (size, 0.5)
-    place = settled((clamped(coordinate, -4, 4) + 1) * (span / 2)) - shift
+    place = block_fma((clamp(coordinate, -4, 4) + 1) * (span / 2)) - shift
     if padding == "zeros":
         return place
     return jnp.where(place <= 0, 0, jnp.where(place >= size - 1, size - 1, place))
@@ -86,7 +86,7 @@ def _sample(x: Array, grid: Array, *, is_nearest: bool, padding: str, align_corn
     shape = (batch, channels, *grid.shape[1:-1])
     if 0 in shape:
         return jnp.zeros(shape, dtype)
-    points = widen_to_float(settled(grid), real_dtype(dtype)).reshape(batch, -1, len(sizes))
+    points = widen_to_float(block_fma(grid), real_dtype(dtype)).reshape(batch, -1, len(sizes))
     # Each corner is a flat place, whether it lies inside the image, and its weight.
     corners: list[tuple[Any, Any, Any]] = [(0, True, 1)]
     for axis, size in enumerate(sizes):

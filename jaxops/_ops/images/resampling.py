@@ -27,10 +27,10 @@ _UNROLLED_TAPS = 12
 _ONE_TAP = (np.zeros((1, 1)), None)
 
 
-def resample(x: Array, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
+def resize_axes(x: Array, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
     """`x` resized along adjacent axes."""
     if all(resize.is_static for resize in resizes):
-        return by_tables(x, axes=axes, resizes=resizes, backward=False)
+        return resample(x, axes=axes, resizes=resizes, backward=False)
     for axis, resize in zip(axes, resizes, strict=True):
         x = _apply(x, axis, *taps_of(resize))
     return x
@@ -93,7 +93,7 @@ def _suits_kernel(x: Array, *, resizes: tuple[Resize, ...], **_: Any) -> bool:
 
 
 def _backward(g: Array, *_: Any, live: Any, backward: bool, **options: Any) -> tuple[Array]:
-    return (by_tables(g, backward=not backward, **options),)
+    return (resample(g, backward=not backward, **options),)
 
 
 def _batch(step: Step, size: Size, mapped: Any, x: Array, *, axes: Axes, **options: Any) -> Array:
@@ -109,7 +109,7 @@ def _batch(step: Step, size: Size, mapped: Any, x: Array, *, axes: Axes, **optio
     batch=_batch,
     is_linear=lambda *_, **__: True,
 )
-def by_tables(x: Array, *, axes: Axes, resizes: tuple[Resize, ...], backward: bool) -> Any:
+def resample(x: Array, *, axes: Axes, resizes: tuple[Resize, ...], backward: bool) -> Any:
     """A resizing between static sizes or, if `backward`, its transpose."""
     sizes = [resize.old if backward else resize.new for resize in resizes]
     return jax.ShapeDtypeStruct(resized(x.shape, axes, sizes), x.dtype)

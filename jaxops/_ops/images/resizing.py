@@ -28,7 +28,7 @@ from jaxops._core.sizes import Size, check_result_size, is_static
 from jaxops._core.staging import compiled
 from jaxops._numerics.division import average_by
 from jaxops._ops.images.operands import as_images, per_axis, resized
-from jaxops._ops.images.resampling import resample
+from jaxops._ops.images.resampling import resize_axes
 from jaxops._ops.images.taps import Resize
 
 # Each mode's kind of taps, and the ranks that it takes.
@@ -160,7 +160,7 @@ def _resize(x: Array, *, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
     x = cast(x, accumulation_dtype(dtype))
     if all(r.kind == "area" and r.old % r.new == 0 for r in resizes):
         return cast(_block_means(x, axes, resizes).reshape(shape), dtype)
-    return cast(resample(x, axes, resizes), dtype)
+    return cast(resize_axes(x, axes, resizes), dtype)
 
 
 def _block_means(x: Array, axes: Axes, resizes: Sequence[Resize]) -> Array:

@@ -7,13 +7,13 @@ from jaxops._core.dtypes import default_int
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
-from jaxops._numerics.workarounds import unfoldable
+from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._steps.along_axis import scatter
 
 
-def true_places(mask: Array, size: Size) -> Array:
+def nonzero_indices(mask: Array, size: Size) -> Array:
     """The first `size` places at which a vector is true. Its length stands in for missing ones."""
-    mask, length = unfoldable(mask), mask.shape[0]
+    mask, length = block_constant_folding(mask), mask.shape[0]
     rank = jnp.cumsum(mask, dtype=default_int()) - 1
     slots = jnp.where(mask & (rank < size_like(size, rank)), rank, size_like(size, rank))
     missing = vary_like(jnp.full(size, size_like(length, rank)), mask)

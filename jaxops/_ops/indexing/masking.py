@@ -19,8 +19,8 @@ from jaxops._core.scalars import as_fill_for, is_literal_zero
 from jaxops._core.sizes import Shape, Size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import rounded
-from jaxops._ops.indexing.compaction import true_places
+from jaxops._numerics.workarounds import force_rounding
+from jaxops._ops.indexing.compaction import nonzero_indices
 from jaxops._steps.along_axis import read
 
 
@@ -75,7 +75,7 @@ def coordinates_of(x: Array, *, size: Size, fill: Size) -> tuple[Array, ...]:
     """For each axis, where the first `size` elements lie that are not 0."""
     if 0 in x.shape:
         return (jnp.full(size, fill, default_int()),) * x.ndim
-    rest = places = true_places(rounded(x).reshape(-1) != np.zeros((), x.dtype), size)
+    rest = places = nonzero_indices(force_rounding(x).reshape(-1) != np.zeros((), x.dtype), size)
     found = []
     for length in reversed(x.shape):
         rest, place = jnp.divmod(rest, size_like(length, places))
@@ -121,7 +121,7 @@ def masked_select(
 @chunked_under_vmap()
 def _select(x: Array, mask: Array, fill: Array | None, *, shape: Shape, size: Size) -> Array:
     values = replicate(x, shape=shape).reshape(-1)
-    places = true_places(jnp.broadcast_to(mask, shape).reshape(-1), size)
+    places = nonzero_indices(jnp.broadcast_to(mask, shape).reshape(-1), size)
     picked = read(values, places, axis=0)
     is_found = places < size_like(values.size, places)
     if fill is None:

@@ -5,17 +5,22 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import surely_less, with_size
+from jaxops._core.surrogates import with_transpose_of
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.products import grouped_product
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, ordered_bits, rounded
+from jaxops._numerics.workarounds import (
+    force_rounding,
+    from_ordered_bits,
+    materialised,
+    ordered_bits,
+)
 from jaxops._steps.along_axis import gather, scatter, selection_shape
 
 # Reading this many elements takes about as long as scattering one.
@@ -30,7 +35,7 @@ def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: b
     if reduce == "assign":
         return _assign(x, index, values, axis)
     if reduce in ("amax", "amin"):
-        x, values = rounded(x), rounded(values)
+        x, values = force_rounding(x), force_rounding(values)
     start, values = widen(x), widen(values)
     arrivals = scatter(_slots(x, index, axis), index, jnp.ones_like(index), axis, "add")
     own = jnp.full((1,) * x.ndim, True) if keep else arrivals == 0
@@ -67,7 +72,7 @@ def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Arr
     def total(x: Array, index: Array, values: Array) -> Array:
         return scatter(x, index, values, axis, "add")
 
-    def careful(x: Array, index: Array, values: Array, count: Array) -> Array:
+    def guarded(x: Array, index: Array, values: Array, count: Array) -> Array:
         return mean_in_range(
             total(x, index, values), cast(count, x.dtype), lambda s: total(x * s, index, values * s)
         )
@@ -83,7 +88,7 @@ def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Arr
             x.dtype,
             rounds_down=True,
         )
-    return standing_for(plain, careful, x, index, values, count, linear=True)
+    return with_transpose_of(plain, guarded, x, index, values, count)
 
 
 def _assign(x: Array, index: Array, values: Array, axis: int) -> Array:
@@ -164,4 +169,4 @@ def _extreme(
         best = from_ordered_bits(bits, x.dtype)
         return best, attains(x, best) & own, attains(values, gather(best, index, axis))
 
-    return on_one_copy(find, x, own, index, values)
+    return materialised(find, x, own, index, values)

@@ -17,8 +17,8 @@ from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
 from jaxops._numerics.norms import range_scale
-from jaxops._numerics.ranges import repaired
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.ranges import with_fallback
+from jaxops._numerics.workarounds import block_fma
 
 # A mean of so many standard deviations is rounded by about 4e-6 of one, in float32.
 _LARGE_MEAN = 32
@@ -84,7 +84,7 @@ def _layer_norm(
     dtype = float_dtype(x.dtype)
     if 0 in x.shape:
         return cast(x, dtype)
-    y = _standardise(widen_to_float(settled(x), dtype).reshape(-1, count), epsilon=epsilon)[0]
+    y = _standardise(widen_to_float(block_fma(x), dtype).reshape(-1, count), epsilon=epsilon)[0]
     y = y if weight is None else y * cast(weight, y.dtype).reshape(1, count)
     y = y if bias is None else y + cast(bias, y.dtype).reshape(1, count)
     return cast(y, dtype).reshape(x.shape)
@@ -112,12 +112,12 @@ def _standardise(x: Array, *, epsilon: float) -> tuple[Array, Array]:
         gain = lax.rsqrt(spread)
         return jnp.ones_like(mean), mean, jnp.zeros_like(mean), gain, gain
 
-    def careful() -> tuple[Array, ...]:
+    def guarded() -> tuple[Array, ...]:
         """In other units, and with what rounding lost of the mean."""
         scale = range_scale(jnp.maximum(jnp.abs(x).max(1, keepdims=True), math.sqrt(epsilon)))
         mean = _mean(x * scale)
         lost = _mean(x * scale - mean)
-        variance = _mean(jnp.square(settled(x * scale - mean) - lost))
+        variance = _mean(jnp.square(block_fma(x * scale - mean) - lost))
         gain = lax.rsqrt(variance + jnp.square(math.sqrt(epsilon) * scale))
         at_rest = epsilon**-0.5 if epsilon else 0
         return (
@@ -132,5 +132,5 @@ def _standardise(x: Array, *, epsilon: float) -> tuple[Array, Array]:
     is_sound = (
         (spread < jnp.inf) & (spread > smallest) & (jnp.abs(mean) < _LARGE_MEAN * jnp.sqrt(spread))
     )
-    scale, mean, lost, scaled_gain, gain = repaired(is_sound, quick, careful)
+    scale, mean, lost, scaled_gain, gain = with_fallback(is_sound, quick, guarded)
     return (x * scale - mean - lost) * scaled_gain, gain

@@ -24,8 +24,8 @@ def _factor(a: Array, *, pivot: bool) -> list[Array]:
     return call("factor", [_like(a), pivots], a, pivot=pivot)
 
 
-def _factor_gradient(lu: Array, pivots: Array | None, g: Array) -> Array:
-    return call("factor_gradient", _like(lu), lu, g, pivots)
+def _lu_vjp(lu: Array, pivots: Array | None, g: Array) -> Array:
+    return call("lu_vjp", _like(lu), lu, g, pivots)
 
 
 def _substitute(lu: Array, pivots: Array | None, b: Array, **options: Any) -> Array:
@@ -53,7 +53,7 @@ def _for_small_matrices(run: Callable[..., Any]) -> Implementation:
 
 
 FACTOR = _for_small_matrices(_factor)
-FACTOR_GRADIENT = _for_small_matrices(_factor_gradient)
+LU_VJP = _for_small_matrices(_lu_vjp)
 SUBSTITUTE = _for_small_matrices(_substitute)
 DETERMINANT = _for_small_matrices(_determinant)
 COFACTORS = _for_small_matrices(_cofactors)

@@ -16,7 +16,7 @@ from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.linalg.matrices import matmul
 from jaxops._ops.linalg.operands import as_square, flat_batch, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
@@ -101,7 +101,7 @@ def _inv(a: Array, *, dtype: DType) -> Array:
 def _solve_matrices(a: Array, b: Array, transpose: bool, batch: Shape, dtype: DType) -> Array:
     if 0 in (*batch, *b.shape[-2:]):
         return jnp.zeros((*batch, *b.shape[-2:]), dtype)
-    flat = flat_batch(widen_to_float(rounded(a), dtype))
+    flat = flat_batch(widen_to_float(force_rounding(a), dtype))
     x = solve_batches(
         functools.partial(_solve_with, transpose=transpose),
         (flat, *factor(lax.stop_gradient(flat), pivot=True)),

@@ -11,8 +11,8 @@ from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import op
 from jaxops._core.scalars import as_scalar
 from jaxops._numerics.division import quotient
-from jaxops._numerics.logistic import chances, soft_ramps
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
+from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.losses.body import as_operand, elementwise_loss, log_beside, weigh
 from jaxops._ops.losses.reduction import as_reduction, reduced
 
@@ -41,7 +41,7 @@ def _unless_ignored(
 
 
 def _surprise(x: Array, label: Array, pos_weight: Array | None = None) -> Array:
-    if_no, if_yes = soft_ramps(x)
+    if_no, if_yes = softplus_pair(x)
     yes = label if pos_weight is None else label * pos_weight
     return weigh(yes, if_yes) + weigh(1 - label, if_no)
 
@@ -56,7 +56,7 @@ def _of_logits(
 
 
 def _of_padded_chances(p: Array, label: Array, *, epsilon: float) -> Array:
-    yes, no = log_beside(label, p + epsilon), log_beside(1 - label, settled(1 - p) + epsilon)
+    yes, no = log_beside(label, p + epsilon), log_beside(1 - label, block_fma(1 - p) + epsilon)
     return -weigh(label, yes) - weigh(1 - label, no)
 
 
@@ -64,7 +64,7 @@ def _focal(
     x: Array, label: Array, normalizer: Array | None, *, reduction: str, alpha: float, gamma: float
 ) -> Array:
     def focused(x: Array, label: Array, normalizer: Array | None) -> Array:
-        yes, no = chances(x)
+        yes, no = sigmoid_pair(x)
         miss = label * no + (1 - label) * yes
         focus = jnp.where(miss == 0, float(gamma == 0), jnp.where(miss == 0, 1, miss) ** gamma)
         share = alpha * label + (1 - alpha) * (1 - label)

@@ -9,15 +9,15 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_real_array
 from jaxops._core.broadcasting import common_shape, padded
-from jaxops._core.careful import standing_for
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
 from jaxops._core.errors import error
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import block_fma, force_rounding
 
 
 def as_operand(value: ArrayLike, name: str) -> Array:
@@ -28,11 +28,13 @@ def as_operand(value: ArrayLike, name: str) -> Array:
 def elementwise_loss(
     function: Callable[..., Array],
     operands: Mapping[str, ArrayLike | None],
+    allows_fma: bool = False,
     **options: Any,
 ) -> Array:
     """Check the operands, and give `function(*operands, **options)` wide floats.
 
-    They all get one shape. The first two must be given, and the others may be None.
+    They all get one shape. The first two must be given, and the others may be None. They are
+    rounded as if they had been stored, unless the loss `allows_fma` with what makes them.
     """
     arrays = {
         name: as_operand(value, name)  # type: ignore[arg-type]
@@ -49,6 +51,7 @@ def elementwise_loss(
         function=function,
         shape=shape,
         dtype=dtype,
+        allows_fma=allows_fma,
         **options,
     )
 
@@ -72,11 +75,12 @@ def _compute(
     function: Callable[..., Array],
     shape: Shape,
     dtype: DType,
+    allows_fma: bool,
     **options: Any,
 ) -> Array:
+    pin = force_rounding if allows_fma else block_fma
     wide = [
-        x if x is None else replicate(widen_to_float(rounded(x), dtype), shape=shape)
-        for x in arrays
+        x if x is None else replicate(widen_to_float(pin(x), dtype), shape=shape) for x in arrays
     ]
     return cast(function(*wide, **options), dtype)
 
@@ -96,7 +100,7 @@ def _weighted_backward(g: Array, _: Array, weight: Array, x: Array) -> tuple[Arr
 
 @gradient_rule(_weighted_backward)
 def _weighted(weight: Array, x: Array) -> Array:
-    return standing_for(operator.mul, lambda w, x: w * _unless_absent(w, x), weight, x)
+    return with_derivative_of(operator.mul, lambda w, x: w * _unless_absent(w, x), weight, x)
 
 
 def log_beside(weight: Array, p: Array) -> Array:

@@ -30,7 +30,7 @@ from jaxops._core.scalars import number_like
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics import sums
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.activations.softmaxes import checked_softmax
 from jaxops._ops.losses.body import as_operand, weigh
 from jaxops._ops.losses.reduction import as_reduction, reduced
@@ -110,7 +110,7 @@ def _hard_losses(
     axis, dtype = options.axis, float_dtype(scores.dtype)
     shape, classes = reduced_shape(scores.shape, (axis,), True), scores.shape[axis]
     label, is_counted = resolve_label(label, classes).reshape(shape), is_counted.reshape(shape)
-    scores = widen_to_float(rounded(scores), dtype)
+    scores = widen_to_float(force_rounding(scores), dtype)
     if weight is not None:
         weight = cast(weight, scores.dtype)
         # A bad label's loss is NaN already. With a weight of NaN, it could not be masked.
@@ -135,7 +135,7 @@ def _with_soft_labels(
 @compiled
 def _soft(scores: Array, label: Array, weight: Array | None, *, options: _Options) -> Array:
     axis, smoothing, dtype = options.axis, options.smoothing, float_dtype(scores.dtype)
-    scores, label = widen_to_float(rounded(scores), dtype), widen_to_float(label, dtype)
+    scores, label = widen_to_float(force_rounding(scores), dtype), widen_to_float(label, dtype)
     if smoothing:
         label = (1 - smoothing) * label + smoothing / number_like(label.shape[axis], label)
     losses = against_soft_labels(scores, label, axis, options.kind)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_number
-from jaxops._core.careful import standing_for
 from jaxops._core.errors import op
 from jaxops._core.scalars import number_like
-from jaxops._numerics.piecewise import clamped, magnitude, rectified
+from jaxops._core.surrogates import with_derivative_of
+from jaxops._numerics.piecewise import abs_real, clamp, positive_part
 from jaxops._numerics.ranges import mean_in_range
-from jaxops._numerics.workarounds import isolated, settled
+from jaxops._numerics.workarounds import block_fma, unfused
 from jaxops._ops.losses.body import as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import as_reduction, reduced
 
@@ -22,7 +22,7 @@ def _errors(x: Array, y: Array, *, reduction: str, power: int) -> Array:
     """`|x - y| ** power`, for a power of 1 or 2."""
 
     def terms(x: Array, y: Array) -> Array:
-        return jnp.square(x - y) if power == 2 else magnitude(settled(x) - settled(y))
+        return jnp.square(x - y) if power == 2 else abs_real(block_fma(x) - block_fma(y))
 
     if reduction != "mean" or 0 in x.shape:
         return reduced(terms(x, y), reduction)
@@ -30,7 +30,7 @@ def _errors(x: Array, y: Array, *, reduction: str, power: int) -> Array:
     def plain(x: Array, y: Array) -> Array:
         return terms(x, y).sum() / number_like(x.size, x)
 
-    def careful(x: Array, y: Array) -> Array:
+    def guarded(x: Array, y: Array) -> Array:
         """A term may overflow where the mean does not."""
 
         def total(scale: float) -> Array:
@@ -38,16 +38,16 @@ def _errors(x: Array, y: Array, *, reduction: str, power: int) -> Array:
 
         return mean_in_range(total(1), number_like(x.size, x), total)
 
-    return standing_for(plain, functools.partial(isolated, careful), x, y)
+    return with_derivative_of(plain, functools.partial(unfused, guarded), x, y)
 
 
 def _huber(x: Array, y: Array, *, reduction: str, delta: float, unit: float) -> Array:
-    inner = clamped(x - y, -delta, delta)
+    inner = clamp(x - y, -delta, delta)
     return reduced((inner / unit) * (x - y - inner / 2), reduction)
 
 
 def _hinge(x: Array, other: Array, label: Array, *, reduction: str, margin: float) -> Array:
-    return reduced(rectified(margin - label * (settled(x) - settled(other))), reduction)
+    return reduced(positive_part(margin - label * (x - other)), reduction)
 
 
 @op
@@ -69,7 +69,11 @@ def mse_loss(
         2.0
     """
     return elementwise_loss(
-        _errors, {"input": input, "label": label}, reduction=as_reduction(reduction), power=2
+        _errors,
+        {"input": input, "label": label},
+        reduction=as_reduction(reduction),
+        allows_fma=True,
+        power=2,
     )
 
 
@@ -103,7 +107,11 @@ def l1_loss(
         1.0
     """
     return elementwise_loss(
-        _errors, {"input": input, "label": label}, reduction=as_reduction(reduction), power=1
+        _errors,
+        {"input": input, "label": label},
+        reduction=as_reduction(reduction),
+        allows_fma=True,
+        power=1,
     )
 
 

@@ -15,7 +15,7 @@ from jaxops._core.scalars import number_like
 from jaxops._numerics import sums
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import below, exp_below
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.losses.body import log_beside, weigh
 from jaxops._steps.along_axis import gather, read_checked
 from jaxops._steps.softmax import peak_of, softmax
@@ -34,14 +34,14 @@ def against_hard_labels(
     if kind == "logits":
         peak = jnp.where(is_counted, peak_of(scores, axis), 0)
         others, own = _split(scores, peak, label, is_counted, axis=axis)
-        loss, log_total = _from_split(others, -below(settled(own), peak))
+        loss, log_total = _from_split(others, -below(block_fma(own), peak))
     else:
         picked = jnp.where(is_counted, read_checked(scores, label, axis=axis), 1)
         loss = -(picked if kind == "logs" else jnp.log(picked))
     if smoothing:
         scores = jnp.where(is_counted, scores, 1)
         surprises = (
-            log_total - below(settled(scores), peak) if kind == "logits" else -jnp.log(scores)
+            log_total - below(block_fma(scores), peak) if kind == "logits" else -jnp.log(scores)
         )
         spread = average(surprises, None, number_like(scores.shape[axis], scores), (axis,))
         loss = weigh(jnp.full_like(loss, 1 - smoothing), loss) + smoothing * spread

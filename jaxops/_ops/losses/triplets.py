@@ -11,7 +11,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_d
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import pick
-from jaxops._numerics.piecewise import rectified
+from jaxops._numerics.piecewise import positive_part
 from jaxops._ops.losses.reduction import as_reduction, reduced
 from jaxops._ops.norms.orders import as_order
 from jaxops._ops.norms.p_norm import difference, norm_over
@@ -91,4 +91,4 @@ def _triplet_loss(
     far = between(anchor, negative)
     far = pick(far, between(positive, negative), kind="min") if swap else far
     excess = between(anchor, positive) - far + margin
-    return cast(reduced(rectified(excess), reduction), real_dtype(dtype))
+    return cast(reduced(positive_part(excess), reduction), real_dtype(dtype))

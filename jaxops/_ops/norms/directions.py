@@ -9,16 +9,16 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_number
 from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes, as_axes, as_axis
 from jaxops._core.broadcasting import common_shape, with_rank
-from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.division import quotient
 from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import keeping_nan, rounded
+from jaxops._numerics.workarounds import force_rounding, keeping_nan
 from jaxops._ops.norms.orders import as_order
 from jaxops._ops.norms.p_norm import norm_over
 from jaxops._ops.products.dots import vector_dot
@@ -54,7 +54,7 @@ def normalize(
 @compiled
 def _normalize(x: Array, *, p: float, axes: Axes, floor: float, dtype: DType) -> Array:
     """Vectors scaled to norm 1."""
-    return cast(_unit_vectors(widen_to_float(rounded(x)), p, axes, floor), dtype)
+    return cast(_unit_vectors(widen_to_float(force_rounding(x)), p, axes, floor), dtype)
 
 
 @op
@@ -92,13 +92,13 @@ def _cosine(x: Array, y: Array, *, axes: Axes, floor: float, shape: Shape, dtype
     """The dot product of unit vectors."""
 
     def unit(a: Array) -> Array:
-        a = with_rank(widen_to_float(rounded(a), dtype), len(shape))
+        a = with_rank(widen_to_float(force_rounding(a), dtype), len(shape))
         whole = tuple(shape[i] if i in axes else size for i, size in enumerate(a.shape))
         return _unit_vectors(replicate(a, shape=whole), 2.0, axes, floor)
 
     cosine = vector_dot(*(jnp.moveaxis(unit(a), axes[0], -1) for a in (x, y)))
     return cast(
-        standing_for(lambda c: c, lambda c: keeping_nan(jnp.clip(c, -1, 1), c), cosine), dtype
+        with_derivative_of(lambda c: c, lambda c: keeping_nan(jnp.clip(c, -1, 1), c), cosine), dtype
     )
 
 

@@ -17,7 +17,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_d
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.norms.orders import as_order
 from jaxops._ops.norms.p_norm import difference, norm_over
 
@@ -59,7 +59,7 @@ def vector_norm(
 @compiled
 def _vector_norm(x: Array, *, p: float, axes: Axes, keepdim: bool, dtype: DType) -> Array:
     """The norm over `axes`, after a cast to the inexact `dtype`."""
-    norm = norm_over(widen_to_float(rounded(cast(x, dtype))), p, axes)
+    norm = norm_over(widen_to_float(force_rounding(cast(x, dtype))), p, axes)
     return cast(norm, real_dtype(dtype)).reshape(reduced_shape(x.shape, axes, keepdim))
 
 

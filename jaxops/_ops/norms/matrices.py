@@ -24,7 +24,7 @@ from jaxops._core.dtypes import DType, cast, real_dtype, widen
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import lapack_batch_limit, rounded
+from jaxops._numerics.workarounds import force_rounding, lapack_batch_limit
 from jaxops._ops.norms.lengths import vector_norm
 from jaxops._ops.norms.p_norm import norm_over
 
@@ -96,7 +96,7 @@ def _matrix_norm(x: Array, *, p: Any, axes: Axes, keepdim: bool, dtype: DType) -
     shape = reduced_shape(x.shape, axes, keepdim)
     if 0 in x.shape:
         return jnp.zeros(shape, real_dtype(dtype))
-    a = jnp.moveaxis(widen(rounded(cast(x, dtype))), axes, (-2, -1))
+    a = jnp.moveaxis(widen(force_rounding(cast(x, dtype))), axes, (-2, -1))
     a = a.reshape(-1, *a.shape[-2:])
     if p == "nuc" or abs(p) == 2:
         parts = _singular_values(a)

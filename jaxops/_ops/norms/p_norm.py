@@ -11,9 +11,9 @@ from jaxops._core.dtypes import DType, cast, real_dtype, widen_to_float
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import extreme_and_winners, share_among
-from jaxops._numerics.norms import norm_by, norm_slope
+from jaxops._numerics.norms import norm_by, norm_derivative
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import isolated, settled
+from jaxops._numerics.workarounds import block_fma, unfused
 
 
 def norm_over(x: Array, p: float, axes: Axes) -> Array:
@@ -27,12 +27,12 @@ def norm_over(x: Array, p: float, axes: Axes) -> Array:
 
 def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
     """`x - y` in the float for a result of `dtype`, and exactly 0 where the two are equal."""
-    x, y = (replicate(widen_to_float(settled(a), dtype), shape=shape) for a in (x, y))
+    x, y = (replicate(widen_to_float(block_fma(a), dtype), shape=shape) for a in (x, y))
     return x - y
 
 
 def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, axes: Axes) -> tuple[Array | None]:
-    return (None if p == 0 else norm_slope(x, norm, p) * cast(g, x.dtype),)
+    return (None if p == 0 else norm_derivative(x, norm, p) * cast(g, x.dtype),)
 
 
 @gradient_rule(_norm_backward)
@@ -41,14 +41,16 @@ def _norm(x: Array, *, p: float, axes: Axes) -> Array:
     def norm(x: Array) -> Array:
         return norm_by(lambda term, kind: getattr(jnp, kind)(term(x), axes, keepdims=True), p)
 
-    return isolated(norm, x)
+    return unfused(norm, x)
 
 
 def _dominant_backward(
     cotangents: Any, results: Any, x: Array, *, kind: str, axes: Axes
 ) -> tuple[Array]:
     norm, winners = results
-    return (norm_slope(x, norm, 1.0) * cast(share_among(cotangents[0], winners, axes), x.dtype),)
+    return (
+        norm_derivative(x, norm, 1.0) * cast(share_among(cotangents[0], winners, axes), x.dtype),
+    )
 
 
 @gradient_rule(_dominant_backward)

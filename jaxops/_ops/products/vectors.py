@@ -17,7 +17,7 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import broadcast_product
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.products.dots import vector_dot
 
 _FIRST_AXIS_OF_THREE = 9  # Paddle's default for the axis of a cross product.
@@ -117,4 +117,4 @@ def cross(
 def _cross(x: Array, y: Array, *, axis: int) -> Array:
     u, v = jnp.unstack(x, axis=axis), jnp.unstack(y, axis=axis)
     pairs = ((1, 2), (2, 0), (0, 1))
-    return jnp.stack([settled(u[i] * v[j]) - settled(u[j] * v[i]) for i, j in pairs], axis)
+    return jnp.stack([block_fma(u[i] * v[j]) - block_fma(u[j] * v[i]) for i, j in pairs], axis)

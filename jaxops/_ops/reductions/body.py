@@ -17,6 +17,7 @@ from jaxops._core.scalars import number_like
 from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.sums import total
+from jaxops._numerics.workarounds import block_fma, force_rounding
 
 
 def reduce_over(
@@ -25,11 +26,14 @@ def reduce_over(
     axis: IntsLike | None,
     keepdim: bool,
     where: ArrayLike | None,
+    allows_fma: bool = False,
     **options: Any,
 ) -> Array:
     """Check a reduction's arguments, and compute `function(x, mask, axes=axes, **options)`.
 
-    `mask` is None or has the rank of `x`. The function keeps the reduced axes, with size 1.
+    `mask` is None or has the rank of `x`. The function keeps the reduced axes, with size 1. `x` is
+    rounded as if it had been stored, which can cost a copy. A function that has no ties or
+    differences, or that stores `x` itself, `allows_fma` with what makes `x`, and saves that.
     """
     x = as_array(x, "x")
     mask = None if where is None else as_array(where, "where")
@@ -37,7 +41,9 @@ def reduce_over(
         assert_bool(mask, "where")
         check_expands(mask.shape, x.shape, "where")
     axes, keepdim = as_axes(axis, x.ndim), as_flag(keepdim, "keepdim")
-    return _reduce(x, mask, function=function, axes=axes, keepdim=keepdim, **options)
+    return _reduce(
+        x, mask, function=function, axes=axes, keepdim=keepdim, allows_fma=allows_fma, **options
+    )
 
 
 @compiled
@@ -49,8 +55,10 @@ def _reduce(
     function: Callable[..., Array],
     axes: Axes,
     keepdim: bool,
+    allows_fma: bool,
     **options: Any,
 ) -> Array:
+    x = force_rounding(x) if allows_fma else block_fma(x)
     mask = None if mask is None else with_rank(mask, x.ndim)
     return function(x, mask, axes=axes, **options).reshape(reduced_shape(x.shape, axes, keepdim))
 

@@ -15,7 +15,6 @@ from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.sums import total
-from jaxops._numerics.workarounds import rounded
 from jaxops._ops.reductions.body import masked, reduce_over
 from jaxops._ops.reductions.steps import extremes
 
@@ -151,13 +150,13 @@ def _extreme(
     assert_real(x, "x")
     if 0 in x.shape:
         check_not_empty(x.shape, as_axes(axis, x.ndim), "x", f"a {kind}imum")
-    return reduce_over(_best, x, axis, keepdim, where, kind=kind)
+    return reduce_over(_best, x, axis, keepdim, where, allows_fma=True, kind=kind)
 
 
 def _best(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
     if not is_inexact(x.dtype) or 0 in x.shape:
         return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)
-    return cast(_best_and_winners(widen(rounded(x)), mask, axes=axes, kind=kind)[0], x.dtype)
+    return cast(_best_and_winners(widen(x), mask, axes=axes, kind=kind)[0], x.dtype)
 
 
 def _backward(cotangents: Any, results: Any, *_: Any, **__: Any) -> tuple[Array, None]:

@@ -47,7 +47,9 @@ def mean(
     """
     x = as_array(x, "x")
     target = as_inexact_dtype(dtype, x)
-    return reduce_over(_mean, x, axis, keepdim, where, dtype=target, skip_nan=False)
+    return reduce_over(
+        _mean, x, axis, keepdim, where, allows_fma=True, dtype=target, skip_nan=False
+    )
 
 
 @op
@@ -77,7 +79,7 @@ def nanmean(
     """
     x = as_array(x, "x")
     dtype = inexact_dtype(x.dtype)
-    return reduce_over(_mean, x, axis, keepdim, where, dtype=dtype, skip_nan=True)
+    return reduce_over(_mean, x, axis, keepdim, where, allows_fma=True, dtype=dtype, skip_nan=True)
 
 
 def _mean(x: Array, mask: Array | None, *, axes: Axes, dtype: DType, skip_nan: bool) -> Array:

@@ -13,7 +13,6 @@ from jax.typing import DTypeLike
 
 from jaxops._core.arguments import ArrayLike, IntsLike, as_array
 from jaxops._core.axes import Axes
-from jaxops._core.careful import standing_for
 from jaxops._core.dtype_arguments import as_target_dtype
 from jaxops._core.dtypes import DType, cast, is_inexact, widen
 from jaxops._core.errors import op
@@ -21,8 +20,9 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.products import grouped_product
-from jaxops._numerics.ranges import exponent_of, repaired, times_power_of_two
+from jaxops._numerics.ranges import exponent_of, times_power_of_two, with_fallback
 from jaxops._ops.reductions.body import masked, reduce_over
 
 
@@ -56,7 +56,7 @@ def prod(
     """
     x = as_array(x, "x")
     target = x.dtype if dtype is None else as_target_dtype(dtype, x)
-    return reduce_over(_prod, x, axis, keepdim, where, dtype=target)
+    return reduce_over(_prod, x, axis, keepdim, where, allows_fma=True, dtype=target)
 
 
 def _prod(x: Array, mask: Array | None, *, axes: Axes, dtype: DType) -> Array:
@@ -117,12 +117,12 @@ def _quick_product(x: Array, axes: Axes) -> tuple[Array, Array]:
 def _others(x: Array, axes: Axes) -> Array:
     """For each factor, the product of the others."""
 
-    def careful() -> Array:
+    def guarded() -> Array:
         factors = _Split.of(x)
         return factors.product(axes).without(factors).value()
 
     product, is_sound = _quick_product(x, axes)
-    return repaired(is_sound, lambda: product / x, careful)
+    return with_fallback(is_sound, lambda: product / x, guarded)
 
 
 def _plain_others(x: Array, axes: Axes) -> Array:
@@ -144,11 +144,11 @@ def _plain_others(x: Array, axes: Axes) -> Array:
 
 
 def _product_backward(g: Array, _: Array, x: Array, *, axes: Axes) -> tuple[Array]:
-    plain, careful = (functools.partial(form, axes=axes) for form in (_plain_others, _others))
-    return (g * standing_for(plain, careful, x),)
+    plain, guarded = (functools.partial(form, axes=axes) for form in (_plain_others, _others))
+    return (g * with_derivative_of(plain, guarded, x),)
 
 
 @gradient_rule(_product_backward)
 def _product(x: Array, *, axes: Axes) -> Array:
     product, is_sound = _quick_product(x, axes)
-    return repaired(is_sound, lambda: product, lambda: _Split.of(x).product(axes).value())
+    return with_fallback(is_sound, lambda: product, lambda: _Split.of(x).product(axes).value())

@@ -14,9 +14,9 @@ from jaxops._core.dtypes import cast, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.norms import squared_magnitude
-from jaxops._numerics.ranges import exponent_of, repaired, times_power_of_two
+from jaxops._numerics.ranges import exponent_of, times_power_of_two, with_fallback
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import isolated, rounded
+from jaxops._numerics.workarounds import unfused
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
 
 
@@ -59,7 +59,9 @@ def var(
                 f"pass either unbiased or correction, got {unbiased} and {correction:g}.",
             )
         correction = float(as_flag(unbiased, "unbiased"))
-    return reduce_over(_variance, x, axis, keepdim, where, correction=correction, root=False)
+    return reduce_over(
+        _variance, x, axis, keepdim, where, allows_fma=True, correction=correction, root=False
+    )
 
 
 @op
@@ -90,12 +92,14 @@ def std(
         [0.0, 0.0, 0.0]
     """
     correction = float(as_flag(unbiased, "unbiased"))
-    return reduce_over(_variance, x, axis, keepdim, where, correction=correction, root=True)
+    return reduce_over(
+        _variance, x, axis, keepdim, where, allows_fma=True, correction=correction, root=True
+    )
 
 
 def _variance(x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool) -> Array:
     """The variance, or with `root` the standard deviation."""
-    values = masked(widen_to_float(rounded(x)), mask, 0)
+    values = masked(widen_to_float(x), mask, 0)
     spread, _ = _spread(values, mask, axes=axes, correction=correction, root=root)
     return cast(spread, real_dtype(inexact_dtype(x.dtype)))
 
@@ -157,7 +161,7 @@ def _spread_backward(
 def _spread(
     x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool
 ) -> tuple[Array, _Centre]:
-    return isolated(lambda x, mask: _spread_and_centre(x, mask, axes, correction, root), x, mask)
+    return unfused(lambda x, mask: _spread_and_centre(x, mask, axes, correction, root), x, mask)
 
 
 def _spread_and_centre(
@@ -171,7 +175,7 @@ def _spread_and_centre(
     def squares(deviations: Array) -> Array:
         return squared_magnitude(masked(deviations, mask, 0)).sum(axes, keepdims=True)
 
-    def careful() -> tuple[Array, _Centre]:
+    def guarded() -> tuple[Array, _Centre]:
         """Scaled into range, about a mean that is refined until equal values give themselves."""
         exponent = exponent_of(jnp.abs(x).max(axes, keepdims=True, initial=0))
         scaled = times_power_of_two(x, -exponent)
@@ -188,7 +192,7 @@ def _spread_and_centre(
     # Sound if no square left the range, and the mean's rounding is small beside the spread.
     size, limits = jnp.sqrt(quick[0] / count), jnp.finfo(x.dtype)
     floor = jnp.maximum(jnp.abs(origin) / 128, math.sqrt(limits.tiny) / float(limits.eps))
-    total, centre = repaired((size > floor) & (size < jnp.inf), lambda: quick, careful)
+    total, centre = with_fallback((size > floor) & (size < jnp.inf), lambda: quick, guarded)
     spread = jnp.sqrt(total / freedom) if root else total / freedom
     spread = times_power_of_two(spread, centre.exponent * (1 if root else 2))
     return jnp.where(is_defined, spread, jnp.where(total > 0, jnp.inf, jnp.nan)), centre

@@ -16,8 +16,8 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics import sums
 from jaxops._numerics.extremes import exp_below
-from jaxops._numerics.ranges import repaired
-from jaxops._numerics.workarounds import rounded, settled
+from jaxops._numerics.ranges import with_fallback
+from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.reductions.body import masked, reduce_over
 
 
@@ -54,7 +54,7 @@ def sum(
     """
     x = as_array(x, "x")
     target = None if dtype is None else as_target_dtype(dtype, x)
-    return reduce_over(_sum, x, axis, keepdim, where, dtype=target)
+    return reduce_over(_sum, x, axis, keepdim, where, allows_fma=True, dtype=target)
 
 
 def _sum(x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None) -> Array:
@@ -93,18 +93,18 @@ def logsumexp(
     """
     x = as_array(x, "x")
     assert_real(x, "x")
-    return reduce_over(_logsumexp, x, axis, keepdim, where)
+    return reduce_over(_logsumexp, x, axis, keepdim, where, allows_fma=True)
 
 
 def _logsumexp(x: Array, mask: Array | None, *, axes: Axes) -> Array:
-    values = masked(widen_to_float(rounded(x)), mask, -jnp.inf)
+    values = masked(widen_to_float(x), mask, -jnp.inf)
     return cast(_log_of_sum(values, axes=axes), inexact_dtype(x.dtype))
 
 
 def _below_peak(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
     """The largest element, exp(x - that), and its sum, which is 1 in place of 0."""
     peak = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
-    weights = exp_below(settled(x), peak)
+    weights = exp_below(block_fma(x), peak)
     total = sums.total(weights, axes, keepdims=True)
     return peak, weights, jnp.where(total == 0, 1, total)
 
@@ -118,10 +118,10 @@ def _log_of_sum_backward(g: Array, _: Array, x: Array, *, axes: Axes) -> tuple[A
 def _log_of_sum(x: Array, *, axes: Axes) -> Array:
     peak, _, total = _below_peak(x, axes)
 
-    def careful() -> Array:
+    def guarded() -> Array:
         """The peak's own 1 would round the other terms away, so it is left to log1p."""
         peak, weights, _ = _below_peak(x, axes)
         return peak + jnp.log1p(sums.total(jnp.where(x == peak, 0, weights), axes, keepdims=True))
 
     is_delicate = (total < 1.125) & (jnp.abs(peak) < 1)
-    return repaired(~is_delicate, lambda: peak + jnp.log(total), careful)
+    return with_fallback(~is_delicate, lambda: peak + jnp.log(total), guarded)

@@ -9,12 +9,11 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntsLike
 from jaxops._core.axes import Axes
 from jaxops._core.errors import op
-from jaxops._numerics.workarounds import rounded
 from jaxops._ops.reductions.body import masked, reduce_over
 
 
 def _truth(x: Array, mask: Array | None, *, axes: Axes, every: bool) -> Array:
-    flags = masked(rounded(x) != np.zeros((), x.dtype), mask, every)
+    flags = masked(x != np.zeros((), x.dtype), mask, every)
     return (jnp.all if every else jnp.any)(flags, axes, keepdims=True)
 
 

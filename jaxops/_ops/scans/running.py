@@ -21,7 +21,7 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import exp_below
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 
 
 def _scan(
@@ -145,7 +145,7 @@ def logcumsumexp(
 
 
 def _running_log_sum(x: Array, axis: int) -> Array:
-    peak, excess = _peak_and_excess(settled(x), axis=axis)
+    peak, excess = _peak_and_excess(block_fma(x), axis=axis)
     return jnp.where(peak == -jnp.inf, -jnp.inf, peak + excess)
 
 

@@ -16,7 +16,7 @@ from jaxops._core.indices import as_index, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, is_static
 from jaxops._core.staging import compiled
-from jaxops._ops.search.order import keys_of
+from jaxops._ops.search.order import sort_keys
 from jaxops._steps.along_axis import gather, resolve
 
 
@@ -90,8 +90,8 @@ def _bisect(
     *batch, length = sequence.shape
     if length == 0 or 0 in values.shape:
         return jnp.zeros(values.shape, dtype)
-    keys = keys_of(cast(sequence, common))
-    sought = keys_of(cast(values, common)).reshape(*batch, -1)
+    keys = sort_keys(cast(sequence, common))
+    sought = sort_keys(cast(values, common)).reshape(*batch, -1)
     if sorter is not None:
         keys = gather(keys, resolve(sorter, length), len(batch))
     bits = (length if is_static(length) else MAX_AXIS).bit_length()

@@ -40,8 +40,8 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
-from jaxops._ops.indexing.compaction import true_places
-from jaxops._ops.search.order import as_index_dtype, keys_of
+from jaxops._ops.indexing.compaction import nonzero_indices
+from jaxops._ops.search.order import as_index_dtype, sort_keys
 from jaxops._steps.along_axis import gather, read, resolve_label, scatter
 
 
@@ -117,7 +117,7 @@ def _group(x: Array, *, axis: int | None) -> tuple[Array, Array]:
     def by_column(order: Array, column: Array) -> tuple[Array, None]:
         return lax.sort_key_val(gather(column, order, 0), order, is_stable=True)[1], None
 
-    keys = keys_of(rows)
+    keys = sort_keys(rows)
     order = lax.scan(by_column, order, keys.T, reverse=True)[0]
     keys, has_nan = gather(keys, order[:, None], 0), gather(jnp.isnan(rows).any(1), order, 0)
     differs = (keys[1:] != keys[:-1]).any(1) | has_nan[1:]
@@ -137,7 +137,7 @@ def _describe(
 ) -> tuple[Array, ...]:
     """The values, index, inverse and counts."""
     x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
-    bounds = true_places(is_first, size + 1)
+    bounds = nonzero_indices(is_first, size + 1)
     index = gather(order, bounds[:-1], 0, -1)
     along = index.reshape(with_size((1,) * x.ndim, axis, size))
     values = read(x, jnp.maximum(along, 0), axis=axis)

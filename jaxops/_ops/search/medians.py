@@ -16,8 +16,8 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import share_among
-from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, rounded
-from jaxops._ops.search.order import keys_of, sorted_with_places
+from jaxops._numerics.workarounds import force_rounding, from_ordered_bits, materialised
+from jaxops._ops.search.order import sort_keys, sorted_with_indices
 from jaxops._steps.along_axis import read
 
 
@@ -66,7 +66,7 @@ def _as_rows(x: Array, axes: Axes) -> Array:
 def _lower_median(x: Array, *, axes: Axes, shape: Shape) -> tuple[Array, Array]:
     rows = _as_rows(x, axes)
     middle = lax.index_in_dim(
-        sorted_with_places(keys_of(rows), rows.ndim - 1)[1], (rows.shape[-1] - 1) // 2, -1
+        sorted_with_indices(sort_keys(rows), rows.ndim - 1)[1], (rows.shape[-1] - 1) // 2, -1
     )
     is_nan = jnp.isnan(rows)
     place = jnp.where(
@@ -81,7 +81,8 @@ def _lower_median(x: Array, *, axes: Axes, shape: Shape) -> tuple[Array, Array]:
 @compiled
 def _average_median(x: Array, *, axes: Axes, shape: Shape) -> Array:
     rows = cast(
-        rounded(_as_rows(x, axes)), np.dtype(np.float64 if x.dtype == np.float64 else np.float32)
+        force_rounding(_as_rows(x, axes)),
+        np.dtype(np.float64 if x.dtype == np.float64 else np.float32),
     )
     return jnp.full(shape, jnp.nan, rows.dtype) if 0 in x.shape else _middle(rows)[0].reshape(shape)
 
@@ -99,7 +100,7 @@ def _middle(x: Array) -> tuple[Array, Array, Array]:
     """
 
     def find(x: Array) -> tuple[Array, Array, Array]:
-        keys, count = keys_of(x), x.shape[-1]
+        keys, count = sort_keys(x), x.shape[-1]
         ordered = lax.sort(keys, is_stable=False)
         top = ordered[..., -1:]
         has_nan = jnp.isnan(from_ordered_bits(top, x.dtype))
@@ -110,4 +111,4 @@ def _middle(x: Array) -> tuple[Array, Array, Array]:
         low, high = (from_ordered_bits(key, x.dtype) for key in (lower, upper))
         return jnp.where(lower == upper, low, low / 2 + high / 2), keys == lower, keys == upper
 
-    return on_one_copy(find, x)
+    return materialised(find, x)

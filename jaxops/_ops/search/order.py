@@ -10,7 +10,7 @@ from jaxops._core.dtype_arguments import as_dtype, as_exact_dtype
 from jaxops._core.dtypes import DType, widen
 from jaxops._core.errors import error
 from jaxops._core.sharding import vary_like
-from jaxops._numerics.workarounds import ordered_bits, rounded
+from jaxops._numerics.workarounds import force_rounding, ordered_bits
 
 
 def as_index_dtype(value: Any) -> DType:
@@ -21,13 +21,13 @@ def as_index_dtype(value: Any) -> DType:
     return as_dtype(dtype, None)
 
 
-def keys_of(x: Array) -> Array:
+def sort_keys(x: Array) -> Array:
     """Integers in the order of `x`, with NaN last and -0 equal to 0. XLA sorts them faster."""
-    x = widen(rounded(lax.stop_gradient(x)))
+    x = widen(force_rounding(lax.stop_gradient(x)))
     return ordered_bits(jnp.where(x == 0, 0, x), "max")
 
 
-def sorted_with_places(keys: Array, axis: int) -> tuple[Array, Array]:
+def sorted_with_indices(keys: Array, axis: int) -> tuple[Array, Array]:
     """The keys in ascending order, and where each came from."""
     places = lax.broadcasted_iota(jnp.int32, keys.shape, axis)
     return lax.sort_key_val(keys, vary_like(places, keys), axis, is_stable=True)

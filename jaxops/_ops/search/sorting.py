@@ -13,8 +13,8 @@ from jaxops._core.axes import Axes, as_axes, as_axis, check_not_empty, reduced_s
 from jaxops._core.dtypes import DType, cast, default_int, widen
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
-from jaxops._ops.search.order import as_index_dtype, keys_of, sorted_with_places
+from jaxops._numerics.workarounds import force_rounding
+from jaxops._ops.search.order import as_index_dtype, sort_keys, sorted_with_indices
 from jaxops._steps.along_axis import read
 
 
@@ -27,7 +27,7 @@ def _sort(x: ArrayLike, axis: IntLike, descending: bool, stable: bool, gives_pla
 @compiled
 def _sorted(x: Array, *, axis: int, descending: bool, gives_places: bool) -> Array:
     rows = jnp.atleast_1d(x)
-    places = sorted_with_places(~keys_of(rows) if descending else keys_of(rows), axis)[1]
+    places = sorted_with_indices(~sort_keys(rows) if descending else sort_keys(rows), axis)[1]
     result = cast(places, default_int()) if gives_places else read(rows, places, axis=axis)
     return result.reshape(x.shape)
 
@@ -88,7 +88,7 @@ def _find(kind: str, x: ArrayLike, axis: IntLike | None, keepdim: bool | None, d
 @compiled
 def _place_of(x: Array, *, kind: str, axes: Axes, keepdim: bool, dtype: DType) -> Array:
     rows, axis = (x, axes[0]) if len(axes) == 1 else (x.reshape(-1), 0)
-    place = (lax.argmax if kind == "max" else lax.argmin)(widen(rounded(rows)), axis, dtype)
+    place = (lax.argmax if kind == "max" else lax.argmin)(widen(force_rounding(rows)), axis, dtype)
     return place.reshape(reduced_shape(x.shape, axes, keepdim))
 
 

@@ -12,7 +12,7 @@ from jaxops._core.dtypes import cast, default_int, is_inexact, widen
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded, top_k_keys
+from jaxops._numerics.workarounds import force_rounding, top_k_keys
 from jaxops._steps.along_axis import read
 
 
@@ -64,7 +64,7 @@ def _top(x: Array, *, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
     shape = with_size(x.shape, axis, k)
     if 0 in shape:
         return jnp.zeros(shape, x.dtype), jnp.zeros(shape, default_int())
-    key = widen(rounded(lax.stop_gradient(x)))
+    key = widen(force_rounding(lax.stop_gradient(x)))
     if is_inexact(x.dtype):
         key = top_k_keys(key)
     if not largest:

@@ -13,7 +13,7 @@ from jaxops._core.dtypes import DType, widen_to_float
 from jaxops._core.indices import as_index, signed, size_like
 from jaxops._core.sizes import MAX_AXIS, Shape, Size
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 
 
 class Cloud(NamedTuple):
@@ -26,7 +26,7 @@ class Cloud(NamedTuple):
     def of(cls, x: Array, labels: Array | None, batch: Shape, dtype: DType) -> "Cloud":
         """Checked points and their ids or mask, with the batch axes broadcast and joined."""
         shape = (*batch, *x.shape[-2:])
-        points = replicate(widen_to_float(settled(x), dtype), shape=shape)
+        points = replicate(widen_to_float(block_fma(x), dtype), shape=shape)
         ids = jnp.broadcast_to(_ids_of(labels), shape[:-1])
         items = math.prod(batch)
         return cls(points.reshape(items, *shape[-2:]), ids.reshape(items, shape[-2]))

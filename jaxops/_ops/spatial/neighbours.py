@@ -17,7 +17,7 @@ from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, common_batch
-from jaxops._ops.spatial.rule import with_slopes
+from jaxops._ops.spatial.gradient import with_knn_gradient
 from jaxops._ops.spatial.steps import nearest
 
 
@@ -99,7 +99,7 @@ def _knn(
     points = Cloud.of(y, y_ids, batch, dtype)
     distances, indices = search(queries, points, k, p)
     if 0 not in (*shape, *y.shape):
-        distances = with_slopes(distances, queries.points, points.points, indices, p=p)
+        distances = with_knn_gradient(distances, queries.points, points.points, indices, p=p)
     return Neighbours(
         cast(distances, dtype).reshape(shape), cast(indices, default_int()).reshape(shape)
     )

@@ -9,7 +9,15 @@ from jax import Array
 
 from jaxops._core.dispatch import Implementation, tiles_and_blocks
 from jaxops._core.sizes import Size
-from jaxops._core.steps import Step, apart, is_whole, item_by_item, joined, lengthen_batch, step
+from jaxops._core.steps import (
+    Step,
+    fold_batch,
+    is_unsharded,
+    loop_over_batch,
+    merge_batch_axes,
+    step,
+    unfold_batch,
+)
 from jaxops._ops.spatial import native
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.results import edge_types, neighbour_types
@@ -21,15 +29,15 @@ def _batch_queries(
 ) -> Any:
     """Shared points are not copied: the items' queries become one longer list."""
     if any(mapped[1]) or options["skips_self"]:
-        return lengthen_batch(step, size, mapped, queries, points, **options)
-    queries = jax.tree.map(functools.partial(joined, size=size, axis=1), queries, mapped[0])
-    return [apart(x, size, 1) for x in step(queries, points, **options)]
+        return merge_batch_axes(step, size, mapped, queries, points, **options)
+    queries = jax.tree.map(functools.partial(fold_batch, size=size, axis=1), queries, mapped[0])
+    return [unfold_batch(x, size, 1) for x in step(queries, points, **options)]
 
 
 @step(
     [native.NEAREST, *tiles_and_blocks(ranking.nearest)],
     batch=_batch_queries,
-    merges=is_whole,
+    merges=is_unsharded,
 )
 def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool) -> Any:
     """Each query's k least distances, and those points' indices; then inf and -1."""
@@ -38,8 +46,8 @@ def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool
 
 @step(
     [native.WITHIN, *tiles_and_blocks(within.pairs_within)],
-    batch=item_by_item,
-    merges=is_whole,
+    batch=loop_over_batch,
+    merges=is_unsharded,
 )
 def pairs_within(
     cloud: Cloud, radius: Array, lattices: Array, *, capacity: Size, loop: bool
@@ -53,8 +61,8 @@ def pairs_within(
 
 @step(
     [native.FARTHEST, Implementation("rounds", rounds.farthest)],
-    batch=lengthen_batch,
-    merges=is_whole,
+    batch=merge_batch_axes,
+    merges=is_unsharded,
 )
 def farthest(cloud: Cloud, starts: Array, *, k: int) -> Any:
     """For each item, the samples of `farthest_point_sample`."""

@@ -10,10 +10,10 @@ from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import accumulation_dtype, cast, float_dtype, is_complex
 from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import block_fma
 
 
-class Curve(NamedTuple):
+class UnaryOp(NamedTuple):
     """What sets one such op apart from its like.
 
     Attributes:
@@ -30,20 +30,20 @@ class Curve(NamedTuple):
     takes_complex: bool = False
 
 
-def pointwise(curve: Curve, x: ArrayLike, **options: Any) -> Array:
+def unary(curve: UnaryOp, x: ArrayLike, **options: Any) -> Array:
     """Check `x`, and map each of its elements. The options are static."""
     x = as_array(x, "x")
     if not curve.takes_complex:
         assert_real(x, "x", "the function is defined for real numbers alone")
-    return _pointwise(x, curve=curve, **options)
+    return _unary(x, curve=curve, **options)
 
 
 @compiled
-def _pointwise(x: Array, *, curve: Curve, **options: Any) -> Array:
+def _unary(x: Array, *, curve: UnaryOp, **options: Any) -> Array:
     dtype = x.dtype if curve.keeps_integers else float_dtype(x.dtype)
-    x = cast(rounded(x), accumulation_dtype(dtype))
+    x = cast(x if is_complex(x.dtype) else block_fma(x), accumulation_dtype(dtype))
     has_slope = curve.slope is not None and x.dtype.kind == "f"
-    y = _with_slope(x, curve=curve, **options) if has_slope else curve.value(x, **options)
+    y = _with_derivative(x, curve=curve, **options) if has_slope else curve.value(x, **options)
     return y if y.dtype == bool or is_complex(dtype) else cast(y, dtype)
 
 
@@ -52,5 +52,5 @@ def _backward(g: Array, y: Array, x: Array, *, curve: Any, **options: Any) -> tu
 
 
 @gradient_rule(_backward)
-def _with_slope(x: Array, *, curve: Curve, **options: Any) -> Array:
+def _with_derivative(x: Array, *, curve: UnaryOp, **options: Any) -> Array:
     return curve.value(x, **options)

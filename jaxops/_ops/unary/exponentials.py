@@ -9,16 +9,16 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import binary_log, decimal_log
 
-_EXP = Curve(jnp.exp, takes_complex=True)
-_EXPM1 = Curve(jnp.expm1, lambda x, _: jnp.exp(x), takes_complex=True)
-_LOG = Curve(jnp.log, takes_complex=True)
-_LOG1P = Curve(jnp.log1p, takes_complex=True)
-_LOG2 = Curve(binary_log, lambda x, _: math.log2(math.e) / x, takes_complex=True)
-_LOG10 = Curve(decimal_log, lambda x, _: math.log10(math.e) / x, takes_complex=True)
-_ERF = Curve(lax.erf)
+_EXP = UnaryOp(jnp.exp, takes_complex=True)
+_EXPM1 = UnaryOp(jnp.expm1, lambda x, _: jnp.exp(x), takes_complex=True)
+_LOG = UnaryOp(jnp.log, takes_complex=True)
+_LOG1P = UnaryOp(jnp.log1p, takes_complex=True)
+_LOG2 = UnaryOp(binary_log, lambda x, _: math.log2(math.e) / x, takes_complex=True)
+_LOG10 = UnaryOp(decimal_log, lambda x, _: math.log10(math.e) / x, takes_complex=True)
+_ERF = UnaryOp(lax.erf)
 
 
 @op
@@ -35,7 +35,7 @@ def exp(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.exp(1.0)), 4)
         2.7183
     """
-    return pointwise(_EXP, x)
+    return unary(_EXP, x)
 
 
 @op
@@ -52,7 +52,7 @@ def expm1(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.expm1(1.0)), 4)
         1.7183
     """
-    return pointwise(_EXPM1, x)
+    return unary(_EXPM1, x)
 
 
 @op
@@ -69,7 +69,7 @@ def log(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.log(2.0)), 4)
         0.6931
     """
-    return pointwise(_LOG, x)
+    return unary(_LOG, x)
 
 
 @op
@@ -86,7 +86,7 @@ def log1p(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.log1p(1.0)), 4)
         0.6931
     """
-    return pointwise(_LOG1P, x)
+    return unary(_LOG1P, x)
 
 
 @op
@@ -103,7 +103,7 @@ def log2(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.log2([8192, 0.5]).tolist()
         [13.0, -1.0]
     """
-    return pointwise(_LOG2, x)
+    return unary(_LOG2, x)
 
 
 @op
@@ -120,7 +120,7 @@ def log10(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.log10([1000]).tolist()
         [3.0]
     """
-    return pointwise(_LOG10, x)
+    return unary(_LOG10, x)
 
 
 @op
@@ -137,4 +137,4 @@ def erf(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.erf(1.0)), 4)
         0.8427
     """
-    return pointwise(_ERF, x)
+    return unary(_ERF, x)

@@ -7,11 +7,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_complex, is_inexact
-from jaxops._numerics.logistic import logistic_slope
-from jaxops._numerics.piecewise import magnitude
+from jaxops._numerics.logistic import sigmoid_derivative
+from jaxops._numerics.piecewise import abs_real
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
-from jaxops._ops.unary.body import Curve
+from jaxops._ops.unary.body import UnaryOp
 
 # log10(2) in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG10_2 = (1233 / 4096, 4.605038981195214e-06)
@@ -46,7 +46,7 @@ def arcsine_slope(x: Array) -> Array:
 
 def absolute(x: Array) -> Array:
     """|x|, with slope 0 at 0."""
-    return magnitude(x) if x.dtype.kind == "f" else jnp.abs(x)
+    return abs_real(x) if x.dtype.kind == "f" else jnp.abs(x)
 
 
 def direction(x: Array) -> Array:
@@ -93,5 +93,5 @@ def finite(
     return jnp.where(jnp.isfinite(x), x, cast(jnp.where(jnp.isnan(x), nan, infinite), x.dtype))
 
 
-SIGMOID = Curve(lax.logistic, lambda x, _: logistic_slope(x), takes_complex=True)
-TANH = Curve(jnp.tanh, lambda x, _: 4 * logistic_slope(2 * x), takes_complex=True)
+SIGMOID = UnaryOp(lax.logistic, lambda x, _: sigmoid_derivative(x), takes_complex=True)
+TANH = UnaryOp(jnp.tanh, lambda x, _: 4 * sigmoid_derivative(2 * x), takes_complex=True)

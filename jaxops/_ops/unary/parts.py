@@ -10,10 +10,10 @@ from jaxops._core.asserts import assert_axis_size, assert_min_rank
 from jaxops._core.dtype_arguments import check_complex_part
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 
 _REAL, _IMAG = (
-    Curve(part, keeps_integers=True, takes_complex=True) for part in (jnp.real, jnp.imag)
+    UnaryOp(part, keeps_integers=True, takes_complex=True) for part in (jnp.real, jnp.imag)
 )
 
 
@@ -31,7 +31,7 @@ def real(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.real([1 + 2j]).tolist()
         [1.0]
     """
-    return pointwise(_REAL, x)
+    return unary(_REAL, x)
 
 
 @op
@@ -48,7 +48,7 @@ def imag(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.imag([1 + 2j]).tolist()
         [2.0]
     """
-    return pointwise(_IMAG, x)
+    return unary(_IMAG, x)
 
 
 @op

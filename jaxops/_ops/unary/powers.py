@@ -8,15 +8,15 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import absolute, direction
 
-_ABS = Curve(absolute, keeps_integers=True, takes_complex=True)
-_SIGN = Curve(direction, keeps_integers=True, takes_complex=True)
-_SQUARE = Curve(jnp.square, keeps_integers=True, takes_complex=True)
-_SQRT = Curve(jnp.sqrt, takes_complex=True)
-_RSQRT = Curve(lax.rsqrt, takes_complex=True)
-_RECIPROCAL = Curve(lambda x: 1 / x, lambda _, y: -y * y, takes_complex=True)
+_ABS = UnaryOp(absolute, keeps_integers=True, takes_complex=True)
+_SIGN = UnaryOp(direction, keeps_integers=True, takes_complex=True)
+_SQUARE = UnaryOp(jnp.square, keeps_integers=True, takes_complex=True)
+_SQRT = UnaryOp(jnp.sqrt, takes_complex=True)
+_RSQRT = UnaryOp(lax.rsqrt, takes_complex=True)
+_RECIPROCAL = UnaryOp(lambda x: 1 / x, lambda _, y: -y * y, takes_complex=True)
 
 
 @op
@@ -33,7 +33,7 @@ def abs(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.abs([-2, 3]).tolist()
         [2, 3]
     """
-    return pointwise(_ABS, x)
+    return unary(_ABS, x)
 
 
 @op
@@ -50,7 +50,7 @@ def sign(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.sign([-2, 0, 3]).tolist()
         [-1, 0, 1]
     """
-    return pointwise(_SIGN, x)
+    return unary(_SIGN, x)
 
 
 @op
@@ -68,7 +68,7 @@ def square(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.square([-2, 3]).tolist()
         [4, 9]
     """
-    return pointwise(_SQUARE, x)
+    return unary(_SQUARE, x)
 
 
 @op
@@ -85,7 +85,7 @@ def sqrt(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.sqrt([4, 9]).tolist()
         [2.0, 3.0]
     """
-    return pointwise(_SQRT, x)
+    return unary(_SQRT, x)
 
 
 @op
@@ -102,7 +102,7 @@ def rsqrt(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.rsqrt(4.0)), 4)
         0.5
     """
-    return pointwise(_RSQRT, x)
+    return unary(_RSQRT, x)
 
 
 @op
@@ -119,4 +119,4 @@ def reciprocal(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.reciprocal([2, 4]).tolist()
         [0.5, 0.25]
     """
-    return pointwise(_RECIPROCAL, x)
+    return unary(_RECIPROCAL, x)

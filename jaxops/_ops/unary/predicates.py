@@ -7,12 +7,12 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 
-_ISNAN = Curve(jnp.isnan, keeps_integers=True, takes_complex=True)
-_ISINF = Curve(jnp.isinf, keeps_integers=True, takes_complex=True)
-_ISFINITE = Curve(jnp.isfinite, keeps_integers=True, takes_complex=True)
-_LOGICAL_NOT = Curve(lambda x: x == 0, keeps_integers=True, takes_complex=True)
+_ISNAN = UnaryOp(jnp.isnan, keeps_integers=True, takes_complex=True)
+_ISINF = UnaryOp(jnp.isinf, keeps_integers=True, takes_complex=True)
+_ISFINITE = UnaryOp(jnp.isfinite, keeps_integers=True, takes_complex=True)
+_LOGICAL_NOT = UnaryOp(lambda x: x == 0, keeps_integers=True, takes_complex=True)
 
 
 @op
@@ -29,7 +29,7 @@ def isnan(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.isnan([1.0, jnp.nan]).tolist()
         [False, True]
     """
-    return pointwise(_ISNAN, x)
+    return unary(_ISNAN, x)
 
 
 @op
@@ -46,7 +46,7 @@ def isinf(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.isinf([1.0, -jnp.inf]).tolist()
         [False, True]
     """
-    return pointwise(_ISINF, x)
+    return unary(_ISINF, x)
 
 
 @op
@@ -63,7 +63,7 @@ def isfinite(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.isfinite([1.0, jnp.inf]).tolist()
         [True, False]
     """
-    return pointwise(_ISFINITE, x)
+    return unary(_ISFINITE, x)
 
 
 @op
@@ -80,4 +80,4 @@ def logical_not(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.logical_not([0, 2]).tolist()
         [True, False]
     """
-    return pointwise(_LOGICAL_NOT, x)
+    return unary(_LOGICAL_NOT, x)

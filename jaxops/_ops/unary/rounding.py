@@ -25,12 +25,14 @@ from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import rounded
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._numerics.workarounds import force_rounding
+from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import finite, to_decimals
 
-_FLOOR, _CEIL, _ROUND = (Curve(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, to_decimals))
-_FINITE = Curve(finite, keeps_integers=True, takes_complex=True)
+_FLOOR, _CEIL, _ROUND = (
+    UnaryOp(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, to_decimals)
+)
+_FINITE = UnaryOp(finite, keeps_integers=True, takes_complex=True)
 
 
 @op
@@ -47,7 +49,7 @@ def floor(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.floor([1.5, -1.5]).tolist()
         [1.0, -2.0]
     """
-    return pointwise(_FLOOR, x)
+    return unary(_FLOOR, x)
 
 
 @op
@@ -64,7 +66,7 @@ def ceil(x: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.ceil([1.5, -1.5]).tolist()
         [2.0, -1.0]
     """
-    return pointwise(_CEIL, x)
+    return unary(_CEIL, x)
 
 
 @op
@@ -82,7 +84,7 @@ def round(x: ArrayLike, decimals: IntLike = 0, name: str | None = None) -> Array
         >>> jaxops.round([0.5, 1.5, 2.5]).tolist()
         [0.0, 2.0, 2.0]
     """
-    return pointwise(_ROUND, x, decimals=as_int(decimals, "decimals"))
+    return unary(_ROUND, x, decimals=as_int(decimals, "decimals"))
 
 
 @op
@@ -115,7 +117,7 @@ def nan_to_num(
     )
     replacements = float(as_static_number(nan, "nan")), high, low
     largest = float(jnp.finfo(float_dtype(x.dtype)).max)
-    return pointwise(_FINITE, x, replacements=replacements, largest=largest)
+    return unary(_FINITE, x, replacements=replacements, largest=largest)
 
 
 @op
@@ -159,9 +161,9 @@ def clip(
 
 @compiled
 def _clip(x: Array, low: Array | None, high: Array | None, *, shape: Shape, dtype: DType) -> Array:
-    x = replicate(rounded(cast(x, dtype)), shape=shape)
+    x = replicate(force_rounding(cast(x, dtype)), shape=shape)
     for bound, is_beyond in ((low, jnp.less), (high, jnp.greater)):
         if bound is not None:
-            bound = replicate(rounded(cast(bound, dtype)), shape=shape)
+            bound = replicate(force_rounding(cast(bound, dtype)), shape=shape)
             x = jnp.where(is_beyond(x, bound) | jnp.isnan(bound), bound, x)
     return x

@@ -7,17 +7,17 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
-from jaxops._ops.unary.body import Curve, pointwise
+from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import TANH, arcsine_slope
 
-_SIN = Curve(jnp.sin, takes_complex=True)
-_COS = Curve(jnp.cos, takes_complex=True)
-_TAN = Curve(jnp.tan, takes_complex=True)
-_ASIN = Curve(jnp.arcsin, lambda x, _: arcsine_slope(x), takes_complex=True)
-_ACOS = Curve(jnp.arccos, lambda x, _: -arcsine_slope(x), takes_complex=True)
-_ATAN = Curve(jnp.arctan, takes_complex=True)
-_SINH = Curve(jnp.sinh, takes_complex=True)
-_COSH = Curve(jnp.cosh, takes_complex=True)
+_SIN = UnaryOp(jnp.sin, takes_complex=True)
+_COS = UnaryOp(jnp.cos, takes_complex=True)
+_TAN = UnaryOp(jnp.tan, takes_complex=True)
+_ASIN = UnaryOp(jnp.arcsin, lambda x, _: arcsine_slope(x), takes_complex=True)
+_ACOS = UnaryOp(jnp.arccos, lambda x, _: -arcsine_slope(x), takes_complex=True)
+_ATAN = UnaryOp(jnp.arctan, takes_complex=True)
+_SINH = UnaryOp(jnp.sinh, takes_complex=True)
+_COSH = UnaryOp(jnp.cosh, takes_complex=True)
 
 
 @op
@@ -34,7 +34,7 @@ def sin(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.sin(1.0)), 4)
         0.8415
     """
-    return pointwise(_SIN, x)
+    return unary(_SIN, x)
 
 
 @op
@@ -51,7 +51,7 @@ def cos(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.cos(1.0)), 4)
         0.5403
     """
-    return pointwise(_COS, x)
+    return unary(_COS, x)
 
 
 @op
@@ -68,7 +68,7 @@ def tan(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.tan(1.0)), 4)
         1.5574
     """
-    return pointwise(_TAN, x)
+    return unary(_TAN, x)
 
 
 @op
@@ -85,7 +85,7 @@ def asin(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.asin(0.5)), 4)
         0.5236
     """
-    return pointwise(_ASIN, x)
+    return unary(_ASIN, x)
 
 
 @op
@@ -102,7 +102,7 @@ def acos(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.acos(0.5)), 4)
         1.0472
     """
-    return pointwise(_ACOS, x)
+    return unary(_ACOS, x)
 
 
 @op
@@ -119,7 +119,7 @@ def atan(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.atan(1.0)), 4)
         0.7854
     """
-    return pointwise(_ATAN, x)
+    return unary(_ATAN, x)
 
 
 @op
@@ -136,7 +136,7 @@ def sinh(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.sinh(1.0)), 4)
         1.1752
     """
-    return pointwise(_SINH, x)
+    return unary(_SINH, x)
 
 
 @op
@@ -153,7 +153,7 @@ def cosh(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.cosh(1.0)), 4)
         1.5431
     """
-    return pointwise(_COSH, x)
+    return unary(_COSH, x)
 
 
 @op
@@ -170,4 +170,4 @@ def tanh(x: ArrayLike, name: str | None = None) -> Array:
         >>> round(float(jaxops.tanh(1.0)), 4)
         0.7616
     """
-    return pointwise(TANH, x)
+    return unary(TANH, x)

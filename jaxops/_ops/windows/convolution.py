@@ -20,7 +20,7 @@ from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import with_wide_padding
 from jaxops._ops.images.operands import as_images, channel_axis, per_axis, resized
-from jaxops._ops.windows.geometry import Slide, as_padding, slides
+from jaxops._ops.windows.geometry import WindowAxis, as_padding, window_axes
 
 
 @op
@@ -89,7 +89,7 @@ def conv(
         assert_shape(b, "bias", weight.shape[:1], "to give each filter one")
     steps = per_axis(stride, "stride", rank), per_axis(dilation, "dilation", rank)
     sizes = tuple(x.shape[axis] for axis in axes)
-    windows = slides(sizes, weight.shape[2:], *steps, as_padding(padding, axes))
+    windows = window_axes(sizes, weight.shape[2:], *steps, as_padding(padding, axes))
     dtype = float_dtype(common_dtype(x, weight, *biases))
     return _convolve(x, weight, *biases, axes=axes, windows=windows, groups=groups, dtype=dtype)
 
@@ -101,7 +101,7 @@ def _convolve(
     bias: Array | None = None,
     *,
     axes: Axes,
-    windows: tuple[Slide, ...],
+    windows: tuple[WindowAxis, ...],
     groups: int,
     dtype: DType,
 ) -> Array:

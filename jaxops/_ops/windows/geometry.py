@@ -10,7 +10,7 @@ from jaxops._core.errors import error
 from jaxops._core.sizes import MAX_AXIS, Shape, Size, check_result_size, surely_less
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """How windows cover one axis. `before` and `after` are the padding that was asked for."""
 
     size: Size
@@ -59,14 +59,14 @@ def as_margins(value: Any, name: str, rank: int) -> Shape:
     return sizes * (2 * rank // len(sizes))
 
 
-def slides(
+def window_axes(
     sizes: Shape,
     kernels: Shape,
     strides: Shape,
     dilations: Shape,
     padding: Any,
     ceil_mode: bool = False,
-) -> tuple[Slide, ...]:
+) -> tuple[WindowAxis, ...]:
     """The slide along each spatial axis. At least one window must fit."""
     found = []
     for i, (size, kernel, stride, dilation) in enumerate(
@@ -86,7 +86,7 @@ def slides(
                 f"{span}, and the padding is {before} and {after}. Nor may the image be empty.",
             )
         found.append(
-            Slide(size, kernel, stride, dilation, before, after, jax.core.max_dim(count, 1))
+            WindowAxis(size, kernel, stride, dilation, before, after, jax.core.max_dim(count, 1))
         )
     padded = [slide.size + sum(slide.padding) for slide in found]
     if any(surely_less(MAX_AXIS, size) for size in (*padded, *strides, *dilations)):

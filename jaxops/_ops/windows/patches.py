@@ -16,26 +16,26 @@ from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
 from jaxops._ops.images.operands import as_images, per_axis
-from jaxops._ops.windows.geometry import Slide, as_margins, slides
+from jaxops._ops.windows.geometry import WindowAxis, as_margins, window_axes
 
 
 def _as_patches(
     sizes: Shape, kernel_sizes: IntsLike, strides: IntsLike, paddings: IntsLike, dilations: IntsLike
-) -> tuple[Slide, ...]:
+) -> tuple[WindowAxis, ...]:
     top, left, bottom, right = as_margins(paddings, "paddings", 2)
     steps = (
         per_axis(kernel_sizes, "kernel_sizes", 2),
         per_axis(strides, "strides", 2),
         per_axis(dilations, "dilations", 2),
     )
-    return slides(sizes, *steps, [(top, bottom), (left, right)])
+    return window_axes(sizes, *steps, [(top, bottom), (left, right)])
 
 
-def _is_tiling(w: Slide) -> bool:
+def _is_tiling(w: WindowAxis) -> bool:
     return w.stride == w.kernel and w.dilation == 1
 
 
-def _cut(x: Array, axis: int, w: Slide) -> Array:
+def _cut(x: Array, axis: int, w: WindowAxis) -> Array:
     """One spatial axis becomes two: the place within a window, and the window."""
     x = _padded(x, axis, w.before, w.after)
     if _is_tiling(w):
@@ -47,7 +47,7 @@ def _cut(x: Array, axis: int, w: Slide) -> Array:
     return jnp.stack([lax.slice_in_dim(x, i, i + reach, w.stride, axis) for i in starts], axis)
 
 
-def _paste(x: Array, axis: int, w: Slide) -> Array:
+def _paste(x: Array, axis: int, w: WindowAxis) -> Array:
     """The transpose of `_cut`."""
     if _is_tiling(w):
         joined = lax.collapse(x.swapaxes(axis, axis + 1), axis, axis + 2)
@@ -96,7 +96,7 @@ def unfold(
 
 
 @compiled
-def _unfold(x: Array, *, windows: tuple[Slide, ...]) -> Array:
+def _unfold(x: Array, *, windows: tuple[WindowAxis, ...]) -> Array:
     down, across = windows
     patches = cast(_cut(_cut(widen(x), 3, across), 2, down), x.dtype).swapaxes(3, 4)
     return patches.reshape(
@@ -148,7 +148,7 @@ def fold(
 
 
 @compiled
-def _fold(x: Array, *, windows: tuple[Slide, ...]) -> Array:
+def _fold(x: Array, *, windows: tuple[WindowAxis, ...]) -> Array:
     down, across = windows
     channels = x.shape[1] // (down.kernel * across.kernel)
     patches = widen(x).reshape(

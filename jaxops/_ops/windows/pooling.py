@@ -29,11 +29,11 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.division import average_by
-from jaxops._numerics.workarounds import from_ordered_bits, ordered_bits, rounded
+from jaxops._numerics.workarounds import force_rounding, from_ordered_bits, ordered_bits
 from jaxops._ops.images.operands import as_images, per_axis, resized
 from jaxops._ops.images.resizing import checked_resize
 from jaxops._ops.images.taps import Resize
-from jaxops._ops.windows.geometry import Slide, as_padding, slides
+from jaxops._ops.windows.geometry import WindowAxis, as_padding, window_axes
 from jaxops._steps.along_axis import scatter
 
 _NOWHERE = np.int32(MAX_AXIS)
@@ -47,18 +47,20 @@ def _as_pool(
     padding: Any,
     ceil_mode: bool,
     data_format: str | None,
-) -> tuple[Array, Axes, tuple[Slide, ...]]:
+) -> tuple[Array, Axes, tuple[WindowAxis, ...]]:
     x, axes = as_images(x, data_format, rank + 2)
     kernels = per_axis(kernel_size, "kernel_size", rank)
     strides = kernels if stride is None else per_axis(stride, "stride", rank)
     sizes, ceil_mode = tuple(x.shape[axis] for axis in axes), as_flag(ceil_mode, "ceil_mode")
-    windows = slides(sizes, kernels, strides, (1,) * rank, as_padding(padding, axes), ceil_mode)
+    windows = window_axes(
+        sizes, kernels, strides, (1,) * rank, as_padding(padding, axes), ceil_mode
+    )
     check_result_size(resized(x.shape, axes, [window.count for window in windows]))
     return x, axes, windows
 
 
 def _reduce_windows(
-    x: Any, start: Any, combine: Callable[..., Any], axes: Axes, windows: Sequence[Slide]
+    x: Any, start: Any, combine: Callable[..., Any], axes: Axes, windows: Sequence[WindowAxis]
 ) -> Any:
     ndim = len(axes) + 2
     return lax.reduce_window(
@@ -126,9 +128,9 @@ def max_pool(
 
 @compiled
 def _max_pool(
-    x: Array, *, axes: Axes, windows: tuple[Slide, ...], with_places: bool
+    x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...], with_places: bool
 ) -> tuple[Array, Array | None]:
-    values, places = _largest(widen(rounded(x)), axes=axes, windows=windows)
+    values, places = _largest(widen(force_rounding(x)), axes=axes, windows=windows)
     lowest = jnp.finfo(x.dtype).min if is_inexact(x.dtype) else extreme_identity(x.dtype, "max")
     values = jnp.where(_covered(axes, windows) == 0, lowest, cast(values, x.dtype))
     return values, jnp.where(places == _NOWHERE, -1, places) if with_places else None
@@ -152,7 +154,7 @@ def _largest_backward(
 
 
 @gradient_rule(_largest_backward)
-def _largest(x: Array, *, axes: Axes, windows: tuple[Slide, ...]) -> tuple[Array, Array]:
+def _largest(x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...]) -> tuple[Array, Array]:
     """The maxima and their places. They are found apart, so that either may be left out."""
     places = lax.broadcasted_iota(jnp.int32, x.shape, axes[0])
     for axis in axes[1:]:
@@ -166,10 +168,10 @@ def _largest(x: Array, *, axes: Axes, windows: tuple[Slide, ...]) -> tuple[Array
     return from_ordered_bits(_reduce_windows(keys, start, lax.max, axes, windows), x.dtype), winners
 
 
-def _covered(axes: Axes, windows: Sequence[Slide], with_padding: bool = False) -> Array:
+def _covered(axes: Axes, windows: Sequence[WindowAxis], with_padding: bool = False) -> Array:
     """How many pixels each window covers, in a shape that broadcasts to the result."""
 
-    def along(axis: int, w: Slide) -> Array:
+    def along(axis: int, w: WindowAxis) -> Array:
         low, high = (-w.before, w.size + w.after) if with_padding else (0, w.size)
         shape = with_size((1,) * (len(axes) + 2), axis, w.count)
         start = lax.broadcasted_iota(jnp.int32, shape, axis) * w.stride - w.before
@@ -237,7 +239,7 @@ def avg_pool(
 
 @compiled
 def _average_pool(
-    x: Array, *, axes: Axes, windows: tuple[Slide, ...], exclusive: bool, divisor: float | None
+    x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...], exclusive: bool, divisor: float | None
 ) -> Array:
     dtype = float_dtype(x.dtype)
     x = widen_to_float(x, dtype)

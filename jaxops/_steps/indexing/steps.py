@@ -12,14 +12,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.careful import standing_for
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, with_size
 from jaxops._core.steps import Step, step
-from jaxops._numerics.ranges import everywhere
+from jaxops._core.surrogates import with_transpose_of
+from jaxops._numerics.ranges import all_in_batch
 from jaxops._steps.indexing import native, xla
 
 
@@ -49,7 +49,7 @@ def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
     is_sound = index < size_like(size, index)
     axes = tuple(i for i, length in enumerate(index.shape) if i == axis or length == 1)
     return lax.cond(
-        everywhere(is_sound),
+        all_in_batch(is_sound),
         lambda: vary_like(jnp.zeros(with_size(index.shape, axis, 1), bool), g),
         lambda: (~is_sound & (g != 0)).any(axes, keepdims=True),
     )
@@ -63,7 +63,7 @@ def _gather_backward(
     def added_to(start: Any, g: Array, index: Array) -> Array:
         return scatter_add(jnp.full(shape, start, g.dtype), index, g, axis=axis, poisons=poisons)
 
-    def careful(g: Array, index: Array) -> Array:
+    def guarded(g: Array, index: Array) -> Array:
         if xla.is_sparse(shape, index.shape[axis], axis):
             # Only one row is spoiled: the middle one, as those at the ends are often padding.
             is_bad = index >= size_like(shape[axis], index)
@@ -73,7 +73,7 @@ def _gather_backward(
         return added_to(jnp.where(is_spoiled, jnp.nan, 0), g, index)
 
     plain = functools.partial(added_to, 0)
-    add = functools.partial(standing_for, plain, careful, linear=True) if poisons else plain
+    add = functools.partial(with_transpose_of, plain, guarded) if poisons else plain
     return cast(add(widen(g), index), x.dtype), None
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.sizes import Shape, Size, surely_less
-from jaxops._numerics.long_sums import SHORT_SCATTER, is_long, partial_sums, tally
+from jaxops._numerics.long_sums import SHORT_SCATTER, count_indices, is_long, partial_sums
 
 _SCATTERS = {
     "add": lax.scatter_add,
@@ -73,7 +73,7 @@ def scatter_add(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -
         if i != axis and length != 1:
             of_item = functools.partial(scatter_add, axis=axis - (i < axis))
             return jax.vmap(of_item, i, i)(x, index, values)
-    sums = partial_sums(tally(index.ravel(), size), terms)
+    sums = partial_sums(count_indices(index.ravel(), size), terms)
     rows = sums.row_of(index.ravel(), lax.iota(jnp.int32, terms))
     x, values = jnp.moveaxis(x, axis, 0), jnp.moveaxis(values, axis, 0)
     return jnp.moveaxis(sums.total(sums.add(sums.with_spare_rows(x), rows, values)), 0, axis)

@@ -252,7 +252,7 @@ JAXOPS_KERNEL(distances) {
 }
 
 // (x, y, x's tangent, y's tangent, distances; "pairs") -> the tangent of Euclidean distances
-JAXOPS_KERNEL(distance_tangents) {
+JAXOPS_KERNEL(cdist_jvp) {
   call.for_float_type([&](auto number) { measure_all<decltype(number), Tangent>(call); });
 }
 

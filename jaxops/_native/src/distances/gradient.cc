@@ -1,6 +1,6 @@
 // The gradients of distances, cut into tasks.
-#include "distances/puller.h"
-#include "distances/slopes.h"
+#include "distances/derivatives.h"
+#include "distances/vjp_tiles.h"
 #include "kernels.h"
 
 namespace jaxops {
@@ -67,7 +67,7 @@ void pull_all(const Call& call) {
 }  // namespace
 
 // (x, y, distances, cotangent; "pairs", "p": 1 or 2, "by": "x", "y" or "both") -> those gradients
-JAXOPS_KERNEL(distance_gradient) {
+JAXOPS_KERNEL(cdist_vjp) {
   const bool is_two = is_euclidean(call);
   call.for_float_type([&](auto number) {
     using T = decltype(number);

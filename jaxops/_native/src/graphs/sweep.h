@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "graphs/ends.h"
+#include "graphs/coo.h"
 #include "graphs/terms.h"
 
 namespace jaxops {
 
 // `take(reader, rows, place, term)` for each real edge and block, with its place in a full row.
 template <class B, class Take>
-[[gnu::noinline]] void sweep_blocks(const Ends ends, const Tables& tables, Range edges,
+[[gnu::noinline]] void sweep_blocks(const Coo ends, const Tables& tables, Range edges,
                                     Range features, Take take) {
   constexpr int64_t kLookAhead = 12;
   // The processor overlaps the misses of narrower rows by itself.
@@ -38,7 +38,7 @@ template <class B, class Take>
 }
 
 template <class T, class Take>
-void sweep(const Ends& ends, const Tables& tables, Range edges, Take take) {
+void sweep(const Coo& ends, const Tables& tables, Range edges, Take take) {
   cover_all<T>(0, tables.head_width, [&](auto block, Range features) {
     sweep_blocks<decltype(block)>(ends, tables, edges, features, take);
   });
@@ -49,7 +49,7 @@ inline int64_t sweep_length(const Tables& tables) {
   return std::max<int64_t>((1 << 14) / (tables.width() + 8), 32);
 }
 
-inline int64_t sweep_cycles(const Ends& ends, const Tables& tables) {
+inline int64_t sweep_cycles(const Coo& ends, const Tables& tables) {
   return ends.count * (tables.width() / 2 + 8);
 }
 

@@ -1,7 +1,7 @@
 // The loop over neighbour lists: totals stay in registers while rows further on are prefetched.
 #pragma once
 
-#include "graphs/lists.h"
+#include "graphs/csr.h"
 #include "graphs/terms.h"
 
 namespace jaxops {
@@ -9,7 +9,7 @@ namespace jaxops {
 // The rows of an entry. A caller may have altered the lists, so what is out of range is clamped.
 class EntryRows {
  public:
-  EntryRows(const Lists& lists, const Tables& tables)
+  EntryRows(const Csr& lists, const Tables& tables)
       : entries_(lists.entries()),
         last_neighbour_(static_cast<uint32_t>(tables.rows[1] - 1)),
         last_place_(static_cast<uint32_t>(lists.edges() - 1)) {}
@@ -37,7 +37,7 @@ JAXOPS_INLINE void add_to_place(T* place, T term) {
 // One task of a reduction.
 template <class T>
 struct Walk {
-  const Lists& lists;
+  const Csr& lists;
   const Tables& tables;
   Share share;
   T* later_total;  // A row for `share.later`.

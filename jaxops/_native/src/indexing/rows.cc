@@ -2,7 +2,7 @@
 //
 // Rows are (items, count, width), and indices (items or 1, count). A table is read as
 // (items, size, width), whatever its shape.
-#include "indexing/first_places.h"
+#include "indexing/first_occurrences.h"
 #include "kernels.h"
 #include "scratch.h"
 #include "simd.h"
@@ -121,7 +121,7 @@ class Hubs {
     int64_t num_keys = picks.size;
     if (picks.size > kMostRowsPerTerm * picks.count) {
       firsts_.resize(num_keys = picks.count);
-      find_first_places(picks.indices, picks.count, firsts_.data());
+      find_first_occurrences(picks.indices, picks.count, firsts_.data());
       keys_ = firsts_.data();
     }
     tallies_.assign(num_keys, 0);
@@ -284,9 +284,10 @@ JAXOPS_KERNEL(add_rows) {
 }
 
 // (ids) -> for each, the index at which its value first occurs
-JAXOPS_KERNEL(first_places) {
+JAXOPS_KERNEL(first_occurrences) {
   const int64_t count = call.input(0).size(0);
-  find_first_places(call.input(0).as<int32_t>({count}), count, call.output(0).as<int32_t>({count}));
+  find_first_occurrences(call.input(0).as<int32_t>({count}), count,
+                         call.output(0).as<int32_t>({count}));
 }
 
 }  // namespace jaxops

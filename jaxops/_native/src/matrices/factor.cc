@@ -59,7 +59,7 @@ JAXOPS_KERNEL(factor) {
 }
 
 // (LU factors, cotangent, perhaps pivots) -> the gradient of the factored matrices
-JAXOPS_KERNEL(factor_gradient) {
+JAXOPS_KERNEL(lu_vjp) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch(call.input(0));

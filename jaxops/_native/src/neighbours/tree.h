@@ -167,7 +167,7 @@ class Tree {
     split(left + 1, level + 1, strays);
   }
 
-  // Lists the points on the wrong side, and swaps them in pairs: no branch depends on a value.
+  // Csr the points on the wrong side, and swaps them in pairs: no branch depends on a value.
   int32_t partition(const Node& whole, int64_t axis, T threshold, int32_t* strays) {
     const T* keys = column(0) + axis * stride_;
     int32_t cut = whole.begin;

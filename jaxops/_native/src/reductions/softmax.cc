@@ -188,7 +188,7 @@ JAXOPS_KERNEL(softmax) {
 }
 
 // (cotangent, the result of `softmax`; "log") -> the gradient of x
-JAXOPS_KERNEL(softmax_gradient) {
+JAXOPS_KERNEL(softmax_vjp) {
   const bool is_log = call.flag("log");
   const Shape shape = {call.input(0).size(0), call.input(0).size(1)};
   call.for_float_type([&](auto number) {

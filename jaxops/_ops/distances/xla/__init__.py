@@ -7,11 +7,11 @@ from typing import Any
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static, surely_less
-from jaxops._numerics.workarounds import on_one_copy
+from jaxops._numerics.workarounds import materialised
 from jaxops._ops.distances.pairs import Points
-from jaxops._ops.distances.xla.tiles import distances, gradients, stretches
+from jaxops._ops.distances.xla.tiles import cdist_jvp, distances, gradients
 
-__all__ = ["distances", "gradients", "implementations", "stretches"]
+__all__ = ["cdist_jvp", "distances", "gradients", "implementations"]
 
 # Below this many differences in all, one broadcast is the fastest way.
 _SMALL_PROBLEM = 2**16
@@ -29,7 +29,7 @@ def implementations(
             compute = functools.partial(formula, in_cache=in_cache, **method, **options)
             # The gradient finds the largest difference by comparing.
             compares = options.get("p") == math.inf
-            return on_one_copy(compute, *arrays) if compares else compute(*arrays)
+            return materialised(compute, *arrays) if compares else compute(*arrays)
 
         return run
 

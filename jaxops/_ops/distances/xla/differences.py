@@ -15,7 +15,7 @@ from jax import Array
 from jaxops._core.sizes import is_static
 from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.long_sums import add_to, running_sum
-from jaxops._numerics.loops import Window, even_limit, sweep
+from jaxops._numerics.loops import Window, even_limit, scan_windows
 from jaxops._numerics.norms import norm_by
 
 # Terms written out per step. XLA's CPU backend fuses these; it does not fuse a reduction.
@@ -48,7 +48,7 @@ def fold_in_blocks(term: Callable[..., Array], arrays: tuple[Array, ...], kind: 
         return add_to(running, part) if kind == "sum" else (jnp.maximum(running[0], part),)
 
     start = running_sum(jnp.zeros(like.shape, like.dtype), count // limit if kind == "sum" else 0)
-    return sweep(step, start, count, even_limit(count, limit), arrays)[0]
+    return scan_windows(step, start, count, even_limit(count, limit), arrays)[0]
 
 
 def fold_in_steps(term: Callable[..., Array], arrays: tuple[Array, ...], kind: str) -> Array:
@@ -69,7 +69,9 @@ def fold_in_steps(term: Callable[..., Array], arrays: tuple[Array, ...], kind: s
 
     like = jax.eval_shape(lambda: term(*(a[0] for a in arrays)))
     zeros = jnp.zeros(like.shape, like.dtype)
-    return sweep(step, running_sum(zeros, count if kind == "sum" else 0), count, unroll, arrays)[0]
+    return scan_windows(
+        step, running_sum(zeros, count if kind == "sum" else 0), count, unroll, arrays
+    )[0]
 
 
 def over_differences(

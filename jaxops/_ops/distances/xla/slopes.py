@@ -6,17 +6,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._numerics.extremes import attains
-from jaxops._numerics.norms import norm_slope
+from jaxops._numerics.norms import norm_derivative
 from jaxops._ops.distances.xla.differences import Fold, distances, over_differences
 
 
-def stretches(
+def cdist_jvp(
     points: tuple[Array, Array], shifts: tuple[Array, Array], norms: Array, fold: Fold
 ) -> Array:
     """The derivative of Euclidean `norms` along the shifts of both sets of points."""
 
     def term(x: Array, y: Array, u: Array, v: Array) -> Array:
-        direction = norm_slope(x[:, :, None] - y[:, None, :], norms, 2)
+        direction = norm_derivative(x[:, :, None] - y[:, None, :], norms, 2)
         return direction * (u[:, :, None] - v[:, None, :])
 
     coordinates = tuple(jnp.moveaxis(a, 2, 0) for a in (*points, *shifts))
@@ -37,7 +37,7 @@ def gradients(
     def slope(difference: Array, norm: Array) -> Array:
         if math.isinf(p):
             return jnp.where(attains(abs(difference), norm), jnp.sign(difference), 0)
-        return norm_slope(difference, norm, p)
+        return norm_derivative(difference, norm, p)
 
     def pull(points: Array, others: Array, others_axis: int) -> Array:
         by_feature = points.swapaxes(1, 2)

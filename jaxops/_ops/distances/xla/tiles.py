@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxops._core.sizes import is_static
 from jaxops._numerics.long_sums import add_to, running_sum
-from jaxops._numerics.loops import Window, even_limit, read_block, sweep, write_block
+from jaxops._numerics.loops import Window, even_limit, read_block, scan_windows, write_block
 from jaxops._ops.distances.pairs import Points
 from jaxops._ops.distances.xla import differences, product, slopes
 from jaxops._ops.distances.xla.triangle import symmetric, upper_triangle
@@ -39,13 +39,13 @@ def distances(
     return _for_pairs(of_tile, points, in_cache)
 
 
-def stretches(points: Points, shifts: Points, norms: Array, *, in_cache: bool) -> Array:
-    """The step `steps.stretches`."""
+def cdist_jvp(points: Points, shifts: Points, norms: Array, *, in_cache: bool) -> Array:
+    """The step `steps.cdist_jvp`."""
     norms = _as_matrix(norms, points)
 
     def of_tile(tile: _Tile) -> Array:
         sets = tile.points(points), tile.points(shifts)
-        return slopes.stretches(*sets, read_block(norms, *tile), _fold(in_cache))
+        return slopes.cdist_jvp(*sets, read_block(norms, *tile), _fold(in_cache))
 
     return _for_pairs(of_tile, points, in_cache)
 
@@ -60,7 +60,7 @@ def gradients(
     in_cache: bool,
     by_product: bool = False,
 ) -> list[Array]:
-    """The steps `steps.pulls` and `steps.distance_gradients`."""
+    """The steps `steps.cdist_vjp` and `steps.cdist_vjp_any_p`."""
     norms, g = _as_matrix(norms, points), _as_matrix(g, points)
 
     def visit(totals: Any, tile: _Tile) -> Any:
@@ -131,9 +131,9 @@ def _over_tiles(
     area = math.prod(min(n, side) if is_static(n) else side for n in (rows, columns))
 
     def over_columns(carry: _Carry, b: Window, i: Window) -> _Carry:
-        return sweep(lambda c, j: visit(c, _Tile(b, i, j)), carry, columns, width, points)
+        return scan_windows(lambda c, j: visit(c, _Tile(b, i, j)), carry, columns, width, points)
 
     def over_rows(carry: _Carry, b: Window) -> _Carry:
-        return sweep(lambda c, i: over_columns(c, b, i), carry, rows, height, points)
+        return scan_windows(lambda c, i: over_columns(c, b, i), carry, rows, height, points)
 
-    return sweep(over_rows, start, batch, even_limit(batch, side**2 // area), points)
+    return scan_windows(over_rows, start, batch, even_limit(batch, side**2 // area), points)

@@ -14,10 +14,10 @@ from jaxops._core.sizes import is_static
 from jaxops._numerics.long_sums import PartialSums, add_to, is_long, running_sum
 from jaxops._numerics.loops import nth_window
 from jaxops._numerics.workarounds import loop_buffer
+from jaxops._ops.geometric.csr import Csr
 from jaxops._ops.geometric.custom.programs import Port, Program, Reach
 from jaxops._ops.geometric.custom.rows import DROPPING, NATIVELY, Mover
 from jaxops._ops.geometric.edges import Edges, Role
-from jaxops._ops.geometric.neighbour_lists import Grouping
 from jaxops._ops.geometric.xla.walk import Walk
 
 
@@ -51,7 +51,7 @@ class Route(NamedTuple):
     """
 
     edges: Edges
-    by_target: Grouping | None
+    by_target: Csr | None
     chunk_length: int
     mover: Mover
     stops_early: bool

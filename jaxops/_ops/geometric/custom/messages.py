@@ -18,7 +18,7 @@ from jaxops._core.internals.jaxprs import Traced, call_with
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import unfoldable
+from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._ops.geometric.custom.arithmetic import LONGEST_SUM
 from jaxops._ops.geometric.custom.programs import Port, Program
 from jaxops._ops.geometric.custom.reductions import reduce_in_chunks
@@ -85,7 +85,9 @@ def _on_local_edges(
         found = _at_once(edges, tables, traced.constants, program, reduce_op)
     else:
         reduce = functools.partial(reduce_in_chunks, message=program, reduce_op=reduce_op)
-        found = jax.jit(reduce)(unfoldable(edges), [*(t.rows for t in tables), *traced.constants])
+        found = jax.jit(reduce)(
+            block_constant_folding(edges), [*(t.rows for t in tables), *traced.constants]
+        )
     return jax.tree.unflatten(structure, found)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.careful import standing_for
 from jaxops._core.dtypes import accumulation_dtype, cast, is_inexact, real_dtype, widen
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.division import quotient
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
-from jaxops._numerics.workarounds import rounded
+from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.geometric.custom.programs import Port, Program
 from jaxops._ops.geometric.custom.steps import program_extremes, run_program
 from jaxops._ops.geometric.custom.winners import unpacked
@@ -44,7 +44,7 @@ def _at_targets(
     count = len(message.inputs)
 
     def compute(is_real: Array, *rows: Array) -> list[Array]:
-        messages = [widen(rounded(x)) for x in message.compute(is_real, *rows[:count])]
+        messages = [widen(force_rounding(x)) for x in message.compute(is_real, *rows[:count])]
         return messages if weigh is None else list(map(weigh, messages, rows[count:]))
 
     inputs = (*message.inputs, *(Port.of(table.role, table.rows) for table in tables))
@@ -126,7 +126,7 @@ def _extremes(edges: Edges, arrays: Sequence[Array], message: Program, kind: str
     def finish(best: Array, total: Array, ties: Array) -> Array:
         if is_inexact(best.dtype):
             mean = total / jnp.maximum(ties, 1)
-            best = standing_for(lambda _, mean: mean, lambda best, _: best, best, mean)
+            best = with_derivative_of(lambda _, mean: mean, lambda best, _: best, best, mean)
         if edges.shard_axes:
             best = best_of_shards(best, ties, kind=kind, axes=edges.shard_axes)
         return jnp.where(per_row(receives, best.ndim), best, 0)

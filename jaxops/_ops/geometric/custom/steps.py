@@ -9,14 +9,14 @@ from jax import Array
 from jaxops._core.dispatch import Implementation
 from jaxops._core.faults import raises_faults
 from jaxops._core.internals.avals import varying_axes
-from jaxops._core.steps import is_whole, item_by_item, step
+from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._native.calls import native
 from jaxops._ops.geometric.custom import chunks, winners
 from jaxops._ops.geometric.custom.arithmetic import with_kernels
 from jaxops._ops.geometric.custom.programs import Program
 from jaxops._ops.geometric.custom.rows import IN_XLA, NATIVELY, Mover
 from jaxops._ops.geometric.edges import Edges
-from jaxops._ops.geometric.native import can_sort, grouping_of
+from jaxops._ops.geometric.native import can_sort, csr_of
 
 # An accelerator needs this many times more edges at once than a CPU's cache holds.
 _BLOCK_CHUNKS = 64
@@ -27,9 +27,9 @@ def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
 
     def on(mover: Mover, in_cache: bool) -> Callable[..., Any]:
         def run(edges: Edges, arrays: Sequence[Array], *, program: Program, **options: Any) -> Any:
-            can_group = mover is NATIVELY or edges.lists is not None
+            can_group = mover is NATIVELY or edges.adjacency is not None
             pays = any(port.reach == "target" for port in (*program.inputs, *program.results))
-            by_target = grouping_of(edges, "target") if can_group and pays else None
+            by_target = csr_of(edges, "target") if can_group and pays else None
             length = program.chunk_length * (1 if in_cache else _BLOCK_CHUNKS)
             # A check in the message asks all shards, so all must take equally many steps.
             stops_early = in_cache and not (raises_faults() and varying_axes(edges.sources))
@@ -63,8 +63,8 @@ def _backward(
 @step(
     _implementations(chunks.add_up),
     backward=_backward,
-    batch=item_by_item,
-    merges=is_whole,
+    batch=loop_over_batch,
+    merges=is_unsharded,
     is_linear=lambda _, live, *, program: program.is_linear(live),
     skips_unused=True,
 )
@@ -73,7 +73,7 @@ def run_program(edges: Edges, arrays: Sequence[Array], *, program: Program) -> A
     return [result.type_for(edges) for result in program.results]
 
 
-@step(_implementations(winners.find), batch=item_by_item, merges=is_whole)
+@step(_implementations(winners.find), batch=loop_over_batch, merges=is_unsharded)
 def program_extremes(edges: Edges, arrays: Sequence[Array], *, program: Program, kind: str) -> Any:
     """The "max" or "min" of each result at the targets, and marks of who attains them."""
     return winners.types_of(edges, program)

@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import extreme_identity
 from jaxops._core.sizes import Shape, Size
-from jaxops._numerics.workarounds import from_ordered_bits, on_one_copy, ordered_bits
+from jaxops._numerics.workarounds import from_ordered_bits, materialised, ordered_bits
 from jaxops._ops.geometric.custom.chunks import Chunk, Route
 from jaxops._ops.geometric.custom.programs import Program
 from jaxops._ops.geometric.custom.rows import DROPPING
@@ -60,7 +60,7 @@ def find(route: Route, arrays: Sequence[Array], *, program: Program, kind: str) 
         return [ordered_bits(jnp.where(x == 0, 0, x), kind) for x in program.compute(*rows)]
 
     def visit(carry: Any, chunk: Chunk) -> Any:
-        keys = on_one_copy(keys_of, *chunk.inputs(program, arrays))
+        keys = materialised(keys_of, *chunk.inputs(program, arrays))
         pairs = zip(carry[0], keys, strict=True)
         bests = [getattr(b.at[chunk.owners("target")], kind)(k, **DROPPING) for b, k in pairs]
         return bests, [

@@ -14,9 +14,9 @@ from jax import Array, lax
 from jaxops._core.dispatch import tiles_and_blocks
 from jaxops._core.dtypes import widen_to_float
 from jaxops._core.sharding import vary_like
-from jaxops._core.steps import is_whole, item_by_item, step
+from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._numerics.loops import map_windows
-from jaxops._ops.geometric.kit.first_places import first_places
+from jaxops._ops.geometric.kit.first_occurrences import first_occurrences
 from jaxops._steps.along_axis import gather
 
 # Nodes, and edges of each, that are weighed at a time.
@@ -52,7 +52,7 @@ def _by_repeats(draws: Array, lasts: Array) -> Array:
     A draw is taken if it was drawn before, or is the `last` of a turn whose own draw was taken.
     """
     turns = lax.broadcasted_iota(jnp.int32, draws.shape, 1)
-    is_taken = jax.vmap(first_places)(draws) < turns
+    is_taken = jax.vmap(first_occurrences)(draws) < turns
     earlier = draws - lasts[:, :1]
     earlier = jnp.where(earlier < 0, turns, earlier)
 
@@ -96,7 +96,7 @@ def _by_gumbel_noise(
     return jnp.zeros_like(drawn).at[order].set(drawn, unique_indices=True)
 
 
-@step(tiles_and_blocks(_by_gumbel_noise), batch=item_by_item, merges=is_whole)
+@step(tiles_and_blocks(_by_gumbel_noise), batch=loop_over_batch, merges=is_unsharded)
 def by_weight(starts: Array, degrees: Array, weights: Array, keys: Array, *, k: int) -> Any:
     """Each draw takes one of the remaining edges with a chance in proportion to its weight."""
     return jax.ShapeDtypeStruct((degrees.shape[0], k), np.int32)

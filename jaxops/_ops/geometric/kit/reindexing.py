@@ -18,7 +18,7 @@ from jaxops._core.faults import poisoning, report
 from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
-from jaxops._ops.geometric.kit.first_places import first_places
+from jaxops._ops.geometric.kit.first_occurrences import first_occurrences
 from jaxops._ops.geometric.kit.ragged import compacted, picked, runs_of
 from jaxops._ops.geometric.operands import as_vector
 
@@ -163,7 +163,7 @@ def _renumbered(x: Array, neighbours: list[Array], counts: list[Array]) -> tuple
     flipped = jnp.where(
         places < size_like(count, places), size_like(count, places) - 1 - places, places
     )
-    firsts = picked(flipped, picked(first_places(picked(ids, flipped)), flipped))
+    firsts = picked(flipped, picked(first_occurrences(picked(ids, flipped)), flipped))
     is_listed = (ids >= 0) & ((places < size_like(count, places)) | (firsts == places))
     numbers = picked(is_listed.cumsum(dtype=dtype) - 1, firsts)
     src, dst = (

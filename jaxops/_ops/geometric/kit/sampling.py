@@ -23,7 +23,6 @@ from jaxops._core.arguments import (
     keeping_concrete,
 )
 from jaxops._core.asserts import assert_real, assert_shape
-from jaxops._core.careful import standing_for
 from jaxops._core.counts import padded_on_host, rounded_up, signed_dtype, trimmed
 from jaxops._core.errors import error, op, op_name
 from jaxops._core.faults import poisoned, poisoning, raising
@@ -31,6 +30,7 @@ from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, check_result_size, is_static
 from jaxops._core.staging import compiled
+from jaxops._core.surrogates import hide_from_checkify
 from jaxops._ops.geometric.kit import draws
 from jaxops._ops.geometric.kit.ragged import picked, runs_of
 from jaxops._ops.geometric.operands import as_vector
@@ -231,7 +231,7 @@ def _neighbours(arrays: tuple[Any, ...], nodes: Any, *, k: int, size: Size) -> t
     may_choose = not is_static(row.shape[0]) or k < row.shape[0]
     if k > 0 and key is not None and may_choose and nodes.shape[0] != 0:
         draw = functools.partial(_draw, k=k)  # Hidden from checkify, which fails on its loops.
-        drawn = standing_for(draw, draw, key, starts, degrees, lax.stop_gradient(weights))
+        drawn = hide_from_checkify(draw, key, starts, degrees, lax.stop_gradient(weights))
         ranks = jnp.where(picked(degrees, runs) > k, picked(drawn.ravel(), runs * k + ranks), ranks)
     places = jnp.where(runs < 0, -1, picked(starts, runs) + ranks)
     neighbours, *rest = (picked(signed(x), places) for x in (row, eids) if x is not None)

@@ -6,12 +6,12 @@ from typing import Any
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static
-from jaxops._numerics.workarounds import on_one_copy
+from jaxops._numerics.workarounds import materialised
 from jaxops._ops.geometric.edges import Edges, features_of
-from jaxops._ops.geometric.xla.formulas import combine, partials
+from jaxops._ops.geometric.xla.formulas import combine, spmm_sddmm
 from jaxops._ops.geometric.xla.walk import Walk
 
-__all__ = ["combine", "implementations", "partials"]
+__all__ = ["combine", "implementations", "spmm_sddmm"]
 
 # Messages per step of a loop. On a CPU they stay in cache; an accelerator needs many to be busy.
 CHUNK_ELEMENTS, BLOCK_ELEMENTS = 2**16, 2**24
@@ -26,7 +26,7 @@ def implementations(formula: Callable[..., Any]) -> list[Implementation]:
                 return formula(Walk(edges, length_for(operands)), operands, **options)
 
             compares = options.get("kind", "sum") != "sum" or getattr(operands, "winners", None)
-            return on_one_copy(compute, edges, operands) if compares else compute(edges, operands)
+            return materialised(compute, edges, operands) if compares else compute(edges, operands)
 
         return run
 

@@ -25,8 +25,8 @@ _OPS: dict[str, Callable[..., Array]] = {
 }
 
 
-def partials(walk: Walk, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
-    """The step `trilinear.partials`."""
+def spmm_sddmm(walk: Walk, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
+    """The step `trilinear.spmm_sddmm`."""
 
     def partial(slot: Slot) -> Array:
         rest, kept = form.without(slot.role), kept_features(form, slot)

@@ -12,7 +12,7 @@ from jaxops._core.dtypes import DType, extreme_identity, widen
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Size
 from jaxops._numerics.long_sums import PartialSums, is_long, partial_sums
-from jaxops._numerics.loops import Window, sweep
+from jaxops._numerics.loops import Window, scan_windows
 from jaxops._numerics.workarounds import from_ordered_bits, loop_buffer, ordered_bits
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
 
@@ -102,8 +102,8 @@ class Walk(NamedTuple):
         """Spreads a hub's long sum over several rows, so that a scatter keeps it accurate."""
         if not is_long(self.edges.count("edge"), dtype):
             return PartialSums()
-        if self.edges.lists is not None:
-            degrees = jnp.diff(self.edges.lists.by(side).offsets)
+        if self.edges.adjacency is not None:
+            degrees = jnp.diff(self.edges.adjacency.by(side).offsets)
         else:
             degrees = self._sum(lambda ends: jnp.ones(ends.size, jnp.int32), side)
         return partial_sums(degrees, self.edges.count("edge"))
@@ -127,7 +127,7 @@ class Walk(NamedTuple):
         def step(carry: _Carry, window: Window) -> _Carry:
             return visit(carry, Chunk.of(self.edges, window))
 
-        return sweep(step, start, self.edges.count("edge"), self.chunk_length, self.edges)
+        return scan_windows(step, start, self.edges.count("edge"), self.chunk_length, self.edges)
 
     def _whole(self) -> Chunk:
         return Chunk.of(self.edges, Window(0, self.edges.count("edge"), 0))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.steps import lengthen_batch, step
+from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg.matrices import matmul, on_diagonal
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla.routines import implementations
@@ -25,7 +25,7 @@ def _backward(g: Array, lower: Array, a: Array, *, live: Any) -> tuple[Array]:
     return (substitute(lower.mT.conj(), None, left.mT, triangles="U", transpose=False).mT,)
 
 
-@step(implementations(lambda run, a: run(_factor, a)), backward=_backward, batch=lengthen_batch)
-def lower_root(a: Array) -> Any:
+@step(implementations(lambda run, a: run(_factor, a)), backward=_backward, batch=merge_batch_axes)
+def cholesky_factor(a: Array) -> Any:
     """The lower L with L Lᴴ = A, for Hermitian A; all NaN if A is not positive definite."""
     return jax.ShapeDtypeStruct(a.shape, a.dtype)

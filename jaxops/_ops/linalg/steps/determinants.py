@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, real_dtype
-from jaxops._core.steps import lengthen_batch, step
+from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import diagonal, matmul, on_diagonal
 from jaxops._ops.linalg.xla import determinants
@@ -21,7 +21,7 @@ def _backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Array]:
 @step(
     [native.DETERMINANT, *implementations(determinants.determinant)],
     backward=_backward,
-    batch=lengthen_batch,
+    batch=merge_batch_axes,
 )
 def determinant(a: Array) -> Any:
     """The product of the pivots."""
@@ -69,7 +69,7 @@ def _cofactors_backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Arr
 @step(
     [native.COFACTORS, *implementations(determinants.cofactors)],
     backward=_cofactors_backward,
-    batch=lengthen_batch,
+    batch=merge_batch_axes,
 )
 def cofactors(a: Array) -> Any:
     """The cofactor matrices."""
@@ -86,7 +86,7 @@ def _svd_backward(*_: object, **__: object) -> tuple[Array]:
     )
 
 
-@step(implementations(_svd_formula), backward=_svd_backward, batch=lengthen_batch)
+@step(implementations(_svd_formula), backward=_svd_backward, batch=merge_batch_axes)
 def svd(a: Array) -> tuple[Any, Any, Any]:
     """U, the singular values and Vᴴ of square matrices."""
     square = jax.ShapeDtypeStruct(a.shape, a.dtype)

@@ -6,28 +6,28 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxops._core.steps import lengthen_batch, step
+from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg import native
 from jaxops._ops.linalg.xla import factors
 from jaxops._ops.linalg.xla.routines import implementations
 
 
 @step(
-    [native.FACTOR_GRADIENT, *implementations(factors.gradient)],
+    [native.LU_VJP, *implementations(factors.gradient)],
     backward=None,
-    batch=lengthen_batch,
+    batch=merge_batch_axes,
 )
-def factor_gradient(lu: Array, pivots: Array | None, g: Array) -> Any:
+def lu_vjp(lu: Array, pivots: Array | None, g: Array) -> Any:
     """The gradient of the factored matrices for the cotangent `g` of `lu`; finite at any rank."""
     return jax.ShapeDtypeStruct(lu.shape, lu.dtype)
 
 
 def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, pivot: bool) -> tuple[Array]:
     lu, pivots = results
-    return (factor_gradient(lu, pivots if pivot else None, cotangents[0]),)
+    return (lu_vjp(lu, pivots if pivot else None, cotangents[0]),)
 
 
-@step([native.FACTOR, *implementations(factors.factor)], backward=_backward, batch=lengthen_batch)
+@step([native.FACTOR, *implementations(factors.factor)], backward=_backward, batch=merge_batch_axes)
 def factor(a: Array, *, pivot: bool) -> tuple[Any, Any]:
     """Packed factors and 0-based pivots, as LAPACK's getrf gives them.
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.sizes import Size
-from jaxops._core.steps import Step, lengthen_batch, step
+from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import as_columns, matmul
 from jaxops._ops.linalg.xla import routines
@@ -68,7 +68,7 @@ def _batch(
     step: Step, size: Size, mapped: Any, lu: Array, pivots: Any, b: Array, **options: Any
 ) -> Array:
     if mapped[0] or mapped[1]:
-        return lengthen_batch(step, size, mapped, lu, pivots, b, **options)
+        return merge_batch_axes(step, size, mapped, lu, pivots, b, **options)
     return as_columns(functools.partial(step, lu, pivots, **options), b)
 
 

@@ -35,7 +35,7 @@ def _factor_in_order(a: Array) -> tuple[Array, Array]:
 
 
 def gradient(run: Run, lu: Array, pivots: Array | None, g: Array) -> Array:
-    """The step `factorisation.factor_gradient`."""
+    """The step `factorisation.lu_vjp`."""
     da = run(_unpivoted_gradient, lu, g)
     return da if pivots is None else swap_rows(da, pivots, undo=True)
 

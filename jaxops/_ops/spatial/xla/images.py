@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxops._core.sharding import vary_like
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
-from jaxops._numerics.workarounds import settled
+from jaxops._numerics.workarounds import block_fma
 
 
 class Cells(NamedTuple):
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
 
 
 def _dot(a: Iterable[Array], b: Iterable[Array]) -> Array:
-    return functools.reduce(operator.add, (settled(u * v) for u, v in zip(a, b, strict=True)))
+    return functools.reduce(operator.add, (block_fma(u * v) for u, v in zip(a, b, strict=True)))
 
 
 class Images(NamedTuple):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.sizes import is_static
-from jaxops._numerics.loops import Window, even_limit, map_windows, sweep
+from jaxops._numerics.loops import Window, even_limit, map_windows, scan_windows
 from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 
@@ -55,7 +55,7 @@ def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list
 
     shape, count = (*ids.shape, k), points.ids.shape[1]
     start = jnp.full(shape, -jnp.inf, queries.dtype), jnp.full(shape, -1, jnp.int32)
-    keys, indices = sweep(visit, start, count, even_limit(count, width), (queries, points))
+    keys, indices = scan_windows(visit, start, count, even_limit(count, width), (queries, points))
     return [a.swapaxes(0, 1) for a in (jnp.where(keys == -farthest, jnp.inf, -keys), indices)]
 
 

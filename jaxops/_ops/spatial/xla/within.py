@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, Size, is_static
 from jaxops._numerics.loops import Window, nth_window
-from jaxops._numerics.workarounds import on_one_copy
+from jaxops._numerics.workarounds import materialised
 from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.lattices import FARTHEST_CELL, survey
@@ -148,7 +148,7 @@ def _crystal_of(
     fractions = (_pick(duals, ids) * points.T[None]).sum(1)
     is_usable = _pick(is_sound, ids) & (abs(fractions) < FARTHEST_CELL).all(0)
     # Stored, since each reader might round a fraction of one half its own way.
-    origins, grid = on_one_copy(jnp.round, fractions), grid_of(vectors, extents)
+    origins, grid = materialised(jnp.round, fractions), grid_of(vectors, extents)
     homes = moved_home(points.T, origins, _pick(vectors, ids), _pick(grid, ids))
     cells = Cells(on_grid(vectors, grid[None, None]), duals, extents)
     return _Crystal(cells, homes, origins.astype(jnp.int32)), (is_usable | (ids < 0)).all()

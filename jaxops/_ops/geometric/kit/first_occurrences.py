@@ -8,12 +8,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
-from jaxops._core.steps import is_whole, item_by_item, step
+from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._native.calls import call, native
 
 
 def _by_hashing(ids: Array) -> Array:
-    return call("first_places", jax.ShapeDtypeStruct(ids.shape, np.int32), ids)
+    return call("first_occurrences", jax.ShapeDtypeStruct(ids.shape, np.int32), ids)
 
 
 def _by_sorting(ids: Array) -> Array:
@@ -28,9 +28,9 @@ def _by_sorting(ids: Array) -> Array:
         native(_by_hashing, lambda ids: ids.dtype == np.int32),
         Implementation("sorting", _by_sorting),
     ],
-    batch=item_by_item,
-    merges=is_whole,
+    batch=loop_over_batch,
+    merges=is_unsharded,
 )
-def first_places(ids: Array) -> Any:
+def first_occurrences(ids: Array) -> Any:
     """For each id, the place where its value first occurs."""
     return jax.ShapeDtypeStruct(ids.shape, np.int32)

@@ -8,9 +8,9 @@
 
 namespace jaxops {
 
-struct Ends {
+struct Coo {
   // From the first two inputs, and the option "neighbours".
-  Ends(const Call& call, int64_t owner_count)
+  Coo(const Call& call, int64_t owner_count)
       : count(call.input(0).size(0)),
         owners(call.input(0).as<int32_t>({count})),
         neighbours(call.input(1).as<int32_t>({count})),

@@ -10,10 +10,10 @@ from jax import Array, lax
 from jaxops._core.dispatch import Implementation, tiles_and_blocks
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size, is_static
-from jaxops._core.steps import Step, apart, is_whole, joined, lengthen_batch, step
+from jaxops._core.steps import Step, fold_batch, is_unsharded, merge_batch_axes, step, unfold_batch
 from jaxops._numerics.long_sums import PartialSums, add_rows, is_long, partial_sums
-from jaxops._numerics.loops import Window, sweep
-from jaxops._numerics.norms import norm_slope
+from jaxops._numerics.loops import Window, scan_windows
+from jaxops._numerics.norms import norm_derivative
 from jaxops._steps import along_axis
 
 # Coordinates of neighbours that are held at a time.
@@ -22,7 +22,7 @@ TILE_ELEMENTS, BLOCK_ELEMENTS = 2**17, 2**24
 
 def _slopes(differences: Array, distances: Array, p: float) -> Array:
     if not math.isinf(p):
-        return norm_slope(differences, distances, p)
+        return norm_derivative(differences, distances, p)
     differences = lax.stop_gradient(differences)
     is_largest = abs(differences) == abs(differences).max(-1, keepdims=True)
     ties = is_largest.sum(-1, keepdims=True, dtype=differences.dtype)
@@ -56,7 +56,9 @@ def _in_windows(
 
     sums = PartialSums()
     if is_long(queries.shape[1] * k, points.dtype):
-        counts = sweep(count_in, jnp.zeros(items * count, jnp.int32), own.shape[0], limit, indices)
+        counts = scan_windows(
+            count_in, jnp.zeros(items * count, jnp.int32), own.shape[0], limit, indices
+        )
         sums = partial_sums(counts, indices.size)
 
     def visit(totals: Any, window: Window) -> Any:
@@ -71,12 +73,12 @@ def _in_windows(
         return window.write(totals[0], terms.sum(1)), sums.add(totals[1], index, fresh)
 
     zeros = jnp.zeros_like(own), sums.with_spare_rows(jnp.zeros_like(others))
-    by_queries, by_points = sweep(visit, zeros, own.shape[0], limit, (g, queries))
+    by_queries, by_points = scan_windows(visit, zeros, own.shape[0], limit, (g, queries))
     return by_queries.reshape(queries.shape), sums.total(by_points).reshape(points.shape)
 
 
-@step(tiles_and_blocks(_in_windows), batch=lengthen_batch, merges=is_whole)
-def neighbour_pulls(
+@step(tiles_and_blocks(_in_windows), batch=merge_batch_axes, merges=is_unsharded)
+def knn_vjp(
     g: Array, distances: Array, queries: Array, points: Array, indices: Array, *, p: float
 ) -> Any:
     """The gradients for the queries and for the points."""
@@ -84,26 +86,28 @@ def neighbour_pulls(
 
 
 def _backward(g: Array, found: Array, _: Array, *arrays: Array, live: Any, p: float) -> Any:
-    by_sets = (None, None) if p == 0 else neighbour_pulls(g, found, *arrays, p=p)
+    by_sets = (None, None) if p == 0 else knn_vjp(g, found, *arrays, p=p)
     return None, *by_sets, None
 
 
 def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array:
     """Shared points are not copied: the items' queries become one longer list."""
     if mapped[2]:
-        return lengthen_batch(step, size, mapped, *args, p=p)
-    found, queries, indices = (joined(args[i], mapped[i], size, 1) for i in (0, 1, 3))
-    return apart(step(found, queries, args[2], indices, p=p), size, 1)
+        return merge_batch_axes(step, size, mapped, *args, p=p)
+    found, queries, indices = (fold_batch(args[i], mapped[i], size, 1) for i in (0, 1, 3))
+    return unfold_batch(step(found, queries, args[2], indices, p=p), size, 1)
 
 
 @step(
     [Implementation("plain", lambda found, *_, **__: found)],
     backward=_backward,
     batch=_batch,
-    merges=is_whole,
+    merges=is_unsharded,
     shares=lambda mapped, *_, **__: not mapped[2],
     shows_nan=False,
 )
-def with_slopes(found: Array, queries: Array, points: Array, indices: Array, *, p: float) -> Any:
+def with_knn_gradient(
+    found: Array, queries: Array, points: Array, indices: Array, *, p: float
+) -> Any:
     """`found`, as the p-norms of each query less the points that `indices` picks for it."""
     return jax.ShapeDtypeStruct(found.shape, found.dtype)

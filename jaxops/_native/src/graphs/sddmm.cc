@@ -5,10 +5,10 @@
 namespace jaxops {
 
 // (owners, neighbours, tables; "owners", "neighbours": their counts) -> each edge's term
-JAXOPS_KERNEL(map_edges) {
+JAXOPS_KERNEL(sddmm) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
-    const Ends ends(call, call.count("owners"));
+    const Coo ends(call, call.count("owners"));
     const Tables tables(call, call.outputs.data(),
                         {ends.num_owners, ends.num_neighbours, ends.count});
     const bool is_summed = tables.formula.access[kByEdge].is_spread;

@@ -9,7 +9,7 @@
 namespace jaxops {
 
 // For each id, the place where its value first occurs.
-inline void find_first_places(const int32_t* ids, int64_t count, int32_t* firsts) {
+inline void find_first_occurrences(const int32_t* ids, int64_t count, int32_t* firsts) {
   require(count <= std::numeric_limits<int32_t>::max(), "a count that fits an int32");
   int bits = 1;
   while ((int64_t{1} << bits) < 2 * count) ++bits;

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graphs/ends.h"
+#include "graphs/coo.h"
 #include "kernels.h"
 #include "scratch.h"
 
@@ -15,14 +15,14 @@ constexpr int64_t kLookAhead = 24;
 // The edges in equal parts, each with its own number for every owner.
 class Histograms {
  public:
-  Histograms(const Ends& ends, const Pool& pool)
+  Histograms(const Coo& ends, const Pool& pool)
       : ends_(ends),
         pool_(pool),
         // All histograms together stay below half an int32 per edge.
         parts_(std::clamp<int64_t>(ends.count / (2 * ends.num_owners + 4096), 1,
                                    std::max<int64_t>(pool.threads, 1))),
         numbers_(parts_ * ends.num_owners) {
-    for_each_part([](const Ends ends, int64_t begin, int64_t end, int32_t* counts) {
+    for_each_part([](const Coo ends, int64_t begin, int64_t end, int32_t* counts) {
       std::fill_n(counts, ends.num_owners, 0);
       for (int64_t edge = begin; edge < end; ++edge) {
         if (ends.is_real(edge)) ++counts[ends.owners[edge]];
@@ -48,7 +48,7 @@ class Histograms {
   }
 
   void place_into(Entry* entries) {
-    for_each_part([entries](const Ends ends, int64_t begin, int64_t end, int32_t* cursors) {
+    for_each_part([entries](const Coo ends, int64_t begin, int64_t end, int32_t* cursors) {
       for (int64_t edge = begin; edge < end; ++edge) {
         const auto coming =
             static_cast<uint32_t>(ends.owners[std::min(edge + kLookAhead, end - 1)]);
@@ -69,7 +69,7 @@ class Histograms {
     });
   }
 
-  Ends ends_;
+  Coo ends_;
   const Pool& pool_;
   int64_t parts_;
   Scratch<int32_t> numbers_;
@@ -79,15 +79,15 @@ class Histograms {
 
 // (owners, neighbours; "neighbours": their count) -> each owner's number of edges
 JAXOPS_KERNEL(count_edges) {
-  const Ends ends(call, call.output(0).size(0));
+  const Coo ends(call, call.output(0).size(0));
   auto* counts = call.output(0).as<int32_t>({ends.num_owners});
   Histograms(ends, call.pool).sum_into(counts);
 }
 
 // (owners, neighbours; "neighbours": their count) -> (offsets, entries), the edges in CSR form:
 // each owner's run of (neighbour, edge id) pairs, in stable order
-JAXOPS_KERNEL(group_edges) {
-  const Ends ends(call, call.output(0).size(0) - 1);
+JAXOPS_KERNEL(build_csr) {
+  const Coo ends(call, call.output(0).size(0) - 1);
   auto* offsets = call.output(0).as<int32_t>({ends.num_owners + 1});
   auto* entries = reinterpret_cast<Entry*>(call.output(1).as<int32_t>({ends.count, 2}));
   Histograms histograms(ends, call.pool);

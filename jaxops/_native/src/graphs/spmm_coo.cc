@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostParts = 8;
 
 // Each part has totals of its own to clear and to merge. A second one pays soonest.
-int64_t parts_for(const Ends& ends) {
+int64_t parts_for(const Coo& ends) {
   const int64_t least = ends.count > 4 * ends.num_owners + 16384 ? 2 : 1;
   return std::clamp(ends.count / (8 * ends.num_owners + 8192), least, kMostParts);
 }
@@ -86,7 +86,7 @@ class Scatter {
   }
 
   Kind kind_;
-  Ends ends_;
+  Coo ends_;
   Tables tables_;
   T* results_;
   int64_t size_;
@@ -98,7 +98,7 @@ class Scatter {
 
 // (owners, neighbours, tables; "kind", "neighbours": their count) -> the terms reduced at each
 // owner
-JAXOPS_KERNEL(scatter_edges) {
+JAXOPS_KERNEL(spmm_coo) {
   call.for_float_type([&](auto number) { Scatter<decltype(number)>(call).run(call.pool); });
 }
 

@@ -103,7 +103,7 @@ class Reduction {
   }
 
   Kind kind_;
-  Lists lists_;
+  Csr lists_;
   Tables tables_;
   T* totals_;
   Scratch<T> later_totals_;
@@ -112,7 +112,7 @@ class Reduction {
 }  // namespace
 
 // (offsets, entries, tables; "kind") -> the terms reduced at each owner, and perhaps dot products
-JAXOPS_KERNEL(reduce_edges) {
+JAXOPS_KERNEL(spmm_csr) {
   call.for_float_type([&](auto number) { Reduction<decltype(number)>(call).run(call.pool); });
 }
 

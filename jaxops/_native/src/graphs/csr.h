@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graphs/ends.h"
+#include "graphs/coo.h"
 
 namespace jaxops {
 
@@ -21,10 +21,10 @@ struct Share {
   int64_t end_owner;
 };
 
-class Lists {
+class Csr {
  public:
   // From the first two inputs. Pieces have at most `longest` entries.
-  Lists(const Call& call, int64_t longest)
+  Csr(const Call& call, int64_t longest)
       : owners_(call.input(0).size(0) - 1),
         edges_(call.input(1).size(0)),
         longest_(longest),

@@ -1,8 +1,10 @@
-"""A careful computation that JAX sees as the plain one that it stands for.
+"""Functions that are computed one way, and differentiated as another.
 
-Guards and repairs hide that a function is linear, and have no useful derivative. Here they are
-one primitive, whose derivatives and transpose are those of the plain form. `checkify` does not
-look inside, so it does not mistake a guard for a fault.
+The guards that keep a formula accurate hide from JAX that it is linear, and have no useful
+derivative. So the guarded form runs inside a primitive, and JAX's transformations use a plain form
+of the same function. `checkify` does not look inside a primitive, so it takes no guard for a fault.
+
+None of the functions given here may close over a traced value.
 """
 
 import functools
@@ -19,21 +21,23 @@ from jaxops._core.pushforward import is_live, over_live_inputs, transposed
 from jaxops._core.sharding import vary_like
 
 
-def standing_for(
-    plain: Callable[..., Array], careful: Callable[..., Array], *arrays: Any, linear: bool = False
+def with_derivative_of(
+    plain: Callable[..., Array], guarded: Callable[..., Array], *arrays: Any
 ) -> Array:
-    """`careful(*arrays)`, which must be `plain(*arrays)` but for rounding and range.
+    """`guarded(*arrays)`, with the derivatives of `plain`. They differ in rounding alone."""
+    return _apply(_Forms(plain, guarded, linear=False), *arrays)
 
-    Neither function may close over a traced value. If they are `linear` in all inexact arrays
-    together, tangents are computed with care too.
-    """
-    leaves, structure = jax.tree.flatten(vary_like(arrays, arrays))
 
-    def on_leaves(function: Callable[..., Array]) -> Callable[..., Array]:
-        return lambda *leaves: function(*jax.tree.unflatten(structure, leaves))
+def with_transpose_of(
+    plain: Callable[..., Array], guarded: Callable[..., Array], *arrays: Any
+) -> Array:
+    """The same for a function that is linear in its inexact arrays. Tangents are guarded too."""
+    return _apply(_Forms(plain, guarded, linear=True), *arrays)
 
-    forms = _Forms(on_leaves(plain), on_leaves(careful), linear)
-    return _bind(*leaves, forms=forms, result_type=traced_types(forms.plain, *leaves)[0])[0]
+
+def hide_from_checkify(function: Callable[..., Array], *arrays: Any) -> Array:
+    """`function(*arrays)`, which may use a NaN or an index out of range on purpose."""
+    return with_derivative_of(function, function, *arrays)
 
 
 def show_to_checkify(results: Sequence[Array]) -> None:
@@ -45,11 +49,21 @@ def show_to_checkify(results: Sequence[Array]) -> None:
 
 class _Forms(NamedTuple):
     plain: Callable[..., Array]
-    careful: Callable[..., Array]
+    guarded: Callable[..., Array]
     linear: bool
 
     def __repr__(self) -> str:
         return "linear" if self.linear else "nonlinear"
+
+
+def _apply(forms: _Forms, *arrays: Any) -> Array:
+    leaves, structure = jax.tree.flatten(vary_like(arrays, arrays))
+
+    def on_leaves(function: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda *leaves: function(*jax.tree.unflatten(structure, leaves))
+
+    flat = _Forms(on_leaves(forms.plain), on_leaves(forms.guarded), forms.linear)
+    return _bind(*leaves, forms=flat, result_type=traced_types(flat.plain, *leaves)[0])[0]
 
 
 def _jvp(
@@ -86,14 +100,14 @@ def _batch(
     forms: _Forms,
     **_: Any,
 ) -> list[Array]:
-    plain, careful = (vmap(form, tuple(dims)) for form in (forms.plain, forms.careful))
-    return [standing_for(plain, careful, *arrays, linear=forms.linear)]
+    plain, guarded = (vmap(form, tuple(dims)) for form in (forms.plain, forms.guarded))
+    return [_apply(_Forms(plain, guarded, forms.linear), *arrays)]
 
 
 _bind = define_primitive(
-    "jaxops_careful",
+    "jaxops_surrogate",
     result_types=lambda *_, result_type, **__: [result_type],
-    compute=lambda *arrays, forms, **_: [forms.careful(*arrays)],
+    compute=lambda *arrays, forms, **_: [forms.guarded(*arrays)],
     jvp=_jvp,
     transpose=_transpose,
     batch=_batch,
