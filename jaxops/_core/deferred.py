@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 
 
 def deferred(lower: Callable[..., Any], function: Callable[..., _Result], *args: Any) -> _Result:
-    """`function(*args)`, which is lowered as `lower(site, function, *arrays)`.
+    """`function(*args)`, which is lowered as `lower(target, function, *arrays)`.
 
     It has no derivative, and `function` may close over nothing that is traced.
     """
@@ -38,7 +38,7 @@ def _batch(
 _bind = define_primitive(
     "jaxops_deferred",
     result_types=lambda *_, types, **__: types,
-    compute=lambda site, *xs, lower, function, **_: jax.tree.leaves(lower(site, function, *xs)),
+    compute=lambda target, *xs, lower, function, **_: jax.tree.leaves(lower(target, function, *xs)),
     batch=_batch,
     by_platform=True,
 )

@@ -29,14 +29,14 @@ class Implementation(NamedTuple):
         run: The computation. It is traced at lowering.
         platforms: Where it is a candidate, of "cpu", "cuda" and "tpu"; by default everywhere.
         can_run: Whether it handles these shapes, dtypes and options at all.
-        pays: Whether it beats the implementations that are listed after it.
+        is_faster: Whether it beats the implementations that are listed after it.
     """
 
     name: str
     run: Callable[..., Any]
     platforms: tuple[str, ...] | None = None
     can_run: Callable[..., bool] = _always
-    pays: Callable[..., bool] = _always
+    is_faster: Callable[..., bool] = _always
 
 
 def tiles_and_blocks(formula: Callable[..., Any]) -> list[Implementation]:
@@ -49,23 +49,23 @@ def tiles_and_blocks(formula: Callable[..., Any]) -> list[Implementation]:
 
 def choose(
     implementations: Sequence[Implementation],
-    site: Target,
+    target: Target,
     args: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Implementation:
-    """The preferred implementation if it can run, else the first that pays."""
+    """The preferred implementation if it can run, else the first that is faster at this size."""
     preference = current_preference()
     # A custom call would tie an export to this library, and make a mesh gather its operands.
-    is_xla_only = preference == "xla" or site.is_exported or site.is_partitioned
+    is_xla_only = preference == "xla" or target.is_exported or target.is_partitioned
     able = [
         candidate
         for candidate in implementations
-        if (candidate.platforms is None or site.platform in candidate.platforms)
+        if (candidate.platforms is None or target.platform in candidate.platforms)
         and not (is_xla_only and candidate.name == NATIVE)
         and candidate.can_run(*args, **options)
     ]
     preferred = [candidate for candidate in able if candidate.name == preference]
-    return next(itertools.chain(preferred, (c for c in able if c.pays(*args, **options))))
+    return next(itertools.chain(preferred, (c for c in able if c.is_faster(*args, **options))))
 
 
 def current_preference() -> str:

@@ -103,5 +103,5 @@ def _centre(points: np.ndarray, skips_zeros: bool) -> np.ndarray:
         are_close = (abs(points - nearest) < abs(nearest) / 16).sum(-2, keepdims=True)
         has_one_sign = ~(counts & (np.sign(points) != np.sign(nearest))).any(-2, keepdims=True)
         centre = nearest.astype(np.float32)
-    pays = has_one_sign & np.isfinite(centre) & (2 * are_close > counts.sum(-2, keepdims=True))
-    return np.where(pays, centre, 0)
+    is_faster = has_one_sign & np.isfinite(centre) & (2 * are_close > counts.sum(-2, keepdims=True))
+    return np.where(is_faster, centre, 0)

@@ -45,10 +45,10 @@ def _times_nan(is_faulty: Array, x: Array) -> Array:
     return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
 
 
-def _lower(site: Target, is_faulty: Array, x: Array, *_: Array, is_value: bool) -> list[Array]:
+def _lower(target: Target, is_faulty: Array, x: Array, *_: Array, is_value: bool) -> list[Array]:
     # A value comes from a scatter or a kernel. A tangent is often a sum, which XLA need not store.
     is_stored = is_value and not surely_less(x.size, _MANY_ELEMENTS)
-    if site.platform != "cpu" or site.is_partitioned or not is_stored:
+    if target.platform != "cpu" or target.is_partitioned or not is_stored:
         return [_times_nan(is_faulty, x)]
 
     def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:

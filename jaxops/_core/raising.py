@@ -29,9 +29,9 @@ def _raise_on_host(template: str, numbers: Any) -> None:
 
 
 def _lower(
-    site: Target, flags: Array, *numbers: Array, template: str, axes: tuple[Any, ...]
+    target: Target, flags: Array, *numbers: Array, template: str, axes: tuple[Any, ...]
 ) -> list[Array]:
-    if site.is_exported:
+    if target.is_exported:
         raise ValueError("A program cannot be exported inside jaxops.check_indices().")
     is_faulty, first = flags.any(), flags.argmax()
     values = jnp.stack([x.ravel()[first].astype(numbers[0].dtype) for x in numbers])
@@ -42,9 +42,9 @@ def _lower(
         is_faulty, values = chosen >= 0, lax.psum(jnp.where(device == chosen, values, 0), axes)
 
     def failing() -> Array:
-        if site.platform == "cpu":
+        if target.platform == "cpu":
             # The side effect keeps it in a loop that may run no times. XLA cannot replicate one.
-            return fail(template, values, has_side_effect=not site.is_partitioned)
+            return fail(template, values, has_side_effect=not target.is_partitioned)
         jax.debug.callback(functools.partial(_raise_on_host, template), values)
         return jnp.array(True)
 

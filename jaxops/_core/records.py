@@ -113,8 +113,6 @@ class Record:
         adapter: What to call, if not the op itself.
         large: Calls at sizes that take the op's tuned implementations.
         largest: The greatest float32 magnitude that it handles.
-        body: A name for the code that it shares with other ops. The quick tests deal the checks
-            of that code out among them.
         alias_of: The op that it is under another name. It then needs no audit of its own.
     """
 
@@ -128,7 +126,6 @@ class Record:
     adapter: Callable[..., Any] | None = None
     large: Sequence[Call] = ()
     largest: float = 3e38
-    body: str | None = None
     alias_of: str | None = None
 
     def alias(self, op: str) -> "Record":

@@ -72,9 +72,9 @@ class _Call(NamedTuple):
         return repr(dict(self.options))
 
 
-def is_unsharded(site: Target, *_: Any, **__: Any) -> bool:
+def is_unsharded(target: Target, *_: Any, **__: Any) -> bool:
     """For `merges`: only if the batch cannot be sharded."""
-    return not site.is_partitioned
+    return not target.is_partitioned
 
 
 def _never(*_: Any, **__: Any) -> bool:
@@ -98,7 +98,7 @@ class Step:
         batch: `batch(step, size, mapped, *args, **options)` gives the results under `vmap` by one
             larger call, with the mapped axis first. `mapped` mirrors `args`, and flags the arrays
             that have that axis, first.
-        merges: `merges(site, mapped, *args, **options)` says whether that call is the better way.
+        merges: `merges(target, mapped, *args, **options)` says whether that call is the better way.
             If not, as where it would copy or gather much, JAX maps the implementation.
         shares: `shares(mapped, *types, **options)` says, from an item's types, whether that call
             copies no large shared array. Its gradient is then taken through the call.
@@ -157,15 +157,17 @@ class Step:
         shapes = jax.tree.leaves(self._shapes(call.item_types(types), call))
         return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
-    def _compute(self, site: Target, *leaves: Array, call: _Call) -> list[Array]:
+    def _compute(self, target: Target, *leaves: Array, call: _Call) -> list[Array]:
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
             mapped = call.arguments(call.maps[0].is_mapped)
-            if len(call.maps) > 1 or not self.merges(site, mapped, *args, **options):
-                return call.maps[0].apply(lambda x: self._compute(site, *x, call=call.item), leaves)
+            if len(call.maps) > 1 or not self.merges(target, mapped, *args, **options):
+                return call.maps[0].apply(
+                    lambda x: self._compute(target, *x, call=call.item), leaves
+                )
             return self._merged(*leaves, call=call)
         with prefer(call.preference):
-            chosen = choose(self.implementations, site, args, options)
+            chosen = choose(self.implementations, target, args, options)
             with jax.named_scope(f"jaxops.{self.name}.{chosen.name}"):
                 results = jax.tree.leaves(vary_like(chosen.run(*args, **options), leaves))
         for result, declared in zip(
@@ -204,8 +206,8 @@ class Step:
         with prefer(call.preference):
             chosen = {p: choose(self.implementations, sites[p], args, options) for p in sites}
         branches = {
-            platform or "default": functools.partial(self._compute, site, call=call)
-            for platform, site in sites.items()
+            platform or "default": functools.partial(self._compute, target, call=call)
+            for platform, target in sites.items()
             if platform is None or chosen[platform] != chosen[None]
         }
         if len(branches) == 1:

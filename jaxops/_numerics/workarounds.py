@@ -111,10 +111,12 @@ def unfused(function: Callable[..., _Result], *arrays: Any) -> _Result:
     return deferred(_isolate, function, *arrays) if FUSED_SUMS_FAIL else function(*arrays)
 
 
-def _isolate(site: Target, function: Callable[..., _Result], *arrays: Array) -> _Result:
+def _isolate(target: Target, function: Callable[..., _Result], *arrays: Array) -> _Result:
     is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) and x.ndim < _HIGH_RANK for x in arrays)
     return (
-        function(*arrays) if is_small or site.platform != "cpu" else materialised(function, *arrays)
+        function(*arrays)
+        if is_small or target.platform != "cpu"
+        else materialised(function, *arrays)
     )
 
 

@@ -63,7 +63,7 @@ def _implementations(kernel: str, in_xla: Callable[..., Array]) -> list[Implemen
         return axis == x.ndim - 1 and x.size > 0
 
     return [
-        native(by_kernel, is_along_rows, pays=lambda x, *_, **__: x.size >= _MIN_ELEMENTS),
+        native(by_kernel, is_along_rows, is_faster=lambda x, *_, **__: x.size >= _MIN_ELEMENTS),
         Implementation("plain", in_xla),
     ]
 

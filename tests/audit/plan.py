@@ -23,7 +23,7 @@ _SHARED = [
 _BODIES = defaultdict(list)
 for _record in RECORDS.values():
     if not _record.alias_of:
-        _BODIES[_record.body or _record.op].append(_record.op)
+        _BODIES[_record.op].append(_record.op)
 
 QUICK_CHECKS = {
     op: _OWN | set(_SHARED[(first + place) % hands :: hands])

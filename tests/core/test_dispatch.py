@@ -32,7 +32,7 @@ def is_long(x):
             "native", giving(KERNEL), ("cpu",), lambda x: x.dtype == np.float32, is_long
         ),
         Implementation("for_cuda", giving(CUDA), ("cuda",)),
-        Implementation("for_cpu", giving(CPU), ("cpu",), pays=is_long),
+        Implementation("for_cpu", giving(CPU), ("cpu",), is_faster=is_long),
         Implementation("plain", giving(PLAIN)),
     ],
     backward=lambda g, _, x, live: (marked(g),),

@@ -60,7 +60,7 @@ def define_primitive(
     Args:
         name: What jaxprs show.
         result_types: `(*types)`.
-        compute: `(*arrays)`, traced at lowering. With `by_platform` it is `(site, *arrays)`.
+        compute: `(*arrays)`, traced at lowering. With `by_platform` it is `(target, *arrays)`.
         jvp: `(arrays, tangents)`, where a tangent may be `is_zero`.
         transpose: `(cotangents, arrays, is_linear)`. Zeros stand in for the linear arrays, and None
             for the cotangent of a result that is not used.
@@ -85,7 +85,7 @@ def define_primitive(
     def eagerly(*arrays: Array, **params: Any) -> list[Array]:
         if not by_platform:
             return list(compute(*arrays, **params))
-        # Only a lowering knows the site. On finding a NaN, jit would call this function again.
+        # Only a lowering knows the target. On finding a NaN, jit would call this function again.
         with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
             results = compiled_bind(tuple(params.items()), *arrays)
         for flag, found in ((jax.debug_nans, np.isnan), (jax.debug_infs, np.isinf)):
@@ -100,8 +100,8 @@ def define_primitive(
         return bind(*arrays, **dict(params))
 
     def lower(platform: str | None, context: Any, *values: Any, **params: Any) -> Any:
-        site = (_site(context, platform),) if by_platform else ()
-        return mlir.lower_fun(functools.partial(compute, *site, **params))(context, *values)
+        target = (_site(context, platform),) if by_platform else ()
+        return mlir.lower_fun(functools.partial(compute, *target, **params))(context, *values)
 
     def transposed(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
         is_linear = list(map(ad.is_undefined_primal, args))

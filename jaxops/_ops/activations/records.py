@@ -25,7 +25,6 @@ def _activation(
         samples or [_TAILS],
         [Refusal(Call("one"), TypeError, "x must be an array"), *refusals],
         refuses,
-        body="activation",
     )
 
 
@@ -63,7 +62,6 @@ def _normalising(name: str, reference: Callable[..., Any]) -> Record:
         ],
         UNORDERED,
         large=[Call(floats(3, 50_000))],
-        body="softmax",
     )
 
 

@@ -33,7 +33,6 @@ def _constant(name: str, value: int) -> list[Record]:
             [Call([]), Call([2, 0], "int8"), Call(3)],
             [_NEGATIVE, _NO_DTYPE],
             adapter=_by_example(getattr(filling, name)),
-            body="fill",
         ),
         Record(
             f"{name}_like",
@@ -41,7 +40,6 @@ def _constant(name: str, value: int) -> list[Record]:
             Call(floats(B, 3)),
             [Call(floats(), "bool")],
             [_NO_DTYPE],
-            body="fill",
         ),
     ]
 
@@ -78,7 +76,6 @@ RECORDS = [
             Refusal(Call(300, "int8"), ValueError, "data holds 300"),
             Refusal(Call(np.nan, "int32"), ValueError, "NaN"),
         ],
-        body="convert",
     ),
     Record(
         "cast",
@@ -87,7 +84,6 @@ RECORDS = [
         [Call(floats(3), "int8"), Call(integers(3, below=2), "bool"), Call(floats(2), "complex64")],
         [_NO_DTYPE],
         adapter=lambda x, dtype=None: conversion.cast(x, dtype or x.dtype),
-        body="convert",
     ),
     *_constant("zeros", 0),
     *_constant("ones", 1),
@@ -107,7 +103,6 @@ RECORDS = [
             Refusal(Call([2**31], 0), ValueError, "limit"),
         ],
         adapter=_by_example(filling.full),
-        body="fill",
     ),
     Record(
         "full_like",
@@ -115,7 +110,6 @@ RECORDS = [
         Call(floats(B, 3), floats()),
         [Call(integers(2, below=3), 2.5), Call(floats(0), 1, "bool")],
         [Refusal(Call(floats(2), "one"), TypeError, "fill_value must be")],
-        body="fill",
     ),
     Record(
         "arange",
@@ -141,7 +135,6 @@ RECORDS = [
         ],
         {"bool": "truth values have no steps"},
         adapter=_sized_by_example(sequences.arange, "end"),
-        body="sequence",
     ),
     Record(
         "linspace",
@@ -151,7 +144,6 @@ RECORDS = [
         [Refusal(Call(0, 1, -2), ValueError, "num must be at least 0")],
         {"complex64": "its ends are real"},
         adapter=_sized_by_example(sequences.linspace, "num"),
-        body="sequence",
     ),
     Record(
         "eye",
@@ -162,6 +154,5 @@ RECORDS = [
         [Call(2), Call(0)],
         [Refusal(Call(-1), ValueError, "num_rows must be at least 0")],
         adapter=_sized_by_example(sequences.eye, "num_rows"),
-        body="sequence",
     ),
 ]

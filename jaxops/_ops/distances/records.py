@@ -37,7 +37,6 @@ RECORDS = [
         ],
         large=[Call(floats(601, 24), floats(130, 24), p) for p in (2, np.inf)],
         refuses=_REAL_ONLY,
-        body="all pairs",
     ),
     Record(
         "pdist",
@@ -56,6 +55,5 @@ RECORDS = [
         ],
         large=[Call(floats(601, 12))],
         refuses=_REAL_ONLY,
-        body="all pairs",
     ),
 ]

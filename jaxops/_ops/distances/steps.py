@@ -21,11 +21,11 @@ from jaxops._ops.distances import native, xla
 from jaxops._ops.distances.pairs import Points, pair_type
 
 
-def _copies_little(site: Target, mapped: Any, points: Points, *_: Any, **__: Any) -> bool:
+def _copies_little(target: Target, mapped: Any, points: Points, *_: Any, **__: Any) -> bool:
     """Not if the batch may be sharded, nor if copies of shared points would outweigh the pairs."""
     sides = zip(mapped[0], points[::-1], strict=True)
     fits = all(is_mapped or surely_less(x.shape[-1], x.shape[-2]) for is_mapped, x in sides)
-    return fits and not site.is_partitioned
+    return fits and not target.is_partitioned
 
 
 def _types(points: Points) -> tuple[Any, ...]:

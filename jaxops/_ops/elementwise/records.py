@@ -36,7 +36,6 @@ def _binary(
         calls,
         [_MISFIT],
         refuses or {},
-        body="binary",
     )
 
 
@@ -109,7 +108,6 @@ def _test(
         samples,
         [_MISFIT],
         refuses or {},
-        body="comparison",
     )
 
 
@@ -139,7 +137,6 @@ RECORDS += [
         ],
         [_MISFIT],
         {"bool": "truth values have no powers"},
-        body="binary",
     ),
     Record(
         "complex",
@@ -150,7 +147,6 @@ RECORDS += [
         dict.fromkeys(
             ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
         ),
-        body="binary",
     ),
     Record(
         "add_n",
@@ -161,7 +157,6 @@ RECORDS += [
             Refusal(Call([floats(2), floats(1)]), ValueError, "inputs[1] must have shape (2,)"),
             Refusal(Call([]), ValueError, "at least one"),
         ],
-        body="binary",
     ),
     Record(
         "lerp",
@@ -169,7 +164,6 @@ RECORDS += [
         Call(floats(B, 1), floats(3), between(0, 1, 3)),
         [Call(floats(2), 1, 2.5)],
         [Refusal(Call(floats(2), 1, floats(3)), ValueError, "weight of shape (3,)")],
-        body="binary",
     ),
     Record(
         "masked_fill",
@@ -181,7 +175,6 @@ RECORDS += [
             Refusal(Call(floats(2), flags(3), 0), ValueError, "cannot broadcast"),
             Refusal(Call(integers(2, below=2), flags(2), 0.5), TypeError, "cannot be written"),
         ],
-        body="binary",
     ),
     *(
         _test(name, getattr(np, name), _TIES_AND_NAN)

@@ -18,7 +18,7 @@ from jaxops._ops.geometric.edges import FEW_FEATURES, Edges, Role, Slot, Table, 
 
 
 def merging_pays(
-    site: Target, mapped: Any, edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any
+    target: Target, mapped: Any, edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any
 ) -> bool:
     """Not if the batch may be sharded, nor if an array of edges by features would be copied."""
     are_many = mapped[0].sources or mapped[0].targets
@@ -30,7 +30,7 @@ def merging_pays(
         if t.role == "edge" and flag.rows != are_many
     ]
     copied += [slot.features for slot in at if slot.role == "edge" and not are_many]
-    return not site.is_partitioned and all(
+    return not target.is_partitioned and all(
         surely_less(math.prod(f), FEW_FEATURES + 1) for f in copied
     )
 

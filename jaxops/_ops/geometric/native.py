@@ -205,5 +205,5 @@ def _spmm_sddmm_pays(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> bool:
     return _pays(edges, form, at=at) and not any(map(is_wasteful, at))
 
 
-SPMM_SDDMM = native(_spmm_sddmm, _can_run, pays=_spmm_sddmm_pays)
-COMBINE = native(_combine, _can_run, pays=_pays)
+SPMM_SDDMM = native(_spmm_sddmm, _can_run, is_faster=_spmm_sddmm_pays)
+COMBINE = native(_combine, _can_run, is_faster=_pays)

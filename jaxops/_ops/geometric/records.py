@@ -152,7 +152,7 @@ def _graph_reference(x: Any, y: Any) -> Any:
     )
 
 
-def _segments(kind: str, reference: Any = None, body: str | None = "segments") -> Record:
+def _segments(kind: str, reference: Any = None) -> Record:
     return Record(
         f"geometric.segment_{kind}",
         reference
@@ -167,7 +167,6 @@ def _segments(kind: str, reference: Any = None, body: str | None = "segments") -
             Refusal(Call(floats(1), [0], num_segments=-1), ValueError, "num_segments must be"),
         ],
         refuses=_NUMERIC if kind in ("sum", "mean") else {**_NUMERIC, **UNORDERED},
-        body=body,
     )
 
 
@@ -200,7 +199,6 @@ RECORDS = [
             for ops in (("mul", "sum"), ("add", "max"))
         ],
         refuses=_NUMERIC,
-        body="aggregate",
     ),
     Record(
         "geometric.send_u_recv",
@@ -217,7 +215,6 @@ RECORDS = [
         ],
         large=[Call(floats(300, 64), _ids(_MANY, 300), _ids(_MANY, 3), "mean")],
         refuses=_NUMERIC,
-        body="aggregate",
     ),
     Record(
         "geometric.send_uv",
@@ -236,9 +233,9 @@ RECORDS = [
         refuses=_NUMERIC,
     ),
     *map(_segments, ("sum", "mean", "max", "min")),
-    _segments("softmax", segment_softmax, "softmax"),
-    *(_segments(kind, STATISTICS[kind], "statistics") for kind in ("var", "std", "logsumexp")),
-    *(_segments(kind, STATISTICS[kind], "ranking") for kind in ("argmax", "argmin")),
+    _segments("softmax", segment_softmax),
+    *(_segments(kind, STATISTICS[kind]) for kind in ("var", "std", "logsumexp")),
+    *(_segments(kind, STATISTICS[kind]) for kind in ("argmax", "argmin")),
     Record(
         "geometric.segment_topk",
         segment_topk,
@@ -249,7 +246,6 @@ RECORDS = [
             Refusal(Call(floats(1), [0], -1), ValueError, "k must be at least 0"),
         ],
         refuses={**_NUMERIC, **UNORDERED},
-        body="ranking",
     ),
     Record(
         "geometric.edge_softmax",
@@ -261,7 +257,6 @@ RECORDS = [
             Refusal(Call(floats(2), [0], [0], 3), ValueError, "one row per edge"),
         ],
         refuses={**_NUMERIC, **UNORDERED},
-        body="softmax",
     ),
     Record(
         "geometric.send_recv",
@@ -303,6 +298,5 @@ RECORDS = [
         ],
         refuses={**_NUMERIC, **UNORDERED},
         adapter=_graph_methods,
-        body="aggregate",
     ),
 ]

@@ -119,7 +119,6 @@ RECORDS = [
         Refusal(Call(floats(2), [1]), ValueError, "pairs"),
         Refusal(Call(floats(2), [-2, -1]), ValueError, "removes more"),
         Refusal(Call(floats(0), [1, 0], "circular"), ValueError, "nothing to repeat"),
-        body="windows",
     ),
     image_op(
         "interpolate",
@@ -137,7 +136,6 @@ RECORDS = [
         Refusal(Call(SMALL, 2, align_corners=True), ValueError, "no meaning"),
         Refusal(Call(SMALL, 2, antialias=True), ValueError, "antialias is for"),
         Refusal(Call(SMALL, scale_factor=0.1), ValueError, "the result"),
-        body="resize",
     ),
     image_op(
         "upsample",
@@ -145,7 +143,6 @@ RECORDS = [
         Call(IMAGES, scale_factor=2),
         [Call(SMALL, [2, 5])],
         FLAT,
-        body="resize",
     ),
     image_op(
         "grid_sample",
@@ -175,6 +172,5 @@ RECORDS = [
         Refusal(Call(floats(1, 2, 3), [1, 2, 2]), ValueError, "4 or 5 sizes"),
         refuses=REAL_ONLY,
         adapter=_with_batch(affine_grid),
-        body="resize",
     ),
 ]

@@ -127,7 +127,6 @@ RECORDS = [
             Refusal(Call(floats(1, 3), [[0], [0]], 1.0, 1), ValueError, "do not fit arr"),
             Refusal(Call([1, 2], [0], 1.5, 0), TypeError, "cannot be written into"),
         ],
-        body="merge",
     ),
     *(
         Record(
@@ -140,7 +139,6 @@ RECORDS = [
                 Refusal(Call(floats(3), integers(2, 2, below=3)), ValueError, "index must be"),
                 Refusal(Call(floats(), [0]), ValueError, "x must be at least 1-D"),
             ],
-            body="slices",
         )
         for name, index in (("gather", np.array(-1)), ("index_select", np.array([-1])))
     ),
@@ -171,7 +169,6 @@ RECORDS = [
             Refusal(Call(floats(3), _BAD, floats(1)), IndexError, _OUT_OF_RANGE),
             Refusal(Call(floats(3, 2), [0, 1], floats(1, 2)), ValueError, "shape (2, 2)"),
         ],
-        body="merge",
     ),
     Record(
         "scatter_nd_add",
@@ -185,7 +182,6 @@ RECORDS = [
             Refusal(Call(floats(3), _BAD, 1.0), IndexError, _OUT_OF_RANGE),
             Refusal(Call(floats(3, 2), [[0]], floats(2)), ValueError, "shape (1, 2)"),
         ],
-        body="merge",
     ),
     Record(
         "index_add",
@@ -236,7 +232,6 @@ RECORDS += [
             Refusal(Call(floats(2, 3), integers(1, 2, below=3)), ValueError, "for the rows of x"),
             Refusal(Call(floats(1, 3), np.array([[3]])), IndexError, "index holds 3"),
         ],
-        body="everyday indexing",
     ),
     Record(
         "scatter_nd",
@@ -251,7 +246,6 @@ RECORDS += [
             ),
             Refusal(Call(np.array([[2]]), floats(1), [2]), IndexError, "holds 2"),
         ],
-        body="everyday indexing",
     ),
     Record(
         "index_put",
@@ -270,7 +264,6 @@ RECORDS += [
             Refusal(Call(floats(3), [flags(2)], 0), ValueError, "to mask those axes"),
             Refusal(Call(floats(3), [np.array([3])], 0), IndexError, "indices[0] holds 3"),
         ],
-        body="everyday indexing",
     ),
     Record(
         "nonzero",
@@ -281,7 +274,6 @@ RECORDS += [
             Refusal(Call(floats()), ValueError, "at least 1-D"),
             Refusal(Call(floats(2), size=-1), ValueError, "size must be at least 0"),
         ],
-        body="everyday indexing",
     ),
     Record(
         "masked_select",
@@ -292,6 +284,5 @@ RECORDS += [
             Refusal(Call(floats(2), flags(3)), ValueError, "cannot broadcast"),
             Refusal(Call(floats(2), floats(2)), TypeError, "mask must have dtype bool"),
         ],
-        body="everyday indexing",
     ),
 ]

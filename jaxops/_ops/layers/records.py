@@ -73,7 +73,6 @@ RECORDS = [
             Refusal(Call(floats(2), floats(2, 2), floats(3)), ValueError, "cannot expand bias"),
         ],
         large=[Call(floats(MATRIX_BATCH, 3), floats(3, 2), floats(2))],
-        body="layer",
     ),
     Record(
         "nn.functional.one_hot",
@@ -81,7 +80,6 @@ RECORDS = [
         Call(integers(B, 2, below=4), 4),
         [Call(integers(below=2), 2)],
         [Refusal(Call(ids, 4), *rest) for ids, *rest in _BAD_IDS],
-        body="layer",
     ),
     Record(
         "nn.functional.embedding",
@@ -96,7 +94,6 @@ RECORDS = [
             Refusal(Call([0], floats(4, 2), 4), ValueError, "padding_idx must lie"),
             Refusal(Call([0], floats(4, 2), sparse=True), ValueError, "dense"),
         ],
-        body="layer",
     ),
     Record(
         "nn.functional.layer_norm",

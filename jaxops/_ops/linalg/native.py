@@ -48,7 +48,7 @@ def _for_small_matrices(run: Callable[..., Any]) -> Implementation:
     return native(
         run,
         lambda a, *rest, **_: is_native_float(a.dtype) and _side(a, *rest) <= _LARGEST_SIDE,
-        pays=lambda a, *rest, **_: _side(a, *rest) <= _SIDE_PER_ITEM * a.shape[0],
+        is_faster=lambda a, *rest, **_: _side(a, *rest) <= _SIDE_PER_ITEM * a.shape[0],
     )
 
 

@@ -123,7 +123,6 @@ RECORDS = [
             ),
             Refusal(Call(floats(2, 0), floats(2, 2)), ValueError, "x must be square"),
         ],
-        body="solve",
     ),
     Record(
         "linalg.inv",
@@ -131,7 +130,6 @@ RECORDS = [
         Call(regular(B, 3, 3)),
         [Call(floats(1, 1)), Call(floats(0, 0))],
         _NOT_SQUARE,
-        body="solve",
     ),
     Record(
         "linalg.det",
@@ -196,7 +194,6 @@ RECORDS += [
             Refusal(Call(floats(2, 3), floats(2, 1)), ValueError, "x must be square"),
             Refusal(Call(floats(2, 2), floats(3, 1)), ValueError, "but needs 2"),
         ],
-        body="triangles",
     ),
     Record(
         "linalg.cholesky_solve",
@@ -207,6 +204,5 @@ RECORDS += [
             Refusal(Call(floats(2, 1), floats(2, 3)), ValueError, "y must be square"),
             Refusal(Call(floats(2), floats(2, 2)), ValueError, "x must be at least 2-D"),
         ],
-        body="triangles",
     ),
 ]

@@ -43,9 +43,7 @@ def _loss(
         refusals.append(
             Refusal(Call(*given, reduction="avg"), ValueError, "reduction must be one of")
         )
-    return Record(
-        f"nn.functional.{name}", reference, typical, samples, refusals, REAL_ONLY, body="loss"
-    )
+    return Record(f"nn.functional.{name}", reference, typical, samples, refusals, REAL_ONLY)
 
 
 def _huber(x: Any, y: Any, delta: float = 1, is_huber: bool = True) -> Any:
@@ -255,7 +253,6 @@ RECORDS = [
         ],
         REAL_ONLY,
         large=[Call(floats(8, 50_000), integers(8, below=50_000))],
-        body="classes",
     ),
     Record(
         "nn.functional.softmax_with_cross_entropy",
@@ -264,7 +261,6 @@ RECORDS = [
         [Call(floats(4, 3), _SOME_IGNORED[:, None], return_softmax=True)],
         _BAD_LABELS,
         REAL_ONLY,
-        body="classes",
     ),
     Record(
         "nn.functional.nll_loss",
@@ -276,7 +272,6 @@ RECORDS = [
         ],
         _BAD_LABELS,
         REAL_ONLY,
-        body="classes",
     ),
     Record(
         "nn.functional.triplet_margin_loss",

@@ -57,7 +57,6 @@ RECORDS = [
             Call(floats(2, 0), floats(2, 0), -1),
         ],
         _PAIRWISE_REFUSALS,
-        body="norm",
     ),
     Record(
         "nn.PairwiseDistance",
@@ -66,7 +65,6 @@ RECORDS = [
         [Call(floats(3), floats(3))],
         _PAIRWISE_REFUSALS,
         adapter=lambda x, y, *options: PairwiseDistance(*options)(x, y),
-        body="norm",
     ),
     Record(
         "linalg.vector_norm",
@@ -80,7 +78,6 @@ RECORDS = [
             *(Call(np.array([1 + 2j, -3 + 1j]), p) for p in (1, 3, np.inf)),
         ],
         [Refusal(Call(floats(0), -np.inf), ValueError, "p=-inf")],
-        body="norm",
     ),
     Record(
         "dist",
@@ -88,7 +85,6 @@ RECORDS = [
         Call(floats(B, 3), floats(3)),
         [Call(floats(), floats(), 1), Call(floats(2, 1), floats(3), -np.inf)],
         _PAIRWISE_REFUSALS,
-        body="norm",
     ),
     Record(
         "nn.functional.normalize",
@@ -99,7 +95,6 @@ RECORDS = [
             Refusal(Call(floats(3)), ValueError, "axis 1 is out of range"),
             Refusal(Call(floats(2, 2), epsilon=-1), ValueError, "epsilon must be at least 0"),
         ],
-        body="unit vectors",
     ),
     Record(
         "nn.functional.cosine_similarity",
@@ -109,7 +104,6 @@ RECORDS = [
         [Refusal(Call(floats(2, 3), floats(2, 0)), ValueError, "cannot broadcast x1")],
         exceptions={"sharing": "an operand of size 1 along `axis` is expanded for each item"},
         refuses=_REAL_ONLY,
-        body="unit vectors",
     ),
 ]
 

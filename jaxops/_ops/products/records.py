@@ -36,7 +36,6 @@ def _product(
         samples,
         refusals,
         large=[typical.at(MATRIX_BATCH)],
-        body="product",
     )
 
 
@@ -117,6 +116,5 @@ RECORDS = [
             Refusal(Call("i..", floats(2)), ValueError, "only letters"),
         ],
         large=[Call("ij,jk", floats(MATRIX_BATCH, 3), floats(3, 2))],
-        body="product",
     ),
 ]

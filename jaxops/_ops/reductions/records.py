@@ -46,7 +46,6 @@ def _reducing(
     *samples: Call,
     refuses: Mapping[str, str] | None = None,
     refusals: tuple[Refusal, ...] = (),
-    body: str | None = None,
 ) -> Record:
     hidden_nan = np.array([[1.5, np.nan, -2], [np.inf, 0.5, 1]])
     return Record(
@@ -67,7 +66,6 @@ def _reducing(
             *refusals,
         ],
         refuses or {},
-        body=body,
     )
 
 
@@ -75,7 +73,7 @@ _TIE = Call(np.array([3.0, 3, 1, 1]))
 _ALL_HIDDEN = Call(floats(2, 3), axis=1, where=np.array([[True], [False]]))
 _NOTHING = (Refusal(Call(floats(2, 0)), ValueError, "empty along axis 1"),)
 _MAX, _MIN = (
-    _reducing(name, getattr(np, name), _TIE, refuses=UNORDERED, refusals=_NOTHING, body="extreme")
+    _reducing(name, getattr(np, name), _TIE, refuses=UNORDERED, refusals=_NOTHING)
     for name in ("max", "min")
 )
 
@@ -95,10 +93,9 @@ RECORDS = [
         np.mean,
         _ALL_HIDDEN,
         refusals=(Refusal(Call(floats(2), dtype="int32"), TypeError, "float or complex"),),
-        body="mean",
     ),
     dataclasses.replace(
-        _reducing("nanmean", np.nanmean, _ALL_HIDDEN, Call(np.array([1, np.nan, 4])), body="mean"),
+        _reducing("nanmean", np.nanmean, _ALL_HIDDEN, Call(np.array([1, np.nan, 4]))),
         exceptions={"transpose": "its count depends on the values; use `mean` with a mask"},
     ),
     _MAX,
@@ -115,17 +112,12 @@ RECORDS = [
         Call(floats(4), correction=1.5),
         Call(floats(4), unbiased=False),
         refusals=(Refusal(Call(floats(2), unbiased=True, correction=0), ValueError, "either"),),
-        body="variance",
     ),
     _reducing(
         "std",
         lambda v, **k: np.sqrt(_var(v, **k)),
         _ALL_HIDDEN,
         Call(np.full(3, 0.1), unbiased=False),
-        body="variance",
     ),
-    *(
-        _reducing(name, getattr(np, name), Call(flags(4, 2), axis=1), body="truth")
-        for name in ("all", "any")
-    ),
+    *(_reducing(name, getattr(np, name), Call(flags(4, 2), axis=1)) for name in ("all", "any")),
 ]

@@ -54,7 +54,10 @@ def _batch(step: Step, size: Size, mapped: Any, x: Array, *, axes: Axes, kind: s
 
 
 @step(
-    [native(_by_kernel, _has_adjacent_axes, pays=_has_tasks), Implementation("plain", _in_xla)],
+    [
+        native(_by_kernel, _has_adjacent_axes, is_faster=_has_tasks),
+        Implementation("plain", _in_xla),
+    ],
     backward=None,
     batch=_batch,
 )

@@ -21,7 +21,6 @@ def _scanning(name: str, function: np.ufunc, axis_name: str, *samples: Call, **m
         Call(floats(B, 3), 0),
         [Call(floats(2, 3)), *samples],
         [refusal],
-        body="scan",
         **more,
     )
 

@@ -38,7 +38,6 @@ def _place(name: str) -> Record:
             Refusal(Call(floats(2), dtype="int8"), TypeError, "'int32' or 'int64'"),
         ],
         UNORDERED,
-        body="order",
     )
 
 
@@ -95,7 +94,6 @@ RECORDS = [
         [_NO_AXIS],
         UNORDERED,
         large=[Call(_SPACED, 0)],
-        body="order",
     ),
     Record(
         "argsort",
@@ -104,7 +102,6 @@ RECORDS = [
         [Call(_ODD), Call(_ODD, 0, True)],
         [_NO_AXIS],
         UNORDERED,
-        body="order",
     ),
     _place("argmax"),
     _place("argmin"),

@@ -70,7 +70,6 @@ _EXPAND = Record(
         Refusal(Call(floats(3), [3.0]), TypeError, "shape[0] must be an integer"),
         Refusal(Call(floats(1), [2**30] * 3), ValueError, "limit"),
     ],
-    body="expand",
 )
 
 
@@ -102,7 +101,6 @@ RECORDS = [
             Refusal(Call(floats(6), [6, 0]), ValueError, "no axis at that place"),
             Refusal(Call(floats(0, 2), [2]), ValueError, "0 elements"),
         ],
-        body="reshape",
     ),
     Record(
         "meshgrid",
@@ -146,7 +144,6 @@ RECORDS = [
         Call(floats(1, 3), floats(B, 3)),
         [Call(floats(), floats(2))],
         [Refusal(Call(floats(2, 3), floats(1, 3)), ValueError, "cannot expand x")],
-        body="expand",
     ),
     Record(
         "broadcast_tensors",
@@ -154,7 +151,6 @@ RECORDS = [
         Call([floats(B, 1), floats(3)]),
         [Call([floats(), floats(2, 1), floats(0)])],
         [Refusal(Call([floats(0), floats(2)]), ValueError, "sizes 0 and 2")],
-        body="expand",
     ),
     Record(
         "broadcast_shape",
@@ -166,7 +162,6 @@ RECORDS = [
             Refusal(Call(floats(2), (-1,)), ValueError, "y_shape[0]"),
         ],
         adapter=lambda x, other: expand(x, broadcast_shape(jnp.shape(x), other)),
-        body="expand",
     ),
     Record(
         "repeat_interleave",
@@ -193,7 +188,6 @@ RECORDS = [
         Call(floats(2, B, 3), 1),
         [Call(floats()), Call(floats(2, 3, 2), 0, -2)],
         [Refusal(Call(floats(2, 3), 1, 0), ValueError, "must not come after")],
-        body="reshape",
     ),
     Record(
         "squeeze",
@@ -201,7 +195,6 @@ RECORDS = [
         Call(floats(1, B, 3, 1), [0, 2, -1]),
         [Call(floats(1, 2, 1)), Call(floats())],
         [Refusal(Call(floats(1, 3), 2), ValueError, "axis 2 is out of range")],
-        body="reshape",
     ),
     Record(
         "unsqueeze",
@@ -209,7 +202,6 @@ RECORDS = [
         Call(floats(B, 3), [-1, 0]),
         [Call(floats(), 0), Call(floats(2), [0, 0])],
         [Refusal(Call(floats(3), 2), ValueError, "axis 2 is out of range")],
-        body="reshape",
     ),
     Record(
         "transpose",
@@ -227,7 +219,6 @@ RECORDS = [
             Refusal(Call([floats(2), floats(0)]), ValueError, "x[1] must have shape (2,)"),
             Refusal(Call([]), ValueError, "at least one"),
         ],
-        body="join",
     ),
     Record(
         "concat",
@@ -241,7 +232,6 @@ RECORDS = [
             Refusal(Call([floats(2, 3), floats(3)]), ValueError, "x[1] must be 2-D"),
             Refusal(Call([floats()]), ValueError, "at least 1-D"),
         ],
-        body="join",
     ),
     Record(
         "split",
@@ -294,7 +284,7 @@ def _unstack(x: Any, axis: int = 0, num: int | None = None) -> Any:
 def _moving(
     name: str, reference: Any, typical: Call, samples: list[Call], *refusals: Refusal
 ) -> Record:
-    return Record(name, reference, typical, samples, refusals, body="moving")
+    return Record(name, reference, typical, samples, refusals)
 
 
 _BY_NAME = {record.op: record for record in RECORDS}

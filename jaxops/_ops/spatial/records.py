@@ -131,7 +131,6 @@ RECORDS = [
         ],
         large=[Call(floats(300, 3), floats(2100, 3), 3)],
         refuses=_REAL_ONLY,
-        body="nearest",
     ),
     Record(
         "spatial.knn_graph",
@@ -144,7 +143,6 @@ RECORDS = [
         ],
         large=[Call(floats(300, 24), 3)],
         refuses=_REAL_ONLY,
-        body="nearest",
     ),
     Record(
         "spatial.radius_graph",
@@ -180,7 +178,6 @@ RECORDS = [
         ],
         large=[Call(floats(2100, 3), floats(2, 3))],
         refuses=_REAL_ONLY,
-        body="nearest",
     ),
     Record(
         "spatial.farthest_point_sample",

@@ -38,7 +38,6 @@ def _unary(
         samples,
         [_NOT_AN_ARRAY, *refusals],
         refuses or {},
-        body="curve",
         **more,
     )
 
@@ -117,7 +116,6 @@ RECORDS = [
         Call(floats(B, 3)),
         [],
         [_NOT_AN_ARRAY],
-        body="pairs",
     ),
     Record(
         "as_complex",
@@ -126,6 +124,5 @@ RECORDS = [
         [],
         [Refusal(Call(floats(3)), ValueError, "needs 2")],
         _NO_PAIR,
-        body="pairs",
     ),
 ]

@@ -91,7 +91,6 @@ RECORDS = [
         Refusal(Call(SMALL, floats(1, 1, 4, 1)), ValueError, "no window fits"),
         Refusal(Call(SMALL, SMALL, padding=[[1, 1]] * 4), ValueError, "zeros for the batch"),
         Refusal(Call(SMALL, SMALL, data_format="NCW"), ValueError, "data_format"),
-        body="windows",
     ),
     image_op(
         "max_pool2d",
@@ -113,7 +112,6 @@ RECORDS = [
         FLAT,
         _NO_FIT,
         Refusal(Call(SMALL, 2, divisor_override=0), ValueError, "positive"),
-        body="windows",
     ),
     image_op(
         "unfold",
@@ -123,7 +121,6 @@ RECORDS = [
         FLAT,
         _NO_FIT,
         Refusal(Call(SMALL, 2, 1, [1] * 3), ValueError, "1, 2 or 4"),
-        body="windows",
     ),
     image_op(
         "fold",
@@ -132,7 +129,6 @@ RECORDS = [
         [Call(floats(1, 4, 6), [5, 4], 2, 2, [1, 0, 2, 1], [2, 1])],
         Refusal(Call(floats(1, 4, 5), 3, 2), ValueError, "for 2 by 2 windows"),
         Refusal(Call(floats(1, 5, 4), 3, 2), ValueError, "pixels for each channel"),
-        body="windows",
     ),
     image_op(
         "adaptive_avg_pool2d",
@@ -143,6 +139,5 @@ RECORDS = [
         [Call(floats(1, 5, 3, 2), [3, None], data_format="NHWC")],
         FLAT,
         Refusal(Call(floats(1, 1, 0, 2), 1), ValueError, "empty along axis 2"),
-        body="resize",
     ),
 ]

@@ -78,5 +78,5 @@ def _adding_pays(x: Array, index: Array, values: Array, *, axis: int, **_: Any) 
     return values.size >= _LEAST_ADDED and not is_sparse(x.shape, index.shape[axis], axis)
 
 
-GATHER = native(gather_natively, _can_gather, pays=_gathering_pays)
-SCATTER_ADD = native(add_natively, _can_add, pays=_adding_pays)
+GATHER = native(gather_natively, _can_gather, is_faster=_gathering_pays)
+SCATTER_ADD = native(add_natively, _can_add, is_faster=_adding_pays)

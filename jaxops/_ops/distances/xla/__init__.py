@@ -40,7 +40,7 @@ def implementations(
     ]
     return [
         *(products if by_product else []),
-        Implementation("difference_tiles", on(True), ("cpu",), pays=_is_large),
+        Implementation("difference_tiles", on(True), ("cpu",), is_faster=_is_large),
         Implementation("difference_blocks", on(False)),
     ]
 

@@ -28,8 +28,8 @@ def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
     def on(mover: Mover, in_cache: bool) -> Callable[..., Any]:
         def run(edges: Edges, arrays: Sequence[Array], *, program: Program, **options: Any) -> Any:
             can_group = mover is NATIVELY or edges.adjacency is not None
-            pays = any(port.reach == "target" for port in (*program.inputs, *program.results))
-            by_target = csr_of(edges, "target") if can_group and pays else None
+            is_faster = any(port.reach == "target" for port in (*program.inputs, *program.results))
+            by_target = csr_of(edges, "target") if can_group and is_faster else None
             length = program.chunk_length * (1 if in_cache else _BLOCK_CHUNKS)
             # A check in the message asks all shards, so all must take equally many steps.
             stops_early = in_cache and not (raises_faults() and varying_axes(edges.sources))

@@ -109,7 +109,6 @@ RECORDS = [
             Refusal(Call(_ZERO, _FOUR, 4), IndexError, "dst_index holds 4"),
             Refusal(Call([0], [0], 2, mask=[True]), ValueError, "one flag per node"),
         ],
-        body="editing",
     ),
     Record(
         "geometric.subgraph",
@@ -120,7 +119,6 @@ RECORDS = [
             Refusal(Call(_FOUR, _ZERO, flags(4)), IndexError, "src_index holds 4"),
             Refusal(Call([0], [0], [0, 1]), TypeError, "mask must have dtype bool"),
         ],
-        body="editing",
     ),
     Record(
         "geometric.batch_graphs",
@@ -150,7 +148,6 @@ RECORDS = [
             Refusal(Call(_ZERO, 2, colptr=[0, 9]), ValueError, "colptr must rise"),
         ],
         adapter=_sample,
-        body="sampling",
     ),
     Record(
         "geometric.weighted_sample_neighbors",
@@ -163,7 +160,6 @@ RECORDS = [
         ],
         refuses={"complex64": "weights are probabilities"},
         adapter=_sample,
-        body="sampling",
     ),
     Record(
         "geometric.reindex_graph",
@@ -176,7 +172,6 @@ RECORDS = [
             Refusal(Call(np.array([-2]), _ZERO, _ZERO), IndexError, "x holds -2"),
         ],
         adapter=functools.partial(_as_under_jit, reindex_graph),
-        body="reindexing",
     ),
     Record(
         "geometric.reindex_heter_graph",
@@ -185,6 +180,5 @@ RECORDS = [
         [],
         [Refusal(Call(_ZERO, [_ZERO], []), ValueError, "equally many edge types")],
         adapter=functools.partial(_as_under_jit, reindex_heter_graph),
-        body="reindexing",
     ),
 ]

@@ -31,8 +31,10 @@ def implementations(formula: Callable[..., Any]) -> list[Implementation]:
         return run
 
     return [
-        Implementation("chunks", walking(_chunk_length), ("cpu",), pays=_exceeds(_chunk_length)),
-        Implementation("blocks", walking(_block_length), pays=_exceeds(_block_length)),
+        Implementation(
+            "chunks", walking(_chunk_length), ("cpu",), is_faster=_exceeds(_chunk_length)
+        ),
+        Implementation("blocks", walking(_block_length), is_faster=_exceeds(_block_length)),
         Implementation("at_once", walking(lambda _: None)),
     ]
 
@@ -51,8 +53,8 @@ def _block_length(operands: Any) -> int:
 
 
 def _exceeds(length_for: Callable[[Any], int]) -> Callable[..., bool]:
-    def pays(edges: Edges, operands: Any, **_: Any) -> bool:
+    def is_faster(edges: Edges, operands: Any, **_: Any) -> bool:
         count = edges.count("edge")
         return not is_static(count) or count > length_for(operands)
 
-    return pays
+    return is_faster
