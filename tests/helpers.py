@@ -14,7 +14,7 @@ from jax.sharding import NamedSharding
 import jaxops
 from jaxops._core.records import Record
 from jaxops._native import library
-from jaxops.testing._derivatives import check_slopes
+from jaxops.testing._derivatives import check_finite_differences
 from jaxops.testing._probe import exact, inexact, with_inexact
 from jaxops.testing._suite import checks_of, probe_of
 from tests.compiler import USERS_OPTIONS
@@ -58,7 +58,7 @@ def run_checks(function, reference, call, *names):
     """Run some of the audit's checks on one call. "slopes" is "gradient" in float64 alone."""
     record = Record("op", reference, call, [], [], adapter=function)
     probe = probe_of(record, call)
-    checks = {**checks_of(record, probe), "slopes": lambda: check_slopes(probe)}
+    checks = {**checks_of(record, probe), "slopes": lambda: check_finite_differences(probe)}
     for name in names:
         checks[name]()
 

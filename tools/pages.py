@@ -2,21 +2,26 @@
 
 import importlib
 import inspect
+import json
 import pkgutil
 from pathlib import Path
 
 from jaxops import _ops
-from jaxops.testing._records import RECORDS
+from jaxops.testing._findings import Findings
 from jaxops.testing._report import report, short_name
 from jaxops.testing._suite import CHECK_NAMES
 
+AUDITED_OPS = Path(__file__).with_name("audited_ops.json")
 _DOCS = Path(__file__).parents[1] / "docs"
 _MARK = "<!-- The rest is written by `python -m tools.pages`. -->\n\n"
 
 
-def _support() -> str:
-    """What a clean audit prints. The tests see to it that the audit is clean."""
-    return report(dict.fromkeys(RECORDS, dict.fromkeys(CHECK_NAMES)))
+def recorded_findings() -> dict[str, Findings]:
+    """What `python -m tools.support` found for each op. It records only runs without a failure."""
+    return {
+        op: Findings({check: None for check in CHECK_NAMES if check not in not_run}, not_run)
+        for op, not_run in json.loads(AUDITED_OPS.read_text()).items()
+    }
 
 
 def _index() -> str:
@@ -37,10 +42,15 @@ def _link(op: str) -> str:
 
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
-    ends = {_DOCS / "support.md": _support(), _DOCS / "api.md": _index()}
+    ends = {_DOCS / "support.md": report(recorded_findings()), _DOCS / "api.md": _index()}
     return {path: path.read_text().partition(_MARK)[0] + _MARK + end for path, end in ends.items()}
 
 
-if __name__ == "__main__":
+def write() -> None:
+    """Bring each page up to date."""
     for path, text in pages().items():
         path.write_text(text)
+
+
+if __name__ == "__main__":
+    write()

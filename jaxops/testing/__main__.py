@@ -1,7 +1,6 @@
 """Audit every op of jaxops on this machine's default backend."""
 
 import argparse
-import importlib.util
 import json
 import re
 import sys
@@ -12,6 +11,7 @@ import jax
 
 from jaxops import use_implementation
 from jaxops._core.records import Record
+from jaxops.testing._findings import Findings
 from jaxops.testing._probe import has_float64
 from jaxops.testing._records import RECORDS
 from jaxops.testing._report import report
@@ -46,18 +46,6 @@ def _chosen(pattern: str, part: str) -> list[Record]:
     return chosen[int(share[1]) - 1 :: int(share[2])]
 
 
-def _impossible_checks() -> dict[str, str]:
-    """What cannot be checked on this machine, and why."""
-    reasons = {}
-    if importlib.util.find_spec("flatbuffers") is None:
-        reasons["export"] = "Export is not checked: serialising needs `pip install flatbuffers`."
-    if jax.local_device_count() == 1:
-        reasons["devices"] = "NaN across devices is not checked: there is only one."
-    if not has_float64():
-        reasons["float64"] = "The device has no float64: checks that need it run on the host."
-    return reasons
-
-
 def _say(*lines: str) -> None:
     for line in lines:
         print(line, file=sys.stderr, flush=True)
@@ -72,28 +60,31 @@ def _main(argv: Sequence[str] | None = None) -> int:
         parser.error(str(problem))
     if options.backend not in (None, backend):
         parser.error(f"JAX's default backend is {backend}, not {options.backend}")
-    skip, setting = _impossible_checks(), f"jax {jax.__version__} on {jax.devices()[0].device_kind}"
-    _say(setting, *skip.values())
+    setting = f"jax {jax.__version__} on {jax.devices()[0].device_kind}"
+    _say(setting)
+    if not has_float64():
+        _say("The device has no float64: checks that need it run on the host.")
 
-    findings: dict[str, dict[str, str | None]] = {}
+    findings: dict[str, Findings] = {}
     for number, record in enumerate(chosen, 1):
         _say(f"[{number}/{len(chosen)}] {record.op}")
         if record.alias_of in findings:
-            own = {check: problem for check, problem in audit_alias(record).items() if problem}
-            found = {**findings[record.alias_of], **own}
+            found = findings[record.alias_of] | Findings(dict(audit_alias(record).failures))
         else:
             with use_implementation(options.implementation):
-                found = audit(record, frozenset(skip))
+                found = audit(record)
         findings[record.op] = found
-        _say(*(f"FAILED {record.op}, {check}: {why}" for check, why in found.items() if why))
+        _say(*(f"FAILED {record.op}, {check}: {why}" for check, why in found.failures.items()))
         if options.json:
+            line = {"op": record.op, "on": setting, "findings": found.ran, "not_run": found.not_run}
             with options.json.open("a") as file:
-                print(json.dumps({"op": record.op, "on": setting, "findings": found}), file=file)
+                print(json.dumps(line), file=file)
         jax.clear_caches()  # Thousands of live programs can exhaust the process's memory maps.
     print(report(findings), end="")
-    problems = [problem for found in findings.values() for problem in found.values()]
-    failed = sum(map(bool, problems))
-    _say(f"{len(problems) - failed} checks passed, {failed} failed")
+    ran = sum(len(found.ran) for found in findings.values())
+    failed = sum(len(found.failures) for found in findings.values())
+    not_run = sum(len(found.not_run) for found in findings.values())
+    _say(f"{ran - failed} checks passed, {failed} failed, {not_run} not run")
     return 1 if failed else 0
 
 

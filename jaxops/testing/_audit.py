@@ -1,15 +1,15 @@
 """check_op: the checks that need nothing but a sample call."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
-
-import jax
 
 from jaxops.testing._computed import check_computed
 from jaxops.testing._derivatives import check_forward, check_gradient, check_second_order
 from jaxops.testing._devices import check_devices
-from jaxops.testing._inputs import check_dtype, check_empty, summary
+from jaxops.testing._findings import Findings, run_checks
+from jaxops.testing._inputs import check_dtype, check_empty
 from jaxops.testing._linearity import check_transpose
 from jaxops.testing._magnitudes import check_large, check_range
 from jaxops.testing._probe import Probe
@@ -38,17 +38,6 @@ FURTHER_CHECKS: dict[str, Callable[[Probe], None]] = {
 }
 
 
-def problem_of(check: Callable[[], object]) -> str | None:
-    """What a check finds, a crash included, or None."""
-    try:
-        # By default an accelerator multiplies matrices with fewer digits than any tolerance here.
-        with jax.default_matmul_precision("highest"):
-            check()
-    except Exception as failure:
-        return summary(failure)
-    return None
-
-
 def check_op(
     fn: Callable[..., Any], *args: Any, skip: str | Iterable[str] = (), thorough: bool = False
 ) -> None:
@@ -64,7 +53,7 @@ def check_op(
     | `empty` | With any axis empty, `fn` works forward and backward, or raises ValueError. |
     | `computed` | Operands that are computed in the same `jit` act as those passed in. |
 
-    These ask for more than many sound functions give, and so run only if `thorough` is true:
+    These ask for more than many correct functions give, and so run only if `thorough` is true:
 
     | Check | What must hold |
     |---|---|
@@ -82,6 +71,9 @@ def check_op(
     emptiness cannot be its cause: a longer axis fails too, or an index has nothing to point at.
     Choose a sample away from jumps, where finite differences mean nothing.
 
+    A check that cannot apply, such as `devices` on one device, is named on standard error with the
+    reason. Put it in `skip` to silence that.
+
     Args:
         fn: A pure function that returns an array or a pytree of arrays.
         *args: Its arguments. JAX and NumPy arrays in them, at any depth, are traced and varied.
@@ -97,11 +89,11 @@ def check_op(
         >>> check_op(jaxops.linalg.vector_norm, jnp.zeros(3))
         >>> check_op(jnp.linalg.norm, jnp.zeros(3))
         Traceback (most recent call last):
-        AssertionError: check_op: norm failed 1 of 9 checks
+        AssertionError: check_op: norm failed 1 of 8 checks
           gradient: the gradient of float argument 0 holds NaN or infinity
         >>> check_op(jnp.linalg.norm, jnp.ones(3), thorough=True)  # doctest: +ELLIPSIS
         Traceback (most recent call last):
-        AssertionError: check_op: norm failed 1 of 16 checks
+        AssertionError: check_op: norm failed 1 of 13 checks
           range: with operands times 1e-25, results against float64: got 0 instead of 1.73...e-25
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
@@ -118,17 +110,19 @@ def check_op(
     if not probe.arrays:
         raise ValueError("check_op: args must hold at least one JAX or NumPy array, got none.")
     title = f"check_op: {getattr(fn, '__name__', type(fn).__name__)}"
-    if problem := problem_of(lambda: probe.eager(probe.arrays)):
-        raise AssertionError(f"{title} failed on the sample itself: it {problem}")
+    if fault := run_checks({"sample": lambda: probe.eager(probe.arrays)}).ran["sample"]:
+        raise AssertionError(f"{title} failed on the sample itself: it {fault}")
     further = dict(FURTHER_CHECKS) if thorough else {}
     further["computed"] = functools.partial(check_computed, dtypes=set(FLOAT_DTYPES) - skipped)
-    found: dict[str, str | None] = {}
+    found = Findings()
     for checks in (CHECKS, further):
-        if not any(found.values()):
+        if not found.failures:
             wanted = {name: check for name, check in checks.items() if name not in skipped}
-            found |= {name: problem_of(functools.partial(c, probe)) for name, c in wanted.items()}
-    lines = [f"  {name}: {problem}" for name, problem in found.items() if problem]
+            found |= run_checks({name: functools.partial(c, probe) for name, c in wanted.items()})
+    for name, reason in found.not_run.items():
+        print(f"{title}: {name} was not run, since {reason}", file=sys.stderr)
+    lines = [f"  {name}: {fault}" for name, fault in found.failures.items()]
     if lines:
         raise AssertionError(
-            "\n".join([f"{title} failed {len(lines)} of {len(found)} checks", *lines])
+            "\n".join([f"{title} failed {len(lines)} of {len(found.ran)} checks", *lines])
         )

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._core.dtypes import is_complex, is_inexact
-from jaxops.testing._probe import Arrays, AuditFailure, Probe, all_finite, exact, host, tolerance
+from jaxops.testing._findings import AuditFailure, NotApplicable
+from jaxops.testing._probe import Arrays, Probe, all_finite, exact, host, tolerance
 
 _SCALE, _BIAS = 1.37, 0.37
 
@@ -53,9 +54,12 @@ def check_computed(
     At the sample they may differ by what a last digit of the operands changes. At `corners`, which
     are other values with ties and zero distances, they may not.
     """
+    probe.needs_float_argument()
     if not all_finite(probe.arrays) or not any(map(_is_real_float, probe.arrays)):
-        return
+        raise NotApplicable("the sample is complex, or is not finite")
     cases = [(name, p) for name, p in _CASES if name in dtypes and _has_gradient(probe, name)]
+    if not cases:
+        raise NotApplicable("it has no gradient in float32 or a half type")
 
     def operands(seeds: list[list[Any]]) -> list[list[Any]]:
         pairs = zip(cases, seeds, strict=True)
@@ -63,7 +67,7 @@ def check_computed(
 
     @jax.jit
     def inside(seeds: list[list[Any]], weights: list[list[Any]]) -> list[Any]:
-        return list(map(probe.pull_back, operands(seeds), weights))
+        return list(map(probe.vjp, operands(seeds), weights))
 
     outside = jax.jit(operands)
     for sample in (probe.arrays, *corners):
@@ -118,15 +122,17 @@ def _compare(
 
     want, labels = passed_in(arrays), ["a result"] * len(got[0]) + ["a gradient"] * len(got[1])
     nearby = [] if is_strict else [passed_in(_nudged(arrays, seed)) for seed in range(6)]
-    for place, found in enumerate(map(exact, host([*got[0], *got[1]]))):
-        expected = want[place]
+    for position, found in enumerate(map(exact, host([*got[0], *got[1]]))):
+        expected = want[position]
         with np.errstate(invalid="ignore"):
-            leeway = np.max([np.abs(other[place] - expected) for other in [want, *nearby]], axis=0)
+            leeway = np.max(
+                [np.abs(other[position] - expected) for other in [want, *nearby]], axis=0
+            )
             scale = max(np.abs(expected[np.isfinite(expected)]).max(initial=0), float(is_strict))
             allowed = 4 * leeway + tolerance(arrays) * scale + 1e-6
             wrong = np.isfinite(allowed) & ~(np.abs(found - expected) <= allowed)
         if wrong.any():
             raise AuditFailure(
-                f"{what}, {labels[place]} holds {found[wrong][0]:.6g}, but "
+                f"{what}, {labels[position]} holds {found[wrong][0]:.6g}, but "
                 f"{expected[wrong][0]:.6g} when they are passed in"
             )

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops.testing._findings import AuditFailure, NotApplicable
 from jaxops.testing._probe import (
     Arrays,
-    AuditFailure,
     Probe,
     double_precision,
     exact,
@@ -56,8 +56,8 @@ def _terms(weights: Arrays, values: Arrays) -> np.ndarray:
     return np.concatenate(terms or [np.zeros(0)])
 
 
-def _require_slope(terms: np.ndarray, along: Callable[[float], float], what: str) -> None:
-    """Compare a claimed slope, the sum of `terms`, with central differences of `along`."""
+def _require_derivative(terms: np.ndarray, along: Callable[[float], float], what: str) -> None:
+    """Compare a claimed derivative, the sum of `terms`, with central differences of `along`."""
 
     def difference(step: float) -> float:
         return (along(step) - along(-step)) / (2 * step)
@@ -97,20 +97,21 @@ def _moved(arrays: Arrays, directions: Arrays, step: float) -> Arrays:
 
 def require_finite(gradients: Arrays, what: str) -> None:
     """Refuse NaN and infinity."""
-    for place, gradient in enumerate(gradients):
+    for position, gradient in enumerate(gradients):
         if not np.isfinite(exact(gradient)).all():
-            raise AuditFailure(f"{what} of float argument {place} holds NaN or infinity")
+            raise AuditFailure(f"{what} of float argument {position} holds NaN or infinity")
 
 
 def check_gradient(probe: Probe) -> None:
     """Each argument's gradient is finite, and agrees with finite differences."""
+    probe.needs_derivative()
     require_finite(
         probe.gradients(probe.arrays, _finite_cotangents(probe, probe.arrays))[1], "the gradient"
     )
-    check_slopes(probe)
+    check_finite_differences(probe)
 
 
-def check_slopes(probe: Probe) -> None:
+def check_finite_differences(probe: Probe) -> None:
     """Each argument's gradient agrees with finite differences, in two random directions."""
     with _most_precise(probe) as arrays:
         weights = _finite_cotangents(probe, arrays)
@@ -118,11 +119,11 @@ def check_slopes(probe: Probe) -> None:
         require_finite(gradients, "the gradient")
 
         directions = [_directions(arrays, seed) for seed in (1, 2)]
-        # Then a program without the gradient is worth compiling.
+        # For a large sample, a second program that leaves out the gradient is worth compiling.
         is_large = sum(x.size for x in arrays) > 10_000
 
-        def check(place: int, direction: Arrays) -> None:
-            steps = [d if i == place else np.zeros_like(d) for i, d in enumerate(direction)]
+        def check(position: int, direction: Arrays) -> None:
+            steps = [d if i == position else np.zeros_like(d) for i, d in enumerate(direction)]
 
             def loss(step: float) -> float:
                 moved = _moved(arrays, steps, step)
@@ -131,14 +132,17 @@ def check_slopes(probe: Probe) -> None:
                 )
                 return _terms(weights, inexact(results)).sum()
 
-            _require_slope(_terms(steps, gradients), loss, f"a slope for float argument {place}")
+            _require_derivative(
+                _terms(steps, gradients), loss, f"a derivative for float argument {position}"
+            )
 
-        for place, direction in itertools.product(range(len(gradients)), directions):
-            check(place, direction)
+        for position, direction in itertools.product(range(len(gradients)), directions):
+            check(position, direction)
 
 
 def check_forward(probe: Probe) -> None:
     """Forward mode is the transpose of reverse mode."""
+    probe.needs_derivative()
     arrays = probe.arrays
     weights, steps = _finite_cotangents(probe, arrays), _directions(arrays, seed=1)
     backward = _terms(steps, probe.gradients(arrays, weights)[1])
@@ -146,14 +150,17 @@ def check_forward(probe: Probe) -> None:
     forward = _terms(weights, host(push(arrays, steps)))
     scale = max(np.abs(forward).sum(), np.abs(backward).sum())
     allowed = tolerance([*arrays, *weights]) * scale
-    if np.isfinite(backward).all() and not abs(forward.sum() - backward.sum()) <= allowed:
+    if not np.isfinite(backward).all():
+        raise NotApplicable("the gradient is not finite")
+    if not abs(forward.sum() - backward.sum()) <= allowed:
         raise AuditFailure(
-            f"forward mode gives a slope of {forward.sum():.6g}, reverse mode {backward.sum():.6g}"
+            f"forward mode gives {forward.sum():.6g}, but reverse mode {backward.sum():.6g}"
         )
 
 
 def check_second_order(probe: Probe) -> None:
     """Hessian-vector products, in every mix of modes, agree with finite differences."""
+    probe.needs_derivative()
     with _most_precise(probe) as arrays:
         weights = _finite_cotangents(probe, arrays)
         steps, others = _directions(arrays, seed=1), _directions(arrays, seed=2)
@@ -163,7 +170,7 @@ def check_second_order(probe: Probe) -> None:
             arrays: list[Any], weights: list[Any], steps: list[Any], others: list[Any]
         ) -> Any:
             def gradient(varied: list[Any]) -> list[Any]:
-                return probe.pull_back(with_inexact(arrays, varied), weights)[1]
+                return probe.vjp(with_inexact(arrays, varied), weights)[1]
 
             def tangent(varied: list[Any]) -> list[Any]:
                 return jax.jvp(probe.differentiable(arrays), (varied,), (steps,))[1]
@@ -184,7 +191,7 @@ def check_second_order(probe: Probe) -> None:
         if not abs(_terms(weights, twice).sum() - terms.sum()) <= rtol * (np.abs(terms).sum() + 1):
             raise AuditFailure("forward over forward differs from forward over reverse")
 
-        def slope(step: float) -> float:
+        def derivative(step: float) -> float:
             return _terms(others, probe.gradients(_moved(arrays, steps, step), weights)[1]).sum()
 
-        _require_slope(terms, slope, "a second derivative")
+        _require_derivative(terms, derivative, "a second derivative")

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxops._core.dtypes import is_complex, is_inexact
 from jaxops.testing._derivatives import require_finite
+from jaxops.testing._findings import AuditFailure, NotApplicable, summary
 from jaxops.testing._probe import (
     Arrays,
-    AuditFailure,
     Probe,
     all_finite,
     double_precision,
@@ -19,18 +19,11 @@ from jaxops.testing._probe import (
     tolerance,
 )
 
-# Pairs of an array's place among the arguments and one of its axes.
+# Pairs of an array's position among the arguments and one of its axes.
 _AxisGroup = frozenset[tuple[int, int]]
 
 
-def summary(failure: Exception) -> str:
-    """An exception in one line."""
-    if isinstance(failure, AuditFailure):
-        return str(failure)
-    return f"raised {type(failure).__name__}: {str(failure).strip().partition(chr(10))[0][:200]}"
-
-
-def room_for(name: str) -> AbstractContextManager[object]:
+def scope_for(name: str) -> AbstractContextManager[object]:
     """A scope in which arrays of the named dtype keep their width."""
     return double_precision() if name == "float64" else nullcontext()
 
@@ -60,18 +53,22 @@ def check_backward_in(probe: Probe, arrays: Arrays) -> tuple[Arrays, Arrays] | N
 
 def check_dtype(probe: Probe, name: str) -> None:
     """A float dtype that works forward has a backward pass of that dtype, finite if it can be."""
+    probe.needs_float_argument()
     dtype = jnp.dtype(name)
     with np.errstate(over="ignore"):
         arrays = [
             x.astype(dtype) if is_inexact(x.dtype) and not is_complex(x.dtype) else x
             for x in probe.arrays
         ]
-    with room_for(name):
+    with scope_for(name):
         outcome = check_backward_in(probe, arrays)
-    is_suspect = outcome and all_finite(outcome[0]) and not all_finite(outcome[1])
+    if outcome is None:
+        raise NotApplicable("the function refuses this dtype")
+    results, gradients = outcome
+    is_suspect = all_finite(results) and not all_finite(gradients)
     limit = float(jnp.finfo(dtype).max) / 2
-    if outcome and is_suspect and all_finite(probe.gradients(probe.arrays)[1], limit):
-        require_finite(outcome[1], "the backward pass")
+    if is_suspect and all_finite(probe.gradients(probe.arrays)[1], limit):
+        require_finite(gradients, "the backward pass")
 
 
 def _axis_groups(arrays: Arrays) -> Iterator[_AxisGroup]:
@@ -123,13 +120,16 @@ def _check_emptied(probe: Probe, group: _AxisGroup, backward: bool) -> None:
 
 def check_empty(probe: Probe) -> None:
     """With any axis empty the function works, forward and backward, or raises ValueError."""
+    groups = dict.fromkeys(_axis_groups(probe.arrays))
+    if not groups:
+        raise NotApplicable("no argument has an axis")
     try:
         probe.gradients(probe.arrays)
         backward = True
     except Exception:
         backward = False  # Other checks report that.
     problems = []
-    for group in dict.fromkeys(_axis_groups(probe.arrays)):
+    for group in groups:
         try:
             _check_emptied(probe, group, backward)
         except Exception as failure:

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops.testing._findings import NotApplicable
 from jaxops.testing._probe import (
     Probe,
     exact,
@@ -20,36 +21,41 @@ from jaxops.testing._probe import (
 
 def check_transpose(probe: Probe) -> None:
     """Wherever it is linear, in one float argument or in all, the transpose is the gradient."""
+    probe.needs_derivative()
     arrays, count = probe.arrays, len(inexact(probe.arrays))
     choices = [(i,) for i in range(count)] + ([tuple(range(count))] if count > 1 else [])
-    linear = [places for places in choices if _is_linear(probe, places)]
+    linear = [positions for positions in choices if _is_linear(probe, positions)]
     if not linear:
-        return
+        raise NotApplicable("it is linear in no argument")
     weights = probe.cotangents(arrays)
 
     @jax.jit
     def transposes(arrays: list[Any], weights: list[Any]) -> list[Any]:
-        def transpose(places: tuple[int, ...]) -> Any:
+        def transpose(positions: tuple[int, ...]) -> Any:
             def function(varied: list[Any]) -> list[Any]:
-                return inexact(probe.apply(_replaced(arrays, places, varied)))
+                return inexact(probe.apply(_replaced(arrays, positions, varied)))
 
-            return jax.linear_transpose(function, [inexact(arrays)[i] for i in places])(weights)[0]
+            return jax.linear_transpose(function, [inexact(arrays)[i] for i in positions])(weights)[
+                0
+            ]
 
         return list(map(transpose, linear))
 
     gradients = probe.gradients(arrays, weights)[1]
-    for places, got in zip(linear, transposes(arrays, weights), strict=True):
-        what = f"the transpose in float arguments {list(places)} against the gradient"
-        require_close(host(got), [gradients[i] for i in places], tolerance(arrays), what)
+    for positions, got in zip(linear, transposes(arrays, weights), strict=True):
+        what = f"the transpose in float arguments {list(positions)} against the gradient"
+        require_close(host(got), [gradients[i] for i in positions], tolerance(arrays), what)
 
 
-def _replaced(arrays: Sequence[Any], places: tuple[int, ...], values: Sequence[Any]) -> list[Any]:
-    given = dict(zip(places, values, strict=True))
+def _replaced(
+    arrays: Sequence[Any], positions: tuple[int, ...], values: Sequence[Any]
+) -> list[Any]:
+    given = dict(zip(positions, values, strict=True))
     return with_inexact(arrays, [given.get(i, x) for i, x in enumerate(inexact(arrays))])
 
 
-def _is_linear(probe: Probe, places: tuple[int, ...]) -> bool:
-    floats = [inexact(probe.arrays)[i] for i in places]
+def _is_linear(probe: Probe, positions: tuple[int, ...]) -> bool:
+    floats = [inexact(probe.arrays)[i] for i in positions]
     u, v = noise_like(floats, seed=4), noise_like(floats, seed=5)
 
     def at(a: float, b: float) -> np.ndarray:
@@ -57,7 +63,7 @@ def _is_linear(probe: Probe, places: tuple[int, ...]) -> bool:
             np.asarray(a * exact(x) + b * exact(y)).astype(x.dtype)
             for x, y in zip(u, v, strict=True)
         ]
-        results = probe.gradients(_replaced(probe.arrays, places, values))[0]
+        results = probe.gradients(_replaced(probe.arrays, positions, values))[0]
         # An index among the results, as of topk, is no linear function.
         return np.concatenate([exact(x).ravel() for x in results] or [np.zeros(0)])
 

@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from jaxops._core.dtypes import is_complex
-from jaxops.testing._derivatives import check_slopes
+from jaxops.testing._derivatives import check_finite_differences
+from jaxops.testing._findings import NotApplicable
 from jaxops.testing._probe import (
     Arrays,
     Probe,
@@ -28,60 +29,69 @@ _MAX_BYTES = 2**28
 
 def check_range(probe: Probe, top: float = 3e38) -> None:
     """No overflow or underflow on the way loses a result or a gradient that fits float32."""
+    probe.needs_float_argument()
     floats = [exact(x) for x in inexact(probe.arrays)]
     largest = max((np.abs(x).max(initial=0) for x in floats), default=0)
     if not 0 < largest < np.inf:
-        return
+        raise NotApplicable("the sample is all zeros, or is not finite")
     cases = {f"times {scale:g}": [x * (scale / largest) for x in floats] for scale in (1e-25, 1e19)}
     # Like-signed, since a plain sum may overflow on its way to a total that fits.
     cases["near the largest float"] = [np.abs(x).astype(x.dtype) * (top / largest) for x in floats]
-    for what, values in cases.items():
-        _require_as_in_double(
+    compared = [
+        _compare_with_double(
             probe, with_inexact(probe.arrays, values), 1e-3, f"with operands {what}"
         )
+        for what, values in cases.items()
+    ]
+    if not any(compared):
+        raise NotApplicable("at no extreme magnitude does the result fit float32")
 
 
 def check_large(probe: Probe) -> None:
     """With the first axis repeated, long sums are accurate and the gradient is right."""
     arrays = _enlarged(probe)
-    if arrays is None:
-        return
     # Like-signed, repeating terms are the worst case of a sum.
     positive = with_inexact(arrays, [np.abs(x).astype(x.dtype) for x in inexact(arrays)])
-    check_at_size(probe, positive)
+    is_compared = check_at_size(probe, positive)
     varied = with_inexact(arrays, [variant_of(x) for x in inexact(arrays)])
-    if all_finite(probe.gradients(varied)[0]):  # A long product has no slope to measure.
-        check_slopes(probe.at(varied))
+    if all_finite(probe.gradients(varied)[0]):  # A long product has no derivative to measure.
+        check_finite_differences(probe.at(varied))
+    elif not is_compared:
+        raise NotApplicable("at a large size the result does not fit float32")
 
 
-def check_at_size(probe: Probe, arrays: Arrays) -> None:
-    """At other arrays, results and gradients are those of float64."""
+def check_at_size(probe: Probe, arrays: Arrays) -> bool:
+    """At other arrays, results and gradients are those of float64. False if they do not fit."""
     shapes = ", ".join(str(x.shape) for x in arrays)
-    _require_as_in_double(probe, arrays, 1e-4, f"with shapes {shapes}")
+    return _compare_with_double(probe, arrays, 1e-4, f"with shapes {shapes}")
 
 
-def _enlarged(probe: Probe) -> Arrays | None:
-    """The sample with the first axes that match its longest one repeated, if it works so."""
+def _enlarged(probe: Probe) -> Arrays:
+    """The sample, repeated along each first axis that is as long as the longest."""
     length = max((len(x) for x in probe.arrays if x.ndim), default=0)
     grown = [x.ndim > 0 and len(x) == length for x in probe.arrays]
     widest = max((x.size for x in itertools.compress(probe.arrays, grown)), default=0)
-    for size in _LARGE_SIZES if widest else ():
+    if not widest:
+        raise NotApplicable("no argument has an axis")
+    for size in _LARGE_SIZES:
         copies = max(size // widest, 1)
         pairs = zip(probe.arrays, grown, strict=True)
         arrays = [np.concatenate([x] * copies) if grows else x for x, grows in pairs]
         try:
             results = probe.compiled.eval_shape(arrays)
         except Exception:
-            return None  # The axis is not one that can grow.
+            raise NotApplicable("the sample's longest first axis cannot grow") from None
         weights = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inexact(results)]
         if sum(x.size for x in results) < _MAX_BYTES // 64:
-            memory = probe.compiled_pullback.lower(arrays, weights).compile().memory_analysis()
+            memory = probe.compiled_vjp.lower(arrays, weights).compile().memory_analysis()
             if memory is not None and memory.temp_size_in_bytes < _MAX_BYTES:
                 return arrays
-    return None
+    raise NotApplicable(f"a large sample needs more than {_MAX_BYTES >> 20} MiB")
 
 
-def _require_as_in_double(probe: Probe, arrays: Arrays, rtol: float, what: str) -> None:
+def _compare_with_double(probe: Probe, arrays: Arrays, rtol: float, what: str) -> bool:
+    """Require float32 to agree with float64. False if no result fits float32, to be compared."""
+    is_compared = False
     single = with_inexact(
         arrays,
         [x.astype("complex64" if is_complex(x.dtype) else "float32") for x in inexact(arrays)],
@@ -99,7 +109,7 @@ def _require_as_in_double(probe: Probe, arrays: Arrays, rtol: float, what: str) 
         if not all(
             size < _LIMITS.max / 2 or (part == "results" and size < _LIMITS.max) for size in sizes
         ):
-            return  # What does not fit has no right answer, and no gradient.
+            break  # What does not fit has no right answer, and no gradient.
         fitting = [size == 0 or size > _LIMITS.tiny / rtol for size in sizes]
         found, expected = (list(itertools.compress(x, fitting)) for x in (found, expected))
         require_close(
@@ -110,5 +120,7 @@ def _require_as_in_double(probe: Probe, arrays: Arrays, rtol: float, what: str) 
             dtypes=False,
             atol=float(_LIMITS.tiny),
         )
+        is_compared |= any(fitting)
         if not all(fitting):
-            return
+            break
+    return is_compared

@@ -11,12 +11,9 @@ import numpy as np
 
 from jaxops._core.dtypes import is_complex, is_inexact
 from jaxops.geometric import Graph
+from jaxops.testing._findings import AuditFailure, NotApplicable
 
 Arrays = list[np.ndarray]
-
-
-class AuditFailure(Exception):
-    """A check found a fault. The message says what, in plain words."""
 
 
 def host(values: Sequence[Any]) -> Arrays:
@@ -53,8 +50,8 @@ def has_float64() -> bool:
 @contextlib.contextmanager
 def double_precision() -> Iterator[None]:
     """A scope for float64, which moves to the host if the device has none."""
-    place = contextlib.nullcontext() if has_float64() else jax.default_device("cpu")
-    with jax.enable_x64(True), place:
+    device = contextlib.nullcontext() if has_float64() else jax.default_device("cpu")
+    with jax.enable_x64(True), device:
         yield
 
 
@@ -132,16 +129,16 @@ class Probe:
         self._function = function
         self._leaves, self._structure = jax.tree.flatten(tuple(args), _is_graph)
         kinds = (jax.Array, np.ndarray, np.generic)
-        self._places = [
+        self._positions = [
             i
             for i, leaf in enumerate(self._leaves)
             if isinstance(leaf, kinds)
             and not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.extended)
         ]
-        given = host([self._leaves[i] for i in self._places])
+        given = host([self._leaves[i] for i in self._positions])
         self.arrays = [x.astype(jax.dtypes.canonicalize_dtype(x.dtype)) for x in given]
         self.compiled = jax.jit(self.apply)
-        self.compiled_pullback = jax.jit(self.pull_back)
+        self.compiled_vjp = jax.jit(self.vjp)
 
     def at(self, arrays: Arrays) -> "Probe":
         """The same function, and the same compiled code, at another sample."""
@@ -151,7 +148,7 @@ class Probe:
 
     def arguments(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
         """The call's arguments, with other arrays in place of the sample's."""
-        replaced = dict(zip(self._places, arrays, strict=True))
+        replaced = dict(zip(self._positions, arrays, strict=True))
         leaves = [replaced.get(i, leaf) for i, leaf in enumerate(self._leaves)]
         return jax.tree.unflatten(self._structure, leaves)
 
@@ -167,9 +164,7 @@ class Probe:
         """The map from inexact inputs to inexact results, with the other inputs fixed."""
         return lambda varied: inexact(self.apply(with_inexact(arrays, varied)))
 
-    def pull_back(
-        self, arrays: Sequence[Any], cotangents: list[Any]
-    ) -> tuple[list[Any], list[Any]]:
+    def vjp(self, arrays: Sequence[Any], cotangents: list[Any]) -> tuple[list[Any], list[Any]]:
         """All results, and the gradients of the inexact inputs."""
 
         def both(varied: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -183,8 +178,19 @@ class Probe:
         """Seeded weights for the inexact results."""
         return noise_like(inexact(self.compiled.eval_shape(arrays)), seed=0)
 
+    def needs_float_argument(self) -> None:
+        """Call a check off if there is no float array to vary."""
+        if not any(x.size for x in inexact(self.arrays)):
+            raise NotApplicable("no argument is a float array")
+
+    def needs_derivative(self) -> None:
+        """Call a check off if there is nothing to differentiate."""
+        self.needs_float_argument()
+        if not inexact(self.compiled.eval_shape(self.arrays)):
+            raise NotApplicable("no result is a float array")
+
     def gradients(self, arrays: Arrays, cotangents: Arrays | None = None) -> tuple[Arrays, Arrays]:
         """The compiled results and gradients."""
         weights = self.cotangents(arrays) if cotangents is None else cotangents
-        results, gradients = self.compiled_pullback(arrays, weights)
+        results, gradients = self.compiled_vjp(arrays, weights)
         return host(results), host(gradients)

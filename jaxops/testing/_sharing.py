@@ -12,7 +12,8 @@ import jax
 
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.sizes import Shape, with_size
-from jaxops.testing._probe import AuditFailure, Probe, inexact
+from jaxops.testing._findings import AuditFailure, NotApplicable
+from jaxops.testing._probe import Probe, inexact
 
 _ITEMS, _ELEMENTS = 512, 2**20
 # The operand must be so many times larger than an item's own arrays and results, to stand out.
@@ -65,20 +66,28 @@ def _copies(case: _Case, shared: int) -> float:
         for t, axis in zip(case.types, axes, strict=True)
     ]
     weights = inexact(mapped.compiled.eval_shape(types))
-    memory = mapped.compiled_pullback.lower(types, weights).compile().memory_analysis()
+    memory = mapped.compiled_vjp.lower(types, weights).compile().memory_analysis()
     assert memory is not None
     return memory.temp_size_in_bytes / (types[shared].size * types[shared].dtype.itemsize)
 
 
 def check_sharing(*probes: Probe) -> None:
-    """Each inexact array that can outweigh all others is shared, in the call where it does most."""
+    """Share each float array in turn, in the call where it is largest beside the other arrays."""
     usable: Sequence[Probe] = [p for p in probes if 1 < len(p.arrays) <= _MOST_ARRAYS]
-    for shared in range(max((len(p.arrays) for p in usable), default=0)):
+    if not usable:
+        raise NotApplicable(f"it needs from 2 to {_MOST_ARRAYS} array arguments")
+    is_measured = False
+    for shared in range(max(len(p.arrays) for p in usable)):
         having = [p for p in usable if shared < len(p.arrays) and p.arrays[shared].size]
         cases = (c for p in having if is_inexact(p.arrays[shared].dtype) for c in _cases(p, shared))
         case = max(cases, key=lambda case: case.ratio, default=None)
-        if case and case.ratio >= _LEAST_RATIO and (copies := _copies(case, shared)) > _MOST_COPIES:
+        if case is None or case.ratio < _LEAST_RATIO:
+            continue
+        is_measured = True
+        if (copies := _copies(case, shared)) > _MOST_COPIES:
             raise AuditFailure(
                 f"with shapes {', '.join(str(t.shape) for t in case.types)}, {_ITEMS} items that "
                 f"share array {shared} need memory for {copies:.0f} copies of it"
             )
+    if not is_measured:
+        raise NotApplicable("no float argument can be far larger than the others and the result")

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import importlib.util
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import jax
@@ -12,20 +13,21 @@ import numpy as np
 
 from jaxops._core.dtypes import is_complex, is_inexact
 from jaxops._core.records import DEFAULT_BATCH, Call, Record
-from jaxops.testing._audit import CHECKS, FLOAT_DTYPES, problem_of
+from jaxops.testing._audit import CHECKS, FLOAT_DTYPES
 from jaxops.testing._computed import check_computed
-from jaxops.testing._derivatives import check_second_order, check_slopes, require_finite
-from jaxops.testing._devices import check_devices, with_one_nan
-from jaxops.testing._inputs import check_backward_in, room_for
+from jaxops.testing._derivatives import check_finite_differences, check_second_order, require_finite
+from jaxops.testing._devices import check_devices, check_sharding, with_one_nan
+from jaxops.testing._findings import AuditFailure, Findings, NotApplicable, run_checks
+from jaxops.testing._inputs import check_backward_in, scope_for
 from jaxops.testing._linearity import check_transpose
 from jaxops.testing._magnitudes import check_at_size, check_large, check_range
 from jaxops.testing._probe import (
     Arrays,
-    AuditFailure,
     Probe,
     all_finite,
     double_precision,
     exact,
+    has_float64,
     host,
     in_double,
     inexact,
@@ -69,7 +71,7 @@ def _check_samples(record: Record, typical: Probe) -> None:
             with double_precision():
                 arrays = in_double(probe.arrays)
                 _require_reference(record, probe, arrays, probe.gradients(arrays)[0])
-            check_slopes(probe)
+            check_finite_differences(probe)
         except AuditFailure as failure:
             raise AuditFailure(f"sample {number}: {failure}") from None
     tied = probe_of(record, record.typical, tied=True).arrays
@@ -102,20 +104,24 @@ def _check_large(record: Record, probe: Probe) -> None:
         large = probe_of(record, call)
         _require_reference(record, large, large.arrays, large.gradients(large.arrays)[0])
         check_at_size(large, large.arrays)
-        check_slopes(large)
+        check_finite_differences(large)
         check_computed(large, [probe_of(record, call, tied=True).arrays], dtypes=["float32"])
 
 
 def _check_checkify(record: Record, typical: Probe) -> None:
     probes = (probe_of(record, call) for call in record.samples)
-    sound = [
+    finite = [
         p for p in probes if all_finite(p.arrays) and all_finite(expected(record, p, p.arrays))
     ]
-    check_checkify([typical, *sound])
+    check_checkify([typical, *finite])
 
 
 def _check_sharing(record: Record, typical: Probe) -> None:
     check_sharing(typical, *(probe_of(record, call) for call in record.samples))
+
+
+def _check_sharding(record: Record, probe: Probe) -> None:
+    check_sharding(probe, record.typical.batch_axes(), expected(record, probe, probe.arrays))
 
 
 def _check_empty(record: Record, probe: Probe) -> None:
@@ -150,6 +156,8 @@ def _require_refusal(
 
 
 def _check_errors(record: Record) -> None:
+    if not record.refusals:
+        raise NotApplicable("its record lists no bad call")
     for call, kind, words in record.refusals:
         probe = probe_of(record, call)
         _require_refusal(record, functools.partial(probe.eager, probe.arrays), kind, words)
@@ -168,11 +176,14 @@ def _converted(x: np.ndarray, name: str) -> np.ndarray:
 
 
 def _check_dtype(record: Record, probe: Probe, name: str) -> None:
+    probe.needs_float_argument()
+    if name == "float64" and not has_float64():
+        raise NotApplicable("the device has no float64")
     arrays = with_inexact(probe.arrays, [_converted(x, name) for x in inexact(probe.arrays)])
     if name in record.refuses:
         _require_refusal(record, lambda: probe.eager(arrays), TypeError, "")
         return
-    with room_for(name):
+    with scope_for(name):
         outcome = check_backward_in(probe, arrays)
         results, gradients = outcome or (probe.eager(arrays), [])
         weights = probe.cotangents(arrays)
@@ -184,7 +195,7 @@ def _check_dtype(record: Record, probe: Probe, name: str) -> None:
     ):
         raise AuditFailure(f"the results have dtypes {[x.dtype.name for x in results]}")
     if is_complex(jnp.dtype(name)):
-        check_slopes(probe.at(arrays))
+        check_finite_differences(probe.at(arrays))
         return
     with double_precision():
         want = probe.gradients(in_double(arrays), [exact(w) for w in weights])[1]
@@ -192,6 +203,8 @@ def _check_dtype(record: Record, probe: Probe, name: str) -> None:
 
 
 def _check_export(record: Record, probe: Probe) -> None:
+    if importlib.util.find_spec("flatbuffers") is None:
+        raise NotApplicable("serialising needs `pip install flatbuffers`")
     (batch,) = jax.export.symbolic_shape("b")
     specs = [
         jax.ShapeDtypeStruct(
@@ -202,9 +215,7 @@ def _check_export(record: Record, probe: Probe) -> None:
     weights = [
         jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inexact(probe.compiled.eval_shape(specs))
     ]
-    exported = jax.export.export(probe.compiled_pullback, platforms=EXPORT_PLATFORMS)(
-        specs, weights
-    )
+    exported = jax.export.export(probe.compiled_vjp, platforms=EXPORT_PLATFORMS)(specs, weights)
     restored = jax.jit(jax.export.deserialize(exported.serialize()).call)
     for size in _EXPORT_SIZES:
         arrays = probe_of(record, record.typical, batch=size).arrays
@@ -233,6 +244,7 @@ CHECK_NAMES = (
     "range",
     "large",
     "devices",
+    "sharding",
     "sharing",
     "checkify",
 )
@@ -255,6 +267,7 @@ def checks_of(record: Record, probe: Probe) -> dict[str, Callable[[], None]]:
         "range": partial(check_range, probe, record.largest),
         "large": partial(_check_large, record, probe),
         "devices": partial(check_devices, probe),
+        "sharding": partial(_check_sharding, record, probe),
         "sharing": partial(_check_sharing, record, probe),
         "checkify": partial(_check_checkify, record, probe),
     }
@@ -268,16 +281,16 @@ def _check_alias(record: Record) -> None:
             raise AuditFailure(f"is not the same program as {original.op}")
 
 
-def audit_alias(record: Record) -> dict[str, str | None]:
+def audit_alias(record: Record) -> Findings:
     """The findings that an alias does not share with its op: it is that op, by its own name."""
     checks = {"samples": _check_alias, "errors": _check_errors}
-    return {name: problem_of(functools.partial(check, record)) for name, check in checks.items()}
+    return run_checks({name: functools.partial(check, record) for name, check in checks.items()})
 
 
-def audit(record: Record, skip: frozenset[str] = frozenset()) -> dict[str, str | None]:
-    """Each check's finding, or None. A documented exception that no longer holds is a finding."""
+def audit(record: Record, only: Container[str] = CHECK_NAMES) -> Findings:
+    """Run an op's checks. A documented exception that no longer holds counts as a failure."""
     checks = checks_of(record, probe_of(record, record.typical))
-    found = {name: problem_of(check) for name, check in checks.items() if name not in skip}
-    for name in record.exceptions.keys() - skip:
-        found[name] = None if found[name] else "passes, but is listed as an exception"
+    found = run_checks({name: check for name, check in checks.items() if name in only})
+    for name in record.exceptions.keys() & found.ran.keys():
+        found.ran[name] = None if found.ran[name] else "passes, but is listed as an exception"
     return found

@@ -8,9 +8,9 @@ import numpy as np
 from jax import lax
 from jax.experimental import checkify
 
+from jaxops.testing._findings import AuditFailure, NotApplicable
 from jaxops.testing._probe import (
     Arrays,
-    AuditFailure,
     Probe,
     host,
     inexact,
@@ -28,35 +28,38 @@ def check_jit(probe: Probe) -> None:
     require_close(got, want, tolerance([*probe.arrays, *want]), "compiled against eager")
 
 
-def _varying(arrays: Arrays, places: set[int]) -> Arrays:
-    return [variant_of(x) if i in places else x for i, x in enumerate(arrays)]
+def _varying(arrays: Arrays, positions: set[int]) -> Arrays:
+    return [variant_of(x) if i in positions else x for i, x in enumerate(arrays)]
 
 
 def check_vmap(probe: Probe) -> None:
     """Mapping over each array alone, and over all, gives the results of a loop."""
     arrays, count = probe.arrays, len(probe.arrays)
+    if not count:
+        raise NotApplicable("no argument is an array")
     choices = [{i} for i in range(count)] + ([set(range(count))] if count > 1 else [])
 
     @jax.jit
     def mapped(single: list[Any], stacked: list[Any]) -> list[Any]:
         return [
-            jax.vmap(probe.apply, ([0 if i in places else None for i in range(count)],))(
-                [stacked[i] if i in places else single[i] for i in range(count)]
+            jax.vmap(probe.apply, ([0 if i in positions else None for i in range(count)],))(
+                [stacked[i] if i in positions else single[i] for i in range(count)]
             )
-            for places in choices
+            for positions in choices
         ]
 
     first = probe.eager(arrays)
     results = mapped(arrays, [np.stack([x, variant_of(x)]) for x in arrays])
-    for places, got in zip(choices, results, strict=True):
-        second = probe.eager(_varying(arrays, places))
+    for positions, got in zip(choices, results, strict=True):
+        second = probe.eager(_varying(arrays, positions))
         want = [np.stack(pair) for pair in zip(first, second, strict=True)]
-        what = f"mapped over arrays {sorted(places)} against a loop"
+        what = f"mapped over arrays {sorted(positions)} against a loop"
         require_close(host(got), want, tolerance([*arrays, *want]), what)
 
 
 def check_nesting(probe: Probe) -> None:
     """Gradients are the same through vmap, inside checkpoint, inside scan."""
+    probe.needs_derivative()
     items = [probe.arrays, _varying(probe.arrays, set(range(len(probe.arrays))))]
     weights = probe.cotangents(probe.arrays)
 
@@ -84,9 +87,7 @@ def check_checkify(probes: Sequence[Probe]) -> None:
     """The values and gradients of sound calls set off none of checkify's checks."""
 
     def run(arrays: list[Any], weights: list[Any]) -> list[Any]:
-        return [
-            probe.pull_back(*args) for probe, *args in zip(probes, arrays, weights, strict=True)
-        ]
+        return [probe.vjp(*args) for probe, *args in zip(probes, arrays, weights, strict=True)]
 
     checked = jax.jit(checkify.checkify(run, checkify.all_checks))
     failure, _ = checked([p.arrays for p in probes], [p.cotangents(p.arrays) for p in probes])

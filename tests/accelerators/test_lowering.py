@@ -93,5 +93,5 @@ def test_only_the_documented_products_follow_the_default_precision(op):
     for call in (record.typical, *record.large):
         probe = probe_of(record, call)
         weights = inexact(probe.compiled.eval_shape(probe.arrays))
-        texts.append(lowered(probe.pull_back, probe.arrays, weights, platform="cuda"))
+        texts.append(lowered(probe.vjp, probe.arrays, weights, platform="cuda"))
     assert any(map(has_a_default_product, texts)) == (op in FOLLOWING_JAX)

@@ -30,9 +30,9 @@ def failed_checks(function, *args, **options):
     return set(re.findall(r"^  (\w+): ", str(caught.value), re.MULTILINE))
 
 
-def with_slope(slope, function=jnp.sin):
+def with_derivative(derivative, function=jnp.sin):
     wrapped = jax.custom_jvp(function)
-    wrapped.defjvp(lambda xs, ts: (function(*xs), slope(*xs) * ts[0]))
+    wrapped.defjvp(lambda xs, ts: (function(*xs), derivative(*xs) * ts[0]))
     return wrapped
 
 
@@ -52,7 +52,7 @@ def reverse_only(x):
 reverse_only.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
 
 
-def slope_without_float16(x):
+def derivative_without_float16(x):
     if x.dtype == jnp.float16:
         raise NotImplementedError("no kernel")
     return jnp.cos(x)
@@ -83,12 +83,12 @@ def test_sound_functions_pass(function, args):
 @pytest.mark.parametrize(
     ("function", "failures"),
     [
-        (with_slope(lambda x: 1.002 * jnp.cos(x)), {"gradient"}),
+        (with_derivative(lambda x: 1.002 * jnp.cos(x)), {"gradient"}),
         (lambda x: jnp.sqrt(x - x), {"gradient"}),
         (jax.lax.stop_gradient, {"gradient"}),
-        (with_slope(lambda x: 2 + 0 * x, lambda x: wrong_when_mapped(x)), {"vmap"}),
+        (with_derivative(lambda x: 2 + 0 * x, lambda x: wrong_when_mapped(x)), {"vmap"}),
         (reverse_only, {"forward"}),
-        (with_slope(slope_without_float16), {"float16"}),
+        (with_derivative(derivative_without_float16), {"float16"}),
         (lambda x: jnp.sqrt(0 * x + 1e-10), {"float16"}),
         (lambda x: x.reshape(len(x), -1), {"empty"}),
         (lambda x: x[0], {"empty"}),
@@ -105,7 +105,7 @@ def test_function_that_works_only_eagerly():
 
 
 def test_all_failures_come_in_one_error():
-    broken = with_slope(lambda x: 2 * slope_without_float16(x))
+    broken = with_derivative(lambda x: 2 * derivative_without_float16(x))
     assert failed_checks(lambda x: broken(x[0]), X) == {"gradient", "float16", "empty"}
     assert failed_checks(lambda x: broken(x[0]), X, skip="dtypes") == {"gradient", "empty"}
 
@@ -119,7 +119,7 @@ def test_misuse():
         check_op(jnp.matmul, X, X)
 
 
-def frozen_slope(x):
+def frozen_derivative(x):
     return jax.lax.stop_gradient(jnp.cos(x))
 
 
@@ -131,8 +131,8 @@ def frozen_slope(x):
         ("bool", {"refuses": {"bool": "untrue"}}),
         ("samples", {"adapter": jnp.atleast_1d}),
         ("errors", {"refusals": [Refusal(Call(floats(2)), ValueError, "")]}),
-        ("hessian", {"adapter": with_slope(frozen_slope)}),
-        ("scan", {"adapter": with_slope(lambda x: wrong_when_mapped(x))}),
+        ("hessian", {"adapter": with_derivative(frozen_derivative)}),
+        ("scan", {"adapter": with_derivative(lambda x: wrong_when_mapped(x))}),
         ("checkify", {"adapter": lambda x: jnp.where(x > 9, jnp.log(x), x)}),
         ("samples", {"adapter": jnp.nan_to_num}),
         ("export", {"adapter": lambda x: x[: len(x)]}),
@@ -188,11 +188,11 @@ def test_command_refuses(flags, words, capsys):
 
 
 def test_float64_moves_to_the_host_if_the_device_has_none(monkeypatch):
-    device, pull_back, seen = jax.devices("cpu")[1], Probe.gradients, set()
+    device, vjp, seen = jax.devices("cpu")[1], Probe.gradients, set()
 
     def noting(probe, arrays, *rest):
         seen.add((arrays[0].dtype.name, jax.device_put(0).devices() == {device}))
-        return pull_back(probe, arrays, *rest)
+        return vjp(probe, arrays, *rest)
 
     monkeypatch.setattr("jaxops.testing._probe.has_float64", lambda: False)
     monkeypatch.setattr(Probe, "gradients", noting)
@@ -242,7 +242,7 @@ def summed_in_turn(x):
 
 
 def wrong_when_long(x):
-    return with_slope(lambda x: jnp.cos(x) * (1 if len(x) < 100 else 2))(x)
+    return with_derivative(lambda x: jnp.cos(x) * (1 if len(x) < 100 else 2))(x)
 
 
 def largest_of_devices(x):
@@ -256,8 +256,11 @@ def largest_of_devices(x):
 @pytest.mark.parametrize(
     ("check", "function"),
     [
-        ("transpose", with_slope(lambda x: 2 + 0 * x, lambda x: jnp.where(x == x, 2 * x, x * x))),
-        ("hessian", with_slope(frozen_slope)),
+        (
+            "transpose",
+            with_derivative(lambda x: 2 + 0 * x, lambda x: jnp.where(x == x, 2 * x, x * x)),
+        ),
+        ("hessian", with_derivative(frozen_derivative)),
         ("range", jnp.linalg.norm),
         ("range", jnp.mean),
         ("large", summed_in_turn),

@@ -1,79 +1,21 @@
-"""Every op on four devices: Auto and Explicit meshes, and inside shard_map."""
+"""What the audit's `sharding` check leaves out: vmap over a split axis, and NaN in extremes."""
 
 import jax
 import numpy as np
 import pytest
 from jax.sharding import AxisType
-from jax.sharding import PartitionSpec as P
 
 import jaxops
 from jaxops import geometric
-from jaxops._core.sharding import vary_like
-from jaxops.testing._probe import host, inexact, require_close
-from jaxops.testing._records import RECORDS
-from jaxops.testing._suite import expected, probe_of
-from tests.audit.plan import LEFT_OUT, QUICK_CHECKS
+from jaxops.testing._probe import host, require_close
 from tests.helpers import (
-    DEVICES,
     assert_close,
     assert_gathers_nothing,
     grad_of_sum,
-    in_ci,
     mesh_of,
     normal,
     split,
 )
-
-
-def _with_gradients(probe):
-    def run(arrays):
-        def on_every_device(varied):
-            return vary_like(probe.differentiable(arrays)(varied), arrays)
-
-        results, pullback = jax.vjp(on_every_device, inexact(arrays))
-        return probe.apply(arrays), pullback([r * r + 1 for r in results])[0]
-
-    return run
-
-
-@pytest.mark.parametrize(
-    "op",
-    [
-        op if "sharding" in checks else in_ci(op)
-        for op, checks in QUICK_CHECKS.items()
-        if "sharding" not in LEFT_OUT[op]
-    ],
-)
-def test_op_on_sharded_arrays(op):
-    record = RECORDS[op]
-    probe, axes = probe_of(record, record.typical), record.typical.batch_axes()
-    run = jax.jit(_with_gradients(probe))
-    want = expected(record, probe, probe.arrays), host(run(probe.arrays)[1])
-    for kind in (AxisType.Auto, AxisType.Explicit):
-        with jax.set_mesh(mesh := mesh_of(kind)):
-            got = run([split(mesh, x, axis) for x, axis in zip(probe.arrays, axes, strict=True)])
-        for part, wanted in zip(got, want, strict=True):
-            require_close(host(part), wanted, 1e-4, str(kind), dtypes=False)
-
-    # Each device gets its own copy of the batched arguments, and shares the others.
-    def on_device(arrays):
-        own = [x if axis is None else x[0] for x, axis in zip(arrays, axes, strict=True)]
-        return jax.tree.map(lambda x: x[None], _with_gradients(probe)(own))
-
-    with jax.set_mesh(mesh):
-        stacked = [
-            split(mesh, x, None) if axis is None else split(mesh, np.stack([x] * DEVICES))
-            for x, axis in zip(probe.arrays, axes, strict=True)
-        ]
-        results, gradients = jax.jit(jax.shard_map(on_device, out_specs=P("d")))(stacked)
-    require_close([r[-1] for r in host(results)], want[0], 1e-4, "shard_map", dtypes=False)
-    shares = [
-        DEVICES if axis is None else 1
-        for x, axis in zip(probe.arrays, axes, strict=True)
-        if inexact([x])
-    ]
-    per_device = [g[-1] / share for g, share in zip(host(gradients), shares, strict=True)]
-    require_close(per_device, want[1], 1e-4, "gradients in shard_map")
 
 
 def test_vmap_over_an_explicit_axis():
@@ -103,9 +45,9 @@ def test_a_sharded_batch_under_vmap_is_not_gathered(kind):
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_a_nan_that_one_device_holds_wins_every_extreme(kind):
-    def extremes(values, index, places):
+    def extremes(values, index, positions):
         return [
-            geometric.send_u_recv(values, places, index, "max")[:1],
+            geometric.send_u_recv(values, positions, index, "max")[:1],
             geometric.segment_min(values, index, num_segments=1),
             jaxops.put_along_axis(np.zeros(1, np.float32), index, values, 0, "amax"),
             jaxops.put_along_axis(np.zeros(1, np.float32), index, values, 0, "amin"),

@@ -1,0 +1,46 @@
+"""Audit ops on all cores, and rewrite the support table: `python -m tools.support [ops]`.
+
+`audited_ops.json` keeps the outcome, so that a new op can be added without auditing the rest again.
+It is written only if no check fails, and lists for each op the checks that could not run.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from jaxops.testing._records import RECORDS
+from tools import pages
+
+
+def _audit(ops: str, parts: int) -> list[dict]:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{part}.jsonl") for part in range(1, parts + 1)]
+        command = [sys.executable, "-m", "jaxops.testing", ops, "--backend=cpu"]
+        runs = [
+            subprocess.Popen(
+                [*command, f"--part={part}/{parts}", f"--json={path}"], stdout=subprocess.DEVNULL
+            )
+            for part, path in enumerate(paths, 1)
+        ]
+        if any([run.wait() for run in runs]):  # noqa: C419, since all must end.
+            sys.exit("The audit failed, so the table is unchanged.")
+        return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.support", description=__doc__)
+    parser.add_argument("ops", nargs="?", help="regular expression for op names; by default all")
+    ops = parser.parse_args().ops
+    lines = _audit(ops, 1) if ops else _audit(".*", os.cpu_count() or 1)
+    known = json.loads(pages.AUDITED_OPS.read_text()) | {x["op"]: x["not_run"] for x in lines}
+    rows = (f"{json.dumps(op)}: {json.dumps(known[op])}" for op in sorted(known) if op in RECORDS)
+    pages.AUDITED_OPS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    pages.write()
+
+
+if __name__ == "__main__":
+    _main()
