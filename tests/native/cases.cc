@@ -1,3 +1,4 @@
+// The fuzzer's generators of random calls, one for each family of kernels.
 #include "cases.h"
 
 #include <array>
@@ -14,7 +15,7 @@ namespace {
 using std::string_literals::operator""s;
 
 // Bounds the arithmetic of one call, yet lets it wake several threads.
-constexpr int64_t kMostWork = 1 << 21;
+constexpr int64_t kMaxWork = 1 << 21;
 
 Shape with_rows(int64_t rows, Shape features) {
   features.insert(features.begin(), rows);
@@ -38,24 +39,24 @@ Call Case::as_call(const Pool& pool) {
   return call;
 }
 
-int64_t Generator::up_to(int64_t most) { return static_cast<int64_t>(engine_() % (most + 1)); }
+int64_t Generator::up_to(int64_t max) { return static_cast<int64_t>(engine_() % (max + 1)); }
 
 std::string Generator::any_of(const std::vector<std::string>& names) {
   return names[engine_() % names.size()];
 }
 
-int64_t Generator::size(int64_t most) {
+int64_t Generator::size(int64_t max) {
   if (one_in(16)) return 0;
-  return 1 + up_to(std::max<int64_t>(most - 1, 0) >> (one_in(2) ? 0 : up_to(12)));
+  return 1 + up_to(std::max<int64_t>(max - 1, 0) >> (one_in(2) ? 0 : up_to(12)));
 }
 
-Buffer Generator::blank(DType dtype, const Shape& shape) {
+Buffer Generator::zeros(DType dtype, const Shape& shape) {
   const int64_t elements = Array{nullptr, dtype, shape}.elements();
   return {dtype, shape, std::vector<char>(elements * bytes_of(dtype))};
 }
 
 Buffer Generator::random_bytes(DType dtype, const Shape& shape) {
-  Buffer buffer = blank(dtype, shape);
+  Buffer buffer = zeros(dtype, shape);
   fill<char>(buffer, [&] { return engine_(); });
   return buffer;
 }
@@ -71,7 +72,7 @@ Buffer Generator::floats(const Shape& shape) {
     if (corner_every != 0 && one_in(corner_every)) return kCorners[engine_() % kCorners.size()];
     return has_ties ? static_cast<double>(up_to(2)) : static_cast<double>(up_to(9999)) / 997 - 5;
   };
-  Buffer buffer = blank(float_type_, shape);
+  Buffer buffer = zeros(float_type_, shape);
   float_type_ == DType::kFloat32 ? fill<float>(buffer, draw) : fill<double>(buffer, draw);
   return buffer;
 }
@@ -79,24 +80,24 @@ Buffer Generator::floats(const Shape& shape) {
 Buffer Generator::indices(const Shape& shape, int64_t count) {
   const std::array<int64_t, 6> bad = {-1, -2, count, count + 1, INT32_MIN, INT32_MAX};
   const int64_t bad_every = 1 + size(1000);
-  const int64_t hub = one_in(2) ? up_to(count) : -1;
-  Buffer buffer = blank(DType::kInt32, shape);
+  const int64_t hot_index = one_in(2) ? up_to(count) : -1;
+  Buffer buffer = zeros(DType::kInt32, shape);
   fill<int32_t>(buffer, [&] {
     if (count == 0 || one_in(bad_every)) return bad[engine_() % bad.size()];
-    return hub >= 0 && one_in(2) ? hub : up_to(count - 1);
+    return hot_index >= 0 && one_in(2) ? hot_index : up_to(count - 1);
   });
   return buffer;
 }
 
 Buffer Generator::scalar(double value) {
-  Buffer buffer = blank(float_type_, {});
+  Buffer buffer = zeros(float_type_, {});
   const auto draw = [value] { return value; };
   float_type_ == DType::kFloat32 ? fill<float>(buffer, draw) : fill<double>(buffer, draw);
   return buffer;
 }
 
 std::vector<Buffer> Generator::cloud(int64_t items, int64_t count, int64_t features) {
-  Buffer ids = blank(DType::kInt32, {items, count});
+  Buffer ids = zeros(DType::kInt32, {items, count});
   if (one_in(2)) ids = indices(ids.shape, size(4));
   return {floats({items, count, features}), ids};
 }
@@ -105,13 +106,13 @@ Case Generator::sorting_case() {
   const int64_t owners = size(3000);
   const int64_t neighbours = size(3000);
   const int64_t edges = size(60'000);
-  Case made = {{indices({edges}, owners), indices({edges}, neighbours)},
-               {blank(DType::kInt32, {owners})},
-               {{"kernel", "count_edges"s}, {"neighbours", neighbours}}};
-  if (one_in(3)) return made;
-  made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
-  made.options["kernel"] = "build_csr"s;
-  return made;
+  Case result = {{indices({edges}, owners), indices({edges}, neighbours)},
+                 {zeros(DType::kInt32, {owners})},
+                 {{"kernel", "count_edges"s}, {"neighbours", neighbours}}};
+  if (one_in(3)) return result;
+  result.outputs = {zeros(DType::kInt32, {owners + 1}), zeros(DType::kInt32, {edges, 2})};
+  result.options["kernel"] = "build_csr"s;
+  return result;
 }
 
 Case Generator::graph_case() {
@@ -120,24 +121,24 @@ Case Generator::graph_case() {
   if (one_in(2)) std::reverse(features.begin(), features.end());
   const int64_t width = Array{nullptr, float_type_, features}.elements();
   const std::map<std::string, int64_t> rows = {
-      {"owner", size(300)}, {"neighbour", size(300)}, {"edge", size(kMostWork / 2 / (width + 24))}};
+      {"owner", size(300)}, {"neighbour", size(300)}, {"edge", size(kMaxWork / 2 / (width + 24))}};
   const int64_t owners = rows.at("owner");
   const int64_t edges = rows.at("edge");
   const std::string kernel = any_of({"spmm_csr", "spmm_csr", "spmm_coo", "sddmm"});
-  Case made = {{indices({edges}, owners), indices({edges}, rows.at("neighbour"))},
-               {},
-               {{"kernel", "build_csr"s},
-                {"owners", owners},
-                {"neighbours", rows.at("neighbour")},
-                {"kind", any_of({"sum", "sum", "max", "min"})},
-                {"op", any_of({"mul", "mul", "mul", "add", "sub", "div"})},
-                {"contest", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
+  Case result = {{indices({edges}, owners), indices({edges}, rows.at("neighbour"))},
+                 {},
+                 {{"kernel", "build_csr"s},
+                  {"owners", owners},
+                  {"neighbours", rows.at("neighbour")},
+                  {"kind", any_of({"sum", "sum", "max", "min"})},
+                  {"op", any_of({"mul", "mul", "mul", "add", "sub", "div"})},
+                  {"contest", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
   if (kernel == "spmm_csr") {
-    made.outputs = {blank(DType::kInt32, {owners + 1}), blank(DType::kInt32, {edges, 2})};
-    kernels().at("build_csr")(made.as_call({}));
-    made.inputs = made.outputs;
+    result.outputs = {zeros(DType::kInt32, {owners + 1}), zeros(DType::kInt32, {edges, 2})};
+    kernels().at("build_csr")(result.as_call({}));
+    result.inputs = result.outputs;
   }
-  made.options["kernel"] = kernel;
+  result.options["kernel"] = kernel;
 
   const auto some_features = [&] {
     Shape some = features;
@@ -145,8 +146,8 @@ Case Generator::graph_case() {
     return some;
   };
   const auto add_table = [&](const char* name, bool exists, const std::string& role, Shape shape) {
-    made.options[name] = exists ? role : "none";
-    if (exists) made.inputs.push_back(floats(with_rows(rows.at(role), std::move(shape))));
+    result.options[name] = exists ? role : "none";
+    if (exists) result.inputs.push_back(floats(with_rows(rows.at(role), std::move(shape))));
   };
   const auto add_any_table = [&](const char* name, bool exists) {
     add_table(name, exists, any_of({"owner", "neighbour", "neighbour", "edge"}), some_features());
@@ -162,17 +163,17 @@ Case Generator::graph_case() {
   add_any_table("best", has_contest);
   add_table("partner", has_dots, "owner", features);
   add_table("counts", kernel != "sddmm" && one_in(4), "owner", single);
-  made.outputs = {blank(float_type_, kernel == "sddmm" ? with_rows(edges, some_features())
-                                                       : with_rows(owners, features))};
-  if (has_dots) made.outputs.push_back(blank(float_type_, with_rows(edges, single)));
-  return made;
+  result.outputs = {zeros(float_type_, kernel == "sddmm" ? with_rows(edges, some_features())
+                                                         : with_rows(owners, features))};
+  if (has_dots) result.outputs.push_back(zeros(float_type_, with_rows(edges, single)));
+  return result;
 }
 
 Case Generator::distance_case() {
   const bool is_upper = one_in(3);
   const int64_t items = size(3);
   const int64_t features = size(one_in(4) ? 1100 : 40);
-  const int64_t pairs = kMostWork / (items + 1) / (features + 8);
+  const int64_t pairs = kMaxWork / (items + 1) / (features + 8);
   const int64_t rows = size(is_upper ? static_cast<int64_t>(std::sqrt(2 * pairs)) : 600);
   const int64_t columns = is_upper ? rows : size(std::min<int64_t>(pairs / (rows + 1), 1200));
   const Shape x = {items, rows, features};
@@ -181,25 +182,25 @@ Case Generator::distance_case() {
   const std::string kernel = any_of({"distances", "cdist_jvp", "cdist_vjp"});
   const std::string by = any_of({"x", "y", "both"});
   const int64_t p = one_in(3) ? 1 : 2;
-  Case made = {{floats(x), floats(y)},
-               {blank(float_type_, values)},
-               {{"kernel", kernel},
-                {"pairs", is_upper ? "upper"s : "all"s},
-                {"p", p},
-                {"squared", kernel == "distances" && p == 2 && one_in(3)},
-                {"by", by}}};
-  if (kernel == "distances") return made;
-  kernels().at("distances")(made.as_call({}));
-  const Buffer norms = one_in(4) ? floats(values) : made.outputs[0];
+  Case result = {{floats(x), floats(y)},
+                 {zeros(float_type_, values)},
+                 {{"kernel", kernel},
+                  {"pairs", is_upper ? "upper"s : "all"s},
+                  {"p", p},
+                  {"squared", kernel == "distances" && p == 2 && one_in(3)},
+                  {"by", by}}};
+  if (kernel == "distances") return result;
+  kernels().at("distances")(result.as_call({}));
+  const Buffer norms = one_in(4) ? floats(values) : result.outputs[0];
   if (kernel == "cdist_jvp") {
-    made.inputs.insert(made.inputs.end(), {floats(x), floats(y), norms});
+    result.inputs.insert(result.inputs.end(), {floats(x), floats(y), norms});
   } else {
-    made.inputs.insert(made.inputs.end(), {norms, floats(values)});
-    made.outputs.clear();
-    if (by != "y") made.outputs.push_back(blank(float_type_, x));
-    if (by != "x") made.outputs.push_back(blank(float_type_, y));
+    result.inputs.insert(result.inputs.end(), {norms, floats(values)});
+    result.outputs.clear();
+    if (by != "y") result.outputs.push_back(zeros(float_type_, x));
+    if (by != "x") result.outputs.push_back(zeros(float_type_, y));
   }
-  return made;
+  return result;
 }
 
 Case Generator::matrix_case() {
@@ -207,57 +208,57 @@ Case Generator::matrix_case() {
   const int64_t height = size(one_in(3) ? 64 : 8);
   const int64_t width = kernel.rfind("factor", 0) == 0 && one_in(2) ? size(64) : height;
   const int64_t steps = std::min(height, width);
-  const int64_t items = size(kMostWork / 2 / (height * width + 16) / (steps + 4));
+  const int64_t items = size(kMaxWork / 2 / (height * width + 16) / (steps + 4));
   const Shape shape = {items, height, width};
-  Case made = {{floats(shape)},
-               {blank(float_type_, kernel == "determinant" ? Shape{items} : shape)},
-               {{"kernel", kernel},
-                {"pivot", one_in(2)},
-                {"transpose", one_in(2)},
-                {"triangles", any_of({"L", "U", "LU"})}}};
-  if (kernel == "factor") made.outputs.push_back(blank(DType::kInt32, {items, steps}));
-  if (kernel == "substitute") made.outputs = {blank(float_type_, {items, height, size(9)})};
+  Case result = {{floats(shape)},
+                 {zeros(float_type_, kernel == "determinant" ? Shape{items} : shape)},
+                 {{"kernel", kernel},
+                  {"pivot", one_in(2)},
+                  {"transpose", one_in(2)},
+                  {"triangles", any_of({"L", "U", "LU"})}}};
+  if (kernel == "factor") result.outputs.push_back(zeros(DType::kInt32, {items, steps}));
+  if (kernel == "substitute") result.outputs = {zeros(float_type_, {items, height, size(9)})};
   if (kernel == "substitute" || kernel == "lu_vjp") {
-    made.inputs.push_back(floats(made.outputs[0].shape));
-    if (!one_in(3)) made.inputs.push_back(indices({items, steps}, height));
+    result.inputs.push_back(floats(result.outputs[0].shape));
+    if (!one_in(3)) result.inputs.push_back(indices({items, steps}, height));
   }
-  return made;
+  return result;
 }
 
 Case Generator::extremes_case() {
   const int64_t inner = one_in(2) ? 1 : size(1200);
   const int64_t length = size(500);
-  const Shape shape = {size(kMostWork / 2 / (length * inner + 16)), length, inner};
-  Case made = {{floats(shape)},
-               {blank(float_type_, {shape[0], 1, inner})},
-               {{"kernel", "extremes"s}, {"kind", any_of({"min", "max"})}}};
-  if (one_in(2)) made.outputs.push_back(blank(DType::kBool, shape));
-  return made;
+  const Shape shape = {size(kMaxWork / 2 / (length * inner + 16)), length, inner};
+  Case result = {{floats(shape)},
+                 {zeros(float_type_, {shape[0], 1, inner})},
+                 {{"kernel", "extremes"s}, {"kind", any_of({"min", "max"})}}};
+  if (one_in(2)) result.outputs.push_back(zeros(DType::kBool, shape));
+  return result;
 }
 
 Case Generator::softmax_case() {
   const int64_t length = size(3000);
-  const Shape shape = {size(kMostWork / 4 / (length + 16)), length};
-  Case made = {{floats(shape)},
-               {blank(float_type_, shape)},
-               {{"kernel", any_of({"softmax", "softmax_vjp"})}, {"log", one_in(2)}}};
-  if (made.kernel() != "softmax") made.inputs.push_back(floats(shape));
-  return made;
+  const Shape shape = {size(kMaxWork / 4 / (length + 16)), length};
+  Case result = {{floats(shape)},
+                 {zeros(float_type_, shape)},
+                 {{"kernel", any_of({"softmax", "softmax_vjp"})}, {"log", one_in(2)}}};
+  if (result.kernel() != "softmax") result.inputs.push_back(floats(shape));
+  return result;
 }
 
 Case Generator::resampling_case() {
   const int64_t inner = one_in(2) ? 1 : size(12);
   const Shape old = {size(8), size(150), size(90), inner};
-  Case made = {{floats(old)}, {}, {{"kernel", "resample"s}}};
+  Case result = {{floats(old)}, {}, {{"kernel", "resample"s}}};
   Shape resized = old;
   for (const size_t axis : {1, 2}) {
     resized[axis] = size(150);
     const Shape table = {resized[axis], size(4)};
-    made.inputs.push_back(indices(table, old[axis]));
-    made.inputs.push_back(floats(table));
+    result.inputs.push_back(indices(table, old[axis]));
+    result.inputs.push_back(floats(table));
   }
-  made.outputs.push_back(blank(float_type_, resized));
-  return made;
+  result.outputs.push_back(zeros(float_type_, resized));
+  return result;
 }
 
 Case Generator::blending_case() {
@@ -265,50 +266,50 @@ Case Generator::blending_case() {
   const Shape corners = {planes[0], size(8), size(5000)};
   const std::array<Shape, 3> parts = {planes, corners, Shape{planes[0], planes[1], corners[2]}};
   const auto wanted = static_cast<size_t>(up_to(2));
-  Case made = {
+  Case result = {
       {indices(corners, planes[2])},
-      {blank(float_type_, parts[wanted])},
+      {zeros(float_type_, parts[wanted])},
       {{"kernel", "blend"s}, {"wanted", std::array{"planes"s, "weights"s, "samples"s}[wanted]}}};
   for (size_t part = 0; part < parts.size(); ++part) {
-    if (part != wanted) made.inputs.push_back(floats(parts[part]));
+    if (part != wanted) result.inputs.push_back(floats(parts[part]));
   }
-  return made;
+  return result;
 }
 
 Case Generator::search_case() {
   const int64_t items = size(3);
   const int64_t features = size(one_in(2) ? 4 : 40);
   const int64_t count = size(400);
-  Case made = {cloud(items, count, features), {}, {{"kernel", "farthest_points"s}}};
+  Case result = {cloud(items, count, features), {}, {{"kernel", "farthest_points"s}}};
   if (one_in(3)) {
-    made.inputs.push_back(indices({items}, count));
-    made.outputs = {blank(DType::kInt32, {items, size(50)})};
-    return made;
+    result.inputs.push_back(indices({items}, count));
+    result.outputs = {zeros(DType::kInt32, {items, size(50)})};
+    return result;
   }
   for (const Buffer& part : cloud(items, size(5000 / (features + 6)), features)) {
-    made.inputs.push_back(part);
+    result.inputs.push_back(part);
   }
   constexpr std::array kOrders = {2.0, 2.0, 2.0, 1.0, 0.5, std::numeric_limits<double>::infinity()};
   const Shape shape = {items, count, size(one_in(8) ? 200 : 8)};
-  made.outputs = {blank(float_type_, shape), blank(DType::kInt32, shape)};
-  made.options = {{"kernel", "nearest_points"s},
-                  {"skips_self", one_in(2)},
-                  {"p", kOrders[engine_() % kOrders.size()]}};
-  return made;
+  result.outputs = {zeros(float_type_, shape), zeros(DType::kInt32, shape)};
+  result.options = {{"kernel", "nearest_points"s},
+                    {"skips_self", one_in(2)},
+                    {"p", kOrders[engine_() % kOrders.size()]}};
+  return result;
 }
 
 Case Generator::radius_case() {
   const int64_t features = size(one_in(3) ? 30 : 3);
   const int64_t periods = features <= 3 ? up_to(features) : 0;
   const int64_t capacity = size(20'000);
-  Case made = {cloud(1, size(periods > 1 ? 100 : 600), features),
-               {blank(DType::kInt32, {capacity}), blank(DType::kInt32, {capacity}),
-                blank(DType::kInt32, {capacity, periods}), blank(DType::kInt32, {})},
-               {{"kernel", "points_within"s}, {"loop", one_in(2)}}};
+  Case result = {cloud(1, size(periods > 1 ? 100 : 600), features),
+                 {zeros(DType::kInt32, {capacity}), zeros(DType::kInt32, {capacity}),
+                  zeros(DType::kInt32, {capacity, periods}), zeros(DType::kInt32, {})},
+                 {{"kernel", "points_within"s}, {"loop", one_in(2)}}};
   const double usual = static_cast<double>(up_to(20) * features) / 40;
-  made.inputs.push_back(one_in(8) ? floats({}) : scalar(usual));
-  made.inputs.push_back(floats({one_in(2) ? 1 : size(5), periods, features}));
-  return made;
+  result.inputs.push_back(one_in(8) ? floats({}) : scalar(usual));
+  result.inputs.push_back(floats({one_in(2) ? 1 : size(5), periods, features}));
+  return result;
 }
 
 Case Generator::rows_case() {
@@ -319,17 +320,17 @@ Case Generator::rows_case() {
   switch (up_to(3)) {
     case 0:
       return {{indices({rows[1]}, table[1])},
-              {blank(DType::kInt32, {rows[1]})},
+              {zeros(DType::kInt32, {rows[1]})},
               {{"kernel", "first_occurrences"s}}};
     case 1:
       return {
           {floats(table), index, floats(rows)},
-          {blank(float_type_, table)},
+          {zeros(float_type_, table)},
           {{"kernel", "add_rows"s}, {"longest", std::array<int64_t, 3>{1, 20, 1024}[up_to(2)]}}};
     default:
       const auto dtype = static_cast<DType>(1 + up_to(5));  // Any but bool.
       return {{random_bytes(dtype, table), index, random_bytes(dtype, {})},
-              {blank(dtype, rows)},
+              {zeros(dtype, rows)},
               {{"kernel", "gather_rows"s}}};
   }
 }
@@ -341,20 +342,20 @@ Case Generator::small_case() {
   if (one_in(4)) {
     const int64_t inner = one_in(2) ? 1 : columns;
     return {{floats({rows / 30, depth, inner})},
-            {blank(float_type_, {rows / 30, inner})},
+            {zeros(float_type_, {rows / 30, inner})},
             {{"kernel", "small_sum"s}, {"first", int64_t{1}}, {"end", int64_t{2}}}};
   }
   const bool is_transposed = one_in(2);
   return {
       {floats(is_transposed ? Shape{depth, rows} : Shape{rows, depth}), floats({depth, columns})},
-      {blank(float_type_, {rows, columns})},
+      {zeros(float_type_, {rows, columns})},
       {{"kernel", "small_product"s}, {"transposed", is_transposed}}};
 }
 
 void Generator::add_mapped_axis(Case& mapped) {
   const int64_t items = up_to(2);
   const auto repeat = [](Buffer& buffer, int64_t times) {
-    Buffer longer = blank(buffer.dtype, with_rows(times, buffer.shape));
+    Buffer longer = zeros(buffer.dtype, with_rows(times, buffer.shape));
     for (auto to = longer.bytes.begin(); to != longer.bytes.end();) {
       to = std::copy(buffer.bytes.begin(), buffer.bytes.end(), to);
     }
@@ -373,10 +374,10 @@ Case Generator::valid_case() {
       &Generator::search_case,     &Generator::search_case,   &Generator::radius_case,
       &Generator::rows_case,       &Generator::small_case,    &Generator::softmax_case,
       &Generator::resampling_case, &Generator::blending_case};
-  Case made = (this->*kMakers[engine_() % kMakers.size()])();
-  made.options["rank"] = static_cast<int64_t>(made.outputs[0].shape.size());
-  while (one_in(10)) add_mapped_axis(made);
-  return made;
+  Case result = (this->*kMakers[engine_() % kMakers.size()])();
+  result.options["rank"] = static_cast<int64_t>(result.outputs[0].shape.size());
+  while (one_in(10)) add_mapped_axis(result);
+  return result;
 }
 
 Option Generator::any_option() {
@@ -386,19 +387,19 @@ Option Generator::any_option() {
                  "extremes"});
 }
 
-void Generator::damage(Case& damaged) {
-  std::vector<Buffer>& buffers = one_in(3) ? damaged.outputs : damaged.inputs;
+void Generator::mutate(Case& mutated) {
+  std::vector<Buffer>& buffers = one_in(3) ? mutated.outputs : mutated.inputs;
   Buffer& buffer = buffers[engine_() % buffers.size()];
   Shape shape = buffer.shape;
   DType dtype = buffer.dtype;
   const auto option =
-      std::next(damaged.options.begin(), static_cast<int64_t>(engine_() % damaged.options.size()));
+      std::next(mutated.options.begin(), static_cast<int64_t>(engine_() % mutated.options.size()));
   switch (up_to(7)) {
     case 0:
       buffers.pop_back();
       return;
     case 1:
-      damaged.options.erase(option);
+      mutated.options.erase(option);
       return;
     case 2:
       option->second = any_option();
@@ -417,7 +418,7 @@ void Generator::damage(Case& damaged) {
       int64_t& length = shape[engine_() % shape.size()];
       length = std::array<int64_t, 4>{0, 1, length / 2, length + 1}[up_to(3)];
   }
-  Buffer changed = blank(dtype, shape);
+  Buffer changed = zeros(dtype, shape);
   std::copy_n(buffer.bytes.begin(), std::min(buffer.bytes.size(), changed.bytes.size()),
               changed.bytes.begin());
   buffer = std::move(changed);

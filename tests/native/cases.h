@@ -15,7 +15,7 @@ struct Buffer {
 };
 
 struct Case {
-  // Points into the buffers.
+  // The call points into this case's buffers.
   Call as_call(const Pool& pool);
   [[nodiscard]] std::string kernel() const { return std::get<std::string>(options.at("kernel")); }
 
@@ -30,17 +30,17 @@ class Generator {
 
   Case valid_case();
   // Changes one size, rank, dtype, option or index. The call may still be valid.
-  void damage(Case& damaged);
+  void mutate(Case& mutated);
 
  private:
-  int64_t up_to(int64_t most);
+  int64_t up_to(int64_t max);
   bool one_in(int64_t times) { return up_to(times - 1) == 0; }
   std::string any_of(const std::vector<std::string>& names);
   Option any_option();
-  // Often 0 or tiny, else at any scale up to `most`.
-  int64_t size(int64_t most);
+  // A random size: often 0 or tiny, and otherwise at any scale up to `max`.
+  int64_t size(int64_t max);
 
-  static Buffer blank(DType dtype, const Shape& shape);
+  static Buffer zeros(DType dtype, const Shape& shape);
   Buffer random_bytes(DType dtype, const Shape& shape);
   Buffer floats(const Shape& shape);
   Buffer scalar(double value);

@@ -1,4 +1,5 @@
-// Runs random calls of the kernels under a sanitizer. Usage: fuzz FIRST_SEED END_SEED [vast]
+// Runs random calls of the kernels under a sanitizer. Usage: fuzz FIRST_SEED END_SEED [large]
+// Any third argument adds the checks on arrays of more than 2^31 elements.
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
@@ -8,13 +9,14 @@
 
 #include "cases.h"
 #include "kernels.h"
+#include "large_arrays.h"
 #include "scratch.h"
 #include "threads.h"
-#include "vast.h"
 
 namespace {
 
-// Kernels allocate their scratch memory with these two, so it can be made to fail or hold junk.
+// Kernels get scratch memory from the aligned `new` and `delete` below, which replace the standard
+// ones so that an allocation can be made to fail, and starts out as junk.
 std::atomic<int64_t> allocations{0};
 std::atomic<int64_t> failing_allocation{-1};
 
@@ -95,9 +97,9 @@ void check_seed(int64_t seed, Threads& threads, Tally& tally) {
   if (seed % 8 == 0) check_a_busy_pool(valid, expected);
   if (seed % 4 == 1) check_a_failed_allocation(valid, pool, seed / 4 % 2 * (seed % 11));
   for (int i = 0; i < 3; ++i) {
-    Case damaged = valid;
-    generator.damage(damaged);
-    tally.refused += throws<std::invalid_argument>(damaged, pool) ? 1 : 0;
+    Case mutated = valid;
+    generator.mutate(mutated);
+    tally.refused += throws<std::invalid_argument>(mutated, pool) ? 1 : 0;
   }
   take_scratch_peak();
   require(take_scratch_peak() == 0, "all scratch memory to be freed");
@@ -116,7 +118,7 @@ int main(int count, char* arguments[]) {
     for (seed = std::stoll(arguments[1]); seed < std::stoll(arguments[2]); ++seed) {
       check_seed(seed, threads, tally);
     }
-    if (count > 3) check_vast_arrays(threads.pool(3));
+    if (count > 3) check_large_arrays(threads.pool(3));
     jaxops::require(tally.kernels.size() == jaxops::kernels().size(), "a case for every kernel");
     for (const char* serial : {"first_occurrences", "small_sum"}) tally.kernels.erase(serial);
     jaxops::require(tally.threaded_kernels == tally.kernels && tally.refused > 0,

@@ -1,4 +1,4 @@
-// Stands in for XLA's thread pool.
+// A thread pool that stands in for XLA's.
 #pragma once
 
 #include <condition_variable>
@@ -17,7 +17,7 @@ class Threads {
     for (std::thread& thread : threads_) thread = std::thread([this] { serve(); });
   }
 
-  // Runs all that was scheduled first.
+  // Finishes all scheduled tasks before it joins the threads.
   ~Threads() {
     for (size_t i = 0; i < threads_.size(); ++i) schedule(nullptr);
     for (std::thread& thread : threads_) thread.join();
@@ -29,7 +29,7 @@ class Threads {
     has_work_.notify_one();
   }
 
-  // Kernels are told of `claimed` threads, however many are free.
+  // A Pool that reports `claimed` threads, however many are really free.
   Pool pool(int64_t claimed) {
     return {claimed, [this](std::function<void()> task) { schedule(std::move(task)); }};
   }

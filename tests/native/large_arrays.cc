@@ -1,4 +1,5 @@
-#include "vast.h"
+// Runs kernels on arrays of more than 2^31 elements, to catch 32-bit index overflow.
+#include "large_arrays.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,9 +13,9 @@ namespace {
 
 using std::string_literals::operator""s;
 
-constexpr int64_t kVast = int64_t{1} << 31;
+constexpr int64_t kLarge = int64_t{1} << 31;
 
-// Floats that take little memory: all blocks before element 2^31 are one and the same.
+// A large float array that takes little memory: all blocks before element 2^31 map the same pages.
 class Floats {
  public:
   explicit Floats(Shape shape) : array{nullptr, DType::kFloat32, std::move(shape)} {
@@ -22,11 +23,11 @@ class Floats {
     array.data =
         mmap(nullptr, bytes(), kAccess, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (array.data == MAP_FAILED) throw std::bad_alloc();
-    if (array.elements() < kVast) return;
+    if (array.elements() < kLarge) return;
     constexpr int64_t kBlock = 1 << 20;
     const int file = memfd_create("block", 0);
     require(ftruncate(file, kBlock * sizeof(float)) == 0, "a block");
-    for (int64_t at = 0; at < kVast; at += kBlock) {
+    for (int64_t at = 0; at < kLarge; at += kBlock) {
       require(mmap(data() + at, kBlock * sizeof(float), kAccess,
                    MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0) != MAP_FAILED,
               "a mapping");
@@ -51,10 +52,10 @@ Array ints(std::vector<int32_t>& values, const Shape& shape) {
   return {values.data(), DType::kInt32, shape};
 }
 
-// Copies the last row of a vast table to the last of many edges, and sums it at a node.
+// Copies the last row of a large table to the last of many edges, and sums it at a node.
 void check_graphs(const Pool& pool) {
   constexpr int32_t kWidth = 1024;
-  constexpr int32_t kRows = kVast / kWidth + 1;
+  constexpr int32_t kRows = kLarge / kWidth + 1;
   const Floats table({kRows, kWidth});
   const Floats copies({kRows, kWidth});
   const Floats total({1, kWidth});
@@ -81,15 +82,15 @@ void check_graphs(const Pool& pool) {
 
   std::vector<int32_t> offsets(2);
   std::vector<int32_t> entries(size_t{2} * kRows);
-  const std::vector<Array> lists = {ints(offsets, {2}), ints(entries, {kRows, 2})};
-  kernels().at("build_csr")({call.inputs, lists, call.options, pool});
-  kernels().at("spmm_csr")({{lists[0], lists[1], copies.array}, call.outputs, call.options, pool});
+  const std::vector<Array> csr = {ints(offsets, {2}), ints(entries, {kRows, 2})};
+  kernels().at("build_csr")({call.inputs, csr, call.options, pool});
+  kernels().at("spmm_csr")({{csr[0], csr[1], copies.array}, call.outputs, call.options, pool});
   require(total.last() == 7, "the sum over a neighbour list");
 }
 
 void check_distances_and_extremes(const Pool& pool) {
   constexpr int64_t kColumns = 1 << 15;
-  constexpr int64_t kRows = kVast / kColumns + 1;
+  constexpr int64_t kRows = kLarge / kColumns + 1;
   const Floats x({1, kRows, 1});
   const Floats y({1, kColumns, 1});
   const Floats norms({1, kRows, kColumns});
@@ -109,7 +110,7 @@ void check_distances_and_extremes(const Pool& pool) {
 
 }  // namespace
 
-void check_vast_arrays(const Pool& pool) {
+void check_large_arrays(const Pool& pool) {
   check_graphs(pool);
   check_distances_and_extremes(pool);
 }
