@@ -1,3 +1,4 @@
+// Checked access to a call's arrays and options.
 #include "call.h"
 
 #include <algorithm>
@@ -23,7 +24,7 @@ const T& option(const Call& call, std::string_view name, const char* type) {
   return std::get<T>(found->second);
 }
 
-std::string described(DType dtype, const Shape& shape) {
+std::string describe(DType dtype, const Shape& shape) {
   std::string text = name_of(dtype) + "[";
   for (const int64_t size : shape) text += (text.back() == '[' ? "" : ",") + std::to_string(size);
   return text + "]";
@@ -60,17 +61,17 @@ void Array::check_among(std::initializer_list<DType> dtypes) const {
 
 void Array::check(DType expected_dtype, const Shape& expected) const {
   if (dtype == expected_dtype && shape == expected) return;
-  require(false, described(expected_dtype, expected) + ", got " + described(dtype, shape));
+  require(false, describe(expected_dtype, expected) + ", got " + describe(dtype, shape));
 }
 
-const Array& Call::input(size_t place) const {
-  require(place < inputs.size(), "more inputs");
-  return inputs[place];
+const Array& Call::input(size_t index) const {
+  require(index < inputs.size(), "more inputs");
+  return inputs[index];
 }
 
-const Array& Call::output(size_t place) const {
-  require(place < outputs.size(), "more outputs");
-  return outputs[place];
+const Array& Call::output(size_t index) const {
+  require(index < outputs.size(), "more outputs");
+  return outputs[index];
 }
 
 bool Call::flag(std::string_view name) const { return option<bool>(*this, name, "a bool"); }
@@ -89,8 +90,8 @@ const std::string& Call::text(std::string_view name) const {
   return option<std::string>(*this, name, "a str");
 }
 
-int Call::place_among(std::string_view name,
-                      std::initializer_list<std::string_view> choices) const {
+int Call::choice_index(std::string_view name,
+                       std::initializer_list<std::string_view> choices) const {
   const auto* found = std::find(choices.begin(), choices.end(), text(name));
   if (found == choices.end())
     require(false, "another " + std::string(name) + " than " + text(name));

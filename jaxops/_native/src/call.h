@@ -1,4 +1,4 @@
-// What a kernel is given: arrays, options and threads. Nothing here knows of XLA.
+// The arguments of a kernel call: arrays, options and a thread pool. Independent of XLA.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ namespace jaxops {
 
 using Shape = std::vector<int64_t>;
 
-// Throws std::invalid_argument, which reaches the caller as an error.
+// Throws std::invalid_argument unless `condition` holds. The Python caller sees it as an error.
 void require(bool condition, std::string_view expectation);
 
 enum class DType : uint8_t {
@@ -31,7 +31,7 @@ enum class DType : uint8_t {
   kOther
 };
 
-// The bits of the half types, which C++17 lacks.
+// Storage for the half-precision types, which C++17 lacks.
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
 
@@ -58,7 +58,7 @@ struct Array {
   // How many elements the axes from `first` on hold.
   [[nodiscard]] int64_t elements(size_t first = 0) const;
 
-  // The elements, once dtype and shape are as expected.
+  // The typed data pointer. Throws unless the dtype and shape are as expected.
   template <class T>
   [[nodiscard]] T* as(const Shape& expected) const {
     check(kDTypeOf<T>, expected);
@@ -91,8 +91,8 @@ struct Call {
   std::map<std::string, Option> options;
   Pool pool;
 
-  [[nodiscard]] const Array& input(size_t place) const;
-  [[nodiscard]] const Array& output(size_t place) const;
+  [[nodiscard]] const Array& input(size_t index) const;
+  [[nodiscard]] const Array& output(size_t index) const;
 
   // Options by name. One that is missing, or has another type, is an error.
   [[nodiscard]] bool flag(std::string_view name) const;
@@ -100,11 +100,11 @@ struct Call {
   [[nodiscard]] double number(std::string_view name) const;
   [[nodiscard]] const std::string& text(std::string_view name) const;
 
-  // A text as an enum, whose values are in the order of the choices.
+  // A string option as an enum, whose values must be in the order of `choices`.
   template <class Choice>
   [[nodiscard]] Choice choice(std::string_view name,
                               std::initializer_list<std::string_view> choices) const {
-    return static_cast<Choice>(place_among(name, choices));
+    return static_cast<Choice>(choice_index(name, choices));
   }
 
   // Calls `run(float{})` or `run(double{})`, by the dtype of the first output.
@@ -114,8 +114,8 @@ struct Call {
   }
 
  private:
-  [[nodiscard]] int place_among(std::string_view name,
-                                std::initializer_list<std::string_view> choices) const;
+  [[nodiscard]] int choice_index(std::string_view name,
+                                 std::initializer_list<std::string_view> choices) const;
 };
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -127,7 +127,7 @@ struct Range {
   int64_t end;
 };
 
-// One of the ranges of at most `length` that cover `total`.
+// Splits [0, total) into ranges of at most `length`, and returns the one with this number.
 inline Range nth_range(int64_t number, int64_t length, int64_t total) {
   return {number * length, std::min((number + 1) * length, total)};
 }

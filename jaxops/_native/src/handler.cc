@@ -1,4 +1,4 @@
-// The library's exports. This is the only file that knows of XLA.
+// The XLA FFI handler and the library's other exports. No other file depends on XLA.
 #include <sys/mman.h>
 
 #include <memory>
@@ -42,16 +42,16 @@ void ask_for_huge_pages([[maybe_unused]] const ffi::AnyBuffer& output) {
 }
 
 template <class T>
-T decoded(ffi::ErrorOr<T> found) {
+T value_or_throw(ffi::ErrorOr<T> found) {
   require(found.has_value(), "arrays, and options that are bool, int, float or str");
   return *found;
 }
 
 Option option_of(const ffi::Dictionary& options, std::string_view name) {
-  if (options.contains<bool>(name)) return decoded(options.get<bool>(name));
-  if (options.contains<int64_t>(name)) return decoded(options.get<int64_t>(name));
-  if (options.contains<double>(name)) return decoded(options.get<double>(name));
-  return std::string(decoded(options.get<std::string_view>(name)));
+  if (options.contains<bool>(name)) return value_or_throw(options.get<bool>(name));
+  if (options.contains<int64_t>(name)) return value_or_throw(options.get<int64_t>(name));
+  if (options.contains<double>(name)) return value_or_throw(options.get<double>(name));
+  return std::string(value_or_throw(options.get<std::string_view>(name)));
 }
 
 ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
@@ -65,10 +65,10 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::Remainin
     for (const std::string_view name : options)
       call.options.emplace(name, option_of(options, name));
     for (size_t i = 0; i < inputs.size(); ++i) {
-      call.inputs.push_back(array_of(decoded(inputs.get<ffi::AnyBuffer>(i))));
+      call.inputs.push_back(array_of(value_or_throw(inputs.get<ffi::AnyBuffer>(i))));
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const ffi::AnyBuffer output = *decoded(outputs.get<ffi::AnyBuffer>(i));
+      const ffi::AnyBuffer output = *value_or_throw(outputs.get<ffi::AnyBuffer>(i));
       ask_for_huge_pages(output);
       call.outputs.push_back(array_of(output));
     }

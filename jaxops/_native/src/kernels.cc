@@ -1,3 +1,4 @@
+// The kernel registry, and the loop over vmap's axes.
 #include "kernels.h"
 
 namespace jaxops {

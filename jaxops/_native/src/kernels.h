@@ -1,4 +1,4 @@
-// Defining kernels, and running one by its name.
+// The kernel registry: defining a kernel, and running one by name.
 //
 // A kernel checks its call, and throws std::invalid_argument if that is malformed. No value of any
 // element may make it touch memory outside its arrays. The comment above each reads
@@ -22,8 +22,9 @@ bool register_kernel(const char* name, Kernel kernel) noexcept;
 // The table of all kernels.
 const std::map<std::string, Kernel>& kernels();
 
-// Runs the kernel that the option "kernel" names. The first output's axes before its last "rank"
-// ones are those of a vmap: every array has them, of that size or 1, and the kernel runs per item.
+// Runs the kernel named by the option "kernel". The option "rank" is the rank of the first output
+// without vmap. Any further leading axes are vmap's: every array has them, at full size or at size
+// 1, and the kernel runs once for each item.
 void run_kernel(const Call& call);
 
 }  // namespace jaxops

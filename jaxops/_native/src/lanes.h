@@ -1,4 +1,4 @@
-// Moving rows into the lanes of vectors and back: element i of each row becomes vector i.
+// Transposing rows into SIMD lanes and back: vector i holds element i of every row.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace jaxops {
 template <class T, int kCount = kLanes<std::remove_const_t<T>>>
 using Rows = std::array<T*, kCount>;
 
-// `row(i)` from `first` on. Lanes beyond `end` repeat the last row.
+// The pointers `row(first)`, `row(first + 1)` and so on. Lanes from `end` on repeat the last row.
 template <int kCount, class Row>
 JAXOPS_INLINE auto rows_from(int64_t first, int64_t end, Row row) {
   std::array<decltype(row(first)), kCount> rows;
@@ -21,29 +21,29 @@ JAXOPS_INLINE auto rows_from(int64_t first, int64_t end, Row row) {
   return rows;
 }
 
-// Four of the eight lanes of `a` and `b`.
-template <int... kPlaces, class V>
-JAXOPS_INLINE V shuffled(V a, V b) {
+// Selects four of the eight lanes of `a` and `b`.
+template <int... kIndices, class V>
+JAXOPS_INLINE V shuffle(V a, V b) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, kPlaces...);
+  return __builtin_shufflevector(a, b, kIndices...);
 #else
-  return __builtin_shuffle(a, b, Mask<V>{kPlaces...});
+  return __builtin_shuffle(a, b, Mask<V>{kIndices...});
 #endif
 }
 
 template <class V>
 JAXOPS_INLINE void transpose(V (&v)[4]) {
-  const V low01 = shuffled<0, 4, 1, 5>(v[0], v[1]);
-  const V low23 = shuffled<0, 4, 1, 5>(v[2], v[3]);
-  const V high01 = shuffled<2, 6, 3, 7>(v[0], v[1]);
-  const V high23 = shuffled<2, 6, 3, 7>(v[2], v[3]);
-  v[0] = shuffled<0, 1, 4, 5>(low01, low23);
-  v[1] = shuffled<2, 3, 6, 7>(low01, low23);
-  v[2] = shuffled<0, 1, 4, 5>(high01, high23);
-  v[3] = shuffled<2, 3, 6, 7>(high01, high23);
+  const V low01 = shuffle<0, 4, 1, 5>(v[0], v[1]);
+  const V low23 = shuffle<0, 4, 1, 5>(v[2], v[3]);
+  const V high01 = shuffle<2, 6, 3, 7>(v[0], v[1]);
+  const V high23 = shuffle<2, 6, 3, 7>(v[2], v[3]);
+  v[0] = shuffle<0, 1, 4, 5>(low01, low23);
+  v[1] = shuffle<2, 3, 6, 7>(low01, low23);
+  v[2] = shuffle<0, 1, 4, 5>(high01, high23);
+  v[3] = shuffle<2, 3, 6, 7>(high01, high23);
 }
 
-// Vector i goes to `vectors[i * step]`.
+// Gathers element i of every row into `vectors[i * step]`.
 template <class T, size_t kCount, class V>
 JAXOPS_INLINE void to_lanes(const std::array<const T*, kCount>& rows, int64_t length, V* vectors,
                             int64_t step = 1) {

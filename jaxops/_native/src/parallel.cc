@@ -1,3 +1,4 @@
+// Fork and join on a borrowed thread pool.
 #include "parallel.h"
 
 #include <algorithm>
@@ -13,10 +14,11 @@ namespace {
 // About what it costs to wake a thread.
 constexpr int64_t kCyclesPerHelper = 100'000;
 
-// Outlives the call, since a helper may start long after it.
-class Team {
+// The state that a call shares with its helper threads. It outlives the call, since a helper may
+// start long after the call has returned.
+class SharedState {
  public:
-  Team(int64_t tasks, const std::function<void(Tasks&)>& worker)
+  SharedState(int64_t tasks, const std::function<void(Tasks&)>& worker)
       : tasks_(tasks), worker_(&worker) {}
 
   void work() {
@@ -54,20 +56,20 @@ class Team {
 
 }  // namespace
 
-void share_out(const Pool& pool, int64_t tasks, int64_t cycles,
-               const std::function<void(Tasks&)>& worker) {
+void run_workers(const Pool& pool, int64_t tasks, int64_t cycles,
+                 const std::function<void(Tasks&)>& worker) {
   if (tasks == 0) return;
   const int64_t helpers = std::min({pool.threads - 1, tasks - 1, cycles / kCyclesPerHelper});
-  const auto team = std::make_shared<Team>(tasks, worker);
+  const auto state = std::make_shared<SharedState>(tasks, worker);
   for (int64_t i = 0; i < helpers; ++i) {
     try {
-      pool.schedule([team] { team->work(); });
+      pool.schedule([state] { state->work(); });
     } catch (const std::bad_alloc&) {
-      break;  // Earlier helpers are at work on this stack, and can do without the rest.
+      break;  // Throwing would free a stack that earlier helpers use. They can do without the rest.
     }
   }
-  team->work();
-  team->finish();
+  state->work();
+  state->finish();
 }
 
 }  // namespace jaxops

@@ -1,5 +1,4 @@
-// Sharing a kernel's tasks with a pool's threads. What a task computes never depends on who runs
-// it.
+// Running a kernel's tasks on a thread pool. A task's result never depends on which thread runs it.
 #pragma once
 
 #include <atomic>
@@ -13,7 +12,7 @@ struct Pool {
   std::function<void(std::function<void()>)> schedule;
 };
 
-// The numbers below `count`, each handed out once.
+// A queue of the task numbers below `count`. Each is handed out once.
 class Tasks {
  public:
   explicit Tasks(int64_t count) : count_(count) {}
@@ -28,18 +27,19 @@ class Tasks {
   std::atomic<int64_t> next_{0};
 };
 
-// Runs `worker` on this thread and, if `cycles` is worth their waking, on the pool's. A worker
-// allocates what it needs, then draws tasks. An exception from any of them is thrown here.
+// Runs `worker` on this thread, and also on the pool's threads if `cycles`, the estimated cost of
+// all tasks, justifies waking them. A worker allocates what it needs, then takes tasks from the
+// queue. An exception from any worker is rethrown here.
 //
-// The caller draws tasks too, and waits only for helpers that have started. So a pool that is
-// busy, even with other calls of this function, cannot make it hang.
-void share_out(const Pool& pool, int64_t tasks, int64_t cycles,
-               const std::function<void(Tasks&)>& worker);
+// The calling thread takes tasks too, and waits only for helper threads that have started. So a
+// busy pool cannot make it hang, even if the pool is busy with other calls of this function.
+void run_workers(const Pool& pool, int64_t tasks, int64_t cycles,
+                 const std::function<void(Tasks&)>& worker);
 
-// The same for tasks that need no memory of their own.
+// Like `run_workers`, for tasks that need no per-thread memory.
 template <class Run>
 void for_each_task(const Pool& pool, int64_t tasks, int64_t cycles, Run run) {
-  share_out(pool, tasks, cycles, [&](Tasks& supply) { supply.for_each(run); });
+  run_workers(pool, tasks, cycles, [&](Tasks& queue) { queue.for_each(run); });
 }
 
 }  // namespace jaxops

@@ -1,4 +1,5 @@
-// A library of its own, since merely loading one of wider instructions could crash the process.
+// CPU feature detection. It is a separate library, since merely loading one that was compiled for
+// unsupported instructions could crash the process.
 
 // The widest vectors that this processor and its operating system support.
 extern "C" [[gnu::visibility("default")]] const char* jaxops_best_instruction_set() {

@@ -1,3 +1,4 @@
+// Aligned allocation that tracks the current and the peak number of bytes.
 #include "scratch.h"
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// A kernel's own memory. It is counted, since XLA's analysis cannot see it.
+// Scratch memory for kernels. Its use is counted, since XLA's memory analysis cannot see it.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +25,7 @@ class Scratch {
   ~Scratch() { free_counted(data_, bytes_); }
 
   [[nodiscard]] T* data() const { return static_cast<T*>(data_); }
-  T& operator[](int64_t place) const { return data()[place]; }
+  T& operator[](int64_t index) const { return data()[index]; }
 
  private:
   size_t bytes_;
@@ -33,23 +33,23 @@ class Scratch {
 };
 
 template <class T>
-struct Counted {
+struct CountingAllocator {
   using value_type = T;
 
-  Counted() = default;
+  CountingAllocator() = default;
   template <class Other>
-  explicit Counted(const Counted<Other>& /*other*/) {}
+  explicit CountingAllocator(const CountingAllocator<Other>& /*other*/) {}
 
   T* allocate(size_t count) { return static_cast<T*>(allocate_counted(count * sizeof(T))); }
   void deallocate(T* data, size_t count) {
     free_counted(static_cast<void*>(data), count * sizeof(T));
   }
-  bool operator==(const Counted& /*other*/) const { return true; }
-  bool operator!=(const Counted& /*other*/) const { return false; }
+  bool operator==(const CountingAllocator& /*other*/) const { return true; }
+  bool operator!=(const CountingAllocator& /*other*/) const { return false; }
 };
 
 // An array that can grow.
 template <class T>
-using List = std::vector<T, Counted<T>>;
+using ScratchVector = std::vector<T, CountingAllocator<T>>;
 
 }  // namespace jaxops

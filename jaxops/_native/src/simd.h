@@ -1,4 +1,4 @@
-// Vectors, by the extension of GCC and Clang. The build sets their width for each instruction set.
+// SIMD helpers on GCC's and Clang's vector extension. The build sets the width per instruction set.
 #pragma once
 
 #include <cmath>
@@ -29,7 +29,7 @@ struct VectorOf<T, 1> {
   using Type = T;
 };
 
-// One lane is a plain number, so that one template serves a loop and its remainder.
+// A vector of one lane is a scalar, so that one template serves both a loop and its remainder.
 template <class T, int kCount = kLanes<T>>
 using Vec = typename VectorOf<T, kCount>::Type;
 
@@ -54,7 +54,7 @@ JAXOPS_INLINE V splat(T x) {
 }
 
 template <class To, class From>
-JAXOPS_INLINE To converted(From v) {
+JAXOPS_INLINE To convert(From v) {
   if constexpr (std::is_arithmetic_v<From>) {
     return static_cast<To>(v);
   } else {
@@ -67,7 +67,7 @@ JAXOPS_INLINE auto is_nan(V v) {
   return v != v;  // NOLINT(misc-redundant-expression)
 }
 
-// The bits of a vector of floats, as the integers that its comparisons give.
+// The integer vector that comparing two float vectors gives. It can also hold their bits.
 template <class V>
 using Mask = decltype(is_nan(V{}));
 
@@ -93,14 +93,14 @@ JAXOPS_INLINE V square_root(V v) {
   return v;
 }
 
-// Both keep a NaN on either side.
+// As in NumPy, `maximum` and `minimum` propagate a NaN from either operand.
 template <class V>
-JAXOPS_INLINE V larger(V a, V b) {
+JAXOPS_INLINE V maximum(V a, V b) {
   return is_nan(b) ? b : (b > a ? b : a);
 }
 
 template <class V>
-JAXOPS_INLINE V smaller(V a, V b) {
+JAXOPS_INLINE V minimum(V a, V b) {
   return is_nan(b) ? b : (b < a ? b : a);
 }
 
@@ -128,14 +128,14 @@ JAXOPS_INLINE void add_lanes_to(double* totals, V v) {
 }
 
 template <class T>
-JAXOPS_INLINE Vec<T> narrowed(const double* totals) {
+JAXOPS_INLINE Vec<T> load_narrowed(const double* totals) {
   Vec<T> v{};
   JAXOPS_UNROLL
   for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = static_cast<T>(totals[lane]);
   return v;
 }
 
-// Combines the lanes by halves.
+// Reduces the lanes to a scalar, by repeatedly combining the two halves.
 template <class V, class Combine>
 JAXOPS_INLINE auto fold_lanes(V v, Combine combine) {
   if constexpr (std::is_arithmetic_v<V>) {

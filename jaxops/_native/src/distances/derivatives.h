@@ -1,27 +1,29 @@
-// What one pair adds to a point's gradient in one feature.
+// The derivatives of the distances: what one pair adds to one feature of a point's gradient.
 //
-// `weight` is computed once per pair. Where it `is_doubtful`, the tile takes `careful` terms.
+// `weight` is computed once per pair, from its cotangent `g` and its distance `norm`, and `term`
+// uses it for each feature. If any pair of a tile `needs_fallback`, the whole tile uses the slower
+// `fallback` terms instead.
 #pragma once
 
 #include "simd.h"
 
 namespace jaxops {
 
-struct EuclideanSlope {
-  // The term is a product, so a sum of terms can be taken apart.
+struct EuclideanDerivative {
+  // The term is linear in both points, so a sum of terms can be expanded into two sums.
   static constexpr bool kIsLinear = true;
-  // Weights are in this unit, so that none underflows for a norm below its inverse.
-  static constexpr float kUnit = 0x1p-20F;
+  // Weights are stored divided by this, so that none underflows for a norm below 1 / kScale.
+  static constexpr float kScale = 0x1p-20F;
 
   template <class V>
   static JAXOPS_INLINE V weight(V g, V norm) {
-    return norm == 0 ? V{} : g * (1 / kUnit) / norm;
+    return norm == 0 ? V{} : g * (1 / kScale) / norm;
   }
 
   // The weight or its products may have overflowed, or it may have underflowed.
   template <class V>
-  static JAXOPS_INLINE auto is_doubtful(V weight, V norm) {
-    return ~(magnitude(weight) < 0x1p80F) | ~(norm < 1 / kUnit);
+  static JAXOPS_INLINE auto needs_fallback(V weight, V norm) {
+    return ~(magnitude(weight) < 0x1p80F) | ~(norm < 1 / kScale);
   }
 
   template <class V, class T>
@@ -30,14 +32,14 @@ struct EuclideanSlope {
   }
 
   template <class V, class T>
-  static JAXOPS_INLINE V careful(V point, T other, V g, V norm) {
+  static JAXOPS_INLINE V fallback(V point, T other, V g, V norm) {
     return ((norm == 0) | (norm == kInfinity<T>)) ? V{} : (point - other) / norm * g;
   }
 };
 
-struct ManhattanSlope {
+struct ManhattanDerivative {
   static constexpr bool kIsLinear = false;
-  static constexpr float kUnit = 1;
+  static constexpr float kScale = 1;
 
   template <class V>
   static JAXOPS_INLINE V weight(V g, V /*norm*/) {
@@ -46,7 +48,7 @@ struct ManhattanSlope {
 
   // A difference may be NaN.
   template <class V>
-  static JAXOPS_INLINE auto is_doubtful(V /*weight*/, V norm) {
+  static JAXOPS_INLINE auto needs_fallback(V /*weight*/, V norm) {
     return is_nan(norm);
   }
 
@@ -54,14 +56,14 @@ struct ManhattanSlope {
   static JAXOPS_INLINE V term(V point, T other, V weight) {
     const V others = splat<V>(other);
     if constexpr (sizeof(T) == sizeof(int32_t)) {  // A true comparison is -1.
-      return converted<V>((point < others) - (point > others)) * weight;
+      return convert<V>((point < others) - (point > others)) * weight;
     } else {  // Few processors can convert 64-bit integers.
       return (point > others ? weight : V{}) - (point < others ? weight : V{});
     }
   }
 
   template <class V, class T>
-  static JAXOPS_INLINE V careful(V point, T other, V g, V /*norm*/) {
+  static JAXOPS_INLINE V fallback(V point, T other, V g, V /*norm*/) {
     return is_nan(point - other) ? point - other : term(point, other, g);
   }
 };

@@ -1,4 +1,6 @@
-// Reading the pairs' values a tile at a time, with one set of points along the lanes.
+// Loading tiles of a per-pair array (distances or their cotangent), with one set of points along
+// the SIMD lanes. That set is called `points`, and the opposite set `others`. A strip is one
+// vector's worth of points.
 #pragma once
 
 #include <algorithm>
@@ -8,10 +10,10 @@
 
 namespace jaxops {
 
-// The pairs of some points and some others in one batch item.
+// The pairs between a range of points and a range of others, in one batch item.
 class PairTile {
  public:
-  // For the upper pairs, the two ranges are equal or apart.
+  // For the upper triangle, the two ranges must be equal or disjoint.
   PairTile(const Pairs& pairs, bool points_are_columns, int64_t item, Range points, Range others)
       : pairs_(&pairs),
         item_(item),
@@ -33,7 +35,8 @@ class PairTile {
     }
   }
 
-  // Asks for one more row of both arrays. The hardware does not follow such short runs.
+  // Prefetches the next row of both arrays. The hardware prefetcher does not follow such short
+  // runs.
   template <class T>
   JAXOPS_INLINE void prefetch_a_row(const T* first, const T* second) {
     if (is_diagonal_ || prefetched_ >= rows_.size() || columns_.size() <= 0) return;
@@ -46,7 +49,7 @@ class PairTile {
 
  private:
   [[nodiscard]] int64_t start_of(int64_t row) const {
-    return pairs_->place(item_, row, columns_.begin);
+    return pairs_->index(item_, row, columns_.begin);
   }
 
   template <class T>
@@ -79,7 +82,7 @@ class PairTile {
       for (int64_t other = rows_.begin; other < rows_.end; ++other) {
         const auto [row, column] = std::minmax(point, other);
         tile[i / kLanes<T> * pitch + other - rows_.begin][i % kLanes<T>] =
-            row == column ? 0 : values[pairs_->place(item_, row, column)];
+            row == column ? 0 : values[pairs_->index(item_, row, column)];
       }
     }
   }

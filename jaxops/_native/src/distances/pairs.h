@@ -1,4 +1,4 @@
-// Two sets of points, and where each pair's value lies.
+// The layout of two sets of points and of their per-pair values, for cdist and pdist.
 #pragma once
 
 #include "call.h"
@@ -47,7 +47,7 @@ struct Pairs {
 
   [[nodiscard]] int64_t first_column(int64_t row) const { return is_upper ? row + 1 : 0; }
 
-  [[nodiscard]] int64_t place(int64_t item, int64_t row, int64_t column) const {
+  [[nodiscard]] int64_t index(int64_t item, int64_t row, int64_t column) const {
     return item * per_item + row * columns + column - (is_upper ? (row + 1) * (row + 2) / 2 : 0);
   }
 

@@ -1,8 +1,9 @@
-// The gradient of distances by one set of points: for each, the weighted sum of its directions from
-// all others. The points lie along the lanes, and no two tasks add to the same result.
+// The VJP of pairwise distances with respect to one set of points. A point's gradient is the
+// weighted sum of its directions from all points of the opposite set, the "others". The points lie
+// along the SIMD lanes, in strips of one vector, and no two tasks add to the same result.
 //
-// The others' gradient can come from the same pass, which reads the pairs' values only once. Each
-// task then notes its reactions on the others apart, and those are added up in order.
+// The same pass can give the others' gradient, so that the pairs' values are read only once. Each
+// task then writes its own partial sums of that gradient, which are later added in a fixed order.
 #pragma once
 
 #include "distances/pair_tiles.h"
@@ -10,17 +11,19 @@
 
 namespace jaxops {
 
-constexpr int64_t kPulledFeatures = 256;
+constexpr int64_t kFeaturesPerTask = 256;
 // Features whose sums stay in registers together.
 constexpr int kGroup = 4;
-// Up to here, tiles are shaped for reading the pairs' values, and centring would gain nothing.
+// With at most this many features, reading the pairs' values dominates. Tiles are then shaped for
+// reading, and centring would gain nothing.
 constexpr int64_t kFewFeatures = 16;
-// A tile's sums are taken apart, as p sum(w) - sum(w o) about a centre, only if no point is this
-// many times farther from the centre than from an other. That bounds what cancellation can cost.
-constexpr int kMostCancellation = 4;
+// Centring expands sum(w (p - o)) into p sum(w) - sum(w o), with the point p and the others o taken
+// relative to a centre. A tile uses it only if no point is this many times farther from the centre
+// than from one of the others. That bounds the error from cancellation.
+constexpr int kMaxCancellation = 4;
 
 template <class T>
-struct Pulls {
+struct VjpProblem {
   Pairs pairs;
   bool points_are_columns;
   Points<T> points;
@@ -28,31 +31,31 @@ struct Pulls {
   const T* norms;
   const T* cotangent;
   T* gradient;
-  T* reactions;  // By item, tile of points, other and feature; or null.
+  T* other_partials;  // Indexed by item, tile of points, other and feature. May be null.
   int64_t tile_points;
   int64_t tile_others;
 };
 
 // One thread's work. Its arrays are indexed by strip of points, and then by other or by feature.
-template <class T, class Slope>
-class Puller {
+template <class T, class Derivative>
+class VjpWorker {
  public:
-  explicit Puller(const Pulls<T>& problem)
+  explicit VjpWorker(const VjpProblem<T>& problem)
       : problem_(problem),
-        depth_(ceil_div(std::min(problem.pairs.features, kPulledFeatures), kGroup) * kGroup),
+        depth_(ceil_div(std::min(problem.pairs.features, kFeaturesPerTask), kGroup) * kGroup),
         pitch_(problem.tile_others + 4),
-        may_centre_(Slope::kIsLinear && problem.pairs.features > kFewFeatures &&
-                    !problem.reactions),
-        points_(most_strips() * depth_),
+        may_centre_(Derivative::kIsLinear && problem.pairs.features > kFewFeatures &&
+                    !problem.other_partials),
+        points_(max_strips() * depth_),
         centre_(depth_),
-        reaches_(most_strips()),
-        masses_(most_strips()),
+        min_distances_(max_strips()),
+        weight_sums_(max_strips()),
         totals_(problem.tile_points * depth_),
         others_(pitch_ * depth_),
-        weights_(most_strips() * pitch_),
-        norms_(most_strips() * pitch_),
-        reactions_(problem.reactions ? pitch_ * depth_ : 0),
-        coming_(problem.pairs, false, 0, {}, {}) {}
+        weights_(max_strips() * pitch_),
+        norms_(max_strips() * pitch_),
+        other_partials_(problem.other_partials ? pitch_ * depth_ : 0),
+        next_tile_(problem.pairs, false, 0, {}, {}) {}
 
   void run(int64_t item, Range points, Range features) {
     const int64_t step = may_centre_ ? 2 : 1;
@@ -70,9 +73,9 @@ class Puller {
     }
     if (may_centre_) centre_on_the_first_point();
     for (int64_t tile = 0; tile * problem_.tile_others < problem_.others.count; ++tile) {
-      pull_by_tile(item, points, tile);
+      add_tile(item, points, tile);
     }
-    for (int64_t i = 0; i < strips_ * depth_; ++i) points_[i] = narrowed<T>(total(i));
+    for (int64_t i = 0; i < strips_ * depth_; ++i) points_[i] = load_narrowed<T>(total(i));
     for (int64_t strip = 0; strip < strips_; ++strip) {
       from_lanes(&points_[strip * depth_], features.size(), rows_of(strip, problem_.gradient));
     }
@@ -80,100 +83,102 @@ class Puller {
 
  private:
   using V = Vec<T>;
-  enum class Method : uint8_t { kCentred, kDifferences, kCareful };
+  enum class Method : uint8_t { kCentred, kDifferences, kFallback };
 
-  [[nodiscard]] int64_t most_strips() const { return problem_.tile_points / kLanes<T>; }
+  [[nodiscard]] int64_t max_strips() const { return problem_.tile_points / kLanes<T>; }
   [[nodiscard]] double* total(int64_t vector) const { return &totals_[vector * kLanes<T>]; }
 
   void centre_on_the_first_point() {
     for (int64_t k = 0; k < depth_; ++k) centre_[k] = points_[k][0];
     for (int64_t strip = 0; strip < strips_; ++strip) {
-      V sum{};  // Of magnitudes, if their squares may have underflowed.
+      V sum{};  // The L1 norm, used where the squares may have underflowed.
       V squares{};
       for (int64_t k = 0; k < depth_; ++k) {
         const V offset = points_[strip * depth_ + k] - centre_[k];
         sum += magnitude(offset);
         squares += offset * offset;
       }
-      reaches_[strip] = (sum < 0x1p-40F ? sum : square_root(squares)) / kMostCancellation;
+      min_distances_[strip] = (sum < 0x1p-40F ? sum : square_root(squares)) / kMaxCancellation;
     }
   }
 
-  void pull_by_tile(int64_t item, Range points, int64_t number) {
+  void add_tile(int64_t item, Range points, int64_t number) {
     const auto others_in = [&](int64_t tile) {
       return nth_range(tile, problem_.tile_others, problem_.others.count);
     };
     const Range others = others_in(number);
     const PairTile tile(problem_.pairs, problem_.points_are_columns, item, points, others);
-    coming_ = {problem_.pairs, problem_.points_are_columns, item, points, others_in(number + 1)};
+    next_tile_ = {problem_.pairs, problem_.points_are_columns, item, points, others_in(number + 1)};
     load_cotangent(tile, points);
     tile.load_into(problem_.norms, strips_, pitch_, norms_.data());
     const Method method = make_weights(others.size());
     pack(problem_.others.at(item, others.begin), others.size(), method == Method::kCentred);
-    const auto pull_with = [&](T unit, auto term) {
-      if (problem_.reactions == nullptr) return add_terms<false>(others.size(), unit, term);
-      std::fill_n(reactions_.data(), pitch_ * depth_, V{});
-      add_terms<true>(others.size(), unit, term);
-      write_reactions(item, points, others, unit);
+    const auto add_with = [&](T scale, auto term) {
+      if (problem_.other_partials == nullptr) return add_terms<false>(others.size(), scale, term);
+      std::fill_n(other_partials_.data(), pitch_ * depth_, V{});
+      add_terms<true>(others.size(), scale, term);
+      write_other_partials(item, points, others, scale);
     };
     if (method == Method::kCentred) return add_centred(others.size());
     if (method == Method::kDifferences) {
-      return pull_with(Slope::kUnit, [](V point, T other, V weight, V) JAXOPS_INLINE_LAMBDA {
-        return Slope::term(point, other, weight);
+      return add_with(Derivative::kScale, [](V point, T other, V weight, V) JAXOPS_INLINE_LAMBDA {
+        return Derivative::term(point, other, weight);
       });
     }
     load_cotangent(tile, points);
-    pull_with(1, [](V point, T other, V g, V norm)
-                     JAXOPS_INLINE_LAMBDA { return Slope::careful(point, other, g, norm); });
+    add_with(1, [](V point, T other, V g, V norm)
+                    JAXOPS_INLINE_LAMBDA { return Derivative::fallback(point, other, g, norm); });
   }
 
-  // Of the lanes that hold the last point only one may react: the last, whose total is kept.
+  // Padding lanes repeat the last point, which must count only once in the others' gradient. So its
+  // cotangent is zeroed in all of those lanes but the last, whose total is the one written out.
   void load_cotangent(const PairTile& tile, Range points) {
     tile.load_into(problem_.cotangent, strips_, pitch_, weights_.data());
-    if (problem_.reactions == nullptr) return;
+    if (problem_.other_partials == nullptr) return;
     for (int64_t i = points.size() - 1; i + 1 < strips_ * kLanes<T>; ++i) {
       V* weights = &weights_[i / kLanes<T> * pitch_];
       for (int64_t j = 0; j < problem_.tile_others; ++j) weights[j][i % kLanes<T>] = 0;
     }
   }
 
-  void write_reactions(int64_t item, Range points, Range others, T unit) const {
+  void write_other_partials(int64_t item, Range points, Range others, T scale) const {
     const int64_t tiles = ceil_div(problem_.points.count, problem_.tile_points);
     const int64_t tile = item * tiles + points.begin / problem_.tile_points;
     for (int64_t j = 0; j < others.size(); ++j) {
       const int64_t row = tile * problem_.others.count + others.begin + j;
-      T* to = problem_.reactions + row * problem_.pairs.features + features_.begin;
+      T* to = problem_.other_partials + row * problem_.pairs.features + features_.begin;
       for (int64_t k = 0; k < features_.size(); ++k) {
         const int64_t group = k - k % kGroup;
-        to[k] = sum_of_lanes(reactions_[group * pitch_ + j * kGroup + k % kGroup]) * unit;
+        to[k] = sum_of_lanes(other_partials_[group * pitch_ + j * kGroup + k % kGroup]) * scale;
       }
     }
   }
 
-  // In place of the cotangent. Gives the quickest method that is sound for them.
+  // Overwrites the cotangent with the weights. Returns the fastest method that is accurate for
+  // them.
   Method make_weights(int64_t others) {
-    Mask<V> doubtful{};
+    Mask<V> unsafe{};
     Mask<V> near{};
     for (int64_t strip = 0; strip < strips_; ++strip) {
-      const V reach = may_centre_ ? reaches_[strip] : V{};
+      const V min_distance = may_centre_ ? min_distances_[strip] : V{};
       V* weights = &weights_[strip * pitch_];
       const V* norms = &norms_[strip * pitch_];
-      V mass{};
+      V weight_sum{};
       for (int64_t j = 0; j < others; ++j) {
         const V norm = norms[j];
-        const V weight = weights[j] = Slope::weight(weights[j], norm);
-        doubtful |= Slope::is_doubtful(weight, norm);
-        near |= ~(norm >= reach) & (norm != 0);
-        mass += weight;
+        const V weight = weights[j] = Derivative::weight(weights[j], norm);
+        unsafe |= Derivative::needs_fallback(weight, norm);
+        near |= ~(norm >= min_distance) & (norm != 0);
+        weight_sum += weight;
       }
-      masses_[strip] = mass;
-      near |= ~(reach < 0x1p20F);  // Even a weight of 0 must meet only finite numbers.
+      weight_sums_[strip] = weight_sum;
+      near |= ~(min_distance < 0x1p20F);  // Even a weight of 0 must not multiply an infinity.
     }
-    if (any(doubtful)) return Method::kCareful;
+    if (any(unsafe)) return Method::kFallback;
     return may_centre_ && !any(near) ? Method::kCentred : Method::kDifferences;
   }
 
-  // By group of features, and then by other.
+  // Copies the others into `others_`, ordered by group of features and then by other.
   void pack(const T* first, int64_t others, bool centred) {
     using Group = Vec<T, kGroup>;
     for (int64_t k = 0; k < features_.size(); k += kGroup) {
@@ -190,35 +195,35 @@ class Puller {
     }
   }
 
-  template <bool kReacts, class Term>
-  [[gnu::noinline]] void add_terms(int64_t others, T unit, Term term) {
+  template <bool kBothGradients, class Term>
+  [[gnu::noinline]] void add_terms(int64_t others, T scale, Term term) {
     for (int64_t strip = 0; strip < strips_; ++strip) {
       for (int64_t k = 0; k < features_.size(); k += kGroup) {
-        // With reactions, rows are long and read in order, which the hardware follows by itself.
-        if (!kReacts) coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
-        add_group<kReacts>(strip, k, others, unit, term);
+        // With both gradients, rows are long and read in order, so the hardware prefetches them.
+        if (!kBothGradients) next_tile_.prefetch_a_row(problem_.cotangent, problem_.norms);
+        add_group<kBothGradients>(strip, k, others, scale, term);
       }
     }
   }
 
-  template <bool kReacts, class Term>
-  JAXOPS_INLINE void add_group(int64_t strip, int64_t k, int64_t others, T unit, Term term) {
+  template <bool kBothGradients, class Term>
+  JAXOPS_INLINE void add_group(int64_t strip, int64_t k, int64_t others, T scale, Term term) {
     const V* weights = &weights_[strip * pitch_];
     const V* norms = &norms_[strip * pitch_];
     const auto point = load<std::array<V, kGroup>>(&points_[strip * depth_ + k]);
     const T* other = &others_[k * pitch_];
     V sums[2][kGroup] = {};  // Two sets hide the latency of an addition.
-    const auto add = [&, reactions = reactions_.data(), start = k * pitch_](V* to, int64_t j)
-                         JAXOPS_INLINE_LAMBDA {
-                           const V weight = weights[j];
-                           const V norm = norms[j];
-                           JAXOPS_UNROLL
-                           for (int i = 0; i < kGroup; ++i) {
-                             const V pull = term(point[i], other[j * kGroup + i], weight, norm);
-                             to[i] += pull;
-                             if (kReacts) reactions[start + j * kGroup + i] -= pull;
-                           }
-                         };
+    const auto add = [&, other_partials = other_partials_.data(), start = k * pitch_](
+                         V* to, int64_t j) JAXOPS_INLINE_LAMBDA {
+      const V weight = weights[j];
+      const V norm = norms[j];
+      JAXOPS_UNROLL
+      for (int i = 0; i < kGroup; ++i) {
+        const V contribution = term(point[i], other[j * kGroup + i], weight, norm);
+        to[i] += contribution;
+        if (kBothGradients) other_partials[start + j * kGroup + i] -= contribution;
+      }
+    };
     for (int64_t j = 0; j + 1 < others; j += 2) {
       add(sums[0], j);
       add(sums[1], j + 1);
@@ -226,7 +231,7 @@ class Puller {
     if (others % 2 != 0) add(sums[0], others - 1);
     JAXOPS_UNROLL
     for (int i = 0; i < kGroup; ++i) {
-      add_lanes_to(total(strip * depth_ + k + i), (sums[0][i] + sums[1][i]) * unit);
+      add_lanes_to(total(strip * depth_ + k + i), (sums[0][i] + sums[1][i]) * scale);
     }
   }
 
@@ -235,7 +240,7 @@ class Puller {
     for (int64_t strip = 0; strip < strips_; strip += 2) {
       const V* weights[2] = {&weights_[strip * pitch_], &weights_[(strip + 1) * pitch_]};
       for (int64_t k = 0; k < features_.size(); k += kGroup) {
-        coming_.prefetch_a_row(problem_.cotangent, problem_.norms);
+        next_tile_.prefetch_a_row(problem_.cotangent, problem_.norms);
         const T* other = &others_[k * pitch_];
         V sums[2][kGroup] = {};
 #pragma GCC unroll 4
@@ -247,29 +252,29 @@ class Puller {
         }
         JAXOPS_UNROLL
         for (int i = 0; i < 2 * kGroup; ++i) {
-          const int64_t place = (strip + i % 2) * depth_ + k + i / 2;
-          const V offset = points_[place] - centre_[k + i / 2];
-          const V sum = offset * masses_[strip + i % 2] - sums[i % 2][i / 2];
-          add_lanes_to(total(place), sum * Slope::kUnit);
+          const int64_t index = (strip + i % 2) * depth_ + k + i / 2;
+          const V offset = points_[index] - centre_[k + i / 2];
+          const V sum = offset * weight_sums_[strip + i % 2] - sums[i % 2][i / 2];
+          add_lanes_to(total(index), sum * Derivative::kScale);
         }
       }
     }
   }
 
-  const Pulls<T>& problem_;
+  const VjpProblem<T>& problem_;
   int64_t depth_;
-  int64_t pitch_;  // Strips a power of two apart would compete for one set of the cache.
+  int64_t pitch_;  // Padded, since strips a power of two apart would compete for one cache set.
   bool may_centre_;
   Scratch<V> points_;
   Scratch<T> centre_;
-  Scratch<V> reaches_;  // For each point, the least distance that allows centring.
-  Scratch<V> masses_;   // For each point, the sum of its weights in the tile.
+  Scratch<V> min_distances_;  // For each point, the least distance that allows centring.
+  Scratch<V> weight_sums_;    // For each point, the sum of its weights in the tile.
   Scratch<double> totals_;
   Scratch<T> others_;
   Scratch<V> weights_;
   Scratch<V> norms_;
-  Scratch<V> reactions_;  // Laid out like `others_`.
-  PairTile coming_;
+  Scratch<V> other_partials_;  // Laid out like `others_`.
+  PairTile next_tile_;
   int64_t strips_ = 0;
   Range features_{};
 };

@@ -1,5 +1,6 @@
-// Edges in the caller's order (COO). Each has an owner, the node that it is summed at, and a
-// neighbour. It is padding if either is out of range.
+// An edge list (COO), in the caller's order. Each edge has an owner, the node at which its term is
+// reduced (the sparse matrix's row), and a neighbour (its column). An edge is padding if either is
+// out of range.
 #pragma once
 
 #include <limits>
@@ -16,11 +17,12 @@ struct Coo {
         neighbours(call.input(1).as<int32_t>({count})),
         num_owners(owner_count),
         num_neighbours(call.count("neighbours")) {
-    constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
-    require(count <= kMost && num_owners >= 0 && num_owners <= kMost, "counts that fit an int32");
+    constexpr int64_t kInt32Max = std::numeric_limits<int32_t>::max();
+    require(count <= kInt32Max && num_owners >= 0 && num_owners <= kInt32Max,
+            "counts that fit an int32");
   }
 
-  [[nodiscard]] bool is_real(int64_t edge) const {
+  [[nodiscard]] bool is_valid(int64_t edge) const {
     return static_cast<uint32_t>(owners[edge]) < num_owners &&
            static_cast<uint32_t>(neighbours[edge]) < num_neighbours;
   }
@@ -32,10 +34,10 @@ struct Coo {
   int64_t num_neighbours;
 };
 
-// One edge in a neighbour list.
+// One edge in CSR form.
 struct Entry {
   int32_t neighbour;
-  int32_t place;  // In the caller's order.
+  int32_t edge_id;  // Its index in the edge list.
 };
 
 }  // namespace jaxops

@@ -1,4 +1,4 @@
-// Neighbour lists, and their division into tasks of equal work.
+// Edges grouped by owner (CSR), and their division into tasks of equal work.
 #pragma once
 
 #include <algorithm>
@@ -7,27 +7,29 @@
 
 namespace jaxops {
 
-// A run of one owner's entries. A long list is cut into several, counted from its own start.
-struct Piece {
+// A range of one owner's entries. The entries of a high-degree owner are split into several chunks,
+// at fixed distances from its first entry.
+struct Chunk {
   int64_t owner;
   int64_t begin;
   int64_t end;
 };
 
-// The first pieces of some owners and, if a hub before them reaches this far, one more of that.
-struct Share {
-  Piece later;
+// One task's work: the first chunk of each owner in a range. If the preceding owner's entries
+// extend into this task, `continuation` is one of its later chunks; otherwise that is empty.
+struct TaskChunks {
+  Chunk continuation;
   int64_t first_owner;
   int64_t end_owner;
 };
 
 class Csr {
  public:
-  // From the first two inputs. Pieces have at most `longest` entries.
-  Csr(const Call& call, int64_t longest)
+  // Reads the first two inputs, offsets and entries. A chunk has at most `max_chunk` entries.
+  Csr(const Call& call, int64_t max_chunk)
       : owners_(call.input(0).size(0) - 1),
         edges_(call.input(1).size(0)),
-        longest_(longest),
+        max_chunk_(max_chunk),
         offsets_(call.input(0).as<int32_t>({owners_ + 1})),
         entries_(reinterpret_cast<const Entry*>(call.input(1).as<int32_t>({edges_, 2}))) {
     require(owners_ >= 0 && offsets_[0] == 0 && offsets_[owners_] <= edges_ &&
@@ -37,32 +39,33 @@ class Csr {
 
   [[nodiscard]] int64_t owners() const { return owners_; }
   [[nodiscard]] int64_t edges() const { return edges_; }
-  [[nodiscard]] int64_t real_edges() const { return offsets_[owners_]; }
+  [[nodiscard]] int64_t valid_edges() const { return offsets_[owners_]; }
   [[nodiscard]] const Entry* entries() const { return entries_; }
-  [[nodiscard]] int64_t tasks() const { return ceil_div(start_of(owners_), longest_); }
+  [[nodiscard]] int64_t tasks() const { return ceil_div(start_of(owners_), max_chunk_); }
 
-  [[nodiscard]] Piece whole(int64_t owner) const {
+  [[nodiscard]] Chunk all_entries(int64_t owner) const {
     return {owner, offsets_[owner], offsets_[owner + 1]};
   }
 
-  [[nodiscard]] bool is_hub(int64_t owner) const {
-    return offsets_[owner + 1] - offsets_[owner] > longest_;
+  [[nodiscard]] bool is_split(int64_t owner) const {
+    return offsets_[owner + 1] - offsets_[owner] > max_chunk_;
   }
 
-  // Empty if the list is shorter.
-  [[nodiscard]] Piece piece(int64_t owner, int64_t number) const {
-    const int64_t begin = offsets_[owner] + number * longest_;
-    return {owner, begin, std::clamp<int64_t>(offsets_[owner + 1], begin, begin + longest_)};
+  // An owner's chunk with this number, which is empty if the owner has too few entries.
+  [[nodiscard]] Chunk chunk(int64_t owner, int64_t number) const {
+    const int64_t begin = offsets_[owner] + number * max_chunk_;
+    return {owner, begin, std::clamp<int64_t>(offsets_[owner + 1], begin, begin + max_chunk_)};
   }
 
-  // Owners and entries count as one unit of work each. A task has the pieces that start in its
+  // Each owner and each entry counts as one unit of work. A task gets the chunks that start in its
   // range of units, so at most one of them is not its owner's first.
-  [[nodiscard]] Share share(int64_t task) const {
-    const int64_t first = first_owner_from(task * longest_);
-    const Piece later =
-        first == 0 ? Piece{}
-                   : piece(first - 1, ceil_div(task * longest_ - start_of(first - 1), longest_));
-    return {later, first, first_owner_from((task + 1) * longest_)};
+  [[nodiscard]] TaskChunks chunks(int64_t task) const {
+    const int64_t first = first_owner_from(task * max_chunk_);
+    const Chunk continuation =
+        first == 0
+            ? Chunk{}
+            : chunk(first - 1, ceil_div(task * max_chunk_ - start_of(first - 1), max_chunk_));
+    return {continuation, first, first_owner_from((task + 1) * max_chunk_)};
   }
 
  private:
@@ -77,7 +80,7 @@ class Csr {
 
   int64_t owners_;
   int64_t edges_;
-  int64_t longest_;
+  int64_t max_chunk_;
   const int32_t* offsets_;
   const Entry* entries_;
 };

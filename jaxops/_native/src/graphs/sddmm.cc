@@ -1,5 +1,5 @@
-// Each edge's term, in the caller's order, summed over the features that the output lacks.
-#include "graphs/sweep.h"
+// SDDMM: each edge's term, in the caller's order, summed over the features that the output lacks.
+#include "graphs/coo_loop.h"
 #include "kernels.h"
 
 namespace jaxops {
@@ -8,12 +8,11 @@ namespace jaxops {
 JAXOPS_KERNEL(sddmm) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
-    const Coo ends(call, call.count("owners"));
-    const Tables tables(call, call.outputs.data(),
-                        {ends.num_owners, ends.num_neighbours, ends.count});
-    const bool is_summed = tables.formula.access[kByEdge].is_spread;
-    const auto add = [is_summed](const Reader<T>& reader, const RowsOf& rows, int64_t /*place*/,
-                                 auto& term) JAXOPS_INLINE_LAMBDA {
+    const Coo coo(call, call.count("owners"));
+    const Tables tables(call, call.outputs.data(), {coo.num_owners, coo.num_neighbours, coo.count});
+    const bool is_summed = tables.formula.access[kByEdge].is_broadcast;
+    const auto add = [is_summed](const TermReader<T>& reader, const EdgeRows& rows,
+                                 int64_t /*column*/, auto& term) JAXOPS_INLINE_LAMBDA {
       T* result = reader.row(kByEdge, rows);
       if (is_summed) {
         *result += term.sum();
@@ -26,12 +25,12 @@ JAXOPS_KERNEL(sddmm) {
     };
     T* results = static_cast<T*>(tables[kByEdge].data);
     const int64_t stride = tables[kByEdge].stride;
-    const int64_t length = sweep_length(tables);
-    const int64_t tasks = ceil_div(ends.count, length);
-    for_each_task(call.pool, tasks, sweep_cycles(ends, tables), [&](int64_t task) {
-      const Range edges = nth_range(task, length, ends.count);
+    const int64_t length = edges_per_pass(tables);
+    const int64_t tasks = ceil_div(coo.count, length);
+    for_each_task(call.pool, tasks, coo_cycles(coo, tables), [&](int64_t task) {
+      const Range edges = nth_range(task, length, coo.count);
       std::fill(results + edges.begin * stride, results + edges.end * stride, T{0});
-      sweep<T>(ends, tables, edges, add);
+      for_each_term<T>(coo, tables, edges, add);
     });
   });
 }

@@ -1,10 +1,11 @@
-// The terms of each owner's edges, reduced.
+// SpMM on CSR: reduces the terms of each owner's edges.
 //
-// A hub's pieces are reduced apart, and then merged in order in double precision. That balances
-// the threads, keeps a long sum accurate, and gives the same bits for any number of threads.
+// The chunks of a high-degree owner are reduced separately, and then merged in order in double
+// precision. That balances the threads, keeps a long sum accurate, and gives the same bits for any
+// number of threads.
 #include <algorithm>
 
-#include "graphs/walk.h"
+#include "graphs/csr_loop.h"
 #include "kernels.h"
 #include "scratch.h"
 
@@ -12,63 +13,65 @@ namespace jaxops {
 namespace {
 
 template <class B>
-[[gnu::noinline]] void walk_any(Kind kind, const Walk<typename B::T>& walk, Range features) {
-  by_complexity(walk.tables.formula, [&](const Formula& formula) JAXOPS_INLINE_LAMBDA {
-    walk_edges<B, 1>(formula, kind, walk, features);
+[[gnu::noinline]] void reduce_generic(Kind kind, const CsrWork<typename B::T>& work,
+                                      Range features) {
+  dispatch_on_formula(work.tables.formula, [&](const Formula& formula) JAXOPS_INLINE_LAMBDA {
+    reduce_csr<B, 1>(formula, kind, work, features);
   });
 }
 
 template <class T>
-class Reduction {
+class SpmmCsr {
  public:
-  explicit Reduction(const Call& call)
+  explicit SpmmCsr(const Call& call)
       : kind_(call.choice<Kind>("kind", {"sum", "max", "min"})),
-        lists_(call, std::clamp<int64_t>((1 << 17) / (call.output(0).elements(1) + 1), 256, 1024)),
+        csr_(call, std::clamp<int64_t>((1 << 17) / (call.output(0).elements(1) + 1), 256, 1024)),
         tables_(call, call.outputs.size() > 1 ? &call.output(1) : nullptr,
-                {lists_.owners(), -1, lists_.edges()}),
+                {csr_.owners(), -1, csr_.edges()}),
         totals_(call.output(0).as<T>(tables_.shape())),
-        later_totals_(lists_.tasks() * tables_.width()) {
+        continuation_totals_(csr_.tasks() * tables_.width()) {
     const auto& access = tables_.formula.access;
     require(access[kPartner].exists() == access[kByEdge].exists(), "a partner for dot products");
-    require(!access[kByEdge].exists() || access[kByEdge].is_spread,
+    require(!access[kByEdge].exists() || access[kByEdge].is_broadcast,
             "dot products over a last axis");
-    require(tables_.rows[1] != 0 || lists_.real_edges() == 0, "rows for the neighbours");
+    require(tables_.rows[1] != 0 || csr_.valid_edges() == 0, "rows for the neighbours");
   }
 
   void run(const Pool& pool) {
     const Table& dots = tables_[kByEdge];
-    std::fill_n(static_cast<T*>(dots.data), lists_.edges() * dots.stride, T{0});
-    const int64_t cycles = (lists_.edges() + lists_.owners()) * (tables_.width() / 2 + 16);
-    for_each_task(pool, lists_.tasks(), cycles, [&](int64_t task) { run_task(task); });
-    finish_hubs();
+    std::fill_n(static_cast<T*>(dots.data), csr_.edges() * dots.stride, T{0});
+    const int64_t cycles = (csr_.edges() + csr_.owners()) * (tables_.width() / 2 + 16);
+    for_each_task(pool, csr_.tasks(), cycles, [&](int64_t task) { run_task(task); });
+    merge_split_owners();
   }
 
  private:
   void run_task(int64_t task) const {
-    const Walk<T> walk = {lists_, tables_, lists_.share(task),
-                          &later_totals_[task * tables_.width()], totals_};
-    cover_all<T>(walk_if_common(kind_, walk), tables_.head_width, [&](auto block, Range features) {
-      walk_any<decltype(block)>(kind_, walk, features);
-    });
-    for (int64_t owner = walk.share.first_owner; owner < walk.share.end_owner; ++owner) {
-      if (!lists_.is_hub(owner)) divide_by_count(owner);
+    const CsrWork<T> work = {csr_, tables_, csr_.chunks(task),
+                             &continuation_totals_[task * tables_.width()], totals_};
+    tile_all_features<T>(reduce_if_specialised(kind_, work), tables_.head_width,
+                         [&](auto block, Range features) {
+                           reduce_generic<decltype(block)>(kind_, work, features);
+                         });
+    for (int64_t owner = work.chunks.first_owner; owner < work.chunks.end_owner; ++owner) {
+      if (!csr_.is_split(owner)) divide_by_count(owner);
     }
   }
 
-  void finish_hubs() const {
+  void merge_split_owners() const {
     const int64_t width = tables_.width();
     const Scratch<double> total(width);
-    for (int64_t task = 0; task < lists_.tasks(); ++task) {
-      const Piece piece = lists_.share(task).later;
-      if (piece.begin == piece.end) continue;
-      T* row = totals_ + piece.owner * width;
-      if (piece.begin == lists_.piece(piece.owner, 1).begin) std::copy_n(row, width, total.data());
+    for (int64_t task = 0; task < csr_.tasks(); ++task) {
+      const Chunk chunk = csr_.chunks(task).continuation;
+      if (chunk.begin == chunk.end) continue;
+      T* row = totals_ + chunk.owner * width;
+      if (chunk.begin == csr_.chunk(chunk.owner, 1).begin) std::copy_n(row, width, total.data());
       for (int64_t i = 0; i < width; ++i) {
-        total[i] = merged<double>(kind_, total[i], later_totals_[task * width + i]);
+        total[i] = combine<double>(kind_, total[i], continuation_totals_[task * width + i]);
       }
-      if (piece.end < lists_.whole(piece.owner).end) continue;
+      if (chunk.end < csr_.all_entries(chunk.owner).end) continue;
       std::copy_n(total.data(), width, row);
-      divide_by_count(piece.owner);
+      divide_by_count(chunk.owner);
     }
   }
 
@@ -83,16 +86,16 @@ class Reduction {
       overflows |= static_cast<int>(!std::isfinite(row[i]));
     }
     for (int64_t i = 0; overflows != 0 && i < width; ++i) {
-      if (!std::isfinite(row[i])) row[i] = mean_of_shares(owner, i, count);
+      if (!std::isfinite(row[i])) row[i] = mean_without_overflow(owner, i, count);
     }
   }
 
-  // A mean whose sum has overflowed.
-  [[nodiscard]] T mean_of_shares(int64_t owner, int64_t feature, double count) const {
-    const Reader<T> reader(tables_.formula, tables_, feature / tables_.head_width,
-                           feature % tables_.head_width);
-    const EntryRows rows_of(lists_, tables_);
-    const Piece all = lists_.whole(owner);
+  // Recomputes a mean whose sum has overflowed, by dividing each term before adding it.
+  [[nodiscard]] T mean_without_overflow(int64_t owner, int64_t feature, double count) const {
+    const TermReader<T> reader(tables_.formula, tables_, feature / tables_.head_width,
+                               feature % tables_.head_width);
+    const EntryRows rows_of(csr_, tables_);
+    const Chunk all = csr_.all_entries(owner);
     double mean = 0;
     for (int64_t entry = all.begin; entry < all.end && !is_nan(mean); ++entry) {
       Block<T, 1, 1> term;
@@ -103,17 +106,17 @@ class Reduction {
   }
 
   Kind kind_;
-  Csr lists_;
+  Csr csr_;
   Tables tables_;
   T* totals_;
-  Scratch<T> later_totals_;
+  Scratch<T> continuation_totals_;
 };
 
 }  // namespace
 
 // (offsets, entries, tables; "kind") -> the terms reduced at each owner, and perhaps dot products
 JAXOPS_KERNEL(spmm_csr) {
-  call.for_float_type([&](auto number) { Reduction<decltype(number)>(call).run(call.pool); });
+  call.for_float_type([&](auto number) { SpmmCsr<decltype(number)>(call).run(call.pool); });
 }
 
 }  // namespace jaxops

@@ -1,3 +1,4 @@
+// Reading a graph kernel's operands from its call, and splitting their features into heads.
 #include "graphs/tables.h"
 
 #include <algorithm>
@@ -6,14 +7,14 @@
 namespace jaxops {
 namespace {
 
-using Arrays = std::array<const Array*, kNames>;
-using Pattern = std::array<bool, kNames>;
+using Arrays = std::array<const Array*, kNumTables>;
+using Pattern = std::array<bool, kNumTables>;
 
 Op op_named(const Call& call, const std::string& name) {
   return call.choice<Op>(name, {"add", "sub", "mul", "div"});
 }
 
-// What the tables and the first output broadcast to, behind an axis of size 1 for the rows.
+// The shape that the tables and the first output broadcast to, with size 1 for the axis of rows.
 Shape broadcast(const Arrays& arrays, const Array& output) {
   Shape shape = output.shape;
   for (const Array* array : arrays) {
@@ -30,14 +31,14 @@ Shape broadcast(const Arrays& arrays, const Array& output) {
   return shape;
 }
 
-Pattern spread_along(const Arrays& arrays, size_t axis) {
+Pattern broadcast_along(const Arrays& arrays, size_t axis) {
   Pattern pattern{};
   std::transform(arrays.begin(), arrays.end(), pattern.begin(),
                  [&](const Array* array) { return array != nullptr && array->shape[axis] == 1; });
   return pattern;
 }
 
-// Where each head starts in a row, when the axes before `end` count the heads.
+// The offset of each head in a row, where the feature axes before `end` index the heads.
 std::vector<int64_t> head_starts(const Array& array, const Shape& full, size_t end) {
   std::vector<int64_t> starts = {0};
   for (size_t axis = 1; axis < end; ++axis) {
@@ -74,19 +75,19 @@ Tables::Tables(const Call& call, const Array* by_edge, std::array<int64_t, 3> ro
   size_t end = full.size();
   for (; end > 1; --end) {
     if (full[end - 1] == 1) continue;
-    if (pattern && *pattern != spread_along(arrays, end - 1)) break;
-    pattern = spread_along(arrays, end - 1);
+    if (pattern && *pattern != broadcast_along(arrays, end - 1)) break;
+    pattern = broadcast_along(arrays, end - 1);
     head_width *= full[end - 1];
   }
   for (size_t axis = 1; axis < end; ++axis) heads *= full[axis];
 
-  for (name = 0; name < kNames; ++name) {
+  for (name = 0; name < kNumTables; ++name) {
     const Array* array = arrays[name];
     if (array == nullptr) continue;
     int64_t& count = rows[static_cast<size_t>(formula.access[name].role)];
     if (count < 0) count = array->size(0);
     require(array->size(0) == count, "a row for each owner, neighbour or edge");
-    formula.access[name].is_spread = !pattern || (*pattern)[name];
+    formula.access[name].is_broadcast = !pattern || (*pattern)[name];
     tables[name] = {array->data, array->elements(1), head_starts(*array, full, end)};
   }
   require(arrays[kCounts] == nullptr ||

@@ -1,4 +1,4 @@
-// An edge's term, for a block of features that stays in registers.
+// Computing an edge's term (see tables.h) for a block of features that stays in registers.
 #pragma once
 
 #include "graphs/tables.h"
@@ -51,6 +51,7 @@ struct Block {
   V v[kCount];
 };
 
+// The reduction over an owner's edges.
 enum class Kind : uint8_t { kSum, kMax, kMin };
 
 template <class T>
@@ -60,76 +61,82 @@ JAXOPS_INLINE T identity_of(Kind kind) {
 }
 
 template <class V>
-JAXOPS_INLINE V merged(Kind kind, V total, V term) {
+JAXOPS_INLINE V combine(Kind kind, V total, V term) {
   if (kind == Kind::kSum) return total + term;
-  return kind == Kind::kMax ? larger(total, term) : smaller(total, term);
+  return kind == Kind::kMax ? maximum(total, term) : minimum(total, term);
 }
 
-// An edge's row for each role.
-using RowsOf = std::array<int64_t, 3>;
+// An edge's row index for each Role: its owner, its neighbour and its own id.
+using EdgeRows = std::array<int64_t, 3>;
 
-// The tables, from some feature of one head on.
+// Reads the tables and computes terms, starting at a given feature of one head.
 template <class T>
-class Reader {
+class TermReader {
  public:
-  JAXOPS_INLINE Reader(const Formula& formula, const Tables& tables, int64_t head, int64_t feature)
+  JAXOPS_INLINE TermReader(const Formula& formula, const Tables& tables, int64_t head,
+                           int64_t feature)
       : formula_(formula) {
     JAXOPS_UNROLL
-    for (int name = 0; name < kNames; ++name) {
+    for (int name = 0; name < kNumTables; ++name) {
       if (!formula.access[name].exists()) continue;
       const Table& table = tables.tables[name];
       starts_[name] = static_cast<T*>(table.data) + table.heads[head] +
-                      (formula.access[name].is_spread ? 0 : feature);
+                      (formula.access[name].is_broadcast ? 0 : feature);
       strides_[name] = table.stride;
     }
   }
 
-  [[nodiscard]] JAXOPS_INLINE bool has(Name name) const { return formula_.access[name].exists(); }
+  [[nodiscard]] JAXOPS_INLINE bool has(TableName name) const {
+    return formula_.access[name].exists();
+  }
 
-  [[nodiscard]] JAXOPS_INLINE T* row(Name name, const RowsOf& rows) const {
+  [[nodiscard]] JAXOPS_INLINE T* row(TableName name, const EdgeRows& rows) const {
     return starts_[name] + rows[static_cast<size_t>(formula_.access[name].role)] * strides_[name];
   }
 
-  // With a partner, `product` gets the term with the partner in place of `second`.
+  // Computes `term` for the block that starts `offset` features further on. With a partner, also
+  // computes `product`, which is `partner * first / divisor`.
   template <class B>
-  JAXOPS_INLINE void compute(const RowsOf& rows, int64_t skip, B& term, B& product) const {
-    has(kFirst) ? read(kFirst, rows, skip, term) : term.fill(1);
-    apply(Op::kDiv, kDivisor, rows, skip, term);
+  JAXOPS_INLINE void compute(const EdgeRows& rows, int64_t offset, B& term, B& product) const {
+    has(kFirst) ? read(kFirst, rows, offset, term) : term.fill(1);
+    apply(Op::kDiv, kDivisor, rows, offset, term);
     if (has(kPartner)) {
-      read(kPartner, rows, skip, product);
+      read(kPartner, rows, offset, product);
       product.apply(Op::kMul, term);
     }
-    apply(formula_.op, kSecond, rows, skip, term);
+    apply(formula_.op, kSecond, rows, offset, term);
     if (!has(kBest)) return;
     B message;
     B best;
-    read(kX, rows, skip, message);
-    apply(formula_.contest, kY, rows, skip, message);
-    read(kBest, rows, skip, best);
+    read(kX, rows, offset, message);
+    apply(formula_.message_op, kY, rows, offset, message);
+    read(kBest, rows, offset, best);
     B::each([&](int i) JAXOPS_INLINE_LAMBDA {
-      // A NaN is its node's best. A loser is 0 whatever its factors hold.
-      const auto wins = (message.v[i] == best.v[i]) | is_nan(message.v[i]);
-      term.v[i] = wins ? term.v[i] : typename B::V{};
-      product.v[i] = wins ? product.v[i] : typename B::V{};
+      // A NaN message is always its node's extreme. Any edge that does not attain the extreme gives
+      // 0, even if its factors are not finite.
+      const auto attains_best = (message.v[i] == best.v[i]) | is_nan(message.v[i]);
+      term.v[i] = attains_best ? term.v[i] : typename B::V{};
+      product.v[i] = attains_best ? product.v[i] : typename B::V{};
     });
   }
 
   template <class B>
-  JAXOPS_INLINE void compute(const RowsOf& rows, B& term) const {
+  JAXOPS_INLINE void compute(const EdgeRows& rows, B& term) const {
     B unused{};
     compute(rows, 0, term, unused);
   }
 
-  // Asks for the block of a coming edge, in every table whose rows are not visited `in_order`.
+  // Prefetches a later edge's block from each table, except those of the role that is read
+  // `in_order`.
   template <class B>
-  JAXOPS_INLINE void prefetch(const RowsOf& rows, Role in_order) const {
+  JAXOPS_INLINE void prefetch(const EdgeRows& rows, Role in_order) const {
     JAXOPS_UNROLL
-    for (int name = 0; name < kNames; ++name) {
+    for (int name = 0; name < kNumTables; ++name) {
       const Access& access = formula_.access[name];
       if (!access.exists() || access.role == in_order || name == kCounts) continue;
-      const T* from = row(static_cast<Name>(name), rows);
+      const T* from = row(static_cast<TableName>(name), rows);
       name == kByEdge ? __builtin_prefetch(from, 1) : __builtin_prefetch(from);
-      if (access.is_spread) continue;
+      if (access.is_broadcast) continue;
       JAXOPS_UNROLL
       for (int64_t i = kPerCacheLine<T>; i < B::kWidth; i += kPerCacheLine<T>)
         __builtin_prefetch(from + i);
@@ -138,34 +145,35 @@ class Reader {
 
  private:
   template <class B>
-  JAXOPS_INLINE void read(Name name, const RowsOf& rows, int64_t skip, B& block) const {
+  JAXOPS_INLINE void read(TableName name, const EdgeRows& rows, int64_t offset, B& block) const {
     const T* from = row(name, rows);
-    formula_.access[name].is_spread ? block.fill(*from) : block.read(from + skip);
+    formula_.access[name].is_broadcast ? block.fill(*from) : block.read(from + offset);
   }
 
   template <class B>
-  JAXOPS_INLINE void apply(Op op, Name name, const RowsOf& rows, int64_t skip, B& block) const {
+  JAXOPS_INLINE void apply(Op op, TableName name, const EdgeRows& rows, int64_t offset,
+                           B& block) const {
     if (!has(name)) return;
     B operand;
-    read(name, rows, skip, operand);
+    read(name, rows, offset, operand);
     block.apply(op, operand);
   }
 
   Formula formula_;
-  std::array<T*, kNames> starts_{};
-  std::array<int64_t, kNames> strides_{};
+  std::array<T*, kNumTables> starts_{};
+  std::array<int64_t, kNumTables> strides_{};
 };
 
-// `loop(formula)`, compiled apart for basic formulas, which spares them most branches.
+// Calls `loop(formula)`. Basic formulas get their own copy of the loop, without most branches.
 template <class Loop>
-JAXOPS_INLINE void by_complexity(const Formula& formula, Loop loop) {
+JAXOPS_INLINE void dispatch_on_formula(const Formula& formula, Loop loop) {
   formula.is_basic() ? loop(formula.as_basic()) : loop(formula);
 }
 
-// Covers the features from `begin` on with the widest blocks that fit: `pass(block, range)`.
-// Gives the first feature that is left.
+// Tiles the features from `begin` on with the widest blocks that fit, and calls
+// `pass(block, range)` for each block type. Returns the first feature that is left over.
 template <class... Blocks, class Pass>
-JAXOPS_INLINE int64_t cover(int64_t begin, int64_t end, Pass pass) {
+JAXOPS_INLINE int64_t tile_features(int64_t begin, int64_t end, Pass pass) {
   const auto take = [&](auto block) JAXOPS_INLINE_LAMBDA {
     const int64_t stop = end - (end - begin) % decltype(block)::kWidth;
     if (stop > begin) pass(block, Range{begin, stop});
@@ -175,11 +183,11 @@ JAXOPS_INLINE int64_t cover(int64_t begin, int64_t end, Pass pass) {
   return begin;
 }
 
-// The same for all features, in blocks small enough for any formula's intermediates.
+// Tiles all the features, in blocks small enough that any formula's intermediates fit in registers.
 template <class T, class Pass>
-void cover_all(int64_t begin, int64_t end, Pass pass) {
-  cover<Block<T, kLanes<T>, 4>, Block<T, kLanes<T>, 1>, Block<T, 16 / sizeof(T), 1>,
-        Block<T, 1, 1>>(begin, end, pass);
+void tile_all_features(int64_t begin, int64_t end, Pass pass) {
+  tile_features<Block<T, kLanes<T>, 4>, Block<T, kLanes<T>, 1>, Block<T, 16 / sizeof(T), 1>,
+                Block<T, 1, 1>>(begin, end, pass);
 }
 
 }  // namespace jaxops

@@ -1,4 +1,5 @@
-// Gathers and scatters of rows. XLA's own wait for each row, and add a hub's terms one by one.
+// Gather and scatter-add of rows. XLA's own versions stall on each row's cache miss, and add a
+// row's updates one by one however many there are, which loses accuracy.
 //
 // Rows are (items, count, width), and indices (items or 1, count). A table is read as
 // (items, size, width), whatever its shape.
@@ -11,22 +12,23 @@ namespace jaxops {
 namespace {
 
 constexpr int64_t kLookAhead = 12;
-constexpr int64_t kMostPrefetchedBytes = 512;
+constexpr int64_t kMaxPrefetchedBytes = 512;
 constexpr int64_t kElementsPerTask = 1 << 14;
-constexpr int64_t kDenseTerms = 4;  // Terms for each number, from which on all are summed as hubs.
-constexpr int64_t kBlock = 1024;    // Indices that a thread sifts at a time.
+// From this many updates per table entry, a scalar scatter sums everything in double precision.
+constexpr int64_t kDenseUpdates = 4;
+constexpr int64_t kBlock = 1024;  // Indices that a thread filters at a time.
 
-// One item's table, and the rows of it that its indices pick.
+// One batch item: its table, its indices, and the rows that are gathered or added at them.
 template <class T>
-struct Picks {
+struct IndexedRows {
   [[nodiscard]] bool is_in_range(int64_t i) const {
     return static_cast<uint64_t>(int64_t{indices[i]}) < static_cast<uint64_t>(size);
   }
-  [[nodiscard]] T* picked_row(int64_t i) const { return table + indices[i] * width; }
+  [[nodiscard]] T* table_row(int64_t i) const { return table + indices[i] * width; }
   [[nodiscard]] T* row(int64_t i) const { return rows + i * width; }
 
   JAXOPS_INLINE void prefetch(const T* start) const {
-    const int64_t length = std::min<int64_t>(width, kMostPrefetchedBytes / sizeof(T));
+    const int64_t length = std::min<int64_t>(width, kMaxPrefetchedBytes / sizeof(T));
     for (int64_t k = 0; k < length; k += kPerCacheLine<T>) __builtin_prefetch(start + k);
   }
 
@@ -55,12 +57,12 @@ class Batch {
               rows.as<T>({items, count, width})};
   }
 
-  Picks<T> operator[](int64_t item) const {
-    Picks<T> own = first_;
-    own.table += item * own.size * own.width;
-    own.indices += shares_indices_ ? 0 : item * own.count;
-    own.rows += item * own.count * own.width;
-    return own;
+  IndexedRows<T> operator[](int64_t item) const {
+    IndexedRows<T> view = first_;
+    view.table += item * view.size * view.width;
+    view.indices += shares_indices_ ? 0 : item * view.count;
+    view.rows += item * view.count * view.width;
+    return view;
   }
 
   [[nodiscard]] int64_t cycles() const { return items * first_.count * (first_.width + 4); }
@@ -72,25 +74,25 @@ class Batch {
 
  private:
   bool shares_indices_;
-  Picks<T> first_;
+  IndexedRows<T> first_;
 };
 
 template <class T>
-void gather(const Picks<T> picks, Range range, T fill) {
-  if (picks.width == 1) {
+void gather(const IndexedRows<T> view, Range range, T fill) {
+  if (view.width == 1) {
     for (int64_t i = range.begin; i < range.end; ++i) {
-      picks.rows[i] = picks.is_in_range(i) ? picks.table[picks.indices[i]] : fill;
+      view.rows[i] = view.is_in_range(i) ? view.table[view.indices[i]] : fill;
     }
     return;
   }
   for (int64_t i = range.begin; i < range.end; ++i) {
-    if (i + kLookAhead < picks.count && picks.is_in_range(i + kLookAhead)) {
-      picks.prefetch(picks.picked_row(i + kLookAhead));
+    if (i + kLookAhead < view.count && view.is_in_range(i + kLookAhead)) {
+      view.prefetch(view.table_row(i + kLookAhead));
     }
-    if (picks.is_in_range(i)) {
-      std::copy_n(picks.picked_row(i), picks.width, picks.row(i));
+    if (view.is_in_range(i)) {
+      std::copy_n(view.table_row(i), view.width, view.row(i));
     } else {
-      std::fill_n(picks.row(i), picks.width, fill);
+      std::fill_n(view.row(i), view.width, fill);
     }
   }
 }
@@ -110,120 +112,123 @@ void gather(const Call& call) {
   });
 }
 
-// The rows of a table that get more than `longest` terms. Theirs are summed in double precision.
+// The "hot" rows of a table: those that get more than `threshold` updates. Their updates are summed
+// in double precision.
 template <class T>
-class Hubs {
+class HotRows {
  public:
-  void find(const Picks<T>& picks, int64_t longest) {
+  void find(const IndexedRows<T>& view, int64_t threshold) {
     rows_.clear();
-    if (picks.count <= longest || is_spread(picks, longest)) return;
-    keys_ = picks.indices;
-    int64_t num_keys = picks.size;
-    if (picks.size > kMostRowsPerTerm * picks.count) {
-      firsts_.resize(num_keys = picks.count);
-      find_first_occurrences(picks.indices, picks.count, firsts_.data());
+    if (view.count <= threshold || has_no_hot_bucket(view, threshold)) return;
+    keys_ = view.indices;
+    int64_t num_keys = view.size;
+    if (view.size > kMaxRowsPerUpdate * view.count) {
+      firsts_.resize(num_keys = view.count);
+      find_first_occurrences(view.indices, view.count, firsts_.data());
       keys_ = firsts_.data();
     }
-    tallies_.assign(num_keys, 0);
-    for (int64_t i = 0; i < picks.count; ++i) {
-      if (!picks.is_in_range(i)) continue;
-      int32_t& tally = tallies_[keys_[i]];
-      if (tally < 0) continue;
-      if (++tally > longest) {
-        tally = ~static_cast<int32_t>(rows_.size());
-        rows_.push_back(picks.picked_row(i));
+    counts_.assign(num_keys, 0);
+    for (int64_t i = 0; i < view.count; ++i) {
+      if (!view.is_in_range(i)) continue;
+      int32_t& seen = counts_[keys_[i]];
+      if (seen < 0) continue;
+      if (++seen > threshold) {
+        seen = ~static_cast<int32_t>(rows_.size());
+        rows_.push_back(view.table_row(i));
       }
     }
-    sums_.assign(rows_.size() * picks.width, 0);
+    sums_.assign(rows_.size() * view.width, 0);
   }
 
   [[nodiscard]] bool exist() const { return !rows_.empty(); }
 
-  // Where the i-th term is added, or null if its row is no hub.
+  // The accumulator for the i-th update, or null if its row is not hot.
   JAXOPS_INLINE double* sum_for(int64_t i, int64_t width) {
-    const int32_t tally = tallies_[keys_[i]];
-    return tally < 0 ? sums_.data() + ~tally * width : nullptr;
+    const int32_t seen = counts_[keys_[i]];
+    return seen < 0 ? sums_.data() + ~seen * width : nullptr;
   }
 
   void finish(int64_t width) const {
-    for (size_t hub = 0; hub < rows_.size(); ++hub) {
-      T* __restrict row = rows_[hub];
-      const double* __restrict sum = sums_.data() + hub * width;
+    for (size_t slot = 0; slot < rows_.size(); ++slot) {
+      T* __restrict row = rows_[slot];
+      const double* __restrict sum = sums_.data() + slot * width;
       for (int64_t k = 0; k < width; ++k) row[k] = static_cast<T>(row[k] + sum[k]);
     }
   }
 
  private:
-  // Whether no bucket of many rows gets over `longest` terms. Their tallies stay in cache.
-  bool is_spread(const Picks<T>& picks, int64_t longest) {
-    int64_t buckets = 1;  // On average, each gets at most a quarter of `longest`.
-    while (buckets * longest < 4 * picks.count && buckets <= picks.size) buckets *= 2;
-    if (buckets * kLeastRowsPerBucket > picks.size || buckets > picks.count) return false;
-    tallies_.assign(buckets, 0);
-    for (int64_t i = 0; i < picks.count; ++i) {
-      if (++tallies_[picks.indices[i] & (buckets - 1)] > longest) return false;
+  // A quick proof that no row is hot. It counts updates per bucket of many rows, so that the counts
+  // stay in cache, and returns true if no bucket gets more than `threshold`.
+  bool has_no_hot_bucket(const IndexedRows<T>& view, int64_t threshold) {
+    int64_t buckets = 1;  // On average, each gets at most a quarter of `threshold`.
+    while (buckets * threshold < 4 * view.count && buckets <= view.size) buckets *= 2;
+    if (buckets * kMinRowsPerBucket > view.size || buckets > view.count) return false;
+    counts_.assign(buckets, 0);
+    for (int64_t i = 0; i < view.count; ++i) {
+      if (++counts_[view.indices[i] & (buckets - 1)] > threshold) return false;
     }
     return true;
   }
 
-  static constexpr int64_t kLeastRowsPerBucket = 16;
-  // In a taller table, hashing the indices is quicker than clearing a tally for each row.
-  static constexpr int64_t kMostRowsPerTerm = 16;
+  static constexpr int64_t kMinRowsPerBucket = 16;
+  // In a taller table, hashing the indices is faster than clearing a count for each row.
+  static constexpr int64_t kMaxRowsPerUpdate = 16;
 
   const int32_t* keys_ = nullptr;
-  List<int32_t> firsts_;
-  List<int32_t> tallies_;  // By key: the terms so far, or the complement of the hub's number.
-  List<T*> rows_;
-  List<double> sums_;
+  ScratchVector<int32_t> firsts_;
+  ScratchVector<int32_t> counts_;  // By key: the number of updates so far, or ~slot for a hot row.
+  ScratchVector<T*> rows_;
+  ScratchVector<double> sums_;
 };
 
 template <class T>
-void add_numbers(const Picks<T> picks, Hubs<T>& hubs) {
-  const bool has_hubs = hubs.exist();
-  for (int64_t i = 0; i < picks.count; ++i) {
+void add_scalars(const IndexedRows<T> view, HotRows<T>& hot_rows) {
+  const bool has_hot_rows = hot_rows.exist();
+  for (int64_t i = 0; i < view.count; ++i) {
     const int64_t ahead = i + 4 * kLookAhead;
-    if (ahead < picks.count && picks.is_in_range(ahead))
-      __builtin_prefetch(picks.picked_row(ahead));
-    if (!picks.is_in_range(i)) continue;
-    if (double* sum = has_hubs ? hubs.sum_for(i, 1) : nullptr) {
-      *sum += picks.rows[i];
+    if (ahead < view.count && view.is_in_range(ahead)) __builtin_prefetch(view.table_row(ahead));
+    if (!view.is_in_range(i)) continue;
+    if (double* sum = has_hot_rows ? hot_rows.sum_for(i, 1) : nullptr) {
+      *sum += view.rows[i];
     } else {
-      picks.table[picks.indices[i]] += picks.rows[i];
+      view.table[view.indices[i]] += view.rows[i];
     }
   }
 }
 
-// Where numbers get many terms each, summing all in double precision is quicker than finding hubs.
+// With many updates per entry, summing all in double precision is faster than finding hot rows.
 template <class T>
-void add_dense_numbers(const Picks<T> picks, List<double>& sums) {
-  sums.assign(picks.table, picks.table + picks.size);
-  for (int64_t i = 0; i < picks.count; ++i) {
-    if (picks.is_in_range(i)) sums[picks.indices[i]] += picks.rows[i];
+void add_dense_scalars(const IndexedRows<T> view, ScratchVector<double>& sums) {
+  sums.assign(view.table, view.table + view.size);
+  for (int64_t i = 0; i < view.count; ++i) {
+    if (view.is_in_range(i)) sums[view.indices[i]] += view.rows[i];
   }
-  for (int64_t k = 0; k < picks.size; ++k) picks.table[k] = static_cast<T>(sums[k]);
+  for (int64_t k = 0; k < view.size; ++k) view.table[k] = static_cast<T>(sums[k]);
 }
 
-// Adds to a range of the table's rows. Each gets its terms in their order, however those are cut.
+// Applies the updates that fall in the `owned` rows of the table. Each row gets its updates in
+// their original order, however the rows are split among threads.
 template <class T>
-void add(const Picks<T> picks, Hubs<T>& hubs, Range owned) {
-  int64_t terms[kBlock];
-  for (int64_t first = 0; first < picks.count; first += kBlock) {
+void add(const IndexedRows<T> view, HotRows<T>& hot_rows, Range owned) {
+  int64_t updates[kBlock];
+  for (int64_t first = 0; first < view.count; first += kBlock) {
     int64_t count = 0;
-    for (int64_t i = first; i < std::min(first + kBlock, picks.count); ++i) {
-      terms[count] = i;
-      count += static_cast<uint64_t>(picks.indices[i] - owned.begin) <
+    for (int64_t i = first; i < std::min(first + kBlock, view.count); ++i) {
+      updates[count] = i;
+      count += static_cast<uint64_t>(view.indices[i] - owned.begin) <
                static_cast<uint64_t>(owned.size());
     }
     for (int64_t n = 0; n < count; ++n) {
       if (n + kLookAhead < count) {
-        picks.prefetch(picks.picked_row(terms[n + kLookAhead]));
-        picks.prefetch(picks.row(terms[n + kLookAhead]));
+        view.prefetch(view.table_row(updates[n + kLookAhead]));
+        view.prefetch(view.row(updates[n + kLookAhead]));
       }
-      const T* __restrict row = picks.row(terms[n]);
-      if (double* __restrict sum = hubs.exist() ? hubs.sum_for(terms[n], picks.width) : nullptr) {
-        for (int64_t k = 0; k < picks.width; ++k) sum[k] += row[k];
+      const T* __restrict row = view.row(updates[n]);
+      if (double* __restrict sum =
+              hot_rows.exist() ? hot_rows.sum_for(updates[n], view.width) : nullptr) {
+        for (int64_t k = 0; k < view.width; ++k) sum[k] += row[k];
       } else {
-        add_row(picks.picked_row(terms[n]), row, picks.width);
+        add_row(view.table_row(updates[n]), row, view.width);
       }
     }
   }
@@ -234,35 +239,35 @@ void add(const Call& call) {
   const Batch<T> batch(call.output(0), call.input(1), call.input(2));
   const T* before = call.input(0).as<T>(call.output(0).shape);
   if (before != batch[0].table) std::copy_n(before, call.output(0).elements(), batch[0].table);
-  const int64_t longest = call.count("longest");
-  require(longest < std::numeric_limits<int32_t>::max(), "a tally that fits an int32");
+  const int64_t threshold = call.count("longest");
+  require(threshold < std::numeric_limits<int32_t>::max(), "a tally that fits an int32");
   const int64_t tasks = ceil_div(batch.items, batch.items_per_task());
-  // Threads share a lone table by rows, if that is worth each of them reading all the indices.
-  const bool is_cut =
+  // Threads split a single table by rows, if the work outweighs each of them reading all indices.
+  const bool is_split =
       tasks == 1 && batch[0].width >= kPerCacheLine<T> && batch.cycles() > 64 * kElementsPerTask;
-  const int64_t parts = is_cut ? std::clamp<int64_t>(call.pool.threads, 1, 8) : 1;
-  share_out(call.pool, tasks, batch.cycles(), [&](Tasks& supply) {
-    Hubs<T> hubs;
-    List<double> sums;
-    supply.for_each([&](int64_t task) {
+  const int64_t parts = is_split ? std::clamp<int64_t>(call.pool.threads, 1, 8) : 1;
+  run_workers(call.pool, tasks, batch.cycles(), [&](Tasks& queue) {
+    HotRows<T> hot_rows;
+    ScratchVector<double> sums;
+    queue.for_each([&](int64_t task) {
       const Range items = nth_range(task, batch.items_per_task(), batch.items);
       for (int64_t item = items.begin; item < items.end; ++item) {
-        const Picks<T> picks = batch[item];
-        if (picks.width == 1 && picks.size * kDenseTerms <= picks.count) {
-          add_dense_numbers(picks, sums);
+        const IndexedRows<T> view = batch[item];
+        if (view.width == 1 && view.size * kDenseUpdates <= view.count) {
+          add_dense_scalars(view, sums);
           continue;
         }
-        hubs.find(picks, longest);
-        if (picks.width == 1) {
-          add_numbers(picks, hubs);
+        hot_rows.find(view, threshold);
+        if (view.width == 1) {
+          add_scalars(view, hot_rows);
         } else if (parts == 1) {
-          add(picks, hubs, {0, picks.size});
+          add(view, hot_rows, {0, view.size});
         } else {
           for_each_task(call.pool, parts, batch.cycles(), [&](int64_t part) {
-            add(picks, hubs, {picks.size * part / parts, picks.size * (part + 1) / parts});
+            add(view, hot_rows, {view.size * part / parts, view.size * (part + 1) / parts});
           });
         }
-        hubs.finish(picks.width);
+        hot_rows.finish(view.width);
       }
     });
   });
@@ -277,8 +282,8 @@ JAXOPS_KERNEL(gather_rows) {
       [&](auto number) { gather<decltype(number)>(call); });
 }
 
-// (table, indices, rows; "longest": the most terms that one row of the table gets one by one)
-// -> the table with the rows added there, in place if it is the output
+// (table, indices, rows; "longest") -> the table with the rows added at the indices, in place if
+// the output aliases it. A row with more than "longest" updates is summed in double precision.
 JAXOPS_KERNEL(add_rows) {
   call.for_float_type([&](auto number) { add<decltype(number)>(call); });
 }

@@ -1,4 +1,4 @@
-// Determinants, and cofactors at any rank.
+// Determinants and cofactor matrices of small matrices, including singular ones.
 #include "kernels.h"
 #include "matrices/elimination.h"
 
@@ -12,9 +12,10 @@ JAXOPS_INLINE Vec<T> parity(const Vec<T>* pivots, int64_t size) {
   return sign;
 }
 
-// One lane's determinant, where a partial product may have left the range, or met a zero.
+// The product of one lane's pivots, with the exponents summed separately. It is the fallback for a
+// plain product that may have overflowed, underflowed or met a zero.
 template <class T>
-[[gnu::noinline]] T careful_product(const Matrices<T, int64_t, int64_t> lu, int lane) {
+[[gnu::noinline]] T scaled_product(const Matrices<T, int64_t, int64_t> lu, int lane) {
   for (int64_t i = 0; i < lu.size(); ++i) {
     if (is_nan(lu.entries[i][lane]))
       return lu.entries[i][lane];  // A zero pivot may have hidden it.
@@ -23,9 +24,9 @@ template <class T>
   int exponent = 0;
   for (int64_t k = 0; k < lu.height; ++k) {
     if (lu(k, k)[lane] == 0) return 0;
-    int own = 0;
-    fraction *= std::frexp(lu(k, k)[lane], &own);  // Stays above 2 ** -kLargestSide.
-    exponent += own;
+    int pivot_exponent = 0;
+    fraction *= std::frexp(lu(k, k)[lane], &pivot_exponent);  // Stays above 2 ** -kMaxSide.
+    exponent += pivot_exponent;
   }
   return std::ldexp(fraction, exponent);
 }
@@ -35,11 +36,11 @@ JAXOPS_INLINE Vec<T> determinant_of(const Matrices<T, Size, Size>& lu, const Vec
   const Vec<T> sign = parity<T>(pivots, lu.height);
   Vec<T> product = sign;
   for (int64_t k = 0; k < lu.height; ++k) product *= lu(k, k);
-  const auto is_doubtful = (product == 0) | is_nan(product * 0);
-  if (!any(is_doubtful)) return product;
+  const auto needs_scaling = (product == 0) | is_nan(product * 0);
+  if (!any(needs_scaling)) return product;
   for (int lane = 0; lane < kLanes<T>; ++lane) {
-    if (is_doubtful[lane] == 0) continue;
-    product[lane] = sign[lane] * careful_product<T>({lu.entries, lu.height, lu.width}, lane) + 0;
+    if (needs_scaling[lane] == 0) continue;
+    product[lane] = sign[lane] * scaled_product<T>({lu.entries, lu.height, lu.width}, lane) + 0;
   }
   return product;
 }
@@ -79,12 +80,12 @@ JAXOPS_KERNEL(determinant) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch = square_batch(call);
-    const T* given = call.input(0).as<T>(batch.shape());
+    const T* input = call.input(0).as<T>(batch.shape());
     T* determinants = call.output(0).as<T>({batch.items});
     const int64_t vectors = batch.height * (batch.height + 1);
     for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto n, auto, Vec<T>* pivots) {
       const auto a = matrices_at<T>(pivots + n, n, n);
-      group.read(given, a.size(), a.entries);
+      group.read(input, a.size(), a.entries);
       eliminate(a, pivots, true);
       const Vec<T> det = determinant_of(a, pivots);
       group.write(&det, 1, determinants);
@@ -98,13 +99,13 @@ JAXOPS_KERNEL(cofactors) {
     using T = decltype(number);
     using V = Vec<T>;
     const Batch batch = square_batch(call);
-    const T* given = call.input(0).as<T>(batch.shape());
+    const T* input = call.input(0).as<T>(batch.shape());
     T* results = call.output(0).as<T>(batch.shape());
     const int64_t vectors = batch.height * (3 * batch.height + 1);
     for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto n, auto, V* pivots) {
       const auto a = matrices_at<T>(pivots + n, n, n);
       const auto result = matrices_at<T>(a.entries + a.size(), n, n);
-      group.read(given, a.size(), a.entries);
+      group.read(input, a.size(), a.entries);
       eliminate(a, pivots, true);
       // det(A) times the inverse's transpose is accurate if both come from the same factors.
       const V det = determinant_of(a, pivots);

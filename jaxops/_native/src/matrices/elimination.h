@@ -1,54 +1,55 @@
-// Gaussian elimination in every lane at once. Lanes pivot differently, so rows move by selection.
+// Gaussian elimination with one matrix in each SIMD lane. Lanes choose different pivots, so rows
+// are swapped by masked selects.
 #pragma once
 
 #include "matrices/groups.h"
 
 namespace jaxops {
 
-// Exchanges row `k` with each lane's `partner`, if that lies from `first` to the last row.
+// In each lane, swaps row `k` with `pivot_row`, if that lies between `first` and the last row.
 template <class T, class Height, class Width>
-JAXOPS_INLINE void exchange(const Matrices<T, Height, Width>& a, int64_t k, Vec<T> partner,
-                            int64_t first) {
+JAXOPS_INLINE void swap_rows(const Matrices<T, Height, Width>& a, int64_t k, Vec<T> pivot_row,
+                             int64_t first) {
   using V = Vec<T>;
-  // Of many rows, few are any lane's partner.
+  // In a tall matrix, most rows are no lane's pivot row, so it is faster to test and skip them.
   const bool is_tall = a.height > kLanes<T>;
   for (int64_t i = first; i < a.height; ++i) {
-    const auto is_partner = partner == static_cast<T>(i);
-    if (i == k || (is_tall && !any(is_partner))) continue;
+    const auto is_pivot_row = pivot_row == static_cast<T>(i);
+    if (i == k || (is_tall && !any(is_pivot_row))) continue;
     for (int64_t j = 0; j < a.width; ++j) {
       const V upper = a(k, j);
       const V lower = a(i, j);
-      a(k, j) = is_partner ? lower : upper;
-      a(i, j) = is_partner ? upper : lower;
+      a(k, j) = is_pivot_row ? lower : upper;
+      a(i, j) = is_pivot_row ? upper : lower;
     }
   }
 }
 
-// Makes the exchanges of `steps` pivots, or takes them back. A pivot out of range does nothing.
+// Applies the row swaps of `steps` pivots, or undoes them. A pivot out of range does nothing.
 template <class M>
 JAXOPS_INLINE void permute(const M& a, const typename M::V* pivots, int64_t steps, bool undo) {
   for (int64_t step = 0; step < steps; ++step) {
     const int64_t k = undo ? steps - 1 - step : step;
-    exchange(a, k, pivots[k], 0);
+    swap_rows(a, k, pivots[k], 0);
   }
 }
 
-// Packed factors in place, with the pivots that LAPACK's getrf chooses.
+// Overwrites `a` with its packed LU factors, using the pivots that LAPACK's getrf chooses.
 template <class T, class Height, class Width>
 JAXOPS_INLINE void eliminate(const Matrices<T, Height, Width>& a, Vec<T>* pivots, bool pivoting) {
   using V = Vec<T>;
   for (int64_t k = 0; k < std::min<int64_t>(a.height, a.width); ++k) {
-    V partner = splat<V>(static_cast<T>(k));
+    V pivot_row = splat<V>(static_cast<T>(k));
     if (pivoting) {
       V largest = magnitude(a(k, k));
       for (int64_t i = k + 1; i < a.height; ++i) {
         const V size = magnitude(a(i, k));
-        partner = size > largest ? splat<V>(static_cast<T>(i)) : partner;
+        pivot_row = size > largest ? splat<V>(static_cast<T>(i)) : pivot_row;
         largest = size > largest ? size : largest;
       }
-      exchange(a, k, partner, k + 1);
+      swap_rows(a, k, pivot_row, k + 1);
     }
-    pivots[k] = partner;
+    pivots[k] = pivot_row;
     const V pivot = a(k, k);
     for (int64_t i = k + 1; i < a.height; ++i) {
       // A true division, so that equal rows cancel exactly.
@@ -80,7 +81,8 @@ JAXOPS_INLINE void solve_triangle(const Factors& lu, const Columns& b, bool lowe
 
 enum class Triangles : uint8_t { kLower, kUpper, kBoth };
 
-// Solves A x = b or its transpose in place, for A the exchanges, if any, times the triangles.
+// Solves A x = b or its transpose in place. A is the permutation, if there are pivots, times the
+// chosen triangles of `lu`.
 template <class Factors, class Columns>
 JAXOPS_INLINE void solve(const Factors& lu, const typename Factors::V* pivots, const Columns& b,
                          Triangles triangles, bool transposed) {

@@ -5,29 +5,29 @@
 namespace jaxops {
 namespace {
 
-// Takes the cotangent `g` back through each step of the elimination. A zero pivot counts as 1.
+// Backpropagates the cotangent `g` through the elimination, in place. A zero pivot counts as 1.
 template <class M>
-JAXOPS_INLINE void uneliminate(const M& lu, const M& g) {
+JAXOPS_INLINE void eliminate_vjp(const M& lu, const M& g) {
   using V = typename M::V;
   for (int64_t k = std::min<int64_t>(lu.height, lu.width) - 1; k >= 0; --k) {
     const V pivot = lu(k, k) == 0 ? V{} + 1 : lu(k, k);
     for (int64_t i = k + 1; i < lu.height; ++i) {
       const V ratio = lu(i, k);
-      V by_ratio = g(i, k);
+      V ratio_gradient = g(i, k);
       for (int64_t j = k + 1; j < lu.width; ++j) {
         const V below = g(i, j);
-        by_ratio -= below * lu(k, j);
+        ratio_gradient -= below * lu(k, j);
         g(k, j) -= ratio * below;
       }
-      g(i, k) = by_ratio / pivot;
+      g(i, k) = ratio_gradient / pivot;
       g(k, k) -= ratio * g(i, k);
     }
   }
 }
 
-// Makes factors that hold a NaN all NaN: how far it spreads by itself depends on the pivots.
+// Sets factors that hold a NaN to all NaN. Otherwise the pivots would decide how far it propagates.
 template <class M>
-JAXOPS_INLINE void spread_nan(const M& lu) {
+JAXOPS_INLINE void poison_if_nan(const M& lu) {
   using V = typename M::V;
   Mask<V> has_nan{};
   for (int64_t i = 0; i < lu.size(); ++i) has_nan |= is_nan(lu.entries[i]);
@@ -43,17 +43,17 @@ JAXOPS_KERNEL(factor) {
     using T = decltype(number);
     const Batch batch(call.input(0));
     const bool pivoting = call.flag("pivot");
-    const T* given = call.input(0).as<T>(batch.shape());
+    const T* input = call.input(0).as<T>(batch.shape());
     T* factors = call.output(0).as<T>(batch.shape());
     auto* pivots = call.output(1).as<int32_t>({batch.items, batch.steps()});
     const int64_t vectors = batch.height * batch.width + batch.steps();
-    for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto m, auto n, Vec<T>* space) {
-      const auto a = matrices_at<T>(space, m, n);
-      group.read(given, a.size(), a.entries);
-      eliminate(a, space + a.size(), pivoting);
-      if (pivoting) spread_nan(a);
+    for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto m, auto n, Vec<T>* scratch) {
+      const auto a = matrices_at<T>(scratch, m, n);
+      group.read(input, a.size(), a.entries);
+      eliminate(a, scratch + a.size(), pivoting);
+      if (pivoting) poison_if_nan(a);
       group.write(a.entries, a.size(), factors);
-      group.write_pivots(space + a.size(), std::min<int64_t>(m, n), pivots);
+      group.write_pivots(scratch + a.size(), std::min<int64_t>(m, n), pivots);
     });
   });
 }
@@ -68,16 +68,16 @@ JAXOPS_KERNEL(lu_vjp) {
     const int32_t* pivots = batch.pivots(call, 2);
     T* gradient = call.output(0).as<T>(batch.shape());
     const int64_t vectors = 2 * batch.height * batch.width + batch.steps();
-    for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto m, auto n, Vec<T>* space) {
-      const auto lu = matrices_at<T>(space, m, n);
-      const auto g = matrices_at<T>(space + lu.size(), m, n);
+    for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto m, auto n, Vec<T>* scratch) {
+      const auto lu = matrices_at<T>(scratch, m, n);
+      const auto g = matrices_at<T>(scratch + lu.size(), m, n);
       group.read(factors, lu.size(), lu.entries);
       group.read(cotangent, g.size(), g.entries);
-      uneliminate(lu, g);
+      eliminate_vjp(lu, g);
       if (pivots != nullptr) {
         const int64_t steps = std::min<int64_t>(m, n);
-        group.read_pivots(pivots, steps, space + 2 * lu.size());
-        permute(g, space + 2 * lu.size(), steps, true);
+        group.read_pivots(pivots, steps, scratch + 2 * lu.size());
+        permute(g, scratch + 2 * lu.size(), steps, true);
       }
       group.write(g.entries, g.size(), gradient);
     });

@@ -1,4 +1,4 @@
-// A batch of small matrices, taken in groups with one matrix in each lane.
+// A batch of small matrices, processed in groups with one matrix in each SIMD lane.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 namespace jaxops {
 
 // A group must stay in cache. Beyond this, LAPACK's blocked algorithms are the better ones.
-constexpr int64_t kLargestSide = 64;
+constexpr int64_t kMaxSide = 64;
 
 // One matrix in each lane. A size is an int64_t, or an integral_constant that unrolls the loops.
 template <class T, class Height, class Width>
@@ -53,15 +53,15 @@ struct Group {
     from_lanes(from, size, items_of(batch, size));
   }
 
-  // Pivots are held as floats, so that comparing them selects among entries.
+  // Pivots are held as floats, so that comparing them gives a mask as wide as the entries.
   JAXOPS_INLINE void read_pivots(const int32_t* batch, int64_t size, V* to) const {
-    Integers pivots[kLargestSide];
+    Integers pivots[kMaxSide];
     to_lanes(items_of(batch, size), size, pivots);
     for (int64_t k = 0; k < size; ++k) to[k] = __builtin_convertvector(pivots[k], V);
   }
 
   JAXOPS_INLINE void write_pivots(const V* from, int64_t size, int32_t* batch) const {
-    Integers pivots[kLargestSide];
+    Integers pivots[kMaxSide];
     for (int64_t k = 0; k < size; ++k) pivots[k] = __builtin_convertvector(from[k], Integers);
     from_lanes(pivots, size, items_of(batch, size));
   }
@@ -74,13 +74,13 @@ struct Group {
 struct Batch {
   explicit Batch(const Array& array)
       : items(array.size(0)), height(array.size(1)), width(array.size(2)) {
-    require(height <= kLargestSide && width <= kLargestSide, "matrices of at most 64 x 64");
+    require(height <= kMaxSide && width <= kMaxSide, "matrices of at most 64 x 64");
   }
 
   [[nodiscard]] Shape shape() const { return {items, height, width}; }
   [[nodiscard]] int64_t steps() const { return std::min(height, width); }
 
-  // Null if the call has no such input.
+  // The pivots in this input, or null if the call has no such input.
   [[nodiscard]] const int32_t* pivots(const Call& call, size_t input) const {
     return input < call.inputs.size() ? call.input(input).as<int32_t>({items, steps()}) : nullptr;
   }
@@ -93,19 +93,19 @@ struct Batch {
 template <int64_t kSize>
 using Fixed = std::integral_constant<int64_t, kSize>;
 
-// `run(group, height, width, space)` for every group, where `space` holds `vectors` vectors.
+// Calls `run(group, height, width, scratch)` for every group. `scratch` holds `vectors` vectors.
 template <class T, class Run>
 void for_each_group(const Pool& pool, const Batch& batch, int64_t vectors, Run run) {
   const int64_t cycles_per_group = (vectors + 16) * (batch.steps() + 4);
   const int64_t per_task = ceil_div(50'000, cycles_per_group) * kLanes<T>;
   const int64_t cycles = ceil_div(batch.items, kLanes<T>) * cycles_per_group;
   const auto with_sizes = [&](auto height, auto width) {
-    share_out(pool, ceil_div(batch.items, per_task), cycles, [&](Tasks& tasks) {
-      const Scratch<Vec<T>> space(vectors);
+    run_workers(pool, ceil_div(batch.items, per_task), cycles, [&](Tasks& tasks) {
+      const Scratch<Vec<T>> scratch(vectors);
       tasks.for_each([&](int64_t task) {
         const int64_t end = std::min((task + 1) * per_task, batch.items);
         for (int64_t first = task * per_task; first < end; first += kLanes<T>) {
-          run(Group<T>{first, end}, height, width, space.data());
+          run(Group<T>{first, end}, height, width, scratch.data());
         }
       });
     });

@@ -1,4 +1,4 @@
-// Products and sums of arrays that fit the cache, where XLA's libraries spend their time preparing.
+// Matrix products and sums of arrays that fit the cache, where set-up dominates XLA's libraries.
 #include <numeric>
 
 #include "kernels.h"
@@ -8,11 +8,12 @@
 namespace jaxops {
 namespace {
 
-// A patch of sums fills three quarters of the registers.
+// A tile of kRows by kMaxVectors accumulators fills three quarters of the registers.
 constexpr int kRows = 6;
-constexpr int kWidest = JAXOPS_VECTOR_BYTES == 64 ? 4 : 2;
+constexpr int kMaxVectors = JAXOPS_VECTOR_BYTES == 64 ? 4 : 2;
 constexpr int64_t kRowsPerTask = int64_t{16} * kRows;
-// A weight's gradient has few rows and a long sum, which is shared out in parts that stay in cache.
+// A weight's gradient has few rows and a long contraction, so tasks also split the contracted axis,
+// into parts that stay in cache.
 constexpr int64_t kDepthPerTask = 256;
 
 template <class T>
@@ -20,13 +21,14 @@ struct Product {
   template <class V>
   static constexpr int64_t kWidthOf = std::is_same_v<V, T> ? 1 : kLanes<T>;
 
-  // From `column` on, patches as wide as fit; then narrower ones. The last rows repeat.
+  // Fills the columns from `column` on with the widest tiles that fit, then with narrower ones. A
+  // tile that overhangs the last row repeats that row.
   template <class V, int kVectors>
   void fill(Range rows, int64_t column) const {
     constexpr int64_t kWidth = kVectors * kWidthOf<V>;
     for (; column + kWidth <= columns; column += kWidth) {
       for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-        patch<V, kVectors>(row, rows.end, column);
+        compute_tile<V, kVectors>(row, rows.end, column);
       }
     }
     if constexpr (kVectors > 1) {
@@ -37,7 +39,7 @@ struct Product {
   }
 
   template <class V, int kVectors>
-  [[gnu::noinline]] void patch(int64_t row, int64_t end, int64_t column) const {
+  [[gnu::noinline]] void compute_tile(int64_t row, int64_t end, int64_t column) const {
     constexpr int64_t kStep = kWidthOf<V>;
     const T* left[kRows];
     JAXOPS_UNROLL
@@ -100,23 +102,24 @@ JAXOPS_KERNEL(small_product) {
     const int64_t row_stride = is_transposed ? 1 : depth;
     const int64_t depth_stride = is_transposed ? rows : 1;
     const int64_t parts = std::max<int64_t>(ceil_div(depth, kDepthPerTask), 1);
-    const Scratch<T> later_parts((parts - 1) * rows * columns);
+    const Scratch<T> partial_products((parts - 1) * rows * columns);
     const int64_t tasks = parts * ceil_div(rows, kRowsPerTask);
     const int64_t cycles = rows * (depth + 1) * columns / kLanes<T> / 2;
     for_each_task(call.pool, tasks, cycles, [&](int64_t task) {
       const int64_t part = task % parts;
       const Range terms = nth_range(part, kDepthPerTask, depth);
-      const Product<T> product = {terms.size(),
-                                  columns,
-                                  row_stride,
-                                  depth_stride,
-                                  a + terms.begin * depth_stride,
-                                  b + terms.begin * columns,
-                                  part == 0 ? result : &later_parts[(part - 1) * rows * columns]};
-      product.template fill<Vec<T>, kWidest>(nth_range(task / parts, kRowsPerTask, rows), 0);
+      const Product<T> product = {
+          terms.size(),
+          columns,
+          row_stride,
+          depth_stride,
+          a + terms.begin * depth_stride,
+          b + terms.begin * columns,
+          part == 0 ? result : &partial_products[(part - 1) * rows * columns]};
+      product.template fill<Vec<T>, kMaxVectors>(nth_range(task / parts, kRowsPerTask, rows), 0);
     });
     for (int64_t part = 1; part < parts; ++part) {
-      add_row(result, &later_parts[(part - 1) * rows * columns], rows * columns);
+      add_row(result, &partial_products[(part - 1) * rows * columns], rows * columns);
     }
   });
 }

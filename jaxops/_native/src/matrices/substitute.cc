@@ -1,4 +1,4 @@
-// Solving by packed factors.
+// Forward and back substitution with packed LU factors.
 #include "kernels.h"
 #include "matrices/elimination.h"
 
@@ -9,26 +9,26 @@ JAXOPS_KERNEL(substitute) {
   call.for_float_type([&](auto number) {
     using T = decltype(number);
     const Batch batch(call.input(0));
-    const Batch sides(call.input(1));
+    const Batch rhs(call.input(1));
     const auto triangles = call.choice<Triangles>("triangles", {"L", "U", "LU"});
     const bool transposed = call.flag("transpose");
-    const T* factors = call.input(0).as<T>({sides.items, sides.height, sides.height});
-    const T* given = call.input(1).as<T>(sides.shape());
+    const T* factors = call.input(0).as<T>({rhs.items, rhs.height, rhs.height});
+    const T* input = call.input(1).as<T>(rhs.shape());
     const int32_t* pivots = batch.pivots(call, 2);
-    T* solved = call.output(0).as<T>(sides.shape());
-    const int64_t vectors = sides.height * (sides.height + sides.width + 1);
+    T* solved = call.output(0).as<T>(rhs.shape());
+    const int64_t vectors = rhs.height * (rhs.height + rhs.width + 1);
     const auto with_columns = [&](auto columns) {
-      for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto n, auto, Vec<T>* space) {
-        const auto lu = matrices_at<T>(space + n, n, n);
+      for_each_group<T>(call.pool, batch, vectors, [&](auto group, auto n, auto, Vec<T>* scratch) {
+        const auto lu = matrices_at<T>(scratch + n, n, n);
         const auto b = matrices_at<T>(lu.entries + lu.size(), n, columns);
         group.read(factors, lu.size(), lu.entries);
-        group.read(given, b.size(), b.entries);
-        if (pivots != nullptr) group.read_pivots(pivots, n, space);
-        solve(lu, pivots != nullptr ? space : nullptr, b, triangles, transposed);
+        group.read(input, b.size(), b.entries);
+        if (pivots != nullptr) group.read_pivots(pivots, n, scratch);
+        solve(lu, pivots != nullptr ? scratch : nullptr, b, triangles, transposed);
         group.write(b.entries, b.size(), solved);
       });
     };
-    sides.width == 1 ? with_columns(Fixed<1>{}) : with_columns(sides.width);
+    rhs.width == 1 ? with_columns(Fixed<1>{}) : with_columns(rhs.width);
   });
 }
 

@@ -1,7 +1,7 @@
-// The points that take part in a search, grouped into the clouds that are searched apart.
+// The points of a neighbour search, grouped into point clouds that are searched separately.
 //
-// Points are (batch, count, features), and their int32 ids (batch, count). Only points of one id
-// are neighbours. One with a negative id, or that is not finite, takes no part.
+// Points are (batch, count, features), and their int32 ids (batch, count). Only points with the
+// same id can be neighbours. A point that has a negative id, or is not finite, is ignored.
 #pragma once
 
 #include <tuple>
@@ -19,14 +19,14 @@ struct Cloud {
 
   int64_t item;
   int32_t id;
-  const T* points;  // All of the item's.
+  const T* points;  // All points of the batch item, not only this cloud's.
   int64_t features;
-  const int32_t* members;  // Ascending.
+  const int32_t* members;  // The indices of this cloud's points, ascending.
   int64_t size;
 };
 
-// Some members of one cloud, as a task.
-struct Share {
+// A range of one cloud's members, which one task handles.
+struct CloudSlice {
   size_t cloud;
   Range members;
 };
@@ -49,18 +49,18 @@ class Clouds {
   }
 
   [[nodiscard]] size_t size() const { return clouds_.size(); }
-  const Cloud<T>& operator[](size_t place) const { return clouds_[place]; }
+  const Cloud<T>& operator[](size_t index) const { return clouds_[index]; }
   [[nodiscard]] int64_t total_members() const { return total_members_; }
 
-  // The size of a member's cloud, on average. Many tiny clouds do not hide a large one.
+  // The mean cloud size, weighted by points, so that many tiny clouds do not hide a large one.
   [[nodiscard]] int64_t typical_size() const {
     double pairs = 0;
     for (const Cloud<T>& cloud : clouds_) pairs += static_cast<double>(cloud.size * cloud.size);
     return static_cast<int64_t>(pairs / static_cast<double>(std::max<int64_t>(total_members_, 1)));
   }
 
-  // The place of the cloud with the item and id of another, or `size()`.
-  [[nodiscard]] size_t place_like(const Cloud<T>& other) const {
+  // The index of the cloud with the same item and id as `other`, or `size()` if there is none.
+  [[nodiscard]] size_t find_matching(const Cloud<T>& other) const {
     const auto precedes = [](const Cloud<T>& a, const Cloud<T>& b) {
       return std::tie(a.item, a.id) < std::tie(b.item, b.id);
     };
@@ -68,14 +68,14 @@ class Clouds {
     return found == clouds_.end() || precedes(other, *found) ? size() : found - clouds_.begin();
   }
 
-  [[nodiscard]] List<Share> shares(int64_t most_members) const {
-    List<Share> made;
+  [[nodiscard]] ScratchVector<CloudSlice> slices(int64_t max_members) const {
+    ScratchVector<CloudSlice> result;
     for (size_t cloud = 0; cloud < size(); ++cloud) {
-      for (int64_t i = 0; i * most_members < clouds_[cloud].size; ++i) {
-        made.push_back({cloud, nth_range(i, most_members, clouds_[cloud].size)});
+      for (int64_t i = 0; i * max_members < clouds_[cloud].size; ++i) {
+        result.push_back({cloud, nth_range(i, max_members, clouds_[cloud].size)});
       }
     }
-    return made;
+    return result;
   }
 
   const int64_t items;
@@ -84,9 +84,9 @@ class Clouds {
 
  private:
   [[nodiscard]] bool is_finite(const T* point) const {
-    int is_wild = 0;
-    for (int64_t k = 0; k < features; ++k) is_wild |= !(std::abs(point[k]) < kInfinity<T>);
-    return is_wild == 0;
+    int has_non_finite = 0;
+    for (int64_t k = 0; k < features; ++k) has_non_finite |= !(std::abs(point[k]) < kInfinity<T>);
+    return has_non_finite == 0;
   }
 
   void add_item(int64_t item, const T* points, const int32_t* ids, bool by_id) {
@@ -111,7 +111,7 @@ class Clouds {
 
   Scratch<int32_t> members_;
   int64_t total_members_ = 0;
-  List<Cloud<T>> clouds_;
+  ScratchVector<Cloud<T>> clouds_;
 };
 
 }  // namespace jaxops

@@ -1,4 +1,4 @@
-// The periodic vectors of a cell. `_ops/spatial/lattices.py` has the same rules.
+// The lattice vectors of a periodic cell. `_ops/spatial/lattices.py` has the same rules.
 #pragma once
 
 #include <cmath>
@@ -21,29 +21,29 @@ class Lattice {
     for (int64_t i = 0; i < count && is_usable_; ++i) is_usable_ = add_dual(i);
     double images = 1;
     for (int64_t i = 0; i < count && is_usable_; ++i) {
-      reaches_.push_back(radius * length(dual(i)) + kSlack);
-      images *= 2 * std::floor(reaches_[i] + 0.5) + 1;
+      cell_radii_.push_back(radius * length(dual(i)) + kSlack);
+      images *= 2 * std::floor(cell_radii_[i] + 0.5) + 1;
     }
-    is_usable_ = is_usable_ && images <= kMostImages;
+    is_usable_ = is_usable_ && images <= kMaxImages;
   }
 
   // Whether the vectors are finite and independent, and the radius spans few enough cells.
   [[nodiscard]] bool is_usable() const { return is_usable_; }
   // How many cells the radius spans along a vector.
-  [[nodiscard]] double reach(int64_t vector) const { return reaches_[vector]; }
+  [[nodiscard]] double cell_radius(int64_t vector) const { return cell_radii_[vector]; }
 
-  // A point's coordinate along a vector, in cells.
-  [[nodiscard]] double fraction(const double* point, int64_t vector) const {
+  // A point's fractional coordinate along a lattice vector.
+  [[nodiscard]] double fractional(const double* point, int64_t vector) const {
     return std::inner_product(point, point + features_, duals_.data() + vector * features_, 0.0);
   }
 
-  void move(double* point, int64_t vector, double cells) const {
+  void translate(double* point, int64_t vector, double cells) const {
     for (int64_t k = 0; k < features_; ++k) point[k] += cells * vectors_[vector * features_ + k];
   }
 
  private:
-  static constexpr double kLeastSine = 1e-5;
-  static constexpr double kMostImages = 1 << 20;
+  static constexpr double kMinSine = 1e-5;
+  static constexpr double kMaxImages = 1 << 20;
   static constexpr double kSlack = 1e-4;
 
   double* dual(int64_t vector) { return duals_.data() + vector * features_; }
@@ -53,25 +53,27 @@ class Lattice {
                            [](double sum, double x) { return std::hypot(sum, x); });
   }
 
-  // Greville's method: the new dual lies along what the earlier vectors leave of the new one.
+  // Extends the dual basis (the pseudo-inverse) by Greville's method. The new dual lies along the
+  // part of the new vector that is orthogonal to the earlier ones. Returns false if they are
+  // dependent.
   bool add_dual(int64_t added) {
     const double* vector = vectors_.data() + added * features_;
     double* rest = dual(added);
-    for (int64_t i = 0; i < added; ++i) move(rest, i, -fraction(vector, i));
+    for (int64_t i = 0; i < added; ++i) translate(rest, i, -fractional(vector, i));
     const double height = length(rest);
-    if (!(height > kLeastSine * length(vector))) return false;
+    if (!(height > kMinSine * length(vector))) return false;
     for (int64_t k = 0; k < features_; ++k) rest[k] = rest[k] / height / height;
     for (int64_t i = 0; i < added; ++i) {
-      const double share = fraction(vector, i);
-      for (int64_t k = 0; k < features_; ++k) dual(i)[k] -= share * rest[k];
+      const double projection = fractional(vector, i);
+      for (int64_t k = 0; k < features_; ++k) dual(i)[k] -= projection * rest[k];
     }
     return true;
   }
 
   int64_t features_ = 0;
-  List<double> vectors_;
-  List<double> duals_;
-  List<double> reaches_;
+  ScratchVector<double> vectors_;
+  ScratchVector<double> duals_;
+  ScratchVector<double> cell_radii_;
   bool is_usable_ = true;
 };
 

@@ -1,4 +1,4 @@
-// Maxima and minima along the middle axis of (outer, length, inner), and who attains them.
+// Maxima and minima along the middle axis of (outer, length, inner), and masks of where they occur.
 #include <algorithm>
 
 #include "kernels.h"
@@ -19,8 +19,8 @@ class Extremes {
         inner_(call.input(0).size(2)),
         x_(call.input(0).as<T>({outer_, length_, inner_})),
         results_(call.output(0).as<T>({outer_, 1, inner_})),
-        winners_(call.outputs.size() > 1 ? call.output(1).as<bool>({outer_, length_, inner_})
-                                         : nullptr) {}
+        mask_(call.outputs.size() > 1 ? call.output(1).as<bool>({outer_, length_, inner_})
+                                      : nullptr) {}
 
   void run(const Pool& pool) const {
     const int64_t across = ceil_div(inner_, kColumns);
@@ -39,11 +39,11 @@ class Extremes {
   static constexpr T kIdentity = kIsMax ? -kInfinity<T> : kInfinity<T>;
 
   template <class V>
-  static JAXOPS_INLINE V better(V a, V b) {
-    return kIsMax ? larger(a, b) : smaller(a, b);
+  static JAXOPS_INLINE V extreme_of(V a, V b) {
+    return kIsMax ? maximum(a, b) : minimum(a, b);
   }
 
-  // A NaN is the extreme of its group.
+  // A NaN is the extreme of any slice that holds one.
   static JAXOPS_INLINE bool attains(T x, T best) { return (x == best) | is_nan(x); }
 
   void along_row(int64_t row) const {
@@ -55,20 +55,22 @@ class Extremes {
                   splat<V>(kIdentity)};
     for (int64_t i = 0; i + kStep <= length; i += kStep) {
       JAXOPS_UNROLL
-      for (int64_t k = 0; k < 4; ++k) bests[k] = better(bests[k], load<V>(x + i + k * kLanes<T>));
+      for (int64_t k = 0; k < 4; ++k)
+        bests[k] = extreme_of(bests[k], load<V>(x + i + k * kLanes<T>));
     }
-    T best = length < kStep ? kIdentity
-                            : fold_lanes(
-                                  better(better(bests[0], bests[1]), better(bests[2], bests[3])),
-                                  [](auto a, auto b) JAXOPS_INLINE_LAMBDA { return better(a, b); });
-    for (int64_t i = length / kStep * kStep; i < length; ++i) best = better(best, x[i]);
+    T best = length < kStep
+                 ? kIdentity
+                 : fold_lanes(
+                       extreme_of(extreme_of(bests[0], bests[1]), extreme_of(bests[2], bests[3])),
+                       [](auto a, auto b) JAXOPS_INLINE_LAMBDA { return extreme_of(a, b); });
+    for (int64_t i = length / kStep * kStep; i < length; ++i) best = extreme_of(best, x[i]);
     results_[row] = best;
-    if (winners_ == nullptr) return;
-    bool* __restrict wins = winners_ + row * length;
+    if (mask_ == nullptr) return;
+    bool* __restrict mask = mask_ + row * length;
     uint32_t ties = 0;
     for (int64_t i = 0; i < length; ++i) {
-      wins[i] = attains(x[i], best);
-      ties += wins[i] ? 1 : 0;
+      mask[i] = attains(x[i], best);
+      ties += mask[i] ? 1 : 0;
     }
     results_[row] = static_cast<T>(ties);
   }
@@ -80,17 +82,17 @@ class Extremes {
     std::fill_n(best, count, kIdentity);
     for (int64_t i = 0; i < length_; ++i) {
       const T* __restrict x = x_ + start + i * inner_;
-      for (int64_t j = 0; j < count; ++j) best[j] = better(best[j], x[j]);
+      for (int64_t j = 0; j < count; ++j) best[j] = extreme_of(best[j], x[j]);
     }
-    if (winners_ == nullptr) return;
+    if (mask_ == nullptr) return;
     uint32_t ties[kColumns];
     std::fill_n(ties, count, 0);
     for (int64_t i = 0; i < length_; ++i) {
       const T* __restrict x = x_ + start + i * inner_;
-      bool* __restrict wins = winners_ + start + i * inner_;
+      bool* __restrict mask = mask_ + start + i * inner_;
       for (int64_t j = 0; j < count; ++j) {
-        wins[j] = attains(x[j], best[j]);
-        ties[j] += wins[j] ? 1 : 0;
+        mask[j] = attains(x[j], best[j]);
+        ties[j] += mask[j] ? 1 : 0;
       }
     }
     std::copy_n(ties, count, best);
@@ -101,12 +103,13 @@ class Extremes {
   int64_t inner_;
   const T* x_;
   T* results_;
-  bool* winners_;
+  bool* mask_;
 };
 
 }  // namespace
 
-// (x; "kind") -> the extremes along the middle of three axes, or (how many tie, the winners)
+// (x; "kind") -> the extremes along the middle of three axes. With two outputs, it gives instead
+// (how many elements attain each extreme, a mask of those elements).
 JAXOPS_KERNEL(extremes) {
   const bool is_max = call.choice<bool>("kind", {"min", "max"});
   call.for_float_type([&](auto number) {

@@ -1,7 +1,9 @@
-// What is summed over a pair's features. Each works on differences, so near points lose nothing.
+// The metrics, as sums over a pair's features. They use differences rather than dot products, so
+// nearby points lose no accuracy.
 //
-// `add` takes the differences of `kSets` sets of points. `finish` turns a sum into the pair's
-// value, and `careful` computes that afresh where products of differences have left the range.
+// `add` takes the differences of `kSets` sets of points: the points, and for a JVP their tangents.
+// `finish` turns a sum into the pair's value. A metric that multiplies differences (`kMultiplies`)
+// has a `fallback`, which recomputes the value where those products overflow or underflow.
 #pragma once
 
 #include <algorithm>
@@ -44,10 +46,10 @@ struct Euclidean {
   }
 
   template <class T>
-  static T careful(const PairOf<T, 1>& pair, int64_t features, T /*norm*/) {
+  static T fallback(const PairOf<T, 1>& pair, int64_t features, T /*norm*/) {
     const auto [x, y] = pair[0];
     T largest = 0;
-    for (int64_t i = 0; i < features; ++i) largest = larger(largest, std::abs(x[i] - y[i]));
+    for (int64_t i = 0; i < features; ++i) largest = maximum(largest, std::abs(x[i] - y[i]));
     if (largest == 0 || !std::isfinite(largest)) return largest;
     double sum = 0;
     for (int64_t i = 0; i < features; ++i) {
@@ -58,7 +60,7 @@ struct Euclidean {
   }
 };
 
-// Its products leave the range only where the result does.
+// This needs no fallback, since its products overflow or underflow only where the result does.
 struct SquaredEuclidean : Manhattan {
   template <class V>
   static JAXOPS_INLINE V add(V sum, const V* differences) {
@@ -66,8 +68,8 @@ struct SquaredEuclidean : Manhattan {
   }
 };
 
-// How fast a Euclidean norm grows as its points move; 0 where it is 0 or infinite.
-struct Tangent {
+// The tangent of a Euclidean distance. It is 0 where the distance is 0 or infinite.
+struct EuclideanJvp {
   static constexpr int kSets = 2;
   static constexpr bool kMultiplies = true;
 
@@ -82,7 +84,7 @@ struct Tangent {
   }
 
   template <class T>
-  static T careful(const PairOf<T, 2>& pair, int64_t features, T norm) {
+  static T fallback(const PairOf<T, 2>& pair, int64_t features, T norm) {
     if (norm == 0 || std::isinf(norm)) return 0;
     double sum = 0;
     for (int64_t i = 0; i < features; ++i) {
@@ -93,30 +95,30 @@ struct Tangent {
   }
 };
 
-// Whether differences of such numbers can be multiplied and summed without leaving the range.
+// Whether differences of these numbers can be multiplied and summed without overflow or underflow.
 template <class T>
-bool are_moderate(const T* numbers, int64_t count) {
+bool are_safe_to_multiply(const T* numbers, int64_t count) {
   using Limits = std::numeric_limits<T>;
-  const T least = std::sqrt(Limits::min()) / Limits::epsilon();
-  const T most = std::sqrt(Limits::max()) / (1 << 20);
+  const T lower = std::sqrt(Limits::min()) / Limits::epsilon();
+  const T upper = std::sqrt(Limits::max()) / (1 << 20);
   int are_extreme = 0;
   for (int64_t i = 0; i < count; ++i) {
     const T size = std::abs(numbers[i]);
     are_extreme |=
-        static_cast<int>(!(size <= most)) | (static_cast<int>(size < least) & (size > 0));
+        static_cast<int>(!(size <= upper)) | (static_cast<int>(size < lower) & (size > 0));
   }
   return are_extreme == 0;
 }
 
-// Underflow may have harmed a smaller sum of products.
+// A smaller sum of products may have lost accuracy to underflow.
 template <class T>
-constexpr T kLeastSoundSum = std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon() /
-                             std::numeric_limits<T>::epsilon();
+constexpr T kMinAccurateSum = std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon() /
+                              std::numeric_limits<T>::epsilon();
 
-// Whether a sum of products has stayed in range.
+// Whether a sum of products has neither overflowed nor lost accuracy to underflow.
 template <class T>
-bool is_sound(T sum) {
-  return std::isfinite(sum) && std::abs(sum) > kLeastSoundSum<T>;
+bool is_in_range(T sum) {
+  return std::isfinite(sum) && std::abs(sum) > kMinAccurateSum<T>;
 }
 
 }  // namespace jaxops

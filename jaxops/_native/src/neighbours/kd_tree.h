@@ -9,8 +9,9 @@
 
 namespace jaxops {
 
-// Measured on normal points, the worst case: with more features, a search visits most leaves.
-inline bool tree_pays(int64_t features, int64_t points) {
+// Whether a tree beats brute force. With many features, a search visits most leaves. The limits
+// were measured on normally distributed points, which are the worst case.
+inline bool is_tree_faster(int64_t features, int64_t points) {
   return features <= 4 || (features <= 16 && points >= int64_t{256} << features);
 }
 
@@ -20,7 +21,7 @@ struct Box {
   const T* high;
 };
 
-// How far 0 is from an interval.
+// The distance from 0 to the interval [low, high].
 template <class V>
 JAXOPS_INLINE V gap_of(V low, V high) {
   const V gap = low > -high ? low : -high;
@@ -34,23 +35,26 @@ struct Node {
   int32_t end;
   int64_t left = 0;  // The right child follows it.
   // Identical points form one leaf however many they are, in the order of their indices.
-  bool has_one_position = false;
+  bool has_identical_points = false;
 };
 
-// The points are stored by column in the order of the leaves. A whole vector can be read at any.
+// The points are reordered leaf by leaf, and stored feature by feature. A "slot" is a position in
+// that order, and `indices()` maps it to the point's original index. The storage is padded, so that
+// a whole vector can be loaded at any slot.
 template <class T>
-class Tree {
+class KdTree {
  public:
-  // Boxes, and the points that are measured against them, are padded with zeros to whole quads.
+  // Boxes, and the points that are measured against them, are zero-padded to a multiple of 4
+  // features.
   using Quad = Vec<T, 4>;
   static int64_t padded(int64_t features) { return ceil_div(features, 4) * 4; }
 
-  Tree() = default;
+  KdTree() = default;
 
   // `coordinate(index, feature)` must be finite.
   template <class Coordinate>
-  Tree(const int32_t* members, int64_t count, int64_t features, int64_t leaf_size,
-       Coordinate coordinate)
+  KdTree(const int32_t* members, int64_t count, int64_t features, int64_t leaf_size,
+         Coordinate coordinate)
       : features_(features),
         stride_(count + kLanes<T>),
         leaf_size_(leaf_size),
@@ -62,57 +66,60 @@ class Tree {
     nodes_.reserve(1 + 4 * count / leaf_size);
     boxes_.reserve(nodes_.capacity() * 2 * padded(features));
     add_node(0, static_cast<int32_t>(count));
-    const Scratch<int32_t> strays(count + 2);
-    split(0, 0, strays.data());
+    const Scratch<int32_t> misplaced(count + 2);
+    split(0, 0, misplaced.data());
   }
 
   [[nodiscard]] int64_t num_nodes() const { return static_cast<int64_t>(nodes_.size()); }
-  [[nodiscard]] const Node& node(int64_t number) const { return nodes_[number]; }
+  [[nodiscard]] const Node& node(int64_t node_id) const { return nodes_[node_id]; }
   [[nodiscard]] const int32_t* indices() const { return indices_.data(); }
-  // Feature k of the point at a place is `column(place)[k * stride()]`.
-  [[nodiscard]] const T* column(int64_t place) const { return columns_.data() + place; }
+  // Feature k of the point in a slot is `column(slot)[k * stride()]`.
+  [[nodiscard]] const T* column(int64_t slot) const { return columns_.data() + slot; }
   [[nodiscard]] int64_t stride() const { return stride_; }
 
-  void copy_point(int64_t place, T* to) const {
-    for (int64_t k = 0; k < features_; ++k) to[k] = column(place)[k * stride_];
+  void copy_point(int64_t slot, T* to) const {
+    for (int64_t k = 0; k < features_; ++k) to[k] = column(slot)[k * stride_];
   }
 
-  [[nodiscard]] Box<T> box(int64_t number) const {
-    const T* low = boxes_.data() + number * 2 * padded(features_);
+  [[nodiscard]] Box<T> box(int64_t node_id) const {
+    const T* low = boxes_.data() + node_id * 2 * padded(features_);
     return {low, low + padded(features_)};
   }
 
-  // Folds, quad by quad, the gaps from a box to a node's. `adjust(difference, k)` must keep order.
+  // Reduces with `add` the per-feature gaps between the box `from` and a node's box, four features
+  // at a time. `adjust(difference, k)` is applied to each difference first, and must be monotonic.
   template <class Adjust, class Add>
-  [[nodiscard]] JAXOPS_INLINE Quad gaps(int64_t number, Box<T> from, Adjust adjust, Add add) const {
-    const Box<T> own = box(number);
+  [[nodiscard]] JAXOPS_INLINE Quad gaps(int64_t node_id, Box<T> from, Adjust adjust,
+                                        Add add) const {
+    const Box<T> current = box(node_id);
     Quad sum{};
     for (int64_t k = 0; k < features_; k += 4) {
-      sum = add(sum, gap_of(adjust(load<Quad>(own.low + k) - load<Quad>(from.high + k), k),
-                            adjust(load<Quad>(own.high + k) - load<Quad>(from.low + k), k)));
+      sum = add(sum, gap_of(adjust(load<Quad>(current.low + k) - load<Quad>(from.high + k), k),
+                            adjust(load<Quad>(current.high + k) - load<Quad>(from.low + k), k)));
     }
     return sum;
   }
 
   template <class Add>
-  [[nodiscard]] JAXOPS_INLINE Quad gaps(int64_t number, const T* point, Add add) const {
-    return gaps(number, {point, point}, [](Quad difference, int64_t) { return difference; }, add);
+  [[nodiscard]] JAXOPS_INLINE Quad gaps(int64_t node_id, const T* point, Add add) const {
+    return gaps(node_id, {point, point}, [](Quad difference, int64_t) { return difference; }, add);
   }
 
-  // `visit(leaf, places)` for each leaf's part of a range of places.
+  // Calls `visit(leaf, slots)` for each leaf's part of a range of slots.
   template <class Visit>
-  void for_each_leaf(Range places, Visit visit, int64_t number = 0) const {
-    const Node& own = node(number);
-    places = {std::max<int64_t>(places.begin, own.begin), std::min<int64_t>(places.end, own.end)};
-    if (places.size() <= 0) return;
-    if (own.is_leaf()) return visit(number, places);
-    for_each_leaf(places, visit, own.left);
-    for_each_leaf(places, visit, own.left + 1);
+  void for_each_leaf(Range slots, Visit visit, int64_t node_id = 0) const {
+    const Node& current = node(node_id);
+    slots = {std::max<int64_t>(slots.begin, current.begin),
+             std::min<int64_t>(slots.end, current.end)};
+    if (slots.size() <= 0) return;
+    if (current.is_leaf()) return visit(node_id, slots);
+    for_each_leaf(slots, visit, current.left);
+    for_each_leaf(slots, visit, current.left + 1);
   }
 
  private:
-  // Only points on very many scales get this deep. They are then searched by brute force.
-  static constexpr int kMostLevels = 160;
+  // Only points that span very many scales get this deep. They are then searched by brute force.
+  static constexpr int kMaxDepth = 160;
   using V = Vec<T>;
 
   void add_node(int32_t begin, int32_t end) {
@@ -144,12 +151,12 @@ class Tree {
     return {fold_lanes(low, lower), fold_lanes(high, higher)};
   }
 
-  void split(int64_t number, int level, int32_t* strays) {
-    const Node whole = nodes_[number];
-    if (whole.end - whole.begin <= leaf_size_ || level == kMostLevels) return;
-    const auto [low, high] = box(number);
+  void split(int64_t node_id, int level, int32_t* misplaced) {
+    const Node whole = nodes_[node_id];
+    if (whole.end - whole.begin <= leaf_size_ || level == kMaxDepth) return;
+    const auto [low, high] = box(node_id);
     if (std::equal(low, low + features_, high)) {
-      nodes_[number].has_one_position = true;
+      nodes_[node_id].has_identical_points = true;
       std::sort(indices_.begin() + whole.begin, indices_.begin() + whole.end);
       return;
     }
@@ -158,32 +165,33 @@ class Tree {
       if (high[k] - low[k] > high[axis] - low[axis]) axis = k;
     }
     const T middle = low[axis] / 2 + high[axis] / 2;
-    const int32_t cut = partition(whole, axis, middle > low[axis] ? middle : high[axis], strays);
+    const int32_t cut = partition(whole, axis, middle > low[axis] ? middle : high[axis], misplaced);
     if (cut == whole.begin || cut == whole.end) return;  // The sides' lengths underflowed.
-    const int64_t left = nodes_[number].left = num_nodes();
+    const int64_t left = nodes_[node_id].left = num_nodes();
     add_node(whole.begin, cut);
     add_node(cut, whole.end);
-    split(left, level + 1, strays);
-    split(left + 1, level + 1, strays);
+    split(left, level + 1, misplaced);
+    split(left + 1, level + 1, misplaced);
   }
 
-  // Csr the points on the wrong side, and swaps them in pairs: no branch depends on a value.
-  int32_t partition(const Node& whole, int64_t axis, T threshold, int32_t* strays) {
+  // Lists the points on the wrong side, then swaps them in pairs, so no branch depends on a value.
+  int32_t partition(const Node& whole, int64_t axis, T threshold, int32_t* misplaced) {
     const T* keys = column(0) + axis * stride_;
     int32_t cut = whole.begin;
     for (int32_t i = whole.begin; i < whole.end; ++i) cut += keys[i] < threshold;
-    int32_t* next = strays;
+    int32_t* next = misplaced;
     for (int32_t i = whole.begin; i < cut; ++i) {
       *next = i;
       next += !(keys[i] < threshold);
     }
-    const int64_t pairs = next - strays;
+    const int64_t pairs = next - misplaced;
     for (int32_t i = cut; i < whole.end; ++i) {
       *next = i;
       next += keys[i] < threshold;
     }
     const auto swap_in = [&](auto* values) {
-      for (int64_t i = 0; i < pairs; ++i) std::swap(values[strays[i]], values[strays[pairs + i]]);
+      for (int64_t i = 0; i < pairs; ++i)
+        std::swap(values[misplaced[i]], values[misplaced[pairs + i]]);
     };
     swap_in(indices_.data());
     for (int64_t k = 0; k < features_; ++k) swap_in(columns_.data() + k * stride_);
@@ -193,10 +201,10 @@ class Tree {
   int64_t features_ = 0;
   int64_t stride_ = 0;
   int64_t leaf_size_ = 0;
-  List<int32_t> indices_;
-  List<T> columns_;
-  List<Node> nodes_;
-  List<T> boxes_;  // By node: the low corner, then the high one.
+  ScratchVector<int32_t> indices_;
+  ScratchVector<T> columns_;
+  ScratchVector<Node> nodes_;
+  ScratchVector<T> boxes_;  // By node: the low corner, then the high one.
 };
 
 }  // namespace jaxops

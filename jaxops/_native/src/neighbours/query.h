@@ -1,13 +1,16 @@
-// One query's view of the points: the distance of each that may matter, from differences.
+// One query of a neighbour search. It scans vectors of points, and computes from differences the
+// distance of each point that may be near enough.
 #pragma once
 
-#include "distances/measures.h"
+#include "distances/metrics.h"
 #include "simd.h"
 
 namespace jaxops {
 
-// A metric gives a quick sum for each point. That sum is at most `bound_for(distance)`.
-struct BySquares {
+// A metric reduces the differences to a cheap sum for each point. For a point within `distance`,
+// that sum is at most `bound_for(distance)`. If `gives_distance(sum, p)`, the point's distance is
+// `distance_of(sum)`; otherwise it must be recomputed.
+struct L2Metric {
   template <class V>
   static JAXOPS_INLINE V add(V sum, V difference) {
     return sum + difference * difference;
@@ -18,15 +21,15 @@ struct BySquares {
     return a + b;
   }
 
-  // Below the floor, underflow has left the sums no meaning.
+  // The bound has a floor, since smaller sums are unreliable after underflow.
   template <class T>
   static T bound_for(T distance) {
-    return std::max(distance * distance, kLeastSoundSum<T>);
+    return std::max(distance * distance, kMinAccurateSum<T>);
   }
 
   template <class T>
-  static bool tells_distance(T sum, T /*p*/) {
-    return is_sound(sum);
+  static bool gives_distance(T sum, T /*p*/) {
+    return is_in_range(sum);
   }
 
   template <class T>
@@ -35,7 +38,7 @@ struct BySquares {
   }
 };
 
-struct ByMagnitudes {
+struct L1Metric {
   template <class V>
   static JAXOPS_INLINE V add(V sum, V difference) {
     return sum + magnitude(difference);
@@ -52,7 +55,7 @@ struct ByMagnitudes {
   }
 
   template <class T>
-  static bool tells_distance(T /*sum*/, T /*p*/) {
+  static bool gives_distance(T /*sum*/, T /*p*/) {
     return true;
   }
 
@@ -62,8 +65,8 @@ struct ByMagnitudes {
   }
 };
 
-// The largest difference is below the norm of any order, and so serves for all the others.
-struct ByLargest : ByMagnitudes {
+// The largest difference is a lower bound on every p-norm, so it also prunes for any other p.
+struct LinfMetric : L1Metric {
   template <class V>
   static JAXOPS_INLINE V add(V sum, V difference) {
     return combine(sum, magnitude(difference));
@@ -75,38 +78,39 @@ struct ByLargest : ByMagnitudes {
   }
 
   template <class T>
-  static bool tells_distance(T /*sum*/, T p) {
+  static bool gives_distance(T /*sum*/, T p) {
     return std::isinf(p);
   }
 };
 
-// A `Sink` has `take(distance, index)`, and a `limit()` beyond which it wants no point.
+// A `Sink` collects the results. It has `offer(distance, index)`, and a `limit()`: the distance
+// beyond which it accepts no point.
 template <class T, class MetricType, class Sink>
-class Seeker {
+class Query {
  public:
   using Metric = MetricType;
 
   // The point `skipped` is left out.
-  Seeker(const T* query, int64_t features, T p, int32_t skipped, Sink given)
+  Query(const T* query, int64_t features, T p, int32_t skipped, Sink given)
       : sink(given), query_(query), features_(features), p_(p), skipped_(skipped) {
-    tighten();
+    update_bound();
   }
 
-  [[nodiscard]] const T* query() const { return query_; }
-  // No point with a larger sum matters, however that sum was rounded.
+  [[nodiscard]] const T* point() const { return query_; }
+  // A point with a larger sum is beyond the sink's limit, however that sum was rounded.
   [[nodiscard]] T bound() const { return bound_; }
 
-  // Offers the sink the first `count` points of a vector. Its features are `stride` apart.
+  // Offers the sink the first `count` points of a vector. A point's features are `stride` apart.
   JAXOPS_INLINE void scan(const T* points, int64_t stride, const int32_t* indices, int64_t count) {
     const V sums = sums_of(points, stride);
     for (uint32_t bits = lane_bits(sums <= bound_, count); bits != 0; bits &= bits - 1) {
       const int lane = __builtin_ctz(bits);
       const T sum = sums[lane];
       if (sum > bound_ || indices[lane] == skipped_) continue;
-      sink.take(Metric::tells_distance(sum, p_) ? Metric::distance_of(sum)
-                                                : careful_distance(points + lane, stride),
-                indices[lane]);
-      tighten();
+      sink.offer(Metric::gives_distance(sum, p_) ? Metric::distance_of(sum)
+                                                 : scaled_distance(points + lane, stride),
+                 indices[lane]);
+      update_bound();
     }
   }
 
@@ -118,7 +122,7 @@ class Seeker {
   static constexpr int64_t kFeaturesAtOnce = 512;
   static constexpr T kSlack = 1 + 32 * std::numeric_limits<T>::epsilon();
 
-  void tighten() { bound_ = Metric::bound_for(sink.limit()) * kSlack; }
+  void update_bound() { bound_ = Metric::bound_for(sink.limit()) * kSlack; }
 
   [[nodiscard]] JAXOPS_INLINE V sums_of(const T* points, int64_t stride) const {
     const auto add = [&](V sum, int64_t k) JAXOPS_INLINE_LAMBDA {
@@ -140,8 +144,8 @@ class Seeker {
     return total;
   }
 
-  // In units of the largest difference, so that no power leaves the range.
-  [[nodiscard, gnu::noinline]] T careful_distance(const T* point, int64_t stride) const {
+  // Divides by the largest difference first, so that no power overflows or underflows.
+  [[nodiscard, gnu::noinline]] T scaled_distance(const T* point, int64_t stride) const {
     const auto difference = [&](int64_t k) { return std::abs(point[k * stride] - query_[k]); };
     T largest = 0;
     for (int64_t k = 0; k < features_; ++k) largest = std::max(largest, difference(k));

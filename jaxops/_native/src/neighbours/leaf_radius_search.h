@@ -1,0 +1,293 @@
+// Radius search in a k-d tree, one leaf of targets at a time, with periodic boundaries. An edge
+// joins a target to a source point, or a periodic image of one, that lies within the radius.
+//
+// The tree is searched once for the leaf's box, and each target then scans that list of candidates.
+// Everything is in double precision, so wrapping float32 points into one cell loses no accuracy. A
+// pair's displacement is computed so that the reverse pair's is its exact negative.
+#pragma once
+
+#include "neighbours/kd_tree.h"
+#include "neighbours/lattice.h"
+
+namespace jaxops {
+
+constexpr int64_t kMaxEdges = std::numeric_limits<int32_t>::max();
+
+// One cloud, wrapped into the unit cell around the origin.
+struct PeriodicCloud {
+  Lattice lattice;
+  KdTree<double> tree;
+};
+
+// For each point index: its wrapped position, and the cell that it came from.
+struct WrappedPoints {
+  int64_t features;
+  int64_t periodic_dims;
+  const double* positions;
+  const int32_t* cells;
+};
+
+// Where one target's edges are written. Only the first `max_edges` are kept.
+struct EdgeOutput {
+  int32_t* sources;
+  int32_t* shifts;
+  int64_t max_edges;
+};
+
+// One thread's searches.
+class LeafRadiusSearch {
+ public:
+  LeafRadiusSearch(const WrappedPoints& wrapped, double radius, bool loops)
+      : wrapped_(wrapped),
+        // This brings the radius near 1, so that squares near the limit stay in range.
+        scale_(std::ldexp(1.0, -std::clamp(std::ilogb(radius), -1000, 1000))),
+        limit_((radius * scale_) * (radius * scale_)),
+        loops_(loops),
+        image_(wrapped.periodic_dims),
+        offset_(KdTree<double>::padded(wrapped.features)) {}
+
+  // Adds the edge counts of some targets of a leaf to `counts`, by point index, and returns their
+  // sum. It stops early at `kMaxEdges`.
+  int64_t count(const PeriodicCloud& periodic, int64_t leaf, Range targets, int64_t* counts) {
+    counts_ = counts;
+    gather(periodic, leaf, targets);
+    count_candidates();
+    if (loops_ || limit_ == 0) return counted_;
+    for (int64_t slot = targets.begin; slot < targets.end; ++slot) --counts[index_at(slot)];
+    return counted_ - targets.size();
+  }
+
+  // Writes the targets' edges to `output_of(index)`, sorted by source and then by image.
+  template <class OutputOf>
+  void write(const PeriodicCloud& periodic, int64_t leaf, Range targets, OutputOf output_of) {
+    counts_ = nullptr;
+    outputs_.clear();
+    int64_t max_edges = 0;
+    for (int64_t slot = targets.begin; slot < targets.end; ++slot) {
+      max_edges += outputs_.emplace_back(output_of(periodic.tree.indices()[slot])).max_edges;
+    }
+    if (max_edges == 0) return;
+    max_candidates_ = 4 * max_edges + kMinToPrune;
+    gather(periodic, leaf, targets);
+    std::sort(candidates_.begin(), candidates_.end());
+    pack();
+    for (int64_t i = 0; i < targets.size(); ++i)
+      write_edges(index_at(targets.begin + i), outputs_[i]);
+  }
+
+ private:
+  using V = Vec<double>;
+  using Quad = KdTree<double>::Quad;
+  static constexpr size_t kCountedAtOnce = 2048;
+  static constexpr size_t kMinToPrune = 1 << 16;
+  static constexpr double kSlack = 1 + 1e-12;
+
+  [[nodiscard]] int32_t index_at(int64_t slot) const { return periodic_->tree.indices()[slot]; }
+  [[nodiscard]] const double* position_of(int64_t index) const {
+    return wrapped_.positions + index * wrapped_.features;
+  }
+  static int64_t source_of(int64_t candidate) { return candidate >> 32; }
+  static int64_t image_of(int64_t candidate) { return candidate & 0xFFFFFFFF; }
+
+  void gather(const PeriodicCloud& periodic, int64_t leaf, Range targets) {
+    periodic_ = &periodic;
+    box_ = periodic.tree.box(leaf);
+    targets_ = targets;
+    counted_ = 0;
+    clear_candidates();
+    spans_.clear();
+    for (int64_t v = 0; v < wrapped_.periodic_dims; ++v) {
+      double low = kInfinity<double>;
+      double high = -low;
+      for (int64_t slot = targets.begin; slot < targets.end; ++slot) {
+        const double fractional = periodic.lattice.fractional(position_of(index_at(slot)), v);
+        low = std::min(low, fractional);
+        high = std::max(high, fractional);
+      }
+      const double margin = periodic.lattice.cell_radius(v) + 0.5;
+      spans_.push_back(
+          {std::lrint(std::ceil(low - margin)), std::lrint(std::floor(high + margin)) + 1});
+    }
+    visit_images(0);
+  }
+
+  void visit_images(int64_t vector) {
+    if (vector == wrapped_.periodic_dims) {
+      visit_image();
+      return;
+    }
+    for (int64_t cell = spans_[vector].begin; cell < spans_[vector].end; ++cell) {
+      if (counted_ - targets_.size() >= kMaxEdges) return;
+      image_[vector] = static_cast<int32_t>(cell);
+      visit_images(vector + 1);
+    }
+  }
+
+  void visit_image() {
+    std::fill(offset_.begin(), offset_.end(), 0.0);
+    for (int64_t v = 0; v < wrapped_.periodic_dims; ++v)
+      periodic_->lattice.translate(offset_.data(), v, image_[v]);
+    const size_t before = candidates_.size();
+    visit(0);
+    if (candidates_.size() == before) return;
+    images_.insert(images_.end(), image_.begin(), image_.end());
+    offsets_.insert(offsets_.end(), offset_.begin(), offset_.begin() + wrapped_.features);
+    ++num_images_;
+    if (counts_ != nullptr && candidates_.size() > kCountedAtOnce) count_candidates();
+    if (counts_ == nullptr && candidates_.size() > max_candidates_) prune_candidates();
+  }
+
+  void visit(int64_t node_id) {
+    const KdTree<double>& tree = periodic_->tree;
+    const Quad gaps = tree.gaps(
+        node_id, box_,
+        [&](Quad side, int64_t k) { return (side + load<Quad>(&offset_[k])) * scale_; },
+        [](Quad sum, Quad gap) { return sum + gap * gap; });
+    if (!(sum_of_lanes(gaps) < limit_ * kSlack)) return;
+    const Node& node = tree.node(node_id);
+    if (node.is_leaf()) {
+      add_candidates(tree, node);
+    } else {
+      visit(node.left);
+      visit(node.left + 1);
+    }
+  }
+
+  void add_candidates(const KdTree<double>& tree, const Node& leaf) {
+    for (int64_t slot = leaf.begin; slot < leaf.end; slot += kLanes<double>) {
+      V squares{};
+      for (int64_t k = 0; k < wrapped_.features; ++k) {
+        const V sources = load<V>(tree.column(slot) + k * tree.stride());
+        const V gap = gap_of((sources - box_.high[k] + offset_[k]) * scale_,
+                             (sources - box_.low[k] + offset_[k]) * scale_);
+        squares += gap * gap;
+      }
+      uint32_t bits = lane_bits(squares < limit_ * kSlack, leaf.end - slot);
+      for (; bits != 0; bits &= bits - 1) {
+        candidates_.push_back(int64_t{index_at(slot + __builtin_ctz(bits))} << 32 | num_images_);
+      }
+    }
+  }
+
+  void clear_candidates() {
+    candidates_.clear();
+    images_.clear();
+    offsets_.clear();
+    num_images_ = 0;
+  }
+
+  // Packs the candidates for SIMD. For each vector of candidates and each feature, it stores their
+  // positions and then their images' offsets.
+  void pack() {
+    const int64_t features = wrapped_.features;
+    const auto count = static_cast<int64_t>(candidates_.size());
+    packed_.resize(ceil_div(count, kLanes<double>) * 2 * features * kLanes<double>);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t lane = i % kLanes<double>;
+      double* to = packed_.data() + (i - lane) * 2 * features + lane;
+      for (int64_t k = 0; k < features; ++k, to += int64_t{2} * kLanes<double>) {
+        to[0] = position_of(source_of(candidates_[i]))[k];
+        to[kLanes<double>] = offsets_[image_of(candidates_[i]) * features + k];
+      }
+    }
+  }
+
+  // A bit for each of up to 64 candidates, set if it is within the radius. It is never inlined, so
+  // that counting and writing round alike and find the same edges.
+  [[nodiscard, gnu::noinline]] uint64_t near_bits(const double* target, int64_t first) const {
+    const int64_t count = std::min<int64_t>(static_cast<int64_t>(candidates_.size()) - first, 64);
+    const double* from = packed_.data() + first * 2 * wrapped_.features;
+    uint64_t bits = 0;
+    for (int64_t i = 0; i < count; i += kLanes<double>) {
+      V squares{};
+      for (int64_t k = 0; k < wrapped_.features; ++k, from += int64_t{2} * kLanes<double>) {
+        const V side = (load<V>(from) - target[k] + load<V>(from + kLanes<double>)) * scale_;
+        squares += side * side;
+      }
+      bits |= uint64_t{lane_bits(squares < limit_, count - i)} << i;
+    }
+    return bits;
+  }
+
+  void count_candidates() {
+    pack();
+    for (int64_t slot = targets_.begin; slot < targets_.end; ++slot) {
+      const int32_t target = index_at(slot);
+      for (int64_t first = 0; first < static_cast<int64_t>(candidates_.size()); first += 64) {
+        const int near = __builtin_popcountll(near_bits(position_of(target), first));
+        counts_[target] += near;
+        counted_ += near;
+      }
+    }
+    clear_candidates();
+  }
+
+  // Keeps only the candidates that can still be among a target's first `max_edges` edges, so that
+  // memory stays proportional to the output.
+  void prune_candidates() {
+    std::sort(candidates_.begin(), candidates_.end());
+    pack();
+    const auto count = static_cast<int64_t>(candidates_.size());
+    ScratchVector<uint64_t> wanted(ceil_div(count, 64));
+    for (int64_t i = 0; i < targets_.size(); ++i) {
+      int64_t max_edges = outputs_[i].max_edges + 1;  // The target itself may be among them.
+      for (int64_t first = 0; first < count && max_edges > 0; first += 64) {
+        uint64_t bits = near_bits(position_of(index_at(targets_.begin + i)), first);
+        for (; bits != 0 && max_edges > 0; bits &= bits - 1, --max_edges)
+          wanted[first / 64] |= bits & -bits;
+      }
+    }
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      if ((wanted[i / 64] >> i % 64 & 1) != 0) candidates_[kept++] = candidates_[i];
+    }
+    candidates_.resize(kept);
+  }
+
+  void write_edges(int32_t target, EdgeOutput edges) const {
+    const int64_t periodic_dims = wrapped_.periodic_dims;
+    const int32_t* own_cell = wrapped_.cells + target * periodic_dims;
+    int64_t written = 0;
+    for (int64_t first = 0; first < static_cast<int64_t>(candidates_.size()); first += 64) {
+      uint64_t bits = near_bits(position_of(target), first);
+      for (; bits != 0 && written < edges.max_edges; bits &= bits - 1) {
+        const int64_t candidate = candidates_[first + __builtin_ctzll(bits)];
+        const int64_t source = source_of(candidate);
+        const int32_t* image = images_.data() + image_of(candidate) * periodic_dims;
+        if (source == target && !loops_ &&
+            std::count(image, image + periodic_dims, 0) == periodic_dims)
+          continue;
+        for (int64_t v = 0; v < periodic_dims; ++v) {
+          edges.shifts[written * periodic_dims + v] =
+              image[v] + own_cell[v] - wrapped_.cells[source * periodic_dims + v];
+        }
+        edges.sources[written++] = static_cast<int32_t>(source);
+      }
+    }
+  }
+
+  WrappedPoints wrapped_;
+  double scale_;
+  double limit_;
+  bool loops_;
+
+  const PeriodicCloud* periodic_ = nullptr;
+  Box<double> box_ = {};
+  Range targets_ = {};
+  int64_t* counts_ = nullptr;  // Null while writing.
+  int64_t counted_ = 0;
+  ScratchVector<EdgeOutput> outputs_;  // By target, while writing.
+  size_t max_candidates_ = 0;
+
+  ScratchVector<Range> spans_;  // The cells to visit along each periodic vector.
+  ScratchVector<int32_t> image_;
+  ScratchVector<double> offset_;
+  // The images that have given a candidate.
+  int64_t num_images_ = 0;
+  ScratchVector<int32_t> images_;
+  ScratchVector<double> offsets_;
+  ScratchVector<int64_t> candidates_;  // The source in the high 32 bits, its image's number below.
+  ScratchVector<double> packed_;
+};
+
+}  // namespace jaxops
