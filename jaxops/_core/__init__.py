@@ -1,1 +1,1 @@
-"""What all ops share: arguments, errors, dtypes, indices and gradient rules. Knows no op."""
+"""Infrastructure for all ops: arguments, errors, dtypes, indices, gradient rules and dispatch."""

@@ -23,7 +23,7 @@ IntsLike: TypeAlias = IntLike | Sequence[IntLike]
 
 
 def describe(value: Any) -> str:
-    """A short account of a value, for an error message."""
+    """A short description of a value, for an error message."""
     if isinstance(value, (Array, np.ndarray)):
         return f"an array of dtype {value.dtype} and shape {value.shape}"
     return reprlib.repr(value)
@@ -39,22 +39,22 @@ def is_traced(value: Any) -> bool:
 
 
 def is_readable(value: Any) -> bool:
-    """Whether this process can read all of a value now."""
+    """Whether a value is concrete (not traced) and fully addressable by this process."""
     return not is_traced(value) and getattr(value, "is_fully_addressable", True)
 
 
 def are_readable(*values: Any) -> bool:
-    """Whether it can read all of these."""
+    """Whether `is_readable` holds for all the values."""
     return all(map(is_readable, values))
 
 
 def keeping_concrete(*values: Any) -> AbstractContextManager[None]:
-    """If all these can be read, a scope whose arrays can be too, even inside the user's `jit`."""
+    """A scope in which JAX runs eagerly, even inside `jit`, if all the values are readable."""
     return outside_any_trace() if are_readable(*values) else nullcontext()
 
 
 def on_host(value: Any, name: str) -> np.ndarray:
-    """A concrete value as a NumPy array, at its full width."""
+    """A concrete value as a NumPy array. 64-bit dtypes are kept, even while x64 is off."""
     if isinstance(value, np.ma.MaskedArray):
         raise error(TypeError, f"{name} is a masked array; fill it, or its mask is lost.")
     try:
@@ -81,7 +81,7 @@ def as_array(value: ArrayLike, name: str) -> Array:
 
 
 def as_numbers(value: ArrayLike, name: str) -> np.ndarray:
-    """A concrete value as a NumPy array of numbers, at its full width."""
+    """Like `on_host`, but the dtype must be numeric or bool."""
     host = on_host(value, name)
     if host.dtype != bool and not jnp.issubdtype(host.dtype, jnp.number):
         raise _not_an_array(value, name)
@@ -131,7 +131,7 @@ def as_arrays(
 
 
 def as_real_array(value: ArrayLike, name: str, *why: str) -> Array:
-    """An array that is not complex."""
+    """An array that is not complex. `why` may give the reason for the error message."""
     x = as_array(value, name)
     assert_real(x, name, *why)
     return x
@@ -146,7 +146,7 @@ def as_points(value: ArrayLike, name: str) -> Array:
 
 
 def as_key(value: Any, name: str = "key") -> Array:
-    """One random key, typed or as `jax.random.PRNGKey` gives it."""
+    """One random key, from a typed key or a raw `jax.random.PRNGKey`."""
     if isinstance(value, (Array, np.ndarray)):
         is_typed = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         if is_typed and value.ndim == 0:
@@ -239,7 +239,7 @@ def as_option(value: Any, name: str, choices: tuple[str, ...]) -> str:
 
 
 def as_alpha(alpha: ArrayLike) -> Array | None:
-    """A scalar factor, or None for a plain 1."""
+    """The scalar factor `alpha`, or None for a Python 1, which needs no multiplication."""
     if type(alpha) in (int, float) and alpha == 1:
         return None
     factor = as_array(alpha, "alpha")

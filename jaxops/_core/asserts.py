@@ -1,7 +1,8 @@
 """Checks of shapes and dtypes.
 
-Those of arguments always run, since a result would be wrong without them. Those of jaxops's own
-rules and implementations are chex assertions, which `chex.disable_asserts()` turns off.
+Checks of the user's arguments always run, since a result would be wrong without them.
+`assert_gives` checks jaxops's own gradient rules and implementations. It uses chex, so
+`chex.disable_asserts()` turns it off.
 """
 
 from typing import Any
@@ -27,7 +28,7 @@ def assert_min_rank(x: Any, name: str, rank: int) -> None:
 
 
 def assert_shape(x: Array, name: str, shape: Shape, reason: str) -> None:
-    """Require a shape that other arguments settle in full; `reason` says which."""
+    """Require a shape that other arguments determine; `reason` says which arguments."""
     if x.shape != shape:
         raise error(ValueError, f"{name} must have shape {shape} {reason}, got {x.shape}.")
 
@@ -57,7 +58,7 @@ def assert_real(x: Array, name: str, reason: str = "complex numbers have no orde
 
 
 def assert_gives(found: Array, expected: Any, maker: str) -> None:
-    """Require the shape and dtype of `expected`. A failure is a fault of `maker`."""
+    """Require the shape and dtype of `expected`. `maker` names the code that produced `found`."""
     try:
         chex.assert_shape(found, expected.shape)
         chex.assert_equal(found.dtype, expected.dtype)

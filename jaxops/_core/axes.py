@@ -1,4 +1,4 @@
-"""Axis arguments."""
+"""Validation of axis arguments, and the shapes of reductions."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ Axes = tuple[int, ...]
 
 
 def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
-    """An axis counted from the front. As in Paddle, a scalar accepts 0 and -1."""
+    """A non-negative axis. As in Paddle, a scalar accepts 0 and -1."""
     axis, count = as_int(axis, name), max(rank, 1)
     if not -count <= axis < count:
         raise error(
@@ -39,7 +39,7 @@ def reduced_shape(shape: Shape, axes: Axes, keepdim: bool) -> Shape:
 
 
 def check_not_empty(shape: Shape, axes: Axes, name: str, quantity: str) -> None:
-    """Refuse a reduction over nothing, for quantities that have no neutral value."""
+    """Refuse an empty axis, for a reduction that has no identity. `quantity` names its result."""
     for axis in axes:
         if shape[axis] == 0:
             raise error(

@@ -39,7 +39,7 @@ def common_shape(shapes: Mapping[str, Shape]) -> Shape:
 
 
 def check_expands(shape: Shape, target: Shape, name: str) -> None:
-    """Require that `shape` broadcasts to `target` one way."""
+    """Require that `shape` broadcasts to `target`, without `target` itself growing."""
     if len(shape) > len(target):
         raise error(
             ValueError,

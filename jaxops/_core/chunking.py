@@ -1,7 +1,8 @@
-"""For computations that pair each item of a `vmap` with every element of a large shared operand.
+"""Chunked `vmap`, for functions that combine each batch item with a large unmapped operand.
 
-Mapped as they stand, they would hold an array of that operand's size for each item. Here they take
-a few items at a time, and recompute those for the gradient.
+A plain `vmap` would hold an intermediate of that operand's size for every item. A function with
+`chunked_under_vmap` instead loops over a few items at a time, and recomputes them in the backward
+pass. The decorator wraps the function in a primitive, whose batching rule makes that choice.
 """
 
 import functools
@@ -18,18 +19,18 @@ from jaxops._core.internals.avals import traced_types, with_zero_tangents
 from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.pushforward import over_live_inputs, transposed
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import elements_of, map_and_sum, outweighs
+from jaxops._core.sharing import elements_of, is_much_larger, map_and_sum
 from jaxops._core.surrogates import show_to_checkify
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OfLeaves = Callable[..., list[Array]]
 
-# Operands that are smaller than this, all together, are not worth a loop.
-_LEAST_ELEMENTS = 2**6
+# Operands with fewer elements than this in total are not worth a loop.
+_MIN_ELEMENTS = 2**6
 
 
 class _Mapped(NamedTuple):
-    """A pytree with no leaves."""
+    """The type of `MAPPED`, the placeholder for a mapped array. As a pytree it has no leaves."""
 
 
 MAPPED = _Mapped()
@@ -38,10 +39,14 @@ MAPPED = _Mapped()
 def chunked_under_vmap(
     copied: Callable[..., Any] = lambda *shared: shared,
 ) -> Callable[[_Function], _Function]:
-    """For a function with arrays by position and options by keyword, that closes over no tracer.
+    """Decorate a function so that `vmap` runs it in chunks when a shared operand is large.
 
-    `copied` gets the arguments, with `MAPPED` for each array that is mapped. It gives those of
-    which each item would need its own copy.
+    The function must take arrays by position and options by keyword, and close over no tracer.
+
+    Args:
+        copied: Gets the positional arguments, with `MAPPED` in place of each mapped array. Returns
+            the unmapped arrays that a plain `vmap` would copy for each item; by default all of
+            them.
     """
     return lambda function: _chunked(function, copied)
 
@@ -50,7 +55,7 @@ def _chunked(function: _Function, copied: Callable[..., Any]) -> _Function:
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         sizes = [elements_of([jnp.shape(x)]) for x in jax.tree.leaves(args)]
-        if len(sizes) == 1 or sum(sizes) < _LEAST_ELEMENTS:
+        if len(sizes) == 1 or sum(sizes) < _MIN_ELEMENTS:
             return function(*args, **options)
         leaves, structure = jax.tree.flatten(vary_like(args, args))
         nested = jax.jit(lambda *xs: function(*jax.tree.unflatten(structure, xs), **options))
@@ -94,10 +99,10 @@ def _batch(
     large = copied(*(MAPPED if i in items else x for i, x in enumerate(arrays)))
     shared = elements_of(x.shape for x in large if is_inexact(x.dtype))
     own = elements_of([*(x.shape[1:] for x in items.values()), *(t.shape for t in types)])
-    if not outweighs(shared, own):
+    if not is_much_larger(shared, own):
         return _apply(vmap(function, tuple(dims)), copied, arrays)
 
-    # The chunks' gradients add up in the dtype of what the loop closes over.
+    # Widen before the loop, so that the chunks' gradients are summed in at least 32 bits.
     wide = [widen(x) if is_inexact(x.dtype) else x for x in arrays]
 
     @functools.partial(jax.checkpoint, prevent_cse=False)

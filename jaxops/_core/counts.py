@@ -1,7 +1,7 @@
-"""The size of a result that depends on values.
+"""Data-dependent result sizes, as in `nonzero` and `unique`.
 
-For concrete input it is rounded up to a power of two, and the result is trimmed on the host. So a
-data loader compiles a few programs, not one for each batch.
+For concrete input, the result is computed at a size that is rounded up to a power of two, and then
+trimmed on the host. So a data loader compiles a few programs, not one for each batch.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from jaxops._core.sizes import Size
 
 
 def as_result_size(size: Any, count: Callable[[], Any], *sources: Any, name: str = "size") -> Size:
-    """`size` if it is given, and else `count()`, which reads `sources`."""
+    """The user's `size` if given, or else `count()`, evaluated eagerly on the arrays `sources`."""
     if size is not None:
         return as_size(size, name, minimum=0)
     with keeping_concrete(*sources):
@@ -32,12 +32,12 @@ def as_result_size(size: Any, count: Callable[[], Any], *sources: Any, name: str
 
 
 def rounded_up(size: int) -> int:
-    """The next power of two."""
+    """The smallest power of two that is at least `size`."""
     return 1 << max(size - 1, 0).bit_length()
 
 
 def padded_on_host(values: Any, name: str, fill: int = -1) -> np.ndarray:
-    """A concrete vector of integers, at the next length that is a power of two."""
+    """A concrete vector of integers, padded with `fill` to a length that is a power of two."""
     values = as_host_array(values, name)
     padded = np.full(rounded_up(len(values)), fill, signed_dtype(values.dtype))
     padded[: len(values)] = values
@@ -45,21 +45,27 @@ def padded_on_host(values: Any, name: str, fill: int = -1) -> np.ndarray:
 
 
 def signed_dtype(dtype: Any) -> Any:
-    """The dtype of results that are picked from such integers."""
+    """int64 for a 64-bit integer dtype, and otherwise int32."""
     return np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
 
 
 def room_for(count: Size, size: Any, *arrays: Any) -> Size:
-    """The length to compute a result at, which `trimmed` can then cut to `count`."""
+    """The padded length at which to compute a result, which `trimmed` then cuts to `count`.
+
+    It is `count` itself if the user gave a `size`, or if an array is not readable.
+    """
     return rounded_up(count) if size is None and are_readable(*arrays) else count
 
 
 def trimmed(values: Array, length: Size, axis: int = 0) -> Array:
-    """The start of an axis. On the host if it can be, since XLA would compile for each length."""
+    """The first `length` entries of an axis.
+
+    A concrete array is sliced on the host, since XLA would compile a slice for each length.
+    """
     if values.shape[axis] == length:
         return values
     start = (slice(None),) * axis + (slice(length),)
     if not are_readable(values):
         return values[start]
-    stays = values.committed and values.is_fully_replicated
-    return jax.device_put(np.asarray(values)[start], values.sharding if stays else None)
+    keeps_sharding = values.committed and values.is_fully_replicated
+    return jax.device_put(np.asarray(values)[start], values.sharding if keeps_sharding else None)

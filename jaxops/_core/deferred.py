@@ -1,4 +1,4 @@
-"""A call whose form is chosen at lowering, when its platform and all mapped sizes are known."""
+"""A call whose lowering is chosen late, when the platform and all `vmap` sizes are known."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -14,9 +14,10 @@ _Result = TypeVar("_Result")
 
 
 def deferred(lower: Callable[..., Any], function: Callable[..., _Result], *args: Any) -> _Result:
-    """`function(*args)`, which is lowered as `lower(target, function, *arrays)`.
+    """`function(*args)`, lowered as `lower(target, function, *arrays)`.
 
-    It has no derivative, and `function` may close over nothing that is traced.
+    `target` is the `Target` of the lowering, and `arrays` are the leaves of `args`. The call has no
+    derivative, and `function` must not close over a tracer.
     """
     leaves, structure = jax.tree.flatten(vary_like(args, args))
 

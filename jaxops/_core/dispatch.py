@@ -1,4 +1,4 @@
-"""The one place that chooses among a step's implementations."""
+"""Dispatch: choosing among the implementations of a step (see `steps.py`) at lowering."""
 
 import contextlib
 import functools
@@ -25,10 +25,10 @@ class Implementation(NamedTuple):
     """One way to compute a step. All three functions take the step's arguments.
 
     Attributes:
-        name: What tests ask for, and profiles show.
+        name: The name that `prefer` selects by, and that profiles show.
         run: The computation. It is traced at lowering.
-        platforms: Where it is a candidate, of "cpu", "cuda" and "tpu"; by default everywhere.
-        can_run: Whether it handles these shapes, dtypes and options at all.
+        platforms: Which of "cpu", "cuda" and "tpu" it is a candidate on; by default every platform.
+        can_run: Whether it supports these shapes, dtypes and options.
         is_faster: Whether it beats the implementations that are listed after it.
     """
 
@@ -40,7 +40,10 @@ class Implementation(NamedTuple):
 
 
 def tiles_and_blocks(formula: Callable[..., Any]) -> list[Implementation]:
-    """The formula on parts that fit a CPU's cache, and on parts that fill an accelerator."""
+    """Two implementations of `formula`, which takes the keyword `in_cache`.
+
+    "tiles" works on pieces that fit a CPU's cache, and "blocks" on pieces that fill an accelerator.
+    """
     return [
         Implementation("tiles", functools.partial(formula, in_cache=True), ("cpu",)),
         Implementation("blocks", functools.partial(formula, in_cache=False)),
@@ -53,33 +56,34 @@ def choose(
     args: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Implementation:
-    """The preferred implementation if it can run, else the first that is faster at this size."""
+    """The preferred implementation if it can run, or else the first whose `is_faster` holds."""
     preference = current_preference()
-    # A custom call would tie an export to this library, and make a mesh gather its operands.
+    # A custom call would tie an export to this library, and force sharded operands to be
+    # all-gathered.
     is_xla_only = preference == "xla" or target.is_exported or target.is_partitioned
-    able = [
+    eligible = [
         candidate
         for candidate in implementations
         if (candidate.platforms is None or target.platform in candidate.platforms)
         and not (is_xla_only and candidate.name == NATIVE)
         and candidate.can_run(*args, **options)
     ]
-    preferred = [candidate for candidate in able if candidate.name == preference]
-    return next(itertools.chain(preferred, (c for c in able if c.is_faster(*args, **options))))
+    preferred = [candidate for candidate in eligible if candidate.name == preference]
+    return next(itertools.chain(preferred, (c for c in eligible if c.is_faster(*args, **options))))
 
 
 def current_preference() -> str:
-    """One of "auto" and "xla", or the name of an implementation."""
+    """The setting of the enclosing `prefer`: "auto", "xla" or an implementation's name."""
     return _preference.value
 
 
 @contextlib.contextmanager
 def prefer(name: str) -> Iterator[None]:
-    """Take the implementations of this name at any size, wherever they can run."""
+    """A scope in which implementations of this name are chosen at any size, if they can run."""
     with _preference(name):
         yield
 
 
 def keeping_preference(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """`rule` under the present preference: JAX calls rules after the user's block has ended."""
+    """Bind `rule` to the current preference. JAX may call it after the `prefer` block has ended."""
     return prefer(current_preference())(rule)

@@ -14,7 +14,7 @@ from jaxops._core.errors import error
 
 
 def as_exact_dtype(value: Any) -> DType:
-    """A `dtype` argument as it was asked for, even if JAX would narrow it."""
+    """A `dtype` argument as given, even a 64-bit one while x64 is off."""
     try:
         dtype = jnp.dtype(value.lower() if isinstance(value, str) else value)
     except (TypeError, ValueError):
@@ -30,7 +30,7 @@ def as_dtype(value: Any, default: Any) -> DType:
 
 
 def as_target_dtype(value: Any, x: Array) -> DType:
-    """An optional `dtype` argument that `x` can be cast to; by default its own."""
+    """An optional `dtype` argument that `x` can be cast to; by default the dtype of `x`."""
     dtype = as_dtype(value, x.dtype)
     if is_complex(x.dtype) and not is_complex(dtype):
         raise error(TypeError, f"dtype must be complex for x of dtype {x.dtype}, got {dtype}.")
@@ -38,7 +38,7 @@ def as_target_dtype(value: Any, x: Array) -> DType:
 
 
 def as_inexact_dtype(value: Any, x: Array) -> DType:
-    """An optional `dtype` argument of an op whose result is not whole."""
+    """An optional `dtype` argument that must be a float or complex dtype."""
     dtype = inexact_dtype(x.dtype) if value is None else as_target_dtype(value, x)
     if not is_inexact(dtype):
         raise error(TypeError, f"dtype must be a float or complex dtype, got {dtype}.")
@@ -46,7 +46,7 @@ def as_inexact_dtype(value: Any, x: Array) -> DType:
 
 
 def as_values_for(x: Array, given: ArrayLike, name: str) -> Array:
-    """Values that can be cast to the dtype of `x` without losing a part or wrapping."""
+    """Values to write into `x`. The cast must not wrap, or drop a fraction or imaginary part."""
     if type(given) is float and given.is_integer() and not is_inexact(x.dtype):
         given = int(given)
     values = as_array(given, name)
@@ -64,20 +64,20 @@ def as_values_for(x: Array, given: ArrayLike, name: str) -> Array:
 
 
 def check_scalars_fit(dtype: DType, **operands: Any) -> None:
-    """A Python int takes the other operand's dtype, and must not wrap in it."""
+    """Require that each operand that is a Python int fits `dtype`, which it will be cast to."""
     for name, value in operands.items():
         if type(value) is int and dtype.kind in "iu":
             check_integers_fit(np.asarray(value), dtype, name)
 
 
 def check_complex_part(dtype: DType, name: str) -> None:
-    """Require a dtype that is half of a complex one."""
+    """Require a dtype that can be the real or imaginary part of a complex dtype."""
     if dtype not in (np.float32, np.float64):
         raise error(TypeError, f"{name} must be float32 or float64, got {dtype}; cast it first.")
 
 
 def as_real_float_dtype(value: Any, x: Array) -> DType:
-    """An optional `dtype` argument of an op that needs an order, and whose result is not whole."""
+    """An optional `dtype` argument that must be a real float dtype. `x` must be real too."""
     assert_real(x, "x")
     dtype = as_dtype(value, float_dtype(x.dtype))
     if not jnp.issubdtype(dtype, jnp.floating):

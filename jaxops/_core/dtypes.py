@@ -25,12 +25,12 @@ def is_complex(dtype: DType) -> bool:
 
 
 def default_int() -> DType:
-    """What stands for Paddle's int64: int32 while x64 is off."""
+    """The dtype used where Paddle uses int64: int32 while x64 is off."""
     return jax.dtypes.canonicalize_dtype(np.int64)
 
 
 def widest_float() -> DType:
-    """What stands for Paddle's float64: float32 while x64 is off."""
+    """The dtype used where Paddle uses float64: float32 while x64 is off."""
     return jax.dtypes.canonicalize_dtype(np.float64)
 
 
@@ -49,22 +49,22 @@ def common_dtype(*arrays: Array) -> DType:
 
 @functools.cache
 def inexact_dtype(dtype: DType) -> DType:
-    """The dtype itself, or the float that JAX gives an integer or bool."""
+    """An inexact dtype itself; for an integer or bool, the float that JAX promotes it to."""
     if is_inexact(dtype):
         return dtype
     return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
 def float_dtype(dtype: DType) -> DType:
-    """The dtype itself, or float32, which Paddle gives any integer or bool."""
+    """An inexact dtype itself; for an integer or bool, float32, as in Paddle."""
     return dtype if is_inexact(dtype) else np.dtype(np.float32)
 
 
 def common_float_dtype(*arrays: Array) -> DType:
     """The promoted `float_dtype`. With x64, integers and a Python float still give float32."""
     dtype, typed = common_dtype(*arrays), [x.dtype for x in arrays if not x.weak_type]
-    is_whole = typed and not any(map(is_inexact, typed)) and not is_complex(dtype)
-    return np.dtype(np.float32) if is_whole else float_dtype(dtype)
+    is_integral = typed and not any(map(is_inexact, typed)) and not is_complex(dtype)
+    return np.dtype(np.float32) if is_integral else float_dtype(dtype)
 
 
 def real_dtype(dtype: DType) -> DType:
@@ -85,7 +85,7 @@ def widen(x: Array) -> Array:
 
 
 def widen_to_float(x: Array, dtype: DType | None = None) -> Array:
-    """`x` in the float in which to compute a result of `dtype`, by default its own."""
+    """`x` in the inexact accumulation dtype for a result of `dtype`, by default `x.dtype`."""
     return cast(x, accumulation_dtype(inexact_dtype(x.dtype if dtype is None else dtype)))
 
 
@@ -95,7 +95,7 @@ def cast(x: Array, dtype: DType) -> Array:
 
 
 def extreme_identity(dtype: DType, kind: str) -> np.ndarray:
-    """The value that never wins a "max", or never wins a "min"."""
+    """The identity of a "max" or "min" reduction: the lowest or highest value of the dtype."""
     low: Any
     high: Any
     if is_inexact(dtype):

@@ -1,6 +1,6 @@
-"""An FFI handler that only fails, with a message. It is written in ctypes, so needs no compiler.
+"""An XLA FFI handler that returns an error. It is written in ctypes, so it needs no compiler.
 
-The structures are the starts of those in XLA's `xla/ffi/api/c_api.h`.
+The structures declare only the leading fields of their counterparts in `xla/ffi/api/c_api.h`.
 """
 
 import ctypes
@@ -49,7 +49,8 @@ def _contents(buffer: Any, dtype: Any) -> np.ndarray:
 def _handler(pointer: Any) -> int | None:
     frame, api = pointer.contents, pointer.contents.api.contents
     if frame.extension and frame.extension.contents.kind == _METADATA_EXTENSION:
-        metadata = frame.extension.contents.data.contents  # XLA asks what it is registering.
+        # At registration, XLA calls the handler once to query its metadata.
+        metadata = frame.extension.contents.data.contents
         metadata.version, metadata.traits = api.version, 0
         return None
     text, numbers = (frame.operands.buffers[i].contents for i in range(2))
@@ -65,7 +66,10 @@ def _register() -> None:
 
 
 def fail(template: str, numbers: Array, *, has_side_effect: bool) -> Array:
-    """End a CPU's program with `template.format(*numbers)`. The result, a bool, never comes."""
+    """Abort a CPU program with the error `template.format(*numbers)`.
+
+    The result is a placeholder bool, which is never produced.
+    """
     _register()
     text = np.frombuffer(json.dumps([template, numbers.dtype.str]).encode(), np.uint8)
     result = jax.ShapeDtypeStruct((), bool)

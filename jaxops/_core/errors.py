@@ -16,7 +16,7 @@ _running_op: ContextVar[str | None] = ContextVar("jaxops_running_op", default=No
 
 
 def op_name() -> str:
-    """The outermost op being called."""
+    """The name of the outermost op that is being called."""
     return _running_op.get() or "jaxops"
 
 
@@ -25,28 +25,31 @@ def error(kind: type[_Error], message: str) -> _Error:
     return kind(f"{op_name()}: {message}")
 
 
-class _Spelling(str):
+class _Unquoted(str):
     """An annotation that prints as it was written, without quotes."""
 
     __repr__ = str.__str__
 
 
-def _readable(signature: inspect.Signature) -> inspect.Signature:
-    """The signature for `help()`. It needs postponed annotations, or aliases print in full."""
+def _signature_for_help(signature: inspect.Signature) -> inspect.Signature:
+    """The signature that `help()` shows, with string annotations unquoted.
 
-    def spelled(annotation: Any) -> Any:
-        return _Spelling(annotation) if isinstance(annotation, str) else annotation
+    The op's module must postpone its annotations, or else type aliases are printed expanded.
+    """
+
+    def unquoted(annotation: Any) -> Any:
+        return _Unquoted(annotation) if isinstance(annotation, str) else annotation
 
     return signature.replace(
         parameters=[
-            p.replace(annotation=spelled(p.annotation)) for p in signature.parameters.values()
+            p.replace(annotation=unquoted(p.annotation)) for p in signature.parameters.values()
         ],
-        return_annotation=spelled(signature.return_annotation),
+        return_annotation=unquoted(signature.return_annotation),
     )
 
 
 def _not_a_name(value: Any, signature: inspect.Signature, is_by_position: bool) -> TypeError:
-    """An argument too many lands in `name`, so say what it may have been meant for."""
+    """The error for a bad `name`. It may be an extra positional argument, so suggest keywords."""
     shown = reprlib.repr(value)
     message = f"name must be a string or None, got {shown}."
     if is_by_position:
@@ -61,7 +64,7 @@ def _not_a_name(value: Any, signature: inspect.Signature, is_by_position: bool) 
 
 
 def op(function: _Function) -> _Function:
-    """Declare an entry point: its errors carry its name, and its `name` becomes a named scope."""
+    """Mark a public op: errors start with its name, and its `name` argument is a named scope."""
     label = function.__qualname__.partition(".__")[0]
     signature = inspect.signature(function)
     positional = [
@@ -69,11 +72,11 @@ def op(function: _Function) -> _Function:
         for parameter in signature.parameters.values()
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
     ]
-    place = positional.index("name") if "name" in positional else None
+    name_at = positional.index("name") if "name" in positional else None
 
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
-        scope = args[place] if place is not None and len(args) > place else kwargs.get("name")
+        scope = args[name_at] if name_at is not None and len(args) > name_at else kwargs.get("name")
         token = _running_op.set(_running_op.get() or label)
         try:
             if scope is None:
@@ -85,5 +88,5 @@ def op(function: _Function) -> _Function:
         finally:
             _running_op.reset(token)
 
-    entry.__signature__ = _readable(signature)  # type: ignore[attr-defined]
+    entry.__signature__ = _signature_for_help(signature)  # type: ignore[attr-defined]
     return cast(_Function, entry)

@@ -1,4 +1,13 @@
-"""Faults that are known only at run time: they poison the result, or raise on request."""
+"""Faults that are found only at run time, such as a traced index that is out of range.
+
+What a fault does depends on the mode, which `check_indices` sets:
+
+- "poison", the default: the result becomes NaN, or for integers the dtype's highest value.
+- "raise": the compiled program raises an error.
+- "drop": the bad index is ignored.
+
+An op that is decorated with `poisoning` collects the flags that its checks pass to `report`.
+"""
 
 from __future__ import annotations
 
@@ -34,22 +43,23 @@ class _Reports(NamedTuple):
     inputs: list[Array]
 
 
-# What the running op has reported, if it is `poisoning`.
+# The fault flags and inputs reported so far, if the running op is decorated with `poisoning`.
 _reports: ContextVar[_Reports | None] = ContextVar("jaxops_fault_reports", default=None)
 
 
 @op
 def check_indices(enabled: bool = True) -> AbstractContextManager[None]:
-    """Choose what a traced index that is out of range does, inside a `with` block.
+    """Choose how a traced index that is out of range is handled, inside a `with` block.
 
     By default a bad read gives NaN in that element, and a bad write or edge gives NaN in the whole
-    result; integers give their highest value. Concrete indices always raise IndexError.
+    result. Integer results get their dtype's highest value instead. A concrete index that is out of
+    range always raises IndexError.
 
     Args:
-        enabled: True finds the cause of such a NaN: JAX raises its own runtime error, which holds
+        enabled: True finds the cause of such a NaN: JAX raises its own runtime error, which names
             the op, the argument and the value. It costs little, but cannot be exported. False is
             for code that pads with ids out of range: a write is dropped, an edge is padding, an
-            integer read is 0, and a list that overflows keeps its first edges.
+            integer read is 0, and an edge list that overflows keeps its first edges.
 
     Examples:
         >>> from jaxops.geometric import segment_sum
@@ -86,18 +96,25 @@ def raises_faults() -> bool:
 
 
 def raising(is_faulty: Array, template: str, *numbers: Array) -> Array:
-    """The flag. Inside `check_indices()`, what depends on it raises if it is true."""
+    """The scalar flag `is_faulty`, which inside `check_indices()` raises if it is true.
+
+    The message is `template.format(*numbers)`. The op's result must depend on the returned flag, or
+    else the check is removed as dead code.
+    """
     return raise_if(is_faulty, template, *numbers) if raises_faults() else is_faulty
 
 
 def report(is_faulty: Callable[[], Array]) -> None:
-    """Poison the running op's results if this scalar turns out true, and the op is `poisoning`."""
+    """Poison the results of the running `poisoning` op, if the scalar `is_faulty()` is true.
+
+    Outside such an op, and in the mode "drop", `is_faulty` is not called.
+    """
     if (reports := _reports.get()) is not None and not drops_faults():
         reports.flags.append(is_faulty())
 
 
 def report_inputs(arrays: Any) -> None:
-    """Poison the gradients of these too, beside those of the op's arguments."""
+    """On a fault, poison the gradients of these arrays too, not only of the op's arguments."""
     if (reports := _reports.get()) is not None:
         leaves = jax.tree.leaves(arrays)
         reports.inputs.extend(x for x in leaves if isinstance(x, Tracer) and is_inexact(x.dtype))
@@ -105,7 +122,7 @@ def report_inputs(arrays: Any) -> None:
 
 @contextlib.contextmanager
 def collecting(reports: _Reports | None) -> Iterator[None]:
-    """Send reports here. None keeps a user's function from reporting to its op."""
+    """A scope whose faults go to `reports`. Pass None to isolate a user's function from its op."""
     token = _reports.set(reports)
     try:
         yield
@@ -114,7 +131,11 @@ def collecting(reports: _Reports | None) -> Iterator[None]:
 
 
 def poisoning(function: _Function) -> _Function:
-    """For an op whose whole result a bad index spoils, as in a write or an edge."""
+    """Decorate an op whose whole result is invalid if one index is bad, such as a scatter.
+
+    If any flag that the op passes to `report` is true, all its results and the gradients of its
+    inputs are poisoned.
+    """
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
@@ -130,14 +151,17 @@ def poisoning(function: _Function) -> _Function:
 
 
 def poison_of(dtype: DType) -> Any:
-    """NaN, or an integer that is out of range again as an index. Bools have no such value."""
+    """The value that marks a bad result: NaN, or the highest integer, which is a bad index too.
+
+    Bools have no such value, and get False.
+    """
     if is_inexact(dtype):
         return np.nan
     return False if dtype == bool else np.iinfo(dtype).max
 
 
 def poisoned(results: _Tree, flags: Sequence[Array], inputs: Sequence[Array] = ()) -> _Tree:
-    """The results or, if any of these scalars is true, poison in them and the inputs' gradients."""
+    """Poison `results` and the gradients of `inputs`, if any of the scalar `flags` is true."""
     if drops_faults():
         return results
     return jax.tree.map(lambda x: _poisoned(x, list(flags), list(inputs)), results)

@@ -1,4 +1,4 @@
-"""Index arguments: range checks on the host or at run time, and safe use regardless."""
+"""Index arguments: conversion, and range checks on the host or at run time."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ def as_integers(value: ArrayLike, name: str) -> Any:
     return array
 
 
-# How an index counts: negatives "from_end", -1 as "padding", "labels" from 0 or "pivots" from 1.
+# Which values are valid for an axis of size n: "from_end" allows -n to n - 1, "padding" -1 to n -
+# 1, "labels" 0 to n - 1, and "pivots" 1 to n.
 Counting = Literal["from_end", "padding", "labels", "pivots"]
 
 
@@ -45,7 +46,7 @@ def _bounds(size: Size, counting: Counting) -> tuple[Size, Size]:
 
 @compiled
 def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array, Array]:
-    """Whether a value is out of range, and if so one such."""
+    """Whether any value is out of range, and if so the first such value."""
     wide, (low, high) = signed(index), _bounds(size, counting)
     high = min(high, np.iinfo(wide.dtype).max) if is_static(high) else high
     is_bad = (wide < size_like(low, wide)) | (wide > size_like(high, wide))
@@ -54,7 +55,7 @@ def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array,
 
 
 def _out_of_range(name: str, size: Size, counting: Counting) -> str:
-    """The message, with a field for the value."""
+    """The error message, with a format field for the bad value."""
     low, high = _bounds(size, counting)
     expected = f"{low} to {high}" if size != 0 else "no index"
     if counting == "padding":
@@ -66,23 +67,26 @@ def _out_of_range(name: str, size: Size, counting: Counting) -> str:
 
 
 @compiled
-def _after(index: Array, is_faulty: Array) -> Array:
+def _poison_if(index: Array, is_faulty: Array) -> Array:
+    """Make `index` depend on the flag, so that the check is not removed as dead code."""
     return jnp.where(is_faulty, np.asarray(poison_of(index.dtype), index.dtype), index)
 
 
 def check_range(index: Any, name: str, size: Size, counting: Counting = "from_end") -> Any:
     """Require an index from `as_integers` to lie within an axis of `size`.
 
-    An op that is not `poisoning` must go on with the index that this gives, or drops the check.
+    A concrete index raises IndexError at once, and a traced one is handled as `faults.py`
+    describes. An op without `@poisoning` must use the returned index, or else the run-time check is
+    removed as dead code.
     """
     if 0 in index.shape:
         return index
     if is_readable(index):
         values, limit = np.asarray(index), size if is_static(size) else MAX_AXIS
-        # A NumPy reduction costs as much as Python's over a few dozen items.
-        few = values.ravel().tolist() if values.size <= 32 else (values.max(), values.min())
+        # Up to a few dozen items, Python's max and min are faster than NumPy's.
+        candidates = values.ravel().tolist() if values.size <= 32 else (values.max(), values.min())
         low, high = _bounds(limit, counting)
-        for value in (int(max(few)), int(min(few))):
+        for value in (int(max(candidates)), int(min(candidates))):
             if not low <= value <= high:
                 raise IndexError(_out_of_range(name, limit, counting).format(value))
         if is_static(size):
@@ -95,7 +99,7 @@ def check_range(index: Any, name: str, size: Size, counting: Counting = "from_en
     is_faulty, example = _find_fault(index, size=size, counting=counting)
     is_faulty = raise_if(is_faulty, _out_of_range(name, size, counting), example)
     report(lambda: is_faulty)
-    return _after(index, is_faulty)
+    return _poison_if(index, is_faulty)
 
 
 def as_index(value: ArrayLike, name: str, size: Size, counting: Counting = "from_end") -> Array:
@@ -118,7 +122,7 @@ def size_like(size: Size, index: Array) -> Array:
 
 
 def largest_label(labels: Any) -> Any:
-    """The largest of some integers from `as_integers`, or -1; traced if they are."""
+    """The maximum of integers from `as_integers`, or -1 if there are none; traced if they are."""
     if 0 in labels.shape:
         return -1
     return max(int(np.asarray(labels).max()), -1) if is_readable(labels) else labels.max()

@@ -1,4 +1,4 @@
-"""64-bit values from the host, which JAX narrows to 32 bits while x64 is off."""
+"""Guards for 64-bit host values, which JAX narrows to 32 bits while x64 is off."""
 
 import functools
 import inspect
@@ -23,11 +23,12 @@ from jaxops._core.arguments import (
 from jaxops._core.errors import error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-# Parameters that say where, and hold no numbers to compute with.
-_PLACES = re.compile(r"ax[ie]s\d?|dim|shape|.*index|indices|segment_ids")
+# Names of the parameters that hold axes, shapes or indices, rather than values to compute with.
+_INDEX_PARAMETERS = re.compile(r"ax[ie]s\d?|dim|shape|.*index|indices|segment_ids")
 
 
 def _is_narrowed(value: Any, kinds: str) -> bool:
+    """Whether JAX would narrow this host value. `kinds` is "f" for floats or "iu" for integers."""
     if (
         not isinstance(value, (np.ndarray, np.generic, list, tuple))
         or jax.enable_x64.value
@@ -42,7 +43,10 @@ def _is_narrowed(value: Any, kinds: str) -> bool:
 
 
 def refusing_overflow(function: _Function) -> _Function:
-    """For integer arithmetic: raise if a result has wrapped only because its input was narrowed."""
+    """Decorate an op to raise if an integer result wraps only because its input was narrowed.
+
+    If all arguments are concrete, the op runs a second time with x64 on, to check the result.
+    """
     names = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
@@ -51,7 +55,7 @@ def refusing_overflow(function: _Function) -> _Function:
         if result.dtype not in (np.int32, np.uint32):
             return result
         given = [*itertools.zip_longest(names[: len(args)], args, fillvalue=""), *kwargs.items()]
-        numbers = [value for name, value in given if not _PLACES.fullmatch(name)]
+        numbers = [value for name, value in given if not _INDEX_PARAMETERS.fullmatch(name)]
         leaves = jax.tree.leaves((args, kwargs))
         if not (any(_is_narrowed(x, "iu") for x in numbers) and are_readable(*leaves)):
             return result
@@ -69,9 +73,9 @@ def refusing_overflow(function: _Function) -> _Function:
 
 
 def as_centred_points(**sets: ArrayLike) -> list[Array]:
-    """`as_points` for ops that read only differences, with all sets moved by one vector.
+    """`as_points` for translation-invariant ops, with all sets shifted by one vector.
 
-    Far from the origin, narrowing float64 coordinates would round near points onto each other.
+    Far from the origin, narrowing float64 coordinates would round nearby points onto each other.
     """
     arrays = [as_points(value, name) for name, value in sets.items()]
     if not any(_is_narrowed(value, "f") for value in sets.values()):
@@ -92,16 +96,20 @@ def as_centred_points(**sets: ArrayLike) -> list[Array]:
 
 
 def _centre(points: np.ndarray, skips_zeros: bool) -> np.ndarray:
-    """For each feature the value nearest to 0, in float32, if most lie close to it; and else 0.
+    """The float32 offset to subtract from each feature.
 
-    No point then grows, and so none loses a digit. Zeros, which often pad, move exactly.
+    It is the feature's value nearest to 0, if all values have one sign and most lie close to that
+    one. Otherwise it is 0. So no magnitude grows, and no point loses precision. With `skips_zeros`,
+    zeros are ignored: they are often padding, and shifting them is exact.
     """
-    counts = np.isfinite(points) & ((points != 0) | (not skips_zeros))
-    sizes = np.where(counts, abs(points), np.inf)
+    is_counted = np.isfinite(points) & ((points != 0) | (not skips_zeros))
+    sizes = np.where(is_counted, abs(points), np.inf)
     nearest = np.take_along_axis(points, sizes.argmin(-2, keepdims=True), -2)
     with np.errstate(all="ignore"):
         are_close = (abs(points - nearest) < abs(nearest) / 16).sum(-2, keepdims=True)
-        has_one_sign = ~(counts & (np.sign(points) != np.sign(nearest))).any(-2, keepdims=True)
+        has_one_sign = ~(is_counted & (np.sign(points) != np.sign(nearest))).any(-2, keepdims=True)
         centre = nearest.astype(np.float32)
-    is_faster = has_one_sign & np.isfinite(centre) & (2 * are_close > counts.sum(-2, keepdims=True))
-    return np.where(is_faster, centre, 0)
+    should_shift = (
+        has_one_sign & np.isfinite(centre) & (2 * are_close > is_counted.sum(-2, keepdims=True))
+    )
+    return np.where(should_shift, centre, 0)

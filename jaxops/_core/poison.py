@@ -1,8 +1,8 @@
-"""NaN in a whole result, and in the gradients of its op's inputs, if a flag turns out true.
+"""A primitive that sets a result, and the gradients of the op's inputs, to NaN if a flag is true.
 
-A cotangent travels only along sound indices, of which there may be none. So each input has an
-anchor: a scalar zero that the result depends on, whose cotangent is added to all of the input's.
-Under vmap, only that scalar is then held for each item.
+A NaN cotangent would reach an input only through valid indices, and there may be none. So each
+input gets an anchor: a scalar zero that the result depends on, and whose cotangent is added to
+every element of the input's gradient. Under vmap, only that scalar is held for each batch item.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,18 +20,18 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import surely_less
 from jaxops._core.surrogates import with_derivative_of
 
-# From this size on, a pass over the result costs more than a loop that is not entered.
-_MANY_ELEMENTS = 2**14
+# From this size on, a pass over the result costs more than a `while` loop that is not entered.
+_MIN_ELEMENTS_FOR_LOOP = 2**14
 
 
 def nan_if(is_faulty: Array, x: Array, inputs: Sequence[Array]) -> Array:
-    """The inexact `x`, unless the scalar `is_faulty` is true."""
+    """Set the inexact `x` and the gradients of `inputs` to NaN, if the scalar `is_faulty` holds."""
     arrays = (is_faulty, x, *map(_anchor, inputs))
-    return _bind(*vary_like(arrays, arrays), is_value=True)[0]
+    return _bind(*vary_like(arrays, arrays), is_primal=True)[0]
 
 
 def _anchor(x: Array) -> Array:
-    """JAX differentiates it as the sum of `x`. Nothing reads its value, so none is computed."""
+    """A scalar zero with the derivative of `x.sum()`. The sum itself is never computed."""
     return with_derivative_of(
         lambda x: lax.reduce_sum(x, range(x.ndim)),
         lambda x: vary_like(jnp.zeros((), x.dtype), x),
@@ -45,31 +45,32 @@ def _times_nan(is_faulty: Array, x: Array) -> Array:
     return lax.complex(x.real * factor, x.imag * factor) if is_complex(x.dtype) else x * factor
 
 
-def _lower(target: Target, is_faulty: Array, x: Array, *_: Array, is_value: bool) -> list[Array]:
-    # A value comes from a scatter or a kernel. A tangent is often a sum, which XLA need not store.
-    is_stored = is_value and not surely_less(x.size, _MANY_ELEMENTS)
+def _lower(target: Target, is_faulty: Array, x: Array, *_: Array, is_primal: bool) -> list[Array]:
+    # A primal comes from a scatter or a kernel, so it is in memory already. A tangent is often a
+    # sum, which XLA can fuse with the multiplication and need not store.
+    is_stored = is_primal and not surely_less(x.size, _MIN_ELEMENTS_FOR_LOOP)
     if target.platform != "cpu" or target.is_partitioned or not is_stored:
         return [_times_nan(is_faulty, x)]
 
     def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         return jnp.zeros_like(carry[0]), _times_nan(*carry)
 
-    # A loop works in place, where a conditional would copy.
+    # A loop that runs at most once updates `x` in place, whereas `lax.cond` would copy it.
     return [lax.while_loop(lambda carry: carry[0].any(), once, (is_faulty, x))[1]]
 
 
-def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, is_value: bool) -> Any:
+def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, is_primal: bool) -> Any:
     dx = zeros_of(jax.typeof(arrays[1])) if is_zero(tangents[1]) else tangents[1]
     anchors = (t for t in tangents[2:] if not is_zero(t))
-    return _bind(*arrays, is_value=is_value), _bind(arrays[0], dx, *anchors, is_value=False)
+    return _bind(*arrays, is_primal=is_primal), _bind(arrays[0], dx, *anchors, is_primal=False)
 
 
 def _transpose(
     cotangents: Sequence[Array], arrays: Sequence[Array], is_linear: Any, **_: Any
 ) -> list[Any]:
     is_faulty, anchors = arrays[0], arrays[2:]
-    # Where the anchors poison all gradients, the cotangent is spared a pass.
-    g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0], is_value=False)[0]
+    # If the anchors poison all the gradients anyway, skip the pass over the cotangent.
+    g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0], is_primal=False)[0]
     return [None, g, *(jnp.where(is_faulty, np.nan, zero) for zero in anchors)]
 
 

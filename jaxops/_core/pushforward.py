@@ -1,7 +1,8 @@
-"""Forward mode from a backward rule.
+"""Forward mode derived from a backward rule.
 
-A pullback is linear, and the pushforward is its transpose. It is staged as a primitive whose own
-transpose is the pullback, so reverse mode runs a backward rule exactly as it was written.
+A pullback (VJP) is linear in its cotangents, and the pushforward (JVP) is its transpose. The
+pushforward is staged as a primitive whose own transpose is the pullback, so reverse mode runs a
+backward rule exactly as it was written.
 """
 
 import functools
@@ -23,15 +24,15 @@ Pullback = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
 
 
 class _LinearMap(NamedTuple):
-    """Both ways of a derivative. The first `kept` operands of the primitive are its residuals."""
+    """A derivative as a JVP and a VJP. The primitive's operands are residuals, then tangents."""
 
-    push: Callable[[Sequence[Array], Sequence[Array]], list[Array]]
-    pull: Pullback
-    kept: int
+    jvp: Callable[[Sequence[Array], Sequence[Array]], list[Array]]
+    vjp: Pullback
+    num_residuals: int
     out_types: tuple[Any, ...]
 
     def __repr__(self) -> str:
-        return f"{self.kept} residuals"
+        return f"{self.num_residuals} residuals"
 
 
 def pushforward(
@@ -42,23 +43,26 @@ def pushforward(
 ) -> list[Array]:
     """The output tangents, of `out_types`, for the given input tangents."""
 
-    def push(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+    def jvp(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
         zeros = list(map(zeros_of, out_types))
         return jax.vjp(lambda cts: list(pullback(residuals, cts)), zeros)[1](list(tangents))[0]
 
-    linear = _LinearMap(push, pullback, len(residuals), tuple(out_types))
+    linear = _LinearMap(jvp, pullback, len(residuals), tuple(out_types))
     return _bind(*residuals, *tangents, linear=linear)
 
 
 def is_live(x: Array, tangent: Any) -> bool:
-    """Whether a derivative is being taken by `x`."""
+    """Whether `x` is being differentiated: it is inexact, and its tangent is no symbolic zero."""
     return not is_zero(tangent) and is_inexact(x.dtype)
 
 
 def over_live_inputs(
     function: Callable[..., Any], args: Any, tangents: Any
 ) -> tuple[Callable[..., Any], list[Array], list[Array]]:
-    """`function` of only those arrays whose tangents are live, the arrays, and the tangents."""
+    """The arguments for `jax.jvp`, restricted to the arrays for which `is_live` holds.
+
+    Returns `function` as a function of only those arrays, the arrays, and their tangents.
+    """
     leaves, structure = jax.tree.flatten(args)
     live = {
         i: tangent
@@ -81,12 +85,12 @@ def transposed(
     arrays: Sequence[Array],
     is_linear: Sequence[bool],
 ) -> list[Array | None]:
-    """The cotangents of the flagged arrays, in which `function` is linear; None for the others."""
+    """Transpose `function` in the arrays that `is_linear` flags. The others get None."""
 
     def of_linear(*given: Array) -> list[Array]:
-        supply = iter(given)
+        remaining = iter(given)
         pairs = zip(arrays, is_linear, strict=True)
-        return function(*(next(supply) if flag else x for x, flag in pairs))
+        return function(*(next(remaining) if flag else x for x, flag in pairs))
 
     linear = list(itertools.compress(arrays, is_linear))
     if any(g is None for g in cotangents):
@@ -96,19 +100,19 @@ def transposed(
 
 
 def with_zeros(cotangents: Sequence[Any], types: Sequence[Any]) -> list[Any]:
-    """The cotangents, with zeros for the inexact results that are not used."""
+    """The cotangents, with zeros in place of None for the inexact results that are unused."""
     pairs = zip(cotangents, types, strict=True)
     return [zeros_of(t) if g is None and is_inexact(t.dtype) else g for g, t in pairs]
 
 
 def _evaluate(*args: Array, linear: _LinearMap) -> list[Array]:
-    return linear.push(args[: linear.kept], args[linear.kept :])
+    return linear.jvp(args[: linear.num_residuals], args[linear.num_residuals :])
 
 
 def _transpose(
     cotangents: Sequence[Array], args: Sequence[Array], _: Any, *, linear: _LinearMap
 ) -> list[Array | None]:
-    return [*[None] * linear.kept, *linear.pull(args[: linear.kept], cotangents)]
+    return [*[None] * linear.num_residuals, *linear.vjp(args[: linear.num_residuals], cotangents)]
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
@@ -122,28 +126,29 @@ def _batch(
     *,
     linear: _LinearMap,
 ) -> list[Array]:
-    """A tangent that the items share stays one, and so does its cotangent."""
+    """The batching rule. An unmapped tangent is not broadcast, and its cotangent is summed."""
     args = [x if d is None else jnp.moveaxis(x, d, 0) for x, d in zip(args, dims, strict=True)]
-    kept, axes = linear.kept, [None if dim is None else 0 for dim in dims]
-    is_shared = [axis is None for axis in axes[kept:]]
-    shared = list(map(jax.typeof, itertools.compress(args[kept:], is_shared)))
+    num_residuals, axes = linear.num_residuals, [None if dim is None else 0 for dim in dims]
+    is_shared = [axis is None for axis in axes[num_residuals:]]
+    shared = list(map(jax.typeof, itertools.compress(args[num_residuals:], is_shared)))
 
-    def push(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
-        return vmap(linear.push, (axes[:kept], axes[kept:]))(list(residuals), list(tangents))
+    def jvp(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+        in_axes = axes[:num_residuals], axes[num_residuals:]
+        return vmap(linear.jvp, in_axes)(list(residuals), list(tangents))
 
-    def pull(residuals: Sequence[Array], cotangents: Sequence[Any]) -> list[Array]:
+    def vjp(residuals: Sequence[Array], cotangents: Sequence[Any]) -> list[Array]:
         def of_item(item: Any) -> tuple[list[Array], list[Array]]:
             own = [item[0].get(i, x) for i, x in enumerate(residuals)]
-            pairs = list(zip(linear.pull(own, item[1]), is_shared, strict=True))
+            pairs = list(zip(linear.vjp(own, item[1]), is_shared, strict=True))
             return [g for g, flag in pairs if not flag], [g for g, flag in pairs if flag]
 
         items = {i: x for i, x in enumerate(residuals) if axes[i] == 0}, list(cotangents)
         stacked, sums = map_and_sum(of_item, vmap, items, elements_of(t.shape for t in shared))
-        supplies = iter(stacked), (g.astype(t.dtype) for g, t in zip(sums, shared, strict=True))
-        return [next(supplies[flag]) for flag in is_shared]
+        iterators = iter(stacked), (g.astype(t.dtype) for g, t in zip(sums, shared, strict=True))
+        return [next(iterators[flag]) for flag in is_shared]
 
     types = traced_types(vmap(lambda *_: list(map(zeros_of, linear.out_types)), tuple(axes)), *args)
-    return _bind(*args, linear=_LinearMap(push, pull, kept, tuple(types)))
+    return _bind(*args, linear=_LinearMap(jvp, vjp, num_residuals, tuple(types)))
 
 
 _bind = define_primitive(

@@ -1,7 +1,7 @@
-"""Raising an error from a compiled program, at next to no cost while nothing is wrong.
+"""Raising an error from a compiled program, at almost no cost while there is no error.
 
-The check has no effect that JAX knows of, so dispatch stays quick and the program can be cached.
-It runs because the op's result depends on the flag that it hands back.
+The check declares no JAX effect, so dispatch stays fast and the program can be cached. It is not
+removed as dead code, because the op's result depends on the flag that it returns.
 """
 
 import functools
@@ -18,7 +18,7 @@ from jaxops._core.sharding import vary_like
 
 
 def raise_if(is_faulty: Array, template: str, *numbers: Array) -> Array:
-    """The scalar `is_faulty`, unless it is true: then raises `template.format(*numbers)`."""
+    """Raise `template.format(*numbers)` at run time if `is_faulty`. Returns that scalar flag."""
     arrays = (is_faulty, *numbers)
     axes = jax.sharding.get_abstract_mesh().manual_axes
     return _bind(*vary_like(arrays, arrays), template=template, axes=tuple(axes))[0]
@@ -36,14 +36,16 @@ def _lower(
     is_faulty, first = flags.any(), flags.argmax()
     values = jnp.stack([x.ravel()[first].astype(numbers[0].dtype) for x in numbers])
     if axes:
-        # All devices raise, with one's numbers. Any that went on would wait for good at a psum.
+        # All devices must raise, since one that went on would hang at the next psum. They all
+        # report the numbers of one faulty device.
         device = jnp.where(is_faulty, lax.axis_index(axes), -1)
         chosen = lax.pmax(device, axes)
         is_faulty, values = chosen >= 0, lax.psum(jnp.where(device == chosen, values, 0), axes)
 
     def failing() -> Array:
         if target.platform == "cpu":
-            # The side effect keeps it in a loop that may run no times. XLA cannot replicate one.
+            # A side effect keeps XLA from hoisting the call out of a loop that may never run. But
+            # XLA cannot replicate a side effect in a partitioned program.
             return fail(template, values, has_side_effect=not target.is_partitioned)
         jax.debug.callback(functools.partial(_raise_on_host, template), values)
         return jnp.array(True)

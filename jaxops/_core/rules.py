@@ -1,4 +1,14 @@
-"""Hand-written `custom_vjp` rules that keep forward mode."""
+"""`gradient_rule`: a `custom_vjp` that also supports forward mode and higher orders.
+
+To choose how a function gets its derivative:
+
+| Need | Use |
+|---|---|
+| A hand-written backward pass | `gradient_rule` |
+| The derivative of a simpler formula for the same function | `surrogates.with_derivative_of` |
+| The same for a linear function, with accurate tangents too | `surrogates.with_transpose_of` |
+| Several implementations, such as a C++ kernel | `steps.step` |
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -20,11 +30,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function], _Function]:
-    """Give `forward(*arrays, **options)` a backward rule that serves every mode and order.
+    """Give `forward(*arrays, **options)` a backward rule for both modes and every order.
 
     `backward(cotangent, output, *arrays, **options)` returns one gradient per array argument, or
     None where there is none. It must be linear in the cotangent, since forward mode is its
-    transpose; so mask and guard the factors before they meet the cotangent, not afterwards.
+    transpose. So mask NaNs and guard divisors before multiplying by the cotangent, not afterwards.
     """
 
     def decorate(forward: _Function) -> _Function:
@@ -43,10 +53,10 @@ def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function
     return decorate
 
 
-def _keeping_rules(function: Callable[..., Any]) -> Callable[..., Any]:
+def _preserve_rules_in_scan(function: Callable[..., Any]) -> Callable[..., Any]:
     """Differentiating a scan strips the custom rules from its body, except inside a checkpoint.
 
-    There are two, since jax 0.10 unwraps the outer one first.
+    Two checkpoints are needed, since jax 0.10 unwraps the outer one first.
     """
     checkpoint = functools.partial(jax.checkpoint, prevent_cse=False)
     return checkpoint(checkpoint(function))
@@ -62,8 +72,8 @@ def _with_rule(
     any_mode, reverse_mode = jax.custom_jvp(compute), jax.custom_vjp(compute)
 
     def save(*args: Any) -> tuple[Any, Any]:
-        # Not `forward`: higher orders must meet the rule again.
-        output = _keeping_rules(any_mode)(*args)
+        # Call `any_mode` rather than `forward`, so that higher derivatives use the rule too.
+        output = _preserve_rules_in_scan(any_mode)(*args)
         return output, (output, *args)
 
     def pull_back(saved: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
@@ -74,12 +84,12 @@ def _with_rule(
         return vary_like(gradients, saved)
 
     reverse_mode.defvjp(save, pull_back)
-    any_mode.defjvp(lambda args, dots: _jvp(reverse_mode, args, dots), symbolic_zeros=True)
+    any_mode.defjvp(lambda args, tangents: _jvp(reverse_mode, args, tangents), symbolic_zeros=True)
     return any_mode
 
 
 def _jvp(function: Callable[..., Any], args: Any, tangents: Any) -> tuple[Any, Any]:
-    """The JVP of a `custom_vjp` function, over only the inputs whose tangents are live."""
+    """The JVP of a `custom_vjp` function, with respect to the inputs that have a tangent."""
     partial, primals, live = over_live_inputs(function, args, tangents)
 
     def inexact_outputs(*varied: Array) -> tuple[list[Array], Any]:

@@ -1,4 +1,4 @@
-"""Single numbers that meet arrays."""
+"""Scalar arguments and sizes, converted for use with arrays."""
 
 from typing import Any
 
@@ -20,12 +20,12 @@ def as_scalar(x: Array, name: str) -> Array:
 
 
 def as_fill_for(x: Array, value: ArrayLike, name: str) -> Array:
-    """One number to write into `x`."""
+    """A scalar that can be written into `x` without loss."""
     return as_scalar(as_values_for(x, value, name), name)
 
 
 def is_literal_zero(value: Any) -> bool:
-    """An op that leaves out such a term or fill stays linear in JAX's eyes."""
+    """Whether a value is a Python 0. An op can omit such a term or fill, and stay transposable."""
     return type(value) in (int, float) and value == 0
 
 

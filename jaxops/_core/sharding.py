@@ -1,4 +1,4 @@
-"""Arrays on Explicit meshes and inside shard_map."""
+"""Helpers for arrays on meshes with Explicit axes, and inside shard_map."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -25,7 +25,7 @@ def vary_like(tree: _Tree, reference: Any) -> _Tree:
 
 
 def explicit_mesh(tree: Any) -> AbstractMesh | None:
-    """The mesh with Explicit axes that some of the arrays lie on, if any."""
+    """The mesh of the first array whose mesh has Explicit axes, or None."""
     meshes = (jax.typeof(x).sharding.mesh for x in jax.tree.leaves(tree))
     return next((mesh for mesh in meshes if mesh.explicit_axes), None)
 
@@ -44,7 +44,7 @@ def mesh_axes(entry: Any) -> tuple[Any, ...]:
 
 
 def _inherited_spec(shape: Shape, inputs: Sequence[Array]) -> PartitionSpec:
-    """Keep an input's split axis split, where the output has a nearby axis of its size."""
+    """Shard an output like the inputs: each sharded axis maps to the nearest axis of its size."""
     spec: list[Any] = [None] * len(shape)
     for x in inputs:
         for axis, entry in enumerate(spec_of(x)):
@@ -79,7 +79,7 @@ def map_shards(
     specs: Sequence[tuple[Any, ...]],
     out_spec: tuple[Any, ...],
 ) -> Array:
-    """Run `function` on each device's share, with each argument split as its spec says."""
+    """Run `function` on each device's shard, with each argument resharded to its spec."""
     mesh = explicit_mesh(args)
     assert mesh is not None
     in_specs = tuple(PartitionSpec(*spec) for spec in specs)

@@ -1,10 +1,13 @@
-"""Gradients of the operands that all items of a `vmap` share.
+"""Bounding the memory of gradients for operands that all items of a `vmap` share.
 
-| If an item | The operand is held once by |
+For a shared (unmapped) operand, JAX computes one gradient per batch item and then sums them. For a
+large operand, such as an embedding table, that takes too much memory. Three mechanisms avoid it:
+
+| If each item | The remedy is |
 |---|---|
-| Reads part of it, in a step that can take all items as one call | The step's `shares` |
-| Goes through any other hand-written gradient rule | `pushforward`, with no more ado |
-| Makes an array of its size on the way forward | `chunked_under_vmap` |
+| Reads part of the operand, in a step that can batch all items in one call | The step's `shares` |
+| Goes through any other hand-written gradient rule | Automatic, in `pushforward` |
+| Makes an array of the operand's size in the forward pass | `chunked_under_vmap` |
 """
 
 import math
@@ -19,26 +22,30 @@ from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import Shape, is_static
 
-# Gradients for each item are harmless while they hold at most so many times the items' own data.
-_MOST_GROWTH = 2
-# Or at most so many elements in all.
+# Per-item gradients may hold this many times as many elements as the items' own data.
+_MAX_GROWTH = 2
+# They may always hold this many elements in total.
 _FEW_ELEMENTS = 2**16
+# The size that is assumed for a symbolic dimension.
 _SYMBOLIC_SIZE = 2**10
 
 
 def elements_of(shapes: Iterable[Shape]) -> int:
-    """How many they hold together, with a guess for symbolic sizes."""
+    """The total number of elements in these shapes, with a guess for symbolic sizes."""
     return sum(math.prod(n if is_static(n) else _SYMBOLIC_SIZE for n in shape) for shape in shapes)
 
 
-def outweighs(shared: int, own: int) -> bool:
-    """Whether `shared` elements for each item would be far more than the item's `own`."""
-    return shared > _MOST_GROWTH * own
+def is_much_larger(shared: int, own: int) -> bool:
+    """Whether a per-item copy of `shared` elements would far exceed an item's `own` elements."""
+    return shared > _MAX_GROWTH * own
 
 
-def items_at_once(shared: int, own: int) -> int:
-    """For how many items the gradients of `shared` elements may exist, beside `own` in all."""
-    return max(_MOST_GROWTH * own, _FEW_ELEMENTS) // max(shared, 1)
+def max_chunk_items(shared: int, own: int) -> int:
+    """How many items may each hold a gradient of `shared` elements at the same time.
+
+    `own` is the number of elements in the data of all items together.
+    """
+    return max(_MAX_GROWTH * own, _FEW_ELEMENTS) // max(shared, 1)
 
 
 def map_and_sum(
@@ -47,33 +54,36 @@ def map_and_sum(
     items: Any,
     shared: int,
 ) -> tuple[list[Array], list[Array]]:
-    """Map a function that gives (arrays to stack, arrays to sum); the latter hold `shared` numbers.
+    """Map `function`, which returns (arrays to stack, arrays to sum), over `items`.
 
-    If those are large, only a few items are taken at a time.
+    `shared` is the number of elements in one item's arrays to sum. If that is large, the items are
+    processed in chunks.
     """
     leaves = jax.tree.leaves(items)
     size = leaves[0].shape[0]
 
-    def of_some(items: Any) -> tuple[list[Array], list[Array]]:
+    def of_chunk(items: Any) -> tuple[list[Array], list[Array]]:
         stacked, terms = vmap(function)(items)
         return stacked, [x.sum(0, accumulation_dtype(x.dtype)) for x in terms]
 
-    # A chunk takes every so-manyth item, and a like share from each device that may hold some.
+    # Chunks are strided, so that each takes equally many items from every device's shard.
     devices = jax.device_count()
-    chunk = max(items_at_once(shared, elements_of(x.shape for x in leaves)) // devices, 1) * devices
+    chunk = (
+        max(max_chunk_items(shared, elements_of(x.shape for x in leaves)) // devices, 1) * devices
+    )
     if not is_static(size) or size < 2 * chunk or explicit_mesh(items):
-        return of_some(items)
+        return of_chunk(items)
     steps, end = size // chunk, size // chunk * chunk
 
-    def add(totals: list[Array], some: Any) -> tuple[list[Array], list[Array]]:
-        stacked, sums = of_some(some)
+    def add(totals: list[Array], chunk_items: Any) -> tuple[list[Array], list[Array]]:
+        stacked, sums = of_chunk(chunk_items)
         return jax.tree.map(jnp.add, totals, sums), stacked
 
-    def dealt(x: Array) -> Array:
+    def strided_chunks(x: Array) -> Array:
         return x[:end].reshape(chunk, steps, *x.shape[1:]).swapaxes(0, 1)
 
-    # With no item left over, this gives zeros.
-    rest, totals = of_some(jax.tree.map(lambda x: x[end:], items))
-    totals, parts = lax.scan(add, vary_like(totals, items), jax.tree.map(dealt, items))
+    # The leftover items start the sums. If there are none, this gives zeros.
+    rest, totals = of_chunk(jax.tree.map(lambda x: x[end:], items))
+    totals, parts = lax.scan(add, vary_like(totals, items), jax.tree.map(strided_chunks, items))
     parts = [x.swapaxes(0, 1).reshape(end, *x.shape[2:]) for x in parts]
     return list(map(jnp.concatenate, zip(parts, rest, strict=True))), totals

@@ -1,4 +1,4 @@
-"""How an op's computation is compiled."""
+"""`jax.jit` wrappers for the computation inside an op."""
 
 import functools
 from collections.abc import Callable
@@ -40,8 +40,9 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 
 def compiled(function: _Function) -> _Function:
-    """`jit_with_options` for any mesh. Compiling once per shape keeps eager calls cheap.
+    """`jit_with_options` that also works on Explicit meshes. It keeps eager calls cheap.
 
-    Use it as a decorator, or in place on a function that lasts: `compiled(jnp.tril)(x, k=1)`.
+    The wrapper is cached by function. So use it as a decorator, or inline on a long-lived function
+    and never a fresh lambda: `compiled(jnp.tril)(x, k=1)`.
     """
     return _compiled(function)

@@ -1,7 +1,13 @@
-"""Steps: the coarse primitives from which the tuned ops are built.
+"""Steps: the coarse JAX primitives from which the tuned ops are built.
 
-A step maps pytrees of arrays, and static options by keyword, to a pytree of arrays. It has one
-backward rule and one batching rule, whichever implementation computes it.
+A step maps pytrees of arrays, and static options by keyword, to a pytree of arrays. It has several
+implementations, such as a C++ kernel and pure XLA code, and `dispatch.choose` picks one at
+lowering. It has one backward rule and one batching rule, whichever implementation computes it.
+
+Under `vmap`, a step only records the mapped axis. At lowering it either merges the batch items into
+one larger call, by its batching rule, or lets JAX map the implementation.
+
+An array is called live if it is being differentiated. `softmax.py` in `_steps` is a short example.
 """
 
 import dataclasses
@@ -27,31 +33,32 @@ from jaxops._core.internals.avals import (
 from jaxops._core.internals.primitives import PLATFORMS, Target, define_primitive
 from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import elements_of, items_at_once
+from jaxops._core.sharing import elements_of, max_chunk_items
 from jaxops._core.sizes import Size
 from jaxops._core.surrogates import show_to_checkify
 
 
-class _Map(NamedTuple):
-    """One vmap around a call: its size, and which leaves have its axis. They have it first."""
+class _Vmap(NamedTuple):
+    """One vmap around a call: its size, and which leaves have its axis, as their leading axis."""
 
     size: Size
     is_mapped: tuple[bool, ...]
 
     def apply(self, function: Callable[..., Any], *groups: Sequence[Any]) -> Any:
-        """`vmap`, for arguments that each mirror the leaves."""
+        """`vmap` of `function`, where each argument is a list with one entry per leaf."""
         axes = [0 if flag else None for flag in self.is_mapped]
         return jax.vmap(function, (axes,) * len(groups))(*map(list, groups))
 
 
 class _Call(NamedTuple):
-    """All of a call but its arrays."""
+    """The static part of a call to a step, which is the parameter of its primitive."""
 
     structure: Any
     options: tuple[tuple[str, Any], ...]
     preference: str
-    # Outermost first. They stay until lowering, where it is known if the batch is sharded.
-    maps: tuple[_Map, ...] = ()
+    # The enclosing vmaps, outermost first. They are applied only at lowering, when it is known
+    # whether the batch may be sharded.
+    maps: tuple[_Vmap, ...] = ()
 
     @property
     def item(self) -> "_Call":
@@ -73,7 +80,7 @@ class _Call(NamedTuple):
 
 
 def is_unsharded(target: Target, *_: Any, **__: Any) -> bool:
-    """For `merges`: only if the batch cannot be sharded."""
+    """A predicate for `Step.merges`: merge only if the batch cannot be sharded over devices."""
     return not target.is_partitioned
 
 
@@ -81,7 +88,7 @@ def _never(*_: Any, **__: Any) -> bool:
     return False
 
 
-def _at_any_site(*_: Any, **__: Any) -> bool:
+def _always(*_: Any, **__: Any) -> bool:
     return True
 
 
@@ -93,22 +100,27 @@ class Step:
     """A primitive with several implementations. Declare one with `step`.
 
     Attributes:
-        results: Takes the step's arguments, and gives a `ShapeDtypeStruct` for each result.
-        implementations: In order of preference. The last must serve every call on any platform.
-        batch: `batch(step, size, mapped, *args, **options)` gives the results under `vmap` by one
-            larger call, with the mapped axis first. `mapped` mirrors `args`, and flags the arrays
-            that have that axis, first.
-        merges: `merges(target, mapped, *args, **options)` says whether that call is the better way.
-            If not, as where it would copy or gather much, JAX maps the implementation.
-        shares: `shares(mapped, *types, **options)` says, from an item's types, whether that call
-            copies no large shared array. Its gradient is then taken through the call.
-        backward: `backward(cotangent, result, *args, live, **options)` mirrors `args` with
-            gradients or None, at least for the arrays that `live` flags. As in `gradient_rule`,
-            it serves every mode and order. Without one, JAX differentiates the XLA code.
+        results: Takes the step's arguments, and returns a `ShapeDtypeStruct` for each result.
+        implementations: In order of preference. The last must support every call on any platform.
+        batch: The batching rule, `batch(step, size, mapped, *args, **options)`. It computes the
+            results under `vmap` in one merged call, and returns them with the mapped axis first.
+            `mapped` has the structure of `args`, and flags the arrays that have the mapped axis,
+            which is their first.
+        backward: The VJP rule, `backward(cotangent, result, *args, live, **options)`. It returns
+            gradients or None in the structure of `args`. It need compute only those that `live`, of
+            the same structure, flags. As in `gradient_rule`, it must be linear in the cotangent,
+            and is used for both modes and every order. Without it, JAX differentiates the XLA
+            implementation.
+        merges: `merges(target, mapped, *args, **options)` says whether to use `batch` at lowering.
+            Return False where the merged call would copy or all-gather much data; JAX then maps the
+            implementation. By default it is always True.
         is_linear: `is_linear(*live, **options)` says whether the step is affine in the flagged
             arrays. `backward` is then its transpose, and must not read them or the result.
-        tangent: `tangent(*tangents, args=args, **options)` is forward mode, if that is not just the
-            transpose of `backward`. An array that does not vary has None.
+        shares: `shares(mapped, *types, **options)` says, from one item's types, whether the merged
+            call avoids copying the large unmapped arrays. If so, their gradients are taken through
+            the merged call, rather than once per item.
+        tangent: The JVP rule, `tangent(*tangents, args=args, **options)`, in which the tangent of
+            an array that is not live is None. Without it, forward mode transposes `backward`.
         shows_nan: Whether checkify sees a NaN in the results.
         skips_unused: Whether `backward` takes None, not zeros, as an unused result's cotangent.
     """
@@ -117,7 +129,7 @@ class Step:
     implementations: Sequence[Implementation]
     batch: Callable[..., Any]
     backward: Callable[..., Sequence[Any]] | None = None
-    merges: Callable[..., bool] = _at_any_site
+    merges: Callable[..., bool] = _always
     is_linear: Callable[..., bool] = _never
     shares: Callable[..., bool] = _never
     tangent: Callable[..., Any] | None = None
@@ -146,7 +158,7 @@ class Step:
         return self._nested(results, leaves, call)
 
     def _nested(self, flat: Sequence[Any], leaves: Sequence[Any], call: _Call) -> Any:
-        """Values for the results, in the results' structure."""
+        """Unflatten one value per result into the pytree structure of the results."""
         return jax.tree.unflatten(jax.tree.structure(self._shapes(leaves, call)), flat)
 
     def _shapes(self, leaves: Sequence[Any], call: _Call) -> Any:
@@ -177,7 +189,7 @@ class Step:
         return results
 
     def _merged(self, *leaves: Array, call: _Call) -> list[Array]:
-        """The call, with its innermost vmap made into one larger call."""
+        """Evaluate the call, with its innermost vmap replaced by the batching rule."""
         if len(call.maps) > 1:
             return call.maps[0].apply(lambda x: self._merged(*x, call=call.item), leaves)
         size, is_mapped = call.maps[0]
@@ -186,13 +198,13 @@ class Step:
             return jax.tree.leaves(self.batch(self, size, *args, **dict(call.options)))
 
     def _must_merge(self, leaves: Sequence[Array], live: Sequence[bool], call: _Call) -> bool:
-        """Whether merging spares a large shared array a gradient for each item."""
+        """Whether merging avoids a per-item gradient of a large unmapped array."""
         results = self._result_types(*map(jax.typeof, leaves), call=call)
         for size, is_mapped in call.maps:
             triples = list(zip(leaves, live, is_mapped, strict=True))
             shared = elements_of(x.shape for x, is_live, flag in triples if is_live and not flag)
             own = elements_of(x.shape for x in (*itertools.compress(leaves, is_mapped), *results))
-            is_large = items_at_once(shared, own) < elements_of([(size,)])
+            is_large = max_chunk_items(shared, own) < elements_of([(size,)])
             args = call.arguments(is_mapped), *call.arguments(call.item_types(leaves))
             if shared and is_large and self.shares(*args, **dict(call.options)):
                 return True
@@ -201,13 +213,13 @@ class Step:
     def _in_xla(self, *leaves: Array, call: _Call) -> list[Array]:
         """The step as ordinary JAX code, which JAX can differentiate."""
         args, options = call.arguments(leaves), dict(call.options)
-        # As in an export, no native kernel is chosen.
-        sites = {p: Target(p, is_exported=True) for p in (None, *PLATFORMS)}
+        # Posing as an export rules out native kernels.
+        targets = {p: Target(p, is_exported=True) for p in (None, *PLATFORMS)}
         with prefer(call.preference):
-            chosen = {p: choose(self.implementations, sites[p], args, options) for p in sites}
+            chosen = {p: choose(self.implementations, targets[p], args, options) for p in targets}
         branches = {
             platform or "default": functools.partial(self._compute, target, call=call)
-            for platform, target in sites.items()
+            for platform, target in targets.items()
             if platform is None or chosen[platform] != chosen[None]
         }
         if len(branches) == 1:
@@ -260,10 +272,10 @@ class Step:
         varies, count = [is_inexact(x.dtype) and any(live) for x in results], len(results)
 
         def pullback(saved: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
-            supply = iter(cotangents)
-            spread = [next(supply) if flag else None for flag in varies]
+            remaining = iter(cotangents)
+            per_result = [next(remaining) if flag else None for flag in varies]
             return jax.tree.leaves(
-                self._pull_back(spread, saved[:count], saved[count:], live, call)
+                self._pull_back(per_result, saved[:count], saved[count:], live, call)
             )
 
         types = [tangent_type(x) for x in itertools.compress(results, varies)]
@@ -319,7 +331,7 @@ class Step:
             x if d is None else jnp.moveaxis(x, d, 0) for x, d in zip(leaves, dims, strict=True)
         ]
         is_mapped = tuple(dim is not None for dim in dims)
-        outer = _Map(leaves[is_mapped.index(True)].shape[0], is_mapped)
+        outer = _Vmap(leaves[is_mapped.index(True)].shape[0], is_mapped)
         call = call._replace(maps=(outer, *call.maps))
         if outer.size == 0:
             return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
@@ -327,7 +339,10 @@ class Step:
 
 
 def _per_leaf(gradients: Any, args: Any) -> list[Array | None]:
-    """Each leaf's gradient, where None may stand for a pytree, and an array for one of one leaf."""
+    """One gradient for each leaf of `args`.
+
+    In `gradients`, None may stand for a whole subtree, and an array for a subtree with one leaf.
+    """
     structure: Any
     parts, structure = jax.tree.flatten(gradients, is_leaf=lambda part: part is None)
     pairs = zip(parts, structure.flatten_up_to(args), strict=True)
@@ -337,12 +352,15 @@ def _per_leaf(gradients: Any, args: Any) -> list[Array | None]:
 def step(
     implementations: Sequence[Implementation], **rules: Any
 ) -> Callable[[Callable[..., Any]], Step]:
-    """Declare a step by a function that has its signature, and gives the types of its results."""
+    """Declare a step. The decorated function has its signature, and returns its result types.
+
+    `rules` are the other attributes of `Step`.
+    """
     return lambda results: Step(results, implementations, **rules)
 
 
 def merge_batch_axes(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
-    """The batching rule of a step whose arrays all start with one batch axis."""
+    """A batching rule that folds the mapped axis into the batch axis that all arrays start with."""
 
     def merged(x: Array, is_mapped: bool) -> Array:
         x = x if is_mapped else jnp.broadcast_to(x, (size, *x.shape))
@@ -353,7 +371,7 @@ def merge_batch_axes(step: Step, size: Size, mapped: Any, *args: Any, **options:
 
 
 def fold_batch(x: Array, is_mapped: bool, size: Size, axis: int) -> Array:
-    """The items of a vmap, one after another along an item's `axis`."""
+    """Concatenate the items of a vmap along an item's `axis`. An unmapped `x` is repeated."""
     x = jnp.moveaxis(x if is_mapped else jnp.broadcast_to(x, (size, *x.shape)), 0, axis)
     return lax.collapse(x, axis, axis + 2)
 
@@ -365,7 +383,7 @@ def unfold_batch(x: Array, size: Size, axis: int) -> Array:
 
 
 def loop_over_batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
-    """The batching rule of a step whose loops run for as long as each item needs."""
+    """A batching rule that runs the items in turn, for steps with data-dependent loop lengths."""
 
     def of_item(number: Array) -> Any:
         item = jax.tree.map(lambda x, is_mapped: x[number] if is_mapped else x, args, mapped)

@@ -1,10 +1,11 @@
-"""Functions that are computed one way, and differentiated as another.
+"""Functions that are computed by one formula, and differentiated by another.
 
-The guards that keep a formula accurate hide from JAX that it is linear, and have no useful
-derivative. So the guarded form runs inside a primitive, and JAX's transformations use a plain form
-of the same function. `checkify` does not look inside a primitive, so it takes no guard for a fault.
+The guards that keep a formula accurate, such as selections and rescaling, hide from JAX that it is
+linear, and have no useful derivative. So the `guarded` form runs inside a primitive, and JAX
+differentiates and transposes a `plain` form of the same function. `checkify` does not look inside a
+primitive, so it does not mistake a guard for an error.
 
-None of the functions given here may close over a traced value.
+None of the functions passed to this module may close over a tracer.
 """
 
 import functools
@@ -24,24 +25,27 @@ from jaxops._core.sharding import vary_like
 def with_derivative_of(
     plain: Callable[..., Array], guarded: Callable[..., Array], *arrays: Any
 ) -> Array:
-    """`guarded(*arrays)`, with the derivatives of `plain`. They differ in rounding alone."""
+    """`guarded(*arrays)`, with the derivatives of `plain`. The two may differ only in rounding."""
     return _apply(_Forms(plain, guarded, linear=False), *arrays)
 
 
 def with_transpose_of(
     plain: Callable[..., Array], guarded: Callable[..., Array], *arrays: Any
 ) -> Array:
-    """The same for a function that is linear in its inexact arrays. Tangents are guarded too."""
+    """Like `with_derivative_of`, for a function that is linear in its inexact arrays.
+
+    Tangents go through `guarded` too, and only the transpose uses `plain`.
+    """
     return _apply(_Forms(plain, guarded, linear=True), *arrays)
 
 
 def hide_from_checkify(function: Callable[..., Array], *arrays: Any) -> Array:
-    """`function(*arrays)`, which may use a NaN or an index out of range on purpose."""
+    """`function(*arrays)`, unseen by `checkify`, for deliberate NaNs or out-of-range indices."""
     return with_derivative_of(function, function, *arrays)
 
 
 def show_to_checkify(results: Sequence[Array]) -> None:
-    """Dead code, by which `checkify` sees a NaN in the results of one of our primitives."""
+    """Add dead code that lets `checkify` see a NaN in the results of a jaxops primitive."""
     for result in results:
         if is_inexact(result.dtype):
             lax.add(result, result)

@@ -1,1 +1,1 @@
-"""The C++ kernels, in `src/`, and their loader. It knows no op."""
+"""The C++ CPU kernels, in `src/`, and the code that loads and calls them. It imports no op."""

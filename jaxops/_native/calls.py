@@ -1,4 +1,4 @@
-"""Kernels as implementations of steps."""
+"""Calling C++ kernels through `jax.ffi`, and wrapping them as implementations of steps."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,17 +14,17 @@ from jaxops._native import library
 
 
 def is_native_float(dtype: DType) -> bool:
-    """Whether the kernels compute in it."""
+    """Whether the kernels do arithmetic in this float dtype."""
     return dtype in (np.float32, np.float64)
 
 
 def native(run: Callable[..., Any], can_run: Callable[..., bool], **rest: Any) -> Implementation:
-    """An implementation that calls kernels, and so needs the library."""
+    """A CPU implementation that calls kernels. It can run only if their library is loaded."""
 
-    def is_able(*args: Any, **options: Any) -> bool:
+    def is_available(*args: Any, **options: Any) -> bool:
         return library.instruction_set is not None and can_run(*args, **options)
 
-    return Implementation(NATIVE, run, ("cpu",), is_able, **rest)
+    return Implementation(NATIVE, run, ("cpu",), is_available, **rest)
 
 
 def call(
@@ -33,13 +33,13 @@ def call(
     """Run a kernel that `src/` defines with `JAXOPS_KERNEL`.
 
     Args:
-        kernel: Its name.
+        kernel: The kernel's name.
         results: A `ShapeDtypeStruct`, or a list of them.
-        *arrays: Its inputs. None is left out.
-        in_place: Whether XLA may give the first input's memory to the first result.
-        **options: Each a bool, an int, a float or a str. The kernel must ask for that type.
+        *arrays: The inputs. Any that is None is left out.
+        in_place: Whether XLA may reuse the first input's buffer for the first result.
+        **options: Each a bool, an int, a float or a str. The kernel must read it as that type.
     """
-    # Under vmap the kernel itself goes through the items, and copies no shared operand.
+    # Under vmap the C++ side loops over the batch items, so no unmapped operand is copied.
     function = jax.ffi.ffi_call(
         f"jaxops_{kernel}",
         results,

@@ -1,4 +1,4 @@
-"""The user's say in the choice between kernels and XLA."""
+"""The public functions that report and control whether native kernels are used."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from jaxops._native import library
 def native_library() -> str | None:
     """Which library of native CPU kernels is loaded: "avx512", "avx2", "portable" or None.
 
-    `pip install` builds them if it finds a C++ compiler. Without them every op runs on XLA.
+    `pip install` builds the kernels if it finds a C++ compiler. Without them every op runs on XLA.
 
     Examples:
         >>> jaxops.native_library() in ("avx512", "avx2", "portable", None)
@@ -26,11 +26,11 @@ def native_library() -> str | None:
 def use_implementation(implementation: str) -> contextlib.AbstractContextManager[None]:
     """Choose between native kernels and XLA inside a `with` block.
 
-    This concerns `geometric`, `spatial`, gathers and scatters, `cdist`, `pdist`, `linalg`, `max`,
-    `min`, the softmaxes, `interpolate` and `grid_sample`. The choice holds for the ops called in
-    the block, and for their derivatives. It works around a jitted function, which is compiled once
-    for each choice, and inside one. It holds for the calling thread alone. Every implementation
-    obeys the same rules; results may differ in rounding.
+    This affects `geometric`, `spatial`, gathers and scatters, `cdist`, `pdist`, `linalg`, `max`,
+    `min`, the softmaxes, `interpolate` and `grid_sample`. The choice applies to the ops called in
+    the block, and to their derivatives. The block may be inside a jitted function, or enclose a
+    call to one, which is then compiled once for each choice. It affects only the calling thread.
+    Every implementation obeys the same rules; results may differ in rounding.
 
     Args:
         implementation: "auto", the default, takes the fastest implementation for each call.

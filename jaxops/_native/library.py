@@ -11,10 +11,10 @@ from pathlib import Path
 import jax
 import jaxlib.version
 
-# Each runs wherever a later one does.
+# From narrowest to widest. A processor that supports one also supports those before it.
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 _LIMIT_VARIABLE = "JAXOPS_MAX_INSTRUCTION_SET"
-# Every jaxlib before this takes handlers of the oldest supported FFI.
+# Every jaxlib before this version accepts handlers built for the oldest FFI that jaxops supports.
 _FIRST_UNTESTED_JAXLIB = (0, 13)
 
 
@@ -33,27 +33,31 @@ def _best_instruction_set() -> str:
     limit = os.environ.get(_LIMIT_VARIABLE) or _INSTRUCTION_SETS[-1]
     if limit not in _INSTRUCTION_SETS:
         raise ValueError(f"{_LIMIT_VARIABLE} must be one of {_INSTRUCTION_SETS}, got {limit!r}.")
-    ask = _open("processor").jaxops_best_instruction_set
-    ask.restype = ctypes.c_char_p
-    widest = min(map(_INSTRUCTION_SETS.index, (ask().decode(), limit)))
+    query = _open("processor").jaxops_best_instruction_set
+    query.restype = ctypes.c_char_p
+    widest = min(map(_INSTRUCTION_SETS.index, (query().decode(), limit)))
     for name in reversed(_INSTRUCTION_SETS[: widest + 1]):
         if _find(f"kernels_{name}"):
             return name
-    raise _passed_over(f"it was built only for wider vectors than {_INSTRUCTION_SETS[widest]}")
+    raise _warn_unusable(f"it was built only for wider vectors than {_INSTRUCTION_SETS[widest]}")
 
 
 def _check_ffi(built: tuple[int, ...]) -> None:
-    """XLA supports a version of its FFI for a year. If it refused ours, JAX could not start."""
+    """Refuse a library that was built for an FFI version that this jaxlib may not accept.
+
+    XLA supports each version for a year. If it refused a handler, JAX's CPU backend could not
+    start.
+    """
     header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
-    own = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
-    if built != own and not (
-        built < own and jaxlib.version.__version_info__ < _FIRST_UNTESTED_JAXLIB
+    installed = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
+    if built != installed and not (
+        built < installed and jaxlib.version.__version_info__ < _FIRST_UNTESTED_JAXLIB
     ):
-        raise _passed_over(f"it was built for another jaxlib than {jaxlib.version.__version__}")
+        raise _warn_unusable(f"it was built for another jaxlib than {jaxlib.version.__version__}")
 
 
-def _passed_over(reason: str) -> OSError:
-    """A user who has built the kernels expects their speed, and so is told."""
+def _warn_unusable(reason: str) -> OSError:
+    """Warn that the kernels were built but cannot be used, and return the error to raise."""
     message = f"jaxops runs without its library of kernels, since {reason}. Install jaxops again."
     warnings.warn(message, RuntimeWarning, stacklevel=1)
     return OSError(reason)

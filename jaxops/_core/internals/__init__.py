@@ -1,1 +1,1 @@
-"""All that jaxops uses of JAX beyond its documentation."""
+"""Every use that jaxops makes of JAX's undocumented internals."""

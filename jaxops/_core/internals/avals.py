@@ -13,7 +13,7 @@ from jaxops._core.dtypes import is_inexact
 
 
 def is_zero(tangent: Any) -> bool:
-    """Whether JAX knows, while tracing, that a tangent is zero."""
+    """Whether a tangent is a symbolic zero, which JAX knows to be zero while tracing."""
     return isinstance(tangent, SymbolicZero | ad.Zero)
 
 
@@ -23,18 +23,18 @@ def tangent_type(x: Array) -> Any:
 
 
 def zero_tangent(x: Array) -> Any:
-    """What a primitive's JVP rule gives for a result that does not vary."""
+    """The symbolic zero that a primitive's JVP rule returns for a constant result `x`."""
     return ad.Zero(tangent_type(x))
 
 
 def with_zero_tangents(results: Sequence[Array], tangents: Sequence[Any]) -> Any:
-    """The pair that a JVP rule gives, in which integers have symbolic zeros."""
+    """`(results, tangents)` for a JVP rule, with symbolic zeros for integer and bool results."""
     pairs = zip(results, tangents, strict=True)
     return results, [t if is_inexact(x.dtype) else zero_tangent(x) for x, t in pairs]
 
 
 def zeros_of(array_type: Any) -> Array:
-    """Zeros of a type, with its sharding."""
+    """An array of zeros with this abstract type, including its sharding."""
     return ad.zeros_like_aval(array_type)
 
 
@@ -44,7 +44,7 @@ def traced_types(function: Callable[..., Any], *args: Any) -> list[Any]:
 
 
 def type_like(array_type: Any, shape: tuple[Any, ...], dtype: Any) -> Any:
-    """A type on the same mesh, and in shard_map over the same axes, with no axis split."""
+    """An unsharded type of this shape and dtype, with the mesh and varying axes of `array_type`."""
     sharding = array_type.sharding.update(spec=jax.P(*[None] * len(shape)))
     return array_type.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 

@@ -1,4 +1,4 @@
-"""Reading and interpreting jaxprs, which `send_recv` does with the user's message."""
+"""A small jaxpr interpreter and closure conversion, for the message function of `send_recv`."""
 
 import gc
 import itertools
@@ -11,14 +11,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Literal, jaxprs_in_params, take_current_trace
 
-# By the name of a primitive: `(*operands, **parameters)` gives its result, or None to leave it.
+# Overrides of primitives, by name. Each takes `(*operands, **parameters)`, and returns the result,
+# or None to run the primitive as usual.
 Substitutes = Mapping[str, Callable[..., Array | None]]
 
 
-def _run(
+def _eval_equations(
     equations: Sequence[Any], values: dict[Any, Any], substitutes: Substitutes
 ) -> Callable[[Any], Any]:
-    """Add the equations' results to `values`, and give the function that reads one."""
+    """Evaluate equations into the environment `values`. Returns a function that reads an atom."""
 
     def read(atom: Any) -> Any:
         return atom.val if isinstance(atom, Literal) else values[atom]
@@ -38,19 +39,19 @@ def _run(
 def call_with(
     substitutes: Substitutes, function: Callable[..., Any], *arrays: Array
 ) -> list[Array]:
-    """The leaves of `function(*arrays)`, with substitutes for primitives, in inner jits too."""
+    """The leaves of `function(*arrays)`, with primitives overridden, inside nested jits too."""
 
     def inline(*operands: Array, jaxpr: Any, **_: Any) -> Any:
         whole = jaxpr.jaxpr
         given = zip((*whole.constvars, *whole.invars), (*jaxpr.consts, *operands), strict=True)
-        read = _run(whole.eqns, dict(given), {**substitutes, "jit": inline})
+        read = _eval_equations(whole.eqns, dict(given), {**substitutes, "jit": inline})
         return [jnp.asarray(read(atom)) for atom in whole.outvars]
 
     return inline(*arrays, jaxpr=jax.make_jaxpr(function)(*arrays))
 
 
-def _dependence(jaxpr: Any, is_marked: Sequence[bool]) -> Iterator[tuple[Any, bool]]:
-    """Each equation, inner ones too, and whether it may depend on the marked arguments."""
+def _mark_dependent(jaxpr: Any, is_marked: Sequence[bool]) -> Iterator[tuple[Any, bool]]:
+    """Yield each equation, nested ones too, and whether it may depend on the marked arguments."""
     marked = set(itertools.compress(jaxpr.invars, is_marked))
     for each in jaxpr.eqns:
         flags = [not isinstance(atom, Literal) and atom in marked for atom in each.invars]
@@ -60,19 +61,21 @@ def _dependence(jaxpr: Any, is_marked: Sequence[bool]) -> Iterator[tuple[Any, bo
         is_loop = each.primitive.name in ("scan", "while")
         for inner in jaxprs_in_params(each.params):
             is_known = not is_loop and len(inner.invars) == len(given)
-            yield from _dependence(inner, given if is_known else [any(flags)] * len(inner.invars))
+            yield from _mark_dependent(
+                inner, given if is_known else [any(flags)] * len(inner.invars)
+            )
 
 
 class Traced(NamedTuple):
-    """A function that closes over nothing.
+    """A traced function, with its closure turned into explicit arguments.
 
     Attributes:
-        pure: `(constants, *leaves)` gives the leaves of the result.
-        constants: All that the original closed over, integers and keys too.
-        result: The result's types, in its structure.
-        shapes: Those of the values that `pure` computes from `leaves` on its way.
-        shares_random_bits: Whether the original draws some that do not depend on `leaves`.
-        leaks: Tells, in tens of milliseconds, whether the original stored a traced value anywhere.
+        pure: `pure(constants, *leaves)` returns the leaves of the result.
+        constants: Everything that the original function closed over, including integers and keys.
+        result: The pytree of the result's types.
+        shapes: The shapes of the intermediates that depend on `leaves`.
+        shares_random_bits: Whether the function draws random bits that do not depend on `leaves`.
+        leaks: Returns whether the function leaked a tracer. It takes tens of milliseconds.
     """
 
     pure: Callable[..., list[Any]]
@@ -84,10 +87,10 @@ class Traced(NamedTuple):
 
 
 def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
-    """`function` for arguments of these types.
+    """Trace `function` for arguments of these types, and make its closure explicit.
 
-    What it computes from its closure alone is computed here, once. Inside shard_map that includes
-    marking those values as varying.
+    Whatever depends on the closure alone is hoisted out and computed here, once. Inside shard_map,
+    that includes the casts that mark those values as varying.
     """
     traces = []
 
@@ -104,7 +107,7 @@ def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
     for each in whole.eqns:
         operands = [atom for atom in each.invars if not isinstance(atom, Literal)]
         if operands and not each.effects and all(atom in known for atom in operands):
-            _run([each], known, {})
+            _eval_equations([each], known, {})
         else:
             remaining.append(each)
     atoms = (*(atom for each in remaining for atom in each.invars), *whole.outvars)
@@ -112,9 +115,9 @@ def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
 
     def pure(constants: Sequence[Any], *leaves: Any) -> list[Any]:
         given = zip((*used, *whole.invars), (*constants, *leaves), strict=True)
-        return list(map(_run(remaining, dict(given), {}), whole.outvars))
+        return list(map(_eval_equations(remaining, dict(given), {}), whole.outvars))
 
-    found = list(_dependence(whole, [True] * len(whole.invars)))
+    found = list(_mark_dependent(whole, [True] * len(whole.invars)))
     shapes = [getattr(x.aval, "shape", ()) for each, flag in found if flag for x in each.outvars]
     shares = any(each.primitive.name == "random_bits" and not flag for each, flag in found)
     constants = [jnp.asarray(known[atom]) for atom in used]
@@ -122,13 +125,16 @@ def without_closure(function: Callable[..., Any], *args: Any) -> Traced:
 
 
 def _has_tracers(trace: weakref.ref[Any]) -> bool:
-    """Whether an ended trace has any left. `jax.checking_leaks` would switch off JAX's caches."""
+    """Whether tracers of a finished trace are still alive.
 
-    def finds_one() -> bool:
+    `jax.checking_leaks` would tell too, but it switches off JAX's caches.
+    """
+
+    def any_tracer() -> bool:
         holders = () if trace() is None else gc.get_referrers(trace())
         return any(isinstance(x, jax.core.Tracer) for x in holders)
 
-    if not finds_one():
+    if not any_tracer():
         return False
-    gc.collect()  # It may be garbage.
-    return finds_one()
+    gc.collect()  # The tracer may be unreachable, but not yet collected.
+    return any_tracer()

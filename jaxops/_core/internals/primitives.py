@@ -14,7 +14,7 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxops._core.internals.avals import is_zero, zeros_of
 
-# The platforms that are told apart. Any other is lowered under the name None.
+# The platforms that get a lowering of their own. All others share one, with the platform None.
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
@@ -23,11 +23,11 @@ class Target(NamedTuple):
 
     platform: str | None
     is_exported: bool = False
-    # Whether the compiler spreads it over devices. It gathers the operands of a custom call.
+    # Whether XLA partitions it over several devices, and so all-gathers a custom call's operands.
     is_partitioned: bool = False
 
 
-def _site(context: mlir.LoweringRuleContext, platform: str | None) -> Target:
+def _target_of(context: mlir.LoweringRuleContext, platform: str | None) -> Target:
     module = context.module_context
     axes = module.axis_context
     if isinstance(axes, mlir.ShardingContext):
@@ -53,19 +53,21 @@ def define_primitive(
     transpose: Callable[..., Sequence[Array | None]] = _no_derivative,
     by_platform: bool = False,
 ) -> Callable[..., list[Array]]:
-    """A new primitive, as a function from arrays and hashable parameters to a list of arrays.
+    """Define a primitive. Returns a function from arrays and hashable parameters to a list.
 
-    Each rule also gets the parameters, by keyword.
+    Each rule takes the positional arguments below, and the parameters by keyword.
 
     Args:
-        name: What jaxprs show.
-        result_types: `(*types)`.
-        compute: `(*arrays)`, traced at lowering. With `by_platform` it is `(target, *arrays)`.
-        jvp: `(arrays, tangents)`, where a tangent may be `is_zero`.
-        transpose: `(cotangents, arrays, is_linear)`. Zeros stand in for the linear arrays, and None
-            for the cotangent of a result that is not used.
-        batch: `(arrays, dims, vmap)`, giving results whose first axis is the mapped one.
-        by_platform: Whether `compute` depends on where it runs.
+        name: The name that jaxprs show.
+        result_types: Abstract evaluation. Takes `(*types)`.
+        compute: The implementation, traced at lowering. Takes `(*arrays)`, or with `by_platform`
+            `(target, *arrays)`.
+        batch: The batching rule. Takes `(arrays, dims, vmap)`, where `vmap` is `jax.vmap` with the
+            caller's `spmd_axis_name`. Its results have the mapped axis first.
+        jvp: The JVP rule. Takes `(arrays, tangents)`, where a tangent may be a symbolic zero.
+        transpose: The transpose rule. Takes `(cotangents, arrays, is_linear)`. The linear arrays
+            are passed as zeros, and the cotangent of an unused result as None.
+        by_platform: Whether `compute` depends on the `Target`.
     """
     primitive = Primitive(name)
     primitive.multiple_results = True
@@ -73,8 +75,8 @@ def define_primitive(
     def bind(*arrays: Array, **params: Any) -> list[Array]:
         return primitive.bind(*arrays, x64=jax.enable_x64.value, **params)
 
-    def as_bound(rule: Callable[..., Any]) -> Callable[..., Any]:
-        """JAX calls a rule later, when the user's `jax.enable_x64` block may have ended."""
+    def restoring_x64(rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Run a rule with the x64 setting of `bind`, whose `enable_x64` block may have ended."""
 
         def call(*args: Any, x64: bool, **params: Any) -> Any:
             with jax.enable_x64(x64):
@@ -85,7 +87,8 @@ def define_primitive(
     def eagerly(*arrays: Array, **params: Any) -> list[Array]:
         if not by_platform:
             return list(compute(*arrays, **params))
-        # Only a lowering knows the target. On finding a NaN, jit would call this function again.
+        # Only a lowering knows the target, so go through jit. The NaN checks are done here, because
+        # jit would call this function again on finding a NaN.
         with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
             results = compiled_bind(tuple(params.items()), *arrays)
         for flag, found in ((jax.debug_nans, np.isnan), (jax.debug_infs, np.isinf)):
@@ -100,12 +103,13 @@ def define_primitive(
         return bind(*arrays, **dict(params))
 
     def lower(platform: str | None, context: Any, *values: Any, **params: Any) -> Any:
-        target = (_site(context, platform),) if by_platform else ()
+        target = (_target_of(context, platform),) if by_platform else ()
         return mlir.lower_fun(functools.partial(compute, *target, **params))(context, *values)
 
     def transposed(cotangents: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
         is_linear = list(map(ad.is_undefined_primal, args))
-        if all(map(is_zero, cotangents)):  # Real zeros would make NaN of an infinite slope.
+        # Keep zeros symbolic: an actual 0 times an infinite derivative would be NaN.
+        if all(map(is_zero, cotangents)):
             return [ad.Zero(x.aval) if ad.is_undefined_primal(x) else None for x in args]
         arrays = [zeros_of(x.aval) if ad.is_undefined_primal(x) else x for x in args]
         given = [None if is_zero(ct) else jnp.asarray(ct) for ct in cotangents]
@@ -120,11 +124,13 @@ def define_primitive(
         results = list(batch(arrays, dims, vmap, **params))
         return results, [0] * len(results)
 
-    primitive.def_impl(as_bound(eagerly))
+    primitive.def_impl(restoring_x64(eagerly))
     primitive.def_abstract_eval(lambda *types, x64, **params: list(result_types(*types, **params)))
     for platform in (None, *PLATFORMS) if by_platform else (None,):
-        mlir.register_lowering(primitive, as_bound(functools.partial(lower, platform)), platform)
-    ad.primitive_jvps[primitive] = as_bound(jvp)
-    ad.primitive_transposes[primitive] = as_bound(transposed)
-    batching.fancy_primitive_batchers[primitive] = as_bound(batched)
+        mlir.register_lowering(
+            primitive, restoring_x64(functools.partial(lower, platform)), platform
+        )
+    ad.primitive_jvps[primitive] = restoring_x64(jvp)
+    ad.primitive_transposes[primitive] = restoring_x64(transposed)
+    batching.fancy_primitive_batchers[primitive] = restoring_x64(batched)
     return bind
