@@ -1,1 +1,1 @@
-"""Formulas that families share: division, ties, norms, sums and loops; and workarounds for XLA."""
+"""Numerically careful formulas and loops that many ops share, and workarounds for XLA bugs."""

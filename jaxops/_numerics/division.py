@@ -1,4 +1,4 @@
-"""Division whose value and gradient stay in range."""
+"""Division and means whose values and gradients avoid intermediate overflow."""
 
 import functools
 import operator
@@ -19,20 +19,20 @@ from jaxops._numerics.workarounds import exact_divide, negative_quotient, unfuse
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule forms 1 / y**2, which overflows long before the gradient does.
-    by_x = sum_to_shape(g / with_rank(y, g.ndim), x.shape)
-    return by_x, negative_quotient(sum_to_shape(g, y.shape, times=quotient), y)
+    x_gradient = sum_to_shape(g / with_rank(y, g.ndim), x.shape)
+    return x_gradient, negative_quotient(sum_to_shape(g, y.shape, times=quotient), y)
 
 
 @gradient_rule(_quotient_backward)
 def quotient(x: Array, y: Array) -> Array:
     """`x / y` for operands that broadcast, and have one accumulation dtype."""
     x, y = jnp.broadcast_arrays(x, y)
-    lax.div(x, y)  # Dead code, by which checkify sees a zero divisor.
+    lax.div(x, y)  # Dead code, which lets checkify see a zero divisor.
     return with_derivative_of(operator.truediv, exact_divide, x, y)
 
 
 def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
-    """The sum over axes of what the mask lets through, over `count`. The axes stay, with size 1."""
+    """The sum of `x` over `axes` where `mask` is true, divided by `count`, with keepdims."""
 
     def total(x: Array, mask: Array | None) -> Array:
         return (x if mask is None else jnp.where(mask, x, 0)).sum(axes, keepdims=True)
@@ -41,7 +41,7 @@ def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
 
 
 def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any) -> Array:
-    """`total(x, *others) / count` for a total that is linear in `x`, even if it overflows."""
+    """`total(x, *others) / count`, right even if the total overflows. It must be linear in `x`."""
 
     def guarded(count: Array, x: Array, *others: Any) -> Array:
         return mean_in_range(total(x, *others), count, lambda scale: total(x * scale, *others))

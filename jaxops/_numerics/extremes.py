@@ -1,4 +1,7 @@
-"""Maxima and minima: their NaNs, their ties, and exponentials below them."""
+"""Maxima and minima with defined rules for NaN and ties, and exponentials shifted by a maximum.
+
+The winners of a maximum or minimum are the elements that equal it. They share its gradient equally.
+"""
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,24 +14,24 @@ from jaxops._numerics.workarounds import keeping_nan, materialised, restoring_na
 
 
 def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
-    """The "sum", "max" or "min" over axes, which stay with size 1. Any NaN gives NaN."""
+    """The "sum", "max" or "min" over `axes`, with keepdims. Any NaN gives NaN."""
     result = getattr(jnp, kind)(x, axes, keepdims=True)
     return result if kind == "sum" or not is_inexact(x.dtype) else restoring_nan(result, x, axes)
 
 
 def attains(x: Array, extreme: Array) -> Array:
-    """Which elements equal their group's extreme. A NaN is the extreme of its group."""
+    """A mask of the elements that equal their maximum or minimum, `extreme`. A NaN always does."""
     return (x == extreme) | jnp.isnan(x)
 
 
 def share_among(g: Array, winners: Array, axes: Axes) -> Array:
-    """Split the cotangent equally among the winners of a maximum or minimum."""
+    """Split the cotangent `g` equally among the elements that the mask `winners` marks."""
     count = total(cast(winners, real_dtype(g.dtype)), axes, keepdims=True)
     return jnp.where(winners, g / cast(jnp.maximum(count, 1), g.dtype), 0)
 
 
 def below(x: Array, peak: Array) -> Array:
-    """x - peak without inf - inf: +inf gives 0, and -inf stays."""
+    """`x - peak` for a maximum `peak`, avoiding inf - inf: +inf gives 0, and -inf stays -inf."""
     return jnp.where(x == jnp.inf, 0, x - jnp.where(peak == -jnp.inf, 0, peak))
 
 
@@ -38,9 +41,10 @@ def exp_below(x: Array, peak: Array) -> Array:
 
 
 def extreme_and_winners(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
-    """The "max" or "min" of floats over axes, and the elements that attain it.
+    """The "max" or "min" of floats over `axes`, and a mask of the elements that equal it.
 
-    A gradient rule must save the winners: an element that is computed again may have moved.
+    A gradient rule must save the mask. If XLA recomputes `x`, it may round differently, and then no
+    element equals the saved maximum.
     """
 
     def find(x: Array) -> tuple[Array, Array]:
@@ -51,7 +55,7 @@ def extreme_and_winners(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
 
 
 def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tuple[Array, Array]:
-    # The operands are compared with each other, never with the result.
+    # Compare the operands with each other. A recomputed operand may not equal the saved result.
     x_wins, y_wins = (
         (a >= b if kind == "max" else a <= b) | jnp.isnan(a) for a, b in ((x, y), (y, x))
     )
@@ -61,5 +65,8 @@ def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tupl
 
 @gradient_rule(_pick_backward)
 def pick(x: Array, y: Array, *, kind: str) -> Array:
-    """The elementwise "max" or "min" of settled operands of one shape."""
+    """The elementwise "max" or "min". Ties split the gradient equally.
+
+    The operands must have one shape, and have passed through `block_fma`.
+    """
     return keeping_nan((jnp.maximum if kind == "max" else jnp.minimum)(x, y), x)

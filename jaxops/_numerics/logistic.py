@@ -1,7 +1,7 @@
-"""The logistic function and its relatives, right in both tails at every order of derivative.
+"""Sigmoid and softplus, accurate in both tails for derivatives of every order.
 
-Each is written in exp(-|x|), which cannot overflow and which XLA computes once for all of them.
-Both branches of a formula are the same smooth function, so the switch at 0 is no kink.
+Each is written in terms of exp(-|x|), which cannot overflow, and which XLA computes once for all of
+them. Both branches of a formula are the same smooth function, so derivatives are right at 0 too.
 """
 
 import jax.numpy as jnp
@@ -28,5 +28,5 @@ def sigmoid_derivative(x: Array) -> Array:
 
 def softplus_pair(x: Array) -> tuple[Array, Array]:
     """log(1 + exp(x)) and log(1 + exp(-x))."""
-    bend = jnp.log1p(_decay(x))
-    return jnp.where(x >= 0, x, 0) + bend, jnp.where(x >= 0, 0, -x) + bend
+    correction = jnp.log1p(_decay(x))
+    return jnp.where(x >= 0, x, 0) + correction, jnp.where(x >= 0, 0, -x) + correction

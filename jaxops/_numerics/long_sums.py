@@ -1,4 +1,8 @@
-"""Long sums. Added one by one in float32, a million terms can lose a hundredth of their total."""
+"""Accurate long sums: scatter-add through partial sums, and Kahan summation in loops.
+
+Added one by one in float32, a million terms can lose a hundredth of their total. In a scatter, a
+term's owner is the row that it is added to, and a hub is a row that gets very many terms.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,24 +18,27 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, is_static, surely_less
 from jaxops._numerics.workarounds import block_constant_folding
 
-# So many like-signed terms, added one by one, keep a relative error of about 1e-5.
+# This many terms of one sign, added one by one, keep a relative error of about 1e-5.
 SHORT_SUM = 1024
-# A scatter of so many keeps about 1e-4, even if they all meet.
+# A scatter of this many terms keeps about 1e-4, even if they all go to one row.
 SHORT_SCATTER = 4096
 
 
 def add_rows(table: Array, index: Array, rows: Array) -> Array:
-    """XLA's scatter, which adds one by one and drops any index out of range."""
+    """XLA's scatter-add of rows, which adds one by one and drops any index out of range."""
     return table.at[index].add(rows, mode="drop", wrap_negative_indices=False)
 
 
 class PartialSums(NamedTuple):
-    """A table to scatter into, in which each hub spreads its terms over rows beyond the last.
+    """A plan for a scatter-add in which each hub spreads its terms over several spare rows.
+
+    The spare rows are numbered after the table's last row, and `total` adds them to their hubs. The
+    default instance has none, and so is a plain scatter-add.
 
     Attributes:
-        spare: How many such rows there are.
-        row_of: `(owners, places)` gives the row for the term at each place. For an owner out of
-            range it is out of range.
+        spare: The number of spare rows.
+        row_of: `row_of(owners, positions)` returns the row to add each term to, from its owner and
+            its position among all terms. An owner out of range gives a row out of range.
         hubs: The owner of each spare row, or -1.
     """
 
@@ -40,7 +47,7 @@ class PartialSums(NamedTuple):
     hubs: Array | None = None
 
     def with_spare_rows(self, table: Array) -> tuple[Array, Array]:
-        """A table, and its spare rows. Adding to both spares a copy into one longer table."""
+        """The table and its zeroed spare rows. Keeping them apart avoids copying the table."""
         return table, vary_like(jnp.zeros((self.spare, *table.shape[1:]), table.dtype), table)
 
     def add(
@@ -62,48 +69,49 @@ class PartialSums(NamedTuple):
 
 
 def is_long(terms: Size, dtype: DType) -> bool:
-    """Whether a scatter of so many terms needs partial sums."""
+    """Whether a scatter-add of this many terms needs partial sums."""
     return is_inexact(dtype) and not surely_less(terms, SHORT_SCATTER + 1)
 
 
 def count_indices(owners: Array, size: Size) -> Array:
-    """How many terms each of `size` rows gets."""
+    """How many terms each of `size` rows gets: the bincount of `owners`."""
     zeros = vary_like(jnp.zeros(size, jnp.int32), owners)
     return add_rows(zeros, block_constant_folding(owners), jnp.ones(owners.shape, jnp.int32))
 
 
 def partial_sums(counts: Array, terms: Size) -> PartialSums:
-    """For rows that get `counts` terms, at most `terms` in all."""
+    """Plan partial sums for rows that get `counts` terms each, and at most `terms` in total."""
     run = max(SHORT_SUM, math.isqrt(terms)) if is_static(terms) else SHORT_SCATTER
     size, spare = counts.shape[0], terms // run + 1
-    lanes = (counts // run).astype(jnp.int32)
-    firsts = lax.cumsum(lanes) - lanes
-    rows, end = lax.iota(jnp.int32, size), size_like(size + spare, lanes)
-    starts = jnp.where(lanes > 0, firsts + size_like(size, lanes), rows)
-    pairs = jnp.stack([starts, jnp.maximum(lanes, 1)], 1)
+    num_spare = (counts // run).astype(jnp.int32)
+    first_spare = lax.cumsum(num_spare) - num_spare
+    rows, end = lax.iota(jnp.int32, size), size_like(size + spare, num_spare)
+    starts = jnp.where(num_spare > 0, first_spare + size_like(size, num_spare), rows)
+    pairs = jnp.stack([starts, jnp.maximum(num_spare, 1)], 1)
 
-    def row_of(owners: Array, places: Array) -> Array:
+    def row_of(owners: Array, positions: Array) -> Array:
         found = pairs.at[owners].get(mode="fill", fill_value=-1, wrap_negative_indices=False)
-        lane = _hash_of(places) % found[..., 1].astype(jnp.uint32)
-        return jnp.where(found[..., 0] < 0, end, found[..., 0] + lane.astype(jnp.int32))
+        offset = _hash(positions) % found[..., 1].astype(jnp.uint32)
+        return jnp.where(found[..., 0] < 0, end, found[..., 0] + offset.astype(jnp.int32))
 
     marks = vary_like(jnp.full(spare, -1, jnp.int32), counts)
-    marks = marks.at[jnp.where(lanes > 0, firsts, end)].max(rows, mode="drop")
+    marks = marks.at[jnp.where(num_spare > 0, first_spare, end)].max(rows, mode="drop")
     return PartialSums(spare, row_of, lax.cummax(marks))
 
 
-def _hash_of(place: Array) -> Array:
-    """24 bits that even out sorted and periodic ids."""
-    return (place.astype(jnp.uint32) * np.uint32(2654435769)) >> 8  # 2**32 over the golden ratio.
+def _hash(position: Array) -> Array:
+    """A 24-bit Fibonacci hash, which spreads terms evenly even for sorted or periodic ids."""
+    # The multiplier is 2**32 divided by the golden ratio.
+    return (position.astype(jnp.uint32) * np.uint32(2654435769)) >> 8
 
 
 def running_sum(zeros: Array, steps: Size) -> tuple[Array, ...]:
-    """A total for a loop to add to and, if the loop may be long, what rounding has lost of it."""
+    """The initial carry for `add_to`: a total and, if the loop may be long, its rounding error."""
     return (zeros,) if is_static(steps) and steps <= SHORT_SUM else (zeros, zeros)
 
 
 def add_to(running: Sequence[Array], term: Array) -> tuple[Array, ...]:
-    """One step of the sum, by Kahan's method if it is a long one. The total comes first."""
+    """Add a term to a `running_sum`, by Kahan summation if it is long. Entry 0 is the total."""
     if len(running) == 1:
         return (running[0] + term,)
     total, lost = running

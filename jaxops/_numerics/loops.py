@@ -1,4 +1,4 @@
-"""Loops that keep the working set small."""
+"""Loops over fixed-size windows of an axis, which keep the working set small."""
 
 import functools
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _Carry = TypeVar("_Carry")
 
 
 class Window(NamedTuple):
-    """A run of `size` items. The last window steps back to fit, so no array is ever padded."""
+    """A slice of `size` items. The last window overlaps the one before, so no array is padded."""
 
     start: Array | int
     size: Size
@@ -32,7 +32,7 @@ class Window(NamedTuple):
         return write_block(x, part, self)
 
     def fresh(self) -> Array:
-        """Which items no earlier window has covered; sums must count only these."""
+        """A mask of the items that no earlier window has covered. Sums must count only these."""
         return lax.iota(jnp.int32, self.size) >= self.repeated
 
 
@@ -43,7 +43,7 @@ def read_block(x: Array, *windows: Window) -> Array:
 
 
 def write_block(x: Array, block: Array, *windows: Window) -> Array:
-    """`x` with that part replaced."""
+    """`x` with `block` written where `read_block` would read."""
     return lax.dynamic_update_slice(x, block, _starts(x, windows), allow_negative_indices=False)
 
 
@@ -53,7 +53,7 @@ def _starts(x: Array, windows: tuple[Window, ...]) -> list[Array]:
 
 
 def nth_window(number: Array, total: Size, limit: int) -> Window:
-    """One of the windows of at most `limit` items that cover `total`."""
+    """The window with this `number`, among those of at most `limit` items that cover `total`."""
     size = jax.core.min_dim(total, limit)
     start = jnp.minimum(number * limit, jnp.asarray(total - size).astype(jnp.int32))
     return Window(start, size, number * limit - start)

@@ -1,4 +1,4 @@
-"""The p-norm and its slope. Powers are scaled so that they stay in range."""
+"""The p-norm and its derivative, scaled so that powers neither overflow nor underflow."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ def squared_magnitude(x: Array) -> Array:
 
 
 def range_scale(largest: Array) -> Array:
-    """A power of two that brings `largest` to where sums of squares are safe. It rounds nothing."""
+    """A power of two that scales `largest` so that sums of squares are safe. Scaling is exact."""
     step = 2.0 ** (jnp.finfo(largest.dtype).maxexp * 5 // 16)
     ones = jnp.ones_like(largest)
     return jnp.where(largest > step, step**-2, jnp.where(largest < 1 / step, step**2, ones))
@@ -51,7 +51,7 @@ def norm_by(reduce: Reducer, p: float) -> Array:
 
 
 def norm_derivative(x: Array, norm: Array, p: float) -> Array:
-    """The derivative of a finite-order norm by its element `x`, with 0 at corners and at inf."""
+    """The derivative of a p-norm, for finite p, by its element `x`. It is 0 at kinks and at inf."""
     if p == 2:
         x = jnp.where(norm == jnp.inf, 0, jnp.conj(x))
         return direct_divide(x, cast(_usable_divisor(norm), x.dtype))

@@ -1,4 +1,4 @@
-"""Keeping intermediates in range, at no cost to input that needs no help."""
+"""Avoiding overflow and underflow in intermediates, at no cost for ordinary input."""
 
 import functools
 from collections.abc import Callable
@@ -16,27 +16,30 @@ from jaxops._numerics.workarounds import exact_divide
 
 _Tree = TypeVar("_Tree")
 
-# Terms that are this much smaller cannot overflow in a sum of any length that jaxops allows.
+# Terms that are divided by this cannot overflow in a sum of any length that jaxops allows.
 HEADROOM = 2.0**40
 
 
 def with_fallback(
-    is_sound: Array, quick: Callable[[], _Tree], guarded: Callable[[], _Tree]
+    is_accurate: Array, fast: Callable[[], _Tree], guarded: Callable[[], _Tree]
 ) -> _Tree:
-    """`quick()` where it is sound. `guarded()` runs only if it is unsound somewhere.
+    """`fast()` where `is_accurate`, and `guarded()` elsewhere, which runs only if it is needed.
 
     This has no derivative: use it under a gradient rule, in a step, or with `with_derivative_of`.
     """
 
     def mixed() -> _Tree:
-        return jax.tree.map(functools.partial(jnp.where, is_sound), quick(), guarded())
+        return jax.tree.map(functools.partial(jnp.where, is_accurate), fast(), guarded())
 
-    return lax.cond(all_in_batch(is_sound), lambda: vary_like(quick(), is_sound), mixed)
+    return lax.cond(all_in_batch(is_accurate), lambda: vary_like(fast(), is_accurate), mixed)
 
 
 @custom_vmap
 def all_in_batch(flags: Array) -> Array:
-    """Whether all are set, in the whole batch under vmap: a mapped branch runs both sides."""
+    """`flags.all()`, reduced over the batch of a vmap too.
+
+    Use it as the predicate of `lax.cond`, which runs both branches if its predicate is mapped.
+    """
     return flags.all()
 
 
@@ -63,7 +66,7 @@ def exponent_of(x: Array) -> Array:
 
 
 def times_power_of_two(x: Array, exponent: Array) -> Array:
-    """`x * 2**exponent`, exactly, if the result fits. The power itself need not."""
+    """`x * 2**exponent`, exact if the result fits the dtype, even if `2**exponent` does not."""
     limits = jnp.finfo(x.dtype)
     bits = np.dtype(f"int{limits.bits}")
 

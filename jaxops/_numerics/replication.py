@@ -1,4 +1,4 @@
-"""Broadcasting, whose gradient sums the copies in the accumulation dtype."""
+"""Broadcasting whose gradient is summed in at least 32 bits."""
 
 import math
 
@@ -12,7 +12,7 @@ from jaxops._core.sizes import Shape, is_static
 from jaxops._numerics.sums import total, total_of_products
 from jaxops._numerics.workarounds import sum_of_slices
 
-# Up to this many copies, adding slices in one fused loop beats XLA's reduction severalfold.
+# Up to this many copies, adding slices in one fused loop is several times as fast as a reduction.
 _MAX_SLICES = 64
 
 

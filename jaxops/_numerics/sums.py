@@ -1,4 +1,4 @@
-"""Sums and short products that the faults of `workarounds.unfused` cannot reach."""
+"""Sums and short matrix products that avoid the XLA fusion bugs of `workarounds.unfused`."""
 
 import functools
 from collections.abc import Callable
@@ -11,11 +11,11 @@ from jaxops._core.sizes import Size, surely_less
 from jaxops._core.surrogates import with_derivative_of, with_transpose_of
 from jaxops._numerics.workarounds import FUSED_SUMS_FAIL, unfused
 
-# Only products over fewer terms were seen to go wrong in a sum that reads them.
+# Only contractions over fewer terms than this were seen to go wrong when fused into a sum.
 _SHORT_PRODUCT = 8
 
 
-def _in_isolation(function: Callable[..., Array], *arrays: Array, linear: bool) -> Array:
+def _call_unfused(function: Callable[..., Array], *arrays: Array, linear: bool) -> Array:
     if not (FUSED_SUMS_FAIL and is_inexact(arrays[0].dtype)):
         return function(*arrays)
     differentiable = with_transpose_of if linear else with_derivative_of
@@ -23,19 +23,23 @@ def _in_isolation(function: Callable[..., Array], *arrays: Array, linear: bool) 
 
 
 def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
-    """`x.sum(axes)`, for an `x` that may come straight from a broadcast or a product."""
+    """`x.sum(axes)`, safe even if `x` comes straight from a broadcast or a product."""
     if axes is not None and all(x.shape[axis] == 1 for axis in axes):
         return x.sum(axes, keepdims=keepdims)
-    return _in_isolation(lambda x: x.sum(axes, keepdims=keepdims), x, linear=True)
+    return _call_unfused(lambda x: x.sum(axes, keepdims=keepdims), x, linear=True)
 
 
 def total_of_products(x: Array, y: Array, axes: Axes) -> Array:
     """`total(x * y, axes)` for arrays of one shape, without storing the products."""
-    return _in_isolation(lambda x, y: (x * y).sum(axes), x, y, linear=False)
+    return _call_unfused(lambda x, y: (x * y).sum(axes), x, y, linear=False)
 
 
 def product(multiply: Callable[..., Array], *arrays: Array, terms: Size, results: Size) -> Array:
-    """`multiply(*arrays)`, whose matrices each have so many `results`, of so many `terms`."""
-    if results == 1 or surely_less(terms, _SHORT_PRODUCT):  # XLA makes a sum of the former.
-        return _in_isolation(multiply, *arrays, linear=False)
+    """The matrix product `multiply(*arrays)`, safe even if a sum reads it.
+
+    `terms` is the length of the contraction, and `results` the size of each resulting matrix.
+    """
+    # XLA rewrites a product with a single result as a sum.
+    if results == 1 or surely_less(terms, _SHORT_PRODUCT):
+        return _call_unfused(multiply, *arrays, linear=False)
     return multiply(*arrays)

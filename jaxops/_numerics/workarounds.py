@@ -1,9 +1,11 @@
-"""Each way round a fault of XLA.
+"""Workarounds for bugs and slow paths in XLA, one function for each.
 
-"Upstream" links the report or, where there is none, the source of the behaviour. "Seen in" gives
-the versions of jaxlib that show the fault on CPU, among 0.10.2 to 0.12.2, and
-`tests/numerics/test_workarounds.py` shows it on them. A workaround can go once none is supported.
-"<0" marks a fault of accelerators alone.
+In each docstring, "Upstream" links the bug report or, where there is none, the source of the
+behaviour. "Seen in" gives the versions of jaxlib, among 0.10.2 to 0.12.2, that show the bug on CPU,
+and `tests/numerics/test_workarounds.py` reproduces it on them. "<0" marks a bug that only
+accelerators have. A workaround can be removed once none of its versions is supported.
+
+YNNPACK is the library to which XLA's CPU backend hands large reductions.
 """
 
 import functools
@@ -31,9 +33,9 @@ _Result = TypeVar("_Result")
 
 
 def force_rounding(x: Array) -> Array:
-    """`x`, truly rounded if it has a half type, for an op in which equal values must stay equal.
+    """Force a half-precision `x` to be rounded, for an op in which equal values must stay equal.
 
-    XLA computes half types in float32, and skips their rounding for some readers but not others.
+    XLA computes half types in float32, and skips the rounding for some consumers but not others.
 
     Upstream: https://github.com/openxla/xla/blob/984938c3888591d764b2490a75ab353e3581e6c5/xla/service/float_support.cc
     Seen in: <=0.12.2
@@ -47,10 +49,10 @@ def force_rounding(x: Array) -> Array:
 
 
 def block_fma(x: Array) -> Array:
-    """`force_rounding(x)`, for an op that also subtracts equal values.
+    """`force_rounding(x)` that also prevents a fused multiply-add, so that equal values cancel.
 
     XLA fuses a product that makes `x` with a sum that reads it, so `a * 1.37 - a * 1.37` need not
-    be 0. It does not fuse through a selection.
+    be 0. It does not fuse through a select.
 
     Upstream: https://github.com/openxla/xla/issues/41579
     Seen in: <=0.12.2
@@ -63,11 +65,11 @@ def block_fma(x: Array) -> Array:
 
 
 def materialised(function: Callable[..., _Result], *arrays: Any) -> _Result:
-    """`function(*arrays)`, with each array computed just once, and not inside its readers.
+    """`function(*arrays)`, with each array computed once and stored, not fused into consumers.
 
-    XLA repeats a cheap computation for each reader, and may round each repeat differently. Then
-    no element equals the maximum. On CPU it drops barriers too early to prevent that, but it
-    fuses nothing into a branch. An array that is stored anyway is not copied.
+    XLA recomputes a cheap value for each consumer, and may round it differently each time. Then no
+    element equals the maximum. On CPU it drops optimisation barriers too early to prevent that, but
+    it fuses nothing into a branch of a conditional. An array that is stored anyway is not copied.
 
     Upstream: https://github.com/openxla/xla/issues/41579
     Seen in: <0.12.1
@@ -91,27 +93,30 @@ def materialised(function: Callable[..., _Result], *arrays: Any) -> _Result:
 FUSED_SUMS_FAIL = jaxlib.version.__version_info__ < (0, 12, 2)
 # Smaller reductions are not split, among threads or into tiles.
 _SPLIT_ELEMENTS = 2**14
-# From this rank on, the library overruns a buffer in a sum of products, at any size.
+# From this rank on, YNNPACK overruns a buffer in a sum of products, at any size.
 _HIGH_RANK = 7
 
 
 def unfused(function: Callable[..., _Result], *arrays: Any) -> _Result:
-    """`function(*arrays)`, with nothing that makes or reads a large array fused into it.
+    """`function(*arrays)`, with no producer or consumer of a large array fused into it.
 
-    XLA fuses a reduction with its operand's producers, and gives that to a library. If the operand
-    is a broadcast along its first axis, and that is reduced with another, threads overwrite each
-    other's partial results. A sum of products of such broadcasts is wrong along any axis. If the
-    operand is a matrix product over three terms, its second tile can be wrong. At a high rank,
-    a sum of products crashes the process (jax-ml/jax#40412).
-    This has no derivative.
+    XLA fuses a reduction with its operand's producers, and hands the fusion to YNNPACK. Then:
+
+    - If the operand is a broadcast along its first axis, and that axis is reduced together with
+      another, threads overwrite each other's partial results.
+    - A sum of products of such broadcasts is wrong along any axis.
+    - If the operand is a matrix product over three terms, its second tile can be wrong.
+    - At a high rank, a sum of products crashes the process (jax-ml/jax#40412).
+
+    This function has no derivative.
 
     Upstream: https://github.com/google/XNNPACK/pull/11243
     Seen in: <0.12.2
     """
-    return deferred(_isolate, function, *arrays) if FUSED_SUMS_FAIL else function(*arrays)
+    return deferred(_lower_unfused, function, *arrays) if FUSED_SUMS_FAIL else function(*arrays)
 
 
-def _isolate(target: Target, function: Callable[..., _Result], *arrays: Array) -> _Result:
+def _lower_unfused(target: Target, function: Callable[..., _Result], *arrays: Array) -> _Result:
     is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) and x.ndim < _HIGH_RANK for x in arrays)
     return (
         function(*arrays)
@@ -121,10 +126,11 @@ def _isolate(target: Target, function: Callable[..., _Result], *arrays: Array) -
 
 
 def with_wide_padding(x: Array, axis: int, width: Size) -> Array:
-    """`x` after so many zeros, for the part of a convolution's padding that no filter spans.
+    """Prepend `width` zeros to an axis: the part of a convolution's padding beyond the filter.
 
-    Left to the convolution, it becomes negative padding in the gradient, which reads the wrong
-    elements and can read past the array. The gradient of a concatenation is a slice.
+    If the convolution applies that padding itself, it becomes negative padding in the gradient,
+    which reads the wrong elements and can read past the array. The gradient of a concatenation is
+    just a slice.
 
     Upstream: https://github.com/openxla/xla/issues/48713
     Seen in: <0.12.2
@@ -134,7 +140,7 @@ def with_wide_padding(x: Array, axis: int, width: Size) -> Array:
 
 
 def direct_divide(x: Array, y: Array) -> Array:
-    """`x / y` by the device's division. It does not look linear to JAX; `division.quotient` does.
+    """`x / y` by a true division. JAX cannot transpose it; for that, use `division.quotient`.
 
     XLA turns division by a broadcast value into multiplication by its reciprocal, after which
     41 / 41 is not 1 and 3e38 / 3e38 is 0. Making the divisor depend on `x` prevents that.
@@ -148,7 +154,7 @@ def direct_divide(x: Array, y: Array) -> Array:
 def exact_divide(x: Array, y: Array) -> Array:
     """`direct_divide`, correctly rounded on every platform. It is too slow for an innermost loop.
 
-    For a GPU, XLA asks for a float32 division that may be two last digits off, so `trunc(a / a)`
+    For a GPU, XLA asks for a float32 division that may be two ULPs off, so `trunc(a / a)`
     may be 0. A TPU refines a reciprocal.
 
     Upstream: https://docs.nvidia.com/cuda/parallel-thread-execution/#floating-point-instructions-div
@@ -162,7 +168,7 @@ def exact_divide(x: Array, y: Array) -> Array:
 
 @jax.jit
 def _rounded_divide(x: Array, y: Array) -> Array:
-    by_remainder = functools.partial(long_division.corrected, direct_divide)
+    by_remainder = functools.partial(long_division.correctly_rounded, direct_divide)
     return lax.platform_dependent(x, y, cpu=direct_divide, default=by_remainder)
 
 
@@ -181,7 +187,7 @@ def negative_quotient(x: Array, y: Array) -> Array:
 def restoring_nan(extreme: Array, x: Array, axes: Axes) -> Array:
     """The maximum or minimum of `x` over axes, with NaN wherever `x` has one.
 
-    The library that XLA gives large reductions to loses NaN, along with other elements.
+    In a large reduction, YNNPACK loses a NaN, along with other elements.
 
     Upstream: https://github.com/openxla/xla/blob/0346930e18a26a0475291c4e2ab6128582fe400c/xla/backends/cpu/ynn_support.cc
     Seen in: <0.12.1
@@ -192,7 +198,7 @@ def restoring_nan(extreme: Array, x: Array, axes: Axes) -> Array:
 def keeping_nan(picked: Array, x: Array) -> Array:
     """The elementwise maximum or minimum of `x` and another array, with NaN where `x` has it.
 
-    XLA gives that to the same library if a large sum reads it.
+    If a large sum reads the result, XLA hands both to YNNPACK, which loses NaN.
 
     Upstream: https://github.com/openxla/xla/blob/0346930e18a26a0475291c4e2ab6128582fe400c/xla/backends/cpu/ynn_support.cc
     Seen in: <=0.10.2
@@ -213,9 +219,9 @@ def extreme_across(x: Array, kind: str, axes: tuple[Any, ...]) -> Array:
 
 
 def ordered_bits(x: Array, kind: str) -> Array:
-    """Integers in the order of `x`, for a "max" or "min" scatter in which NaN wins.
+    """Integers that sort like `x`, for a "max" or "min" scatter in which NaN must propagate.
 
-    On an Auto mesh XLA completes such a scatter as `lax.pmax` would, and so drops a NaN.
+    On an Auto mesh, XLA combines the devices' results as `lax.pmax` would, and so drops a NaN.
 
     Upstream: https://github.com/openxla/xla/blob/057c29b47c9d132e620384a73a12eabe2552b1fc/xla/backends/cpu/collectives/in_process_communicator.cc
     Seen in: <=0.12.2
@@ -237,10 +243,10 @@ def _mirror_negatives(bits: Array) -> Array:
 
 
 def top_k_keys(x: Array) -> Array:
-    """Floats in the order of `x`, for `top_k`, with infinity for NaN and with one zero.
+    """Keys for `top_k` that sort like `x`, with NaN mapped to infinity and -0 to 0.
 
-    XLA ranks a NaN whose sign bit is set below every number, and a GPU need not keep the sign of
-    a NaN that it negates. To make room, each magnitude steps down to the float before it.
+    XLA ranks a NaN whose sign bit is set below every number, and a GPU need not keep the sign of a
+    NaN that it negates. To free infinity for NaN, each magnitude steps down to the float before it.
 
     Upstream: https://github.com/openxla/xla/blob/2e4645e951221ab4a368ccf0b0ab089a4ee64a8d/xla/backends/cpu/runtime/topk_lib.h
     Seen in: <=0.12.2
@@ -254,7 +260,7 @@ def top_k_keys(x: Array) -> Array:
 def block_constant_folding(indices: Any) -> Any:
     """A pytree of indices, hidden from constant folding.
 
-    XLA evaluates a scatter of indices that the caller closed over while it compiles, for seconds.
+    If a scatter's indices are constants, XLA spends seconds evaluating it at compile time.
 
     Upstream: https://github.com/jax-ml/jax/issues/14655
     Seen in: <0.12.1
@@ -262,14 +268,14 @@ def block_constant_folding(indices: Any) -> Any:
     return lax.optimization_barrier(indices)
 
 
-# A matrix product adds term by term, which a longer sum does not survive.
+# A matrix product adds term by term, which is too inaccurate for a sum longer than this.
 LONGEST_PRODUCT = 2048
 
 
 def sum_by_product(matrix: Array, axis: int) -> Array:
     """The sums along one axis of a matrix, as its product with ones.
 
-    XLA gives a reduction to a library that is over twenty times slower along the first axis of a
+    XLA hands a reduction to YNNPACK, which is over twenty times slower along the first axis of a
     wide matrix, and three times slower on rows that are gathered.
 
     Upstream: https://github.com/jax-ml/jax/issues/37465
@@ -284,7 +290,7 @@ def sum_by_product(matrix: Array, axis: int) -> Array:
 def sum_of_slices(x: Array, kept: Shape) -> Array:
     """The sum over the axes that have size 1 in `kept`, as one fused loop over a few slices.
 
-    The same library is three times slower over axes that are not adjacent.
+    YNNPACK is three times slower over axes that are not adjacent.
 
     Upstream: https://github.com/jax-ml/jax/issues/37465
     Seen in: <0.11.1
@@ -297,7 +303,7 @@ def sum_of_slices(x: Array, kept: Shape) -> Array:
 
 
 def loop_buffer(shape: Shape, dtype: DType) -> Array:
-    """Zeros for a loop to write parts of, never of a half type. Narrow the result afterwards.
+    """Zeros of at least 32 bits, for a loop to update in slices. Narrow the result afterwards.
 
     To update part of a bfloat16 array, XLA converts all of it, so a loop takes quadratic time.
 
@@ -307,15 +313,16 @@ def loop_buffer(shape: Shape, dtype: DType) -> Array:
     return jnp.zeros(shape, accumulation_dtype(dtype))
 
 
+# Up to this many operations, jaxlib runs a LAPACK batch on the calling thread.
 INLINE_LAPACK_WORK = 2**17
 
 
 def lapack_batch_limit(rows: Size, columns: Size, others: Shape, dtype: DType, cost: int) -> int:
-    """How many matrices one LAPACK call may take, if each costs about `cost` n³ steps.
+    """How many matrices one LAPACK call may take, if each costs about `cost` n³ operations.
 
-    From 200,000 steps on, counting complex ones thrice, jaxlib spreads a batch over XLA's thread
-    pool and blocks until that is done. Two such calls at once can hold every thread, and wait for
-    good. `others` holds the sizes of a right-hand side. The split is `ParallelBatchMap`.
+    From 200,000 operations on, counting complex ones thrice, jaxlib's `ParallelBatchMap` spreads a
+    batch over XLA's thread pool and blocks until it is done. Two such calls at once can occupy
+    every thread and deadlock. `others` holds the sizes of a right-hand side.
 
     Upstream: https://github.com/jax-ml/jax/blob/jax-v0.10.2/jaxlib/cpu/lapack_kernels.cc
     Seen in: <0.11.1

@@ -1,1 +1,1 @@
-"""Steps that several families use, and the functions by which they call them."""
+"""Steps (see `_core/steps.py`) that several op families use, and their wrappers."""

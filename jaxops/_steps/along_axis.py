@@ -1,10 +1,11 @@
-"""Reading and writing along one axis: the form that every indexing op is brought into.
+"""Gather and scatter along one axis, to which every indexing op is reduced.
 
 `index` has the rank of `x`. Along each other axis it has the size of `x`, or size 1, in which case
-whole slices move at once. It is resolved: an index out of range equals the axis's size.
+whole slices move at once. It must come from `resolve`: no index is negative, and an index out of
+range equals the axis's size.
 
-All are hidden from checkify, since it crashes on some, and flags an index that is meant to be
-dropped. It sees the user's own indices in `resolve`.
+These gathers and scatters are hidden from checkify, which crashes on some of them, and would flag
+an index that is meant to be dropped. It sees the user's own indices in `resolve`.
 """
 
 import functools
@@ -30,7 +31,10 @@ def selection_shape(shape: Shape, index_shape: Shape, axis: int) -> Shape:
 
 
 def gather(x: Array, index: Array, axis: int, fill: Any = 0, poisons: bool = False) -> Array:
-    """The selected elements, and `fill` for an index out of range. `x` broadcasts to the index."""
+    """The selected elements, and `fill` for an index out of range. `x` broadcasts to the index.
+
+    With `poisons`, an index out of range also gives NaN in the derivatives.
+    """
     shape = selection_shape(x.shape, index.shape, axis)
     if 0 in shape or 0 in x.shape:
         return jnp.full(shape, fill, x.dtype)
@@ -39,11 +43,14 @@ def gather(x: Array, index: Array, axis: int, fill: Any = 0, poisons: bool = Fal
     else:
         plain = functools.partial(xla.gather, axis=axis, fill=fill)
         take = functools.partial(hide_from_checkify, plain)
-    return steps.sharing_x(take, x, index, axis)
+    return steps.gather_broadcasting(take, x, index, axis)
 
 
 def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Array:
-    """Combine `values` into the selected elements. To "set", the indices must be distinct."""
+    """Combine `values` into the selected elements, by "set", "add", "mul", "max" or "min".
+
+    For "set", the indices must be distinct.
+    """
     if 0 in values.shape or 0 in x.shape:
         return x
     if kind == "add" and is_inexact(x.dtype):
@@ -53,12 +60,16 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
 
 
 def read(x: Array, index: Array, *, axis: int) -> Array:
-    """`gather`, in which an index out of range reads NaN or 0."""
+    """`gather`, in which an index out of range reads NaN, or 0 for integers and bools."""
     return gather(x, index, axis, jnp.nan if is_inexact(x.dtype) else 0)
 
 
 def read_checked(x: Array, index: Array, *, axis: int) -> Array:
-    """`read` for the user's own index. A bad one poisons its element, and the gradient if used."""
+    """`read` for the user's own index, following the mode of `check_indices`.
+
+    By default a bad index poisons its element (see `poison_of`), and the gradient too if that
+    element's cotangent is not 0.
+    """
     if drops_faults():
         return read(x, index, axis=axis)
     return gather(x, index, axis, poison_of(x.dtype), poisons=True)
@@ -69,13 +80,13 @@ def resolve(index: Array, size: Size) -> Array:
     index = signed(block_constant_folding(index))
     limit = size_like(size, index)
     index = jnp.where(index < 0, index + limit, index)
-    if size != 0:  # Dead code, by which checkify's index checks see a bad index.
+    if size != 0:  # Dead code, which lets checkify see a bad index.
         jnp.zeros(size, bool).at[index].get(mode="fill", wrap_negative_indices=False)
     return jnp.where((index >= 0) & (index < limit), index, limit)
 
 
 def slice_index(index: Array, shape: Shape, axis: int) -> Array:
-    """A list of positions as an along-axis index that moves whole slices."""
+    """Resolve a list of indices, and reshape it to select whole slices along `axis`."""
     return resolve(index, shape[axis]).reshape(with_size((1,) * len(shape), axis, index.size))
 
 
@@ -83,12 +94,12 @@ def slice_index(index: Array, shape: Shape, axis: int) -> Array:
 def take_slices(
     x: Array, index: Array, *, axis: int, index_shape: Shape, is_checked: bool = False
 ) -> Array:
-    """Slices picked along `axis`, which gives way to axes of `index_shape`."""
+    """Like `jnp.take`: the slices at `index`, with `axis` replaced by axes of `index_shape`."""
     picked = (read_checked if is_checked else read)(x, slice_index(index, x.shape, axis), axis=axis)
     return picked.reshape((*x.shape[:axis], *index_shape, *x.shape[axis + 1 :]))
 
 
 def resolve_label(label: Array, size: Size) -> Array:
-    """`resolve` for labels and ids, of which a negative one is out of range."""
+    """`resolve` for labels and ids, where a negative value is out of range."""
     label = signed(label)
     return resolve(jnp.where(label < 0, size_like(size, label), label), size)

@@ -1,6 +1,6 @@
-"""Softmax and its logarithm, for floats of at least 32 bits.
+"""Softmax and log-softmax as steps, for floats of at least 32 bits.
 
-A row of nothing but -inf is masked whole: it has probability 0 throughout, and gradient 0.
+A row that is all -inf counts as fully masked: its probabilities and its gradient are 0.
 """
 
 from collections.abc import Callable
@@ -19,30 +19,30 @@ from jaxops._numerics import sums
 from jaxops._numerics.extremes import below, exp_below
 from jaxops._numerics.workarounds import block_fma
 
-# Below this, a call of the kernel costs more than it saves.
+# For fewer elements, calling the kernel costs more than it saves.
 _MIN_ELEMENTS = 4096
 
 
 def peak_of(x: Array, axis: int) -> Array:
-    """The largest element, as a constant to shift by. The axis stays, with size 1."""
+    """The maximum along `axis`, with keepdims and no gradient, to subtract before exp."""
     return lax.stop_gradient(x).max(axis, keepdims=True, initial=-jnp.inf)
 
 
-def _values(x: Array, *, axis: int, log: bool) -> Array:
+def _softmax_in_xla(x: Array, *, axis: int, log: bool) -> Array:
     x = block_fma(x)
     if not log:
         weights = exp_below(x, peak_of(x, axis))
         total = weights.sum(axis, keepdims=True)
         return weights / jnp.where(total == 0, 1, total)
     shifted = below(x, peak_of(x, axis))
-    # The peak's own 1 would round the other terms away, so it is left to log1p.
+    # The maximum contributes exp(0) = 1, which would round small terms away, so log1p adds it.
     others = jnp.where(shifted == 0, 0, jnp.exp(shifted)).sum(axis, keepdims=True)
     peaks = cast(shifted == 0, x.dtype).sum(axis, keepdims=True)
     return shifted - jnp.log1p(others + jnp.maximum(peaks - 1, 0))
 
 
-def _gradient(g: Array, y: Array, *, axis: int, log: bool) -> Array:
-    """For a class that is all but certain, the usual formulas would cancel."""
+def _vjp_in_xla(g: Array, y: Array, *, axis: int, log: bool) -> Array:
+    """The usual VJP, rearranged to avoid cancellation where a probability is close to 1."""
     if not log:
         g = g - jnp.where(y > 0.75, g, 0).sum(axis, keepdims=True)
         return y * (g - sums.total(g * y, (axis,), keepdims=True))
@@ -74,14 +74,14 @@ def _batch(step: Step, size: Size, mapped: Any, *arrays: Array, axis: int, log: 
     return step(*stacked, axis=axis + 1, log=log)
 
 
-@step(_implementations("softmax_vjp", _gradient), backward=None, batch=_batch)
+@step(_implementations("softmax_vjp", _vjp_in_xla), backward=None, batch=_batch)
 def softmax_vjp(g: Array, y: Array, *, axis: int, log: bool) -> Any:
     """The gradient of `softmax`, from its result."""
     return jax.ShapeDtypeStruct(y.shape, y.dtype)
 
 
 @step(
-    _implementations("softmax", _values),
+    _implementations("softmax", _softmax_in_xla),
     backward=lambda g, y, x, *, live, **options: (softmax_vjp(g, y, **options),),
     batch=_batch,
 )

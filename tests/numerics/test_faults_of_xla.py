@@ -1,4 +1,4 @@
-"""Ops and chains of ops that a fault of XLA would spoil, compiled as users compile."""
+"""Ops and chains of ops that an XLA bug would break, compiled with the options that users get."""
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from trials import sweep
 
 def assert_always(want, function, *args):
     program = as_users_compile(function, *args)
-    for _ in range(50):  # A race can pass.
+    for _ in range(50):  # A race may not show in a single run.
         assert_close(program(*args), want, 1e-4)
 
 
@@ -23,8 +23,10 @@ def test_a_mask_that_is_broadcast_along_the_first_axis():
     assert_always(1, lambda x, mask: jaxops.mean(x, where=mask), x, mask)
     x[::2] = 3
     assert_always(1, lambda x, mask: jaxops.var(x, where=mask), x, mask)
-    slope = jax.grad(lambda scale, x, mask: jaxops.mean(jaxops.multiply(scale, x), where=mask))
-    assert_always(2, slope, np.float32(1), x, mask)
+    gradient_by_scale = jax.grad(
+        lambda scale, x, mask: jaxops.mean(jaxops.multiply(scale, x), where=mask)
+    )
+    assert_always(2, gradient_by_scale, np.float32(1), x, mask)
 
 
 def test_a_sum_over_a_broadcast():

@@ -1,4 +1,4 @@
-"""Each fault of XLA shows on the versions that its workaround names, and never with it."""
+"""Each XLA bug shows on the versions that its workaround names, and never with the workaround."""
 
 import functools
 import inspect
@@ -33,7 +33,7 @@ WORKAROUNDS = {
     for name, function in vars(workarounds).items()
     if inspect.isfunction(function)
     and function.__module__ == workarounds.__name__
-    and not name.startswith(("_", "from_"))  # Helpers, and a workaround's way back.
+    and not name.startswith(("_", "from_"))  # Helpers, and inverses of workarounds.
 }
 
 
@@ -51,7 +51,7 @@ def program(function, *args):
 
 
 def finishes(script):
-    """Whether a script does; it ends itself with status 1 where it stalls."""
+    """Whether a script finishes. If it hangs, it must end itself through `faulthandler`."""
     result = run_python("-c", f"import faulthandler, jax, numpy as np, os\n{script}")
     assert result.returncode == 0 or "Timeout (" in result.stderr, result.stderr
     return result.returncode == 0
@@ -156,21 +156,23 @@ def test_exact_divide():
     assert list(map(is_corrected, ["cpu", "cuda", "tpu"])) == [False, True, True]
 
 
-@pytest.mark.parametrize("digits_off", [-30, -2, 0, 1, 30])
-def test_the_correction_mends_a_sloppy_division(digits_off):
+@pytest.mark.parametrize("ulps_off", [-30, -2, 0, 1, 30])
+def test_an_inaccurate_division_is_corrected(ulps_off):
     def sloppy(x, y):
-        return lax.bitcast_convert_type((x / y).view(np.int32) + digits_off, np.float32)
+        return lax.bitcast_convert_type((x / y).view(np.int32) + ulps_off, np.float32)
 
     rng = np.random.default_rng(0)
     x, y = f32(rng.standard_normal((2, 50_000)) * 10 ** rng.uniform(-15, 15, (2, 50_000)))
     whole = f32(rng.integers(1, 4000, (2, 50_000)))
     x, y = np.hstack([[x, y], [y, y], [whole.prod(0), whole[0]], [np.nextafter(y, 0), y]])
-    assert np.array_equal(run(functools.partial(long_division.corrected, sloppy), x, y), x / y)
+    assert np.array_equal(
+        run(functools.partial(long_division.correctly_rounded, sloppy), x, y), x / y
+    )
 
 
 def test_the_correction_leaves_special_values_alone():
     x, y = np.meshgrid(*[f32([0, -0.0, 1, -3, 3e38, 2e-38, np.inf, -np.inf, np.nan])] * 2)
-    corrected = run(functools.partial(long_division.corrected, jnp.divide), x, y)
+    corrected = run(functools.partial(long_division.correctly_rounded, jnp.divide), x, y)
     np.testing.assert_array_equal(corrected, run(jnp.divide, x, y))
 
 
@@ -201,10 +203,10 @@ def test_keeping_nan():
 
 def test_extreme_across():
     def loses_nan(largest):
-        spread = jax.shard_map(
+        sharded = jax.shard_map(
             largest, mesh=mesh_of(AxisType.Auto), in_specs=jax.P("d"), out_specs=jax.P()
         )
-        return not np.isnan(jax.jit(spread)(f32([1, 2, np.nan, 9])))
+        return not np.isnan(jax.jit(sharded)(f32([1, 2, np.nan, 9])))
 
     require(
         workarounds.extreme_across,
@@ -257,7 +259,7 @@ def test_block_constant_folding():
     )
 
 
-def goes_to_the_slow_library(function, x):
+def is_reduced_by_ynnpack(function, x):
     text = program(function, x)
     return "__ynn_fusion" in text and " reduce(" in text
 
@@ -265,9 +267,9 @@ def goes_to_the_slow_library(function, x):
 def test_sum_by_product():
     ours, x = functools.partial(workarounds.sum_by_product, axis=0), normal(16, 7680)
     assert_close(run(ours, x), x.astype(float).sum(0), atol=1e-5)
-    plain = goes_to_the_slow_library(lambda x: x.sum(0), x)
+    plain = is_reduced_by_ynnpack(lambda x: x.sum(0), x)
     require(
-        workarounds.sum_by_product, shows_fault=plain, still_shows=goes_to_the_slow_library(ours, x)
+        workarounds.sum_by_product, shows_fault=plain, still_shows=is_reduced_by_ynnpack(ours, x)
     )
 
 
@@ -277,9 +279,9 @@ def test_sum_of_slices():
         normal(2, 64, 3, 64),
     )
     assert_close(run(ours, x), x.astype(float).sum((0, 2), keepdims=True), atol=1e-5)
-    plain = goes_to_the_slow_library(lambda x: x.sum((0, 2)), x)
+    plain = is_reduced_by_ynnpack(lambda x: x.sum((0, 2)), x)
     require(
-        workarounds.sum_of_slices, shows_fault=plain, still_shows=goes_to_the_slow_library(ours, x)
+        workarounds.sum_of_slices, shows_fault=plain, still_shows=is_reduced_by_ynnpack(ours, x)
     )
 
 

@@ -1,1 +1,1 @@
-"""The steps `gather` and `scatter_add`, which `along_axis` offers to all families."""
+"""The steps `gather` and `scatter_add`. Ops call them through `along_axis.py`."""

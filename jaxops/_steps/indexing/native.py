@@ -13,13 +13,13 @@ from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.long_sums import SHORT_SUM
 from jaxops._steps.indexing.xla import is_sparse
 
-# XLA's own code is as quick for fewer, and is fused with what surrounds it.
-_LEAST_GATHERED, _LEAST_ADDED = 2**15, 2**12
+# For fewer elements, XLA's own code is as fast, and can be fused with its neighbours.
+_MIN_GATHERED, _MIN_ADDED = 2**15, 2**12
 GATHERED_DTYPES = (np.int32, np.int64, np.float16, jnp.bfloat16, np.float32, np.float64)
 
 
 def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
-    """The table as (batch, size, width), and its index as (batch or 1, count)."""
+    """The shape of the operand as (batch, size, width), and the index as (batch or 1, count)."""
     before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
     width = math.prod(after)
     if index.dtype != np.int32:
@@ -29,7 +29,7 @@ def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
     items, count = math.prod(index.shape[:axis]), index.shape[axis]
     if math.prod(index.shape[axis + 1 :]) == 1:
         return (math.prod(before), size, width), index.reshape(items, count)
-    # Each element has an index of its own, and so is a row.
+    # Each element has its own index, so treat it as a row of width 1.
     index = jnp.broadcast_to(index, (*index.shape[: axis + 1], *after)).reshape(items, count, width)
     flat = index * width + lax.broadcasted_iota(np.int32, index.shape, 2)
     flat = jnp.where((index >= 0) & (index < size), flat, -1)
@@ -37,7 +37,7 @@ def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
 
 
 def gather_natively(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -> Array:
-    """The step `gather`."""
+    """The native implementation of the step `gather`."""
     table, flat = _as_rows(x.shape, index, axis)
     rows = jax.ShapeDtypeStruct(with_size(table, 1, flat.shape[1]), x.dtype)
     found = call("gather_rows", rows, x, flat, jnp.asarray(fill, x.dtype))
@@ -47,7 +47,10 @@ def gather_natively(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -
 def add_natively(
     x: Array, index: Array, values: Array, *, axis: int, longest: int = SHORT_SUM, **_: Any
 ) -> Array:
-    """The step `scatter_add`. An element that gets over `longest` terms is rounded only once."""
+    """The native implementation of the step `scatter_add`.
+
+    An element that gets more than `longest` terms is summed in double precision, and rounded once.
+    """
     table, flat = _as_rows(x.shape, index, axis)
     rows = values.reshape(with_size(table, 1, flat.shape[1]))
     # `x` keeps its shape: in a loop, XLA would copy a table that is reshaped.
@@ -70,13 +73,13 @@ def _can_add(x: Array, index: Array, _: Array, *, axis: int, **__: Any) -> bool:
     return is_native_float(x.dtype) and _can_index(x, index, axis)
 
 
-def _gathering_pays(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
-    return x.size // x.shape[axis] * index.shape[axis] >= _LEAST_GATHERED
+def _gather_is_faster(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
+    return x.size // x.shape[axis] * index.shape[axis] >= _MIN_GATHERED
 
 
-def _adding_pays(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -> bool:
-    return values.size >= _LEAST_ADDED and not is_sparse(x.shape, index.shape[axis], axis)
+def _add_is_faster(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -> bool:
+    return values.size >= _MIN_ADDED and not is_sparse(x.shape, index.shape[axis], axis)
 
 
-GATHER = native(gather_natively, _can_gather, is_faster=_gathering_pays)
-SCATTER_ADD = native(add_natively, _can_add, is_faster=_adding_pays)
+GATHER = native(gather_natively, _can_gather, is_faster=_gather_is_faster)
+SCATTER_ADD = native(add_natively, _can_add, is_faster=_add_is_faster)

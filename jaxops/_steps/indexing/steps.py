@@ -1,6 +1,8 @@
-"""The two steps, each of which is the other's transpose.
+"""The steps `gather` and `scatter_add`, each of which is the other's transpose.
 
-`x` is inexact and not empty. `index` has its rank, and along each other axis its size or size 1.
+`x` is inexact and not empty. `index` has the rank of `x`, and along each axis other than `axis` it
+has the size of `x` or size 1. To poison a value is to set it to NaN because an index is out of
+range.
 """
 
 import functools
@@ -23,14 +25,23 @@ from jaxops._numerics.ranges import all_in_batch
 from jaxops._steps.indexing import native, xla
 
 
-def sharing_x(take: Callable[[Array, Array], Array], x: Array, index: Array, axis: int) -> Array:
-    """`take(x, index)`, where axes of `index` that `x` lacks join `axis`. So `x` is not copied."""
-    lacking = [i for i in range(x.ndim) if i != axis and x.shape[i] == 1 and index.shape[i] != 1]
-    if not lacking:
+def gather_broadcasting(
+    take: Callable[[Array, Array], Array], x: Array, index: Array, axis: int
+) -> Array:
+    """`take(x, index)`, where `x` may have size 1 along axes on which `index` does not.
+
+    Those axes of `index` are folded into `axis`, so that `x` need not be broadcast.
+    """
+    broadcast_axes = [
+        i for i in range(x.ndim) if i != axis and x.shape[i] == 1 and index.shape[i] != 1
+    ]
+    if not broadcast_axes:
         return take(x, index)
-    joined = sorted([*lacking, axis])
-    order = [j for i in range(x.ndim) if i not in lacking for j in (joined if i == axis else [i])]
-    shape = tuple(1 if i in lacking else size for i, size in enumerate(index.shape))
+    joined = sorted([*broadcast_axes, axis])
+    order = [
+        j for i in range(x.ndim) if i not in broadcast_axes for j in (joined if i == axis else [i])
+    ]
+    shape = tuple(1 if i in broadcast_axes else size for i, size in enumerate(index.shape))
     count = math.prod(index.shape[i] for i in joined)
     found = take(x, index.transpose(order).reshape(with_size(shape, axis, count)))
     found = found.reshape([(index if i in joined else x).shape[i] for i in order])
@@ -41,17 +52,19 @@ def _batch_gather(
     step: Step, _: Size, mapped: Any, x: Array, index: Array, *, axis: int, **options: Any
 ) -> Array:
     x, index = (a if flag else a[None] for a, flag in zip((x, index), mapped, strict=True))
-    return sharing_x(functools.partial(step, axis=axis + 1, **options), x, index, axis + 1)
+    return gather_broadcasting(
+        functools.partial(step, axis=axis + 1, **options), x, index, axis + 1
+    )
 
 
 def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
-    """For each list of indices, whether one out of range has a cotangent that is not 0."""
-    is_sound = index < size_like(size, index)
+    """For each list of indices along `axis`, whether a bad index has a nonzero cotangent."""
+    in_range = index < size_like(size, index)
     axes = tuple(i for i, length in enumerate(index.shape) if i == axis or length == 1)
     return lax.cond(
-        all_in_batch(is_sound),
+        all_in_batch(in_range),
         lambda: vary_like(jnp.zeros(with_size(index.shape, axis, 1), bool), g),
-        lambda: (~is_sound & (g != 0)).any(axes, keepdims=True),
+        lambda: (~in_range & (g != 0)).any(axes, keepdims=True),
     )
 
 
@@ -65,12 +78,13 @@ def _gather_backward(
 
     def guarded(g: Array, index: Array) -> Array:
         if xla.is_sparse(shape, index.shape[axis], axis):
-            # Only one row is spoiled: the middle one, as those at the ends are often padding.
+            # To avoid a pass over the table, poison only one row. Take the middle one, since those
+            # at the ends are often padding.
             is_bad = index >= size_like(shape[axis], index)
             row = jnp.where(is_bad, size_like(shape[axis] // 2, index), index)
             return added_to(0, jnp.where(is_bad & (g != 0), jnp.nan, g), row)
-        is_spoiled = _is_bad_and_used(g, index, axis, shape[axis])
-        return added_to(jnp.where(is_spoiled, jnp.nan, 0), g, index)
+        is_poisoned = _is_bad_and_used(g, index, axis, shape[axis])
+        return added_to(jnp.where(is_poisoned, jnp.nan, 0), g, index)
 
     plain = functools.partial(added_to, 0)
     add = functools.partial(with_transpose_of, plain, guarded) if poisons else plain
@@ -91,7 +105,10 @@ def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, pois
     shows_nan=False,
 )
 def gather(x: Array, index: Array, *, axis: int, fill: Any, poisons: bool) -> Any:
-    """The selected elements, or `fill`. If it `poisons`, that is NaN, in derivatives too."""
+    """The selected elements, or `fill` for an index out of range.
+
+    With `poisons`, `fill` is NaN, and such an index gives NaN in the derivatives too.
+    """
     return jax.ShapeDtypeStruct(with_size(x.shape, axis, index.shape[axis]), x.dtype)
 
 
@@ -136,8 +153,8 @@ def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, **options: An
     shows_nan=False,
 )
 def scatter_add(x: Array, index: Array, values: Array, *, axis: int, poisons: bool) -> Any:
-    """`x` with the values added to the selected elements, accurately however many meet.
+    """`x` with `values` added to the selected elements, accurately however many indices repeat.
 
-    A value whose index is out of range is dropped. If it `poisons`, its gradient is NaN.
+    A value whose index is out of range is dropped. With `poisons`, its gradient is NaN.
     """
     return jax.ShapeDtypeStruct(x.shape, x.dtype)

@@ -1,4 +1,4 @@
-"""Gathers and scatters along one axis, as XLA's own."""
+"""Gathers and scatters along one axis, in pure XLA."""
 
 import functools
 import math
@@ -20,7 +20,7 @@ _SCATTERS = {
 
 
 class _Layout(NamedTuple):
-    """The fields of XLA's gather and scatter dimension numbers, which agree in order."""
+    """The fields of XLA's gather and scatter dimension numbers, which have the same order."""
 
     window: tuple[int, ...]
     collapsed: tuple[int, ...]
@@ -39,7 +39,7 @@ def _layout(index: Array, axis: int) -> tuple[_Layout, Array]:
 
 
 def gather(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -> Array:
-    """The step `gather`, for any dtype."""
+    """The XLA implementation of the step `gather`, for any dtype."""
     layout, starts = _layout(index, axis)
     sizes = tuple(size if i in layout.window else 1 for i, size in enumerate(x.shape))
     numbers = lax.GatherDimensionNumbers(*layout)
@@ -47,7 +47,7 @@ def gather(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -> Array:
 
 
 def scatter(x: Array, index: Array, values: Array, *, axis: int, kind: str) -> Array:
-    """Combines the values one by one."""
+    """XLA's plain scatter, which combines the values one by one."""
     layout, starts = _layout(index, axis)
     numbers = lax.ScatterDimensionNumbers(*layout)
     if kind == "set":
@@ -56,16 +56,20 @@ def scatter(x: Array, index: Array, values: Array, *, axis: int, kind: str) -> A
 
 
 def is_sparse(shape: Shape, terms: Size, axis: int) -> bool:
-    """Whether a scatter meets so little of a large table that a pass over that would cost more.
+    """Whether a scatter touches so little of a large table that a full pass would dominate.
 
-    In a loop, XLA then makes its own plain scatter add straight to the gradient so far.
+    A plain XLA scatter is then best: in a loop, XLA makes it add straight into the accumulated
+    gradient.
     """
     is_few = surely_less(terms, SHORT_SCATTER + 1) and surely_less(16 * terms, shape[axis])
     return is_few and surely_less(2**16, math.prod(shape))
 
 
 def scatter_add(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -> Array:
-    """The step `scatter_add`. In a long one, the terms of hubs go to partial sums first."""
+    """The XLA implementation of the step `scatter_add`.
+
+    In a long scatter, an element that gets very many terms collects them in partial sums first.
+    """
     terms, size = index.shape[axis], x.shape[axis]
     if not is_long(terms, x.dtype):
         return scatter(x, index, values, axis=axis, kind="add")
