@@ -1,4 +1,4 @@
-"""Corners that several families share, with answers worked by hand."""
+"""Edge cases that several op families share, with known answers."""
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jaxops import geometric, linalg
 from jaxops.nn import functional
 from tests.helpers import assert_close, f32, grad_of_sum, inf, nan
 
-HALVES = [jnp.bfloat16, jnp.float16]
+HALF_DTYPES = [jnp.bfloat16, jnp.float16]
 ORDERS = [0, 0.5, 1, 2, 3, inf]
 
 
@@ -32,7 +32,7 @@ def test_zero_distance_has_zero_gradient(p):
 
 
 @pytest.mark.parametrize("scale", [1e20, 1e-30, 6e37])
-def test_norms_keep_their_range(scale):
+def test_norms_neither_overflow_nor_underflow(scale):
     v, zero = f32([3 * scale, 4 * scale]), f32([0, 0])
     for norm in (
         linalg.vector_norm,
@@ -74,7 +74,7 @@ def test_ties_share_the_gradient(largest):
     assert_close(grad_of_sum(largest, f32([3, 3, 1, 3])), [1 / 3, 1 / 3, 0, 1 / 3])
 
 
-@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("dtype", HALF_DTYPES)
 def test_half_types_sum_in_float32(dtype):
     count = 1000 if dtype == jnp.bfloat16 else 4000
     ones, one, ids = jnp.ones(count, dtype), jnp.ones(1, dtype), np.zeros(count, int)
@@ -165,7 +165,7 @@ def test_no_rows():
 
 
 @pytest.mark.parametrize("shape", [(10_000,), (100, 100)])
-def test_nan_survives_a_large_maximum(shape):
+def test_nan_propagates_through_a_large_maximum(shape):
     x = np.zeros(shape, np.float32)
     x.flat[1] = nan
     for result in (

@@ -1,4 +1,4 @@
-"""Symbolic dimensions in options, beyond the symbolic batch that every record is exported with."""
+"""Export with symbolic sizes other than the batch, which the audit of each op covers already."""
 
 import jax
 import jax.numpy as jnp

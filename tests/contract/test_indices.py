@@ -1,4 +1,4 @@
-"""Bad indices: refused when concrete, caught on request when traced, and else poison."""
+"""Indices out of range: concrete ones raise; traced ones give NaN, raise or are dropped."""
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ X = np.array([10.0, 20, 30], np.float32)
 nan = np.nan
 RUNTIME_ERRORS = (jax.errors.JaxRuntimeError, ValueError)
 
-# op: (the argument, a call with one index, its result for a bad one if it is dropped)
+# op: (the index argument's name, a call with one index, the result if that index is dropped)
 CALLS = {
     "take_along_axis": ("indices", lambda x, i: jaxops.take_along_axis(x, i, 0), [nan]),
     "gather": ("index", jaxops.gather, [nan]),
@@ -80,7 +80,7 @@ def test_a_bad_index_poisons_the_result_of_its_item(op):
         assert_close(found[0], call(X, np.int32([good])))
         if op == "degree":
             assert (found[1] > 2**31).all()
-        elif (op, bad) != ("bincount", 7):  # Its size cuts the result.
+        elif (op, bad) != ("bincount", 7):  # bincount ignores values beyond its `size`.
             assert np.isnan(found[1]).all()
 
 
@@ -126,7 +126,7 @@ def test_a_read_inside_a_message_poisons_only_its_own_element():
     assert_close(jax.jit(layer)(np.int32([0, 1]), np.int32([2, 3])), [30, nan, 0])
 
 
-def test_a_list_that_overflows_poisons_what_is_computed_from_it():
+def test_an_edge_list_that_overflows_poisons_what_is_computed_from_it():
     def energy(x):
         src, dst, _, count = jaxops.spatial.radius_graph(x, 1.5, 2)
         return geometric.send_uv(x, x, src, dst, "mul").sum(), count
@@ -211,7 +211,7 @@ def test_a_bad_label_can_be_masked(weight):
 
 @pytest.mark.parametrize("rows", [3, 100_000])
 @pytest.mark.parametrize("options", [{}, {"max_norm": 9.0}, {"scale_grad_by_freq": True}])
-def test_a_bad_id_spoils_the_gradient_unless_it_is_masked(rows, options):
+def test_a_bad_id_poisons_the_gradient_unless_it_is_masked(rows, options):
     def total(table, ids, mask):
         return jnp.where(mask, F.embedding(ids, table, **options)[:, 0], 0).sum()
 
@@ -223,7 +223,7 @@ def test_a_bad_id_spoils_the_gradient_unless_it_is_masked(rows, options):
 
 
 @pytest.mark.parametrize("rows", [3, 100_000])
-def test_a_bad_read_spoils_second_derivatives(rows):
+def test_a_bad_read_poisons_second_derivatives(rows):
     def force(x, index):
         return jax.grad(lambda x: (jaxops.gather(x, index) ** 2).sum())(x)
 
@@ -241,10 +241,10 @@ def test_a_bad_write_poisons_a_gradient_that_no_cotangent_reaches(size):
     assert np.isnan([value, *gradient]).all()
 
 
-def test_a_check_needs_no_callback_and_does_not_leave_a_loop_that_never_runs():
+def test_a_check_needs_no_callback_and_is_not_hoisted_out_of_a_loop():
     @jax.jit
-    def looped(index, turns):
-        return jax.lax.fori_loop(0, turns, lambda _, x: x + jaxops.gather(X, index), X[:1])
+    def looped(index, iterations):
+        return jax.lax.fori_loop(0, iterations, lambda _, x: x + jaxops.gather(X, index), X[:1])
 
     with jaxops.check_indices():
         assert "callback" not in looped.lower(np.int32([7]), 0).as_text()
@@ -254,7 +254,7 @@ def test_a_check_needs_no_callback_and_does_not_leave_a_loop_that_never_runs():
 
 
 def test_a_mapped_cond_checks_both_of_its_branches():
-    """As the manual says: JAX runs both for every item, and selects."""
+    """As documented: under vmap, JAX runs both branches for every item and then selects."""
 
     def guarded(i):
         return jax.lax.cond(i < 3, lambda: jaxops.gather(X, i), lambda: np.float32(0))

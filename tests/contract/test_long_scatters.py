@@ -1,4 +1,4 @@
-"""A result that gets most of millions of terms, beside many that get few."""
+"""Accuracy of scatter-adds in which one row, the hub, gets most of millions of terms."""
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ def with_a_hub(terms, others, size):
     return ids
 
 
-def test_weighted_bincount_beyond_the_last_whole_float():
+def test_weighted_bincount_beyond_the_exact_integers_of_float32():
     ids = with_a_hub(20_000_000, 60_000, 60_000)
     found = jaxops.bincount(ids, np.ones(len(ids), np.float32))
     assert_close(found, np.bincount(ids), rtol=1e-4)

@@ -107,15 +107,15 @@ def test_float64_points_far_from_the_origin():
         assert np.array_equal(search(x), search(near))
 
 
-def test_traced_points_move_with_concrete_ones():
+def test_traced_points_are_centred_with_concrete_ones():
     points = np.array([[5e6 + 0.1], [5e6 + 0.3]])
     assert_close(jax.jit(lambda x: jaxops.cdist(x, points))(f32([[5e6]])), [[0.1, 0.3]])
 
 
 @pytest.mark.parametrize("far", [1e9 + 0.1, 1e20, np.inf, np.nan])
-def test_far_padding_does_not_move_the_real_points(far):
+def test_far_padding_does_not_shift_the_real_points(far):
     assert_close(jaxops.pdist(np.array([[0.1], [0.3], *[[far]] * 3]))[0], 0.2)
 
 
-def test_zeros_as_padding_do_not_keep_points_from_moving():
+def test_zero_padding_does_not_prevent_centring():
     assert_close(jaxops.pdist(np.array([[5e6 + 0.1], [5e6 + 0.3], *[[0]] * 3]))[0], 0.2)

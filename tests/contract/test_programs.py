@@ -1,4 +1,4 @@
-"""Small random programs built from the ops give under jit what they give eagerly and in float64."""
+"""Small random programs of ops agree under jit, eagerly and in float64."""
 
 import itertools
 
@@ -46,7 +46,7 @@ LAYERS = {
         jnp.tanh(x[:COLUMNS]) + 7 * EYE.astype(x.dtype), 7 * y, left=False
     ),
 }
-# What stands between the ops in a model, and what XLA fuses with them.
+# Plain JAX code of the kind that a model has between ops, and that XLA fuses with them.
 GLUE = {
     "scale": lambda x, w: x * 1.37,
     "bias": lambda x, w: x * 0.7 + w[:1],
@@ -70,7 +70,7 @@ def check(program):
     arrays = normal(ROWS, COLUMNS), normal(ROWS, COLUMNS, seed=1), normal(COLUMNS, COLUMNS, seed=2)
     with jax.enable_x64(True):
         want = host(jax.tree.leaves(jax.jit(step)(*in_double(arrays))))
-    # A gradient that is 0 but for rounding has no scale of its own, so it takes the others'.
+    # A gradient that is only rounding error has no scale, so it is judged at the others' scale.
     sizes = np.array([np.abs(gradient).max() for gradient in want[1:]])
     has_scale = sizes > 1e-12 * sizes.max()
 

@@ -1,4 +1,4 @@
-"""For drawn shapes, dtypes and axes, a call matches NumPy or is refused, eagerly and under jit."""
+"""For random shapes, dtypes and axes, a call matches NumPy or raises, eagerly and under jit."""
 
 import re
 import warnings

@@ -1,4 +1,4 @@
-"""Under vmap and its gradient, an operand that the items share is held once."""
+"""Under vmap and its gradient, an unmapped operand is not copied for each batch item."""
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from tests.helpers import (
 
 
 def mapped_gradient(function):
-    """By the shared operand, which comes first."""
+    """The value and gradient of a mapped loss, with respect to the shared first operand."""
 
     def total(shared, *items):
         return (jax.vmap(lambda *item: function(shared, *item))(*items) ** 2).sum()
@@ -33,7 +33,7 @@ def ids(*shape):
 
 
 TABLE = spec(50_257, 768)
-# The function, its shared operand, the items, and the most megabytes.
+# The function, its shared operand, the mapped operands, and the memory limit in megabytes.
 LARGE = {
     "embedding": (lambda w, i: F.embedding(i, w), TABLE, [ids(64, 128)], 80),
     "gather": (jaxops.gather, TABLE, [ids(64, 128)], 80),
@@ -91,12 +91,12 @@ LARGE = {
 @pytest.mark.usefixtures("either_choice")
 @pytest.mark.parametrize("op", LARGE)
 def test_memory_at_a_real_size(op):
-    function, shared, items, most = LARGE[op]
-    assert megabytes(mapped_gradient(function), shared, *items) < most
+    function, shared, items, limit = LARGE[op]
+    assert megabytes(mapped_gradient(function), shared, *items) < limit
 
 
 _RNG = np.random.default_rng(0)
-SHARED, ITEMS = normal(600, 40), 27  # A few items at a time, and some left over.
+SHARED, ITEMS = normal(600, 40), 27  # Enough items for several chunks and a remainder.
 ROWS, LABELS = _RNG.integers(0, 5, (ITEMS, 600)), _RNG.integers(0, 40, (ITEMS, 600))
 VECTORS = normal(ITEMS, 1, 40, seed=1)
 
@@ -109,7 +109,7 @@ def _segment_sum(x, i):
     return jnp.zeros((5, 40)).at[i].add(x)
 
 
-# Ours, the plain form, and the items.
+# The jaxops function, the same in plain JAX, and the mapped operand.
 CHUNKED = {
     "mse_loss": (F.mse_loss, lambda x, y: ((x - y) ** 2).mean(), VECTORS),
     "distance": (
@@ -173,9 +173,9 @@ def test_a_loop_holds_no_second_gradient_of_a_table():
 def test_items_in_chunks_stay_on_their_devices():
     items = normal(64, 1, 40)
     function = jax.vmap(F.mse_loss, (None, 0))
-    spread = split(mesh_of(jax.sharding.AxisType.Auto), items)
-    assert_gathers_nothing(function, SHARED, spread)
-    assert_close(jax.jit(function)(SHARED, spread), ((SHARED - items) ** 2).mean((1, 2)))
+    sharded = split(mesh_of(jax.sharding.AxisType.Auto), items)
+    assert_gathers_nothing(function, SHARED, sharded)
+    assert_close(jax.jit(function)(SHARED, sharded), ((SHARED - items) ** 2).mean((1, 2)))
 
 
 @pytest.mark.parametrize("axes", [(None, 0, 0), (0, None, 0), (None, 0, None), (None, None, 0)])

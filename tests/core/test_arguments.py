@@ -93,9 +93,9 @@ def test_integer_operands_do_not_block_gradients():
 
 
 def test_name_becomes_a_scope():
-    both = jax.jit(lambda x: jaxops.mean(jaxops.tile(x, [2], "by_place"), name="by_keyword"))
+    both = jax.jit(lambda x: jaxops.mean(jaxops.tile(x, [2], "by_position"), name="by_keyword"))
     text = both.lower(X).as_text(debug_info=True)
-    assert "by_place" in text
+    assert "by_position" in text
     assert "by_keyword" in text
     with pytest.raises(TypeError, match="mean: name must be a string"):
         jaxops.mean(X, None, False, jnp.float32)
@@ -133,7 +133,7 @@ def test_a_message_gives_both_shapes_and_invents_none(call, words):
         call(np.ones((4, 6)), np.ones((6, 4)))
 
 
-def test_an_argument_too_many_is_explained():
+def test_an_extra_positional_argument_is_explained():
     with pytest.raises(TypeError, match="by keyword: num_segments=5"):
         geometric.segment_sum(X, [0, 1], 5)
     with pytest.raises(TypeError, match=r"transpose: .* before it are \(x, perm\)"):

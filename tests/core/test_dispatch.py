@@ -18,7 +18,7 @@ X = np.ones(4, np.float32)
 PLAIN, CPU, CUDA, KERNEL = 1, 2, 3, 4
 
 
-def giving(number):
+def multiply_by(number):
     return lambda x: x * number
 
 
@@ -29,11 +29,11 @@ def is_long(x):
 @step(
     [
         Implementation(
-            "native", giving(KERNEL), ("cpu",), lambda x: x.dtype == np.float32, is_long
+            "native", multiply_by(KERNEL), ("cpu",), lambda x: x.dtype == np.float32, is_long
         ),
-        Implementation("for_cuda", giving(CUDA), ("cuda",)),
-        Implementation("for_cpu", giving(CPU), ("cpu",), is_faster=is_long),
-        Implementation("plain", giving(PLAIN)),
+        Implementation("for_cuda", multiply_by(CUDA), ("cuda",)),
+        Implementation("for_cpu", multiply_by(CPU), ("cpu",), is_faster=is_long),
+        Implementation("plain", multiply_by(PLAIN)),
     ],
     backward=lambda g, _, x, live: (marked(g),),
     batch=merge_batch_axes,
@@ -46,7 +46,7 @@ def taken(x):
     return int(marked(x).ravel()[0])
 
 
-def test_the_first_that_can_run_and_pays():
+def test_the_first_that_can_run_and_is_faster_is_chosen():
     assert [taken(x) for x in (X, np.tile(X, 4), np.ones(16, np.float16))] == [PLAIN, KERNEL, CPU]
 
 
@@ -106,7 +106,7 @@ def with_a_rule(x):
 
 
 @pytest.mark.parametrize("function", [marked, with_a_rule], ids=["step", "gradient rule"])
-def test_a_block_inside_jit_holds_for_derivatives_too(function):
+def test_a_choice_inside_jit_applies_to_derivatives_too(function):
     def inside(x):
         with jaxops.use_implementation("xla"):
             return function(x)

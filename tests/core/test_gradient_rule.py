@@ -1,4 +1,4 @@
-"""The helper that declares backward rules."""
+"""`gradient_rule` in both modes, at higher orders, and with a faulty backward rule."""
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from tests.helpers import assert_close
 X = np.float32([1, 2])
 
 
-# The rule claims that the slope of x**2 is 3 x**2, so it shows whether it was used.
+# The rule claims that the derivative of x**2 is 3 x**2, so it shows whether it was used.
 @gradient_rule(lambda g, out, x, n: (3 * out[0] * g[0], None))
 def square_and_count(x, n):
     return x * x, n + 1
@@ -29,16 +29,17 @@ def test_rule_serves_both_modes(derivative):
 
 @pytest.mark.parametrize("outer", [jax.jacrev, jax.jacfwd])
 @pytest.mark.parametrize("inner", [jax.jacrev, jax.jacfwd])
-def test_higher_orders_meet_the_rule_again(outer, inner):
+def test_higher_orders_use_the_rule(outer, inner):
     assert_close(outer(inner(square))(2.0), 3 * 3 * 4)
 
 
 @pytest.mark.parametrize("outer", [jax.jacrev, jax.jacfwd])
-def test_higher_orders_meet_the_rule_inside_a_scan(outer):
+def test_higher_orders_use_the_rule_inside_a_scan(outer):
     def scanned(function):
         return lambda x: jax.lax.scan(lambda x, _: (function(x), None), x, length=2)[0]
 
-    # By the rule, outputs s = 4 and t = 16 give the slope 3 s 3 t, where s' = 3 s and t' = 3 t s'.
+    # By the rule, the outputs s = 4 and t = 16 give the derivative (3 s)(3 t), where s' = 3 s and
+    # t' = 3 t s'.
     assert_close(outer(jax.grad(scanned(square)))(2.0), 9 * (12 * 16 + 4 * 48 * 12))
     scaled = scanned(lambda x: x * jaxops.linalg.vector_norm(x))
     assert_close(outer(jax.grad(lambda x: scaled(x).sum()))(jnp.zeros(2)), np.zeros((2, 2)))
@@ -58,9 +59,9 @@ def test_backward_rule_need_not_be_transposable_for_reverse_mode():
     assert jax.grad(gradient_rule(backward)(lambda x: x))(1.0) == 128
 
 
-@pytest.mark.parametrize("spoil", [lambda g: g.astype(jnp.float16), lambda g: g[:1]])
-def test_gradient_of_the_wrong_dtype_or_shape_is_caught(spoil):
-    @gradient_rule(lambda g, _, x: (spoil(g),))
+@pytest.mark.parametrize("corrupt", [lambda g: g.astype(jnp.float16), lambda g: g[:1]])
+def test_gradient_of_the_wrong_dtype_or_shape_is_caught(corrupt):
+    @gradient_rule(lambda g, _, x: (corrupt(g),))
     def broken(x):
         return x
 

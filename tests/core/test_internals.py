@@ -9,9 +9,9 @@ import jaxops
 from jaxops import geometric, linalg
 from tests.helpers import assert_close, normal
 
-ENDS = np.int32([0, 1, 1])
+NODES = np.int32([0, 1, 1])
 OPS = {
-    "graph": lambda x: geometric.send_ue_recv(x, x, ENDS, ENDS, "div"),
+    "graph": lambda x: geometric.send_ue_recv(x, x, NODES, NODES, "div"),
     "inv": linalg.inv,
     "divide": lambda x: jaxops.divide(x, x),
 }
@@ -40,7 +40,7 @@ def test_debugging_tools_see_a_nan(op):
 @pytest.mark.parametrize("axes", [(0, 0), (0, None), (None, 0)])
 def test_a_mapped_step_can_be_transposed(axes):
     x, y = (normal(*[2] * (axis == 0), 3, 1, seed=i) for i, axis in enumerate(axes))
-    mapped = jax.vmap(lambda x, y: geometric.send_ue_recv(x, y, ENDS, ENDS, "mul"), axes)
+    mapped = jax.vmap(lambda x, y: geometric.send_ue_recv(x, y, NODES, NODES, "mul"), axes)
     g = normal(2, 3, 1, seed=2)
     (transposed,) = jax.linear_transpose(lambda x: mapped(x, y), x)(g)
-    assert_close(np.vdot(transposed, x), (g[:, ENDS] * x[..., ENDS, :] * y).sum())
+    assert_close(np.vdot(transposed, x), (g[:, NODES] * x[..., NODES, :] * y).sum())

@@ -50,7 +50,7 @@ def test_scratch_memory_is_counted():
 
 @jax.jit
 def every_family(x, weights, src, dst, matrices):
-    """Large enough that each kernel shares out its work."""
+    """Ops of several families, large enough that each kernel uses several threads."""
     return (
         with_gradients(lambda x, y: geometric.send_ue_recv(x, y, src, dst, "mul"))(x, weights),
         geometric.segment_softmax(weights, dst, num_segments=len(x)),
@@ -77,7 +77,7 @@ def test_many_python_threads_at_once():
 
 
 @pytest.mark.exhaustive
-def test_one_core_gives_the_bits_of_all():
+def test_results_are_bitwise_equal_on_one_core_and_on_many():
     script = """
 import hashlib, os, sys
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:int(sys.argv[1])])
@@ -90,7 +90,7 @@ print(hashlib.sha1(b"".join(test_calls.digest())).hexdigest())
     assert one.stdout == many.stdout
 
 
-def test_an_instruction_set_that_was_not_built_is_passed_over(monkeypatch):
+def test_an_instruction_set_that_was_not_built_is_skipped(monkeypatch):
     found = library._find("processor")
     monkeypatch.setattr(library, "_find", {"processor": found, "kernels_portable": found}.get)
     assert library._best_instruction_set() == "portable"
