@@ -1,11 +1,11 @@
-"""Message passing, segment reductions and the graph kit. An index of -1 marks padding in all."""
+"""Message passing, segment reductions and edge-list utilities. An index of -1 marks padding."""
 
 from jaxops._ops.geometric.custom.send_recv import send_recv
+from jaxops._ops.geometric.edge_lists.batches import GraphBatch, batch_graphs
+from jaxops._ops.geometric.edge_lists.editing import Subgraph, add_self_loops, subgraph
+from jaxops._ops.geometric.edge_lists.reindexing import reindex_graph, reindex_heter_graph
+from jaxops._ops.geometric.edge_lists.sampling import sample_neighbors, weighted_sample_neighbors
 from jaxops._ops.geometric.graph import Graph, make_graph
-from jaxops._ops.geometric.kit.batches import GraphBatch, batch_graphs
-from jaxops._ops.geometric.kit.editing import Subgraph, add_self_loops, subgraph
-from jaxops._ops.geometric.kit.reindexing import reindex_graph, reindex_heter_graph
-from jaxops._ops.geometric.kit.sampling import sample_neighbors, weighted_sample_neighbors
 from jaxops._ops.geometric.message_passing import send_u_recv, send_ue_recv, send_uv
 from jaxops._ops.geometric.ranking import segment_argmax, segment_argmin, segment_topk
 from jaxops._ops.geometric.segments import (

@@ -98,7 +98,7 @@ SHORT_LOOPS = [
     (factors, "MIN_BLOCK", 2),
     (messages, "AT_ONCE_ELEMENTS", 0),
     (messages, "CHUNK_ELEMENTS", 7 * 4),
-    (messages, "LEAST_EDGES", 7),
+    (messages, "MIN_CHUNK_EDGES", 7),
     (ranking, "TILE BLOCK", (7, 9)),
     (within, "TILE BLOCK", (200, 13)),
     (gradient, "TILE_ELEMENTS BLOCK_ELEMENTS", 50),

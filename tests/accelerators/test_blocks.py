@@ -13,7 +13,7 @@ from jaxops import geometric
 from jaxops._core import dispatch
 from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
-from jaxops._ops.geometric.kit import draws
+from jaxops._ops.geometric.edge_lists import random_choice
 from jaxops._ops.spatial import gradient
 from jaxops._ops.spatial.xla import ranking, within
 from tests.helpers import assert_close, chosen, normal, run, with_gradients
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.exhaustive
 
 
 def in_blocks(function, *args, name="blocks"):
-    """With the floats computed inside the same jit."""
+    """Run `function` on the named implementation, with its floats computed in the same jit."""
 
     def computed(*args):
         return function(*(x * 2 if x.dtype.kind == "f" else x for x in args))
@@ -61,9 +61,11 @@ def test_a_maximum(graph):
     result, (by_x,) = in_blocks(step, x, src, dst)
     column, want = x[src, 7].astype(float), np.full(len(x), -np.inf)
     np.maximum.at(want, dst, column)
-    wins = column == want[dst]
+    is_selected = column == want[dst]
     assert_close(result[:, 7], want)
-    assert_near(by_x[:, 7], np.bincount(src, wins * column / np.bincount(dst, wins)[dst]))
+    assert_near(
+        by_x[:, 7], np.bincount(src, is_selected * column / np.bincount(dst, is_selected)[dst])
+    )
 
 
 def test_a_message_of_the_user(graph):
@@ -86,18 +88,18 @@ def test_cdist(p, name):
     rows, columns = tiles.BLOCK_SIDE + 77, 900
     features = differences.BLOCK_ELEMENTS // (rows // 2 * columns) + 3
     x, y = normal(rows, features), normal(columns, features, seed=1)
-    y[5] = x[-1]  # One block must be repaired.
+    y[5] = x[-1]  # A zero distance makes one block take the fallback.
     step = with_gradients(functools.partial(jaxops.cdist, p=p))
     result, (by_x, by_y) = in_blocks(step, x, y, name=name)
     want = spatial.distance.cdist(x, y, "minkowski", p=p)
     assert_close(result, want)
 
-    def pull(points, others, lengths):
+    def vjp(points, others, lengths):
         apart = points[:, None].astype(float) - others
         return (apart * (abs(apart) / np.maximum(lengths, 1e-9)[..., None]) ** (p - 2)).sum(1)
 
-    assert_near(by_x[::64], pull(x[::64], y, want[::64]))
-    assert_near(by_y[::64], pull(y[::64], x, want.T[::64]))
+    assert_near(by_x[::64], vjp(x[::64], y, want[::64]))
+    assert_near(by_y[::64], vjp(y[::64], x, want.T[::64]))
 
 
 def test_knn():
@@ -130,8 +132,8 @@ def test_radius_graph():
     assert np.array_equal(np.column_stack([dst, src]), np.unique([*want, *want[:, ::-1]], axis=0))
 
 
-def test_weighted_draws():
-    nodes, weights = np.zeros(draws.BLOCK_NODES + 5001, np.int32), np.float32([1, 0, 3])
+def test_weighted_sampling():
+    nodes, weights = np.zeros(random_choice.BLOCK_NODES + 5001, np.int32), np.float32([1, 0, 3])
 
     def draw(weights, nodes):
         key = jax.random.key(0)

@@ -24,15 +24,15 @@ def gated(x, a, src, dst):
     return geometric.send_recv(lambda u, v, _: u * jax.nn.sigmoid(v @ a), src, dst, src=x, dst=x)
 
 
-def fixed(message, reduce):
+def built_in(message, reduce):
     return with_gradients(lambda *args: geometric.send_ue_recv(*args, message, reduce))
 
 
 # Edges by features, and all differences or pairs, would each have over 600 million elements.
 PROGRAMS = {
-    "weighted sum": (fixed("mul", "sum"), *GRAPH),
-    "mean": (fixed("add", "mean"), *GRAPH),
-    "max": (fixed("div", "max"), *GRAPH),
+    "weighted sum": (built_in("mul", "sum"), *GRAPH),
+    "mean": (built_in("add", "mean"), *GRAPH),
+    "max": (built_in("div", "max"), *GRAPH),
     "dot": (with_gradients(lambda x, *e: geometric.send_uv(x, x, *e, "dot")), NODES, ENDS, ENDS),
     "message": (with_gradients(gated), NODES, spec(64), ENDS, ENDS),
     **{
@@ -62,7 +62,7 @@ def test_a_solve_on_cuda_takes_no_step_for_each_row():
     assert "stablehlo.while" not in lowered(solve, spec(9, 40, 40), spec(9, 40), platform="cuda")
 
 
-@pytest.mark.usefixtures("dropping")  # Poison has a loop of its own.
+@pytest.mark.usefixtures("dropping")  # Poisoning bad indices with NaN adds a loop.
 def test_the_loop_of_a_message_has_a_length_that_the_compiler_knows():
     def lengths_of(implementation):
         with dispatch.prefer(implementation):

@@ -36,8 +36,8 @@ def test_the_last_of_many_duplicates_wins_and_alone_gets_gradient():
 
 
 def test_many_ties_share_equally():
-    slopes = grad_of_sum(lambda x: geometric.segment_max(x, IDS, num_segments=7), np.ones(MANY))
-    assert_close(slopes, 1 / np.bincount(IDS)[IDS])
+    gradients = grad_of_sum(lambda x: geometric.segment_max(x, IDS, num_segments=7), np.ones(MANY))
+    assert_close(gradients, 1 / np.bincount(IDS)[IDS])
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_long_scatters_keep_their_digits(dtype, rtol):
     assert_close(jaxops.index_add(jnp.zeros(7, dtype), IDS, 0, terms), want, rtol)
 
 
-def test_whole_quotients_stay_whole():
+def test_integer_quotients_are_exact():
     divisors, wholes = normal(MANY).astype(np.float16).astype(np.float32), f32(IDS + 1)
     large = f32(2**22 + np.arange(MANY))
     for mode in ("trunc", "floor"):

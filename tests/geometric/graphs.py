@@ -1,4 +1,4 @@
-"""A small graph, and every way to walk it."""
+"""A small graph, and a decorator that runs a test on every implementation."""
 
 import types
 
@@ -12,16 +12,16 @@ from tests.helpers import case_for, loops_of
 
 NODES, TARGETS, EDGES = 6, 7, 70
 _rng = np.random.default_rng(0)
-# Node 0 is a hub, the last nodes are isolated, and either end may be padding.
+# Node 0 has a high degree, the last nodes are isolated, and either end may be padding.
 SRC, DST = np.where(_rng.random((2, EDGES)) < 0.3, 0, _rng.integers(-1, 5, (2, EDGES)))
 PADDING = (SRC < 0) | (DST < 0)
 IDS = np.where(PADDING, -1, DST)
 
-WALKS = loops_of(spmm_sddmm, combine)
+IMPLEMENTATIONS = loops_of(spmm_sddmm, combine)
 
 
 def unprepared(src, dst, num_nodes, out_size):
-    """The plain functions behind Graph's methods."""
+    """An object with `Graph`'s methods that calls the plain functions."""
     ids = np.where(src < 0, -1, dst)
     return types.SimpleNamespace(
         send_u_recv=lambda x, *ops: geometric.send_u_recv(x, src, dst, *ops, out_size=out_size),
@@ -33,12 +33,14 @@ def unprepared(src, dst, num_nodes, out_size):
     )
 
 
-def on_every_walk(test):
-    """Run a test on each implementation, with `route` as the plain functions and as make_graph."""
+def on_every_implementation(test):
+    """Run a test on each implementation, with `build_graph` as `unprepared` or `make_graph`."""
     cases = [
-        *(case_for(name, unprepared, id=name) for name in WALKS),
+        *(case_for(name, unprepared, id=name) for name in IMPLEMENTATIONS),
         # In XLA a prepared graph differs only if it is large, as in `test_hard_cases.py`.
         case_for("native", geometric.make_graph, id="prepared"),
     ]
-    mark = pytest.mark.parametrize(("implementation", "route"), cases, indirect=["implementation"])
+    mark = pytest.mark.parametrize(
+        ("implementation", "build_graph"), cases, indirect=["implementation"]
+    )
     return mark(pytest.mark.usefixtures("implementation")(test))

@@ -52,9 +52,9 @@ def test_all_four_second_orders(name):
         moved = (a + s * b + t * c for a, b, c in zip(start, u, v, strict=True))
         return (weights * function(*moved) ** 2).sum()
 
-    def forward(function, place):
+    def forward(function, argnum):
         return lambda *at: jax.jvp(
-            lambda a: function(*at[:place], a, *at[place + 1 :]), (at[place],), (1.0,)
+            lambda a: function(*at[:argnum], a, *at[argnum + 1 :]), (at[argnum],), (1.0,)
         )[1]
 
     modes = list(itertools.product((forward, jax.grad), repeat=2))

@@ -1,4 +1,4 @@
-"""Prepared graphs, padded batches and corners."""
+"""Prepared graphs, padded batches and corner cases."""
 
 import dataclasses
 
@@ -57,9 +57,9 @@ def test_masked_segment():
     assert_close(jax.jacrev(softmax)(f32([-inf, -inf, 0])), np.zeros((3, 3)))
 
 
-@pytest.mark.parametrize("route", [unprepared, geometric.make_graph])
-def test_no_edges(route):
-    graph = route(np.zeros(0, int), np.zeros(0, int), 2, 2)
+@pytest.mark.parametrize("build_graph", [unprepared, geometric.make_graph])
+def test_no_edges(build_graph):
+    graph = build_graph(np.zeros(0, int), np.zeros(0, int), 2, 2)
     assert_close(graph.send_u_recv(np.ones((2, 3)), "max"), np.zeros((2, 3)))
     assert_close(graph.edge_softmax(np.ones(0)), np.zeros(0))
 

@@ -1,4 +1,4 @@
-"""Winners among computed operands, long sums and range, on every walk, compiled as for users."""
+"""Extremes of computed operands, long sums and overflow, on every implementation at full size."""
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import bicgstab
 from jaxops import geometric
 from jaxops._core.dispatch import prefer
 from jaxops._ops.geometric import records as reference
-from tests.geometric.graphs import WALKS, unprepared
+from tests.geometric.graphs import IMPLEMENTATIONS, unprepared
 from tests.helpers import assert_close, case_for, f32, in_ci, normal, run
 
 pytestmark = pytest.mark.halved
@@ -19,15 +19,15 @@ X, Y = normal(100, 16), normal(5000, 16, seed=1)
 SRC, DST = np.random.default_rng(0).integers(0, 100, 5000), np.arange(5000) % 100
 
 
-@pytest.fixture(params=[*map(case_for, WALKS), in_ci("blocks")])
-def walk(request):
-    """Each with loops of their true length, unlike the fixture `implementation`."""
+@pytest.fixture(params=[*map(case_for, IMPLEMENTATIONS), in_ci("blocks")])
+def full_size_implementation(request):
+    """Each implementation with its real loop lengths, unlike the fixture `implementation`."""
     with prefer(request.param):
         yield
 
 
 @pytest.fixture(params=[unprepared, geometric.make_graph])
-def route(request, walk):
+def build_graph(request, full_size_implementation):
     return request.param
 
 
@@ -37,15 +37,15 @@ def total_gradient(function, y, *others):
     return np.asarray(run(gradient, y, *others), float).sum()
 
 
-def test_no_winner_is_lost_to_a_scale(route):
-    graph = route(SRC, DST, 100, 100)
+def test_a_max_of_scaled_operands_keeps_its_gradient(build_graph):
+    graph = build_graph(SRC, DST, 100, 100)
     assert_close(
         total_gradient(lambda y, x: graph.send_ue_recv(x * 1.37, y, "add", "max"), Y, X), 1600
     )
 
 
-def test_no_winner_is_lost_through_a_scan(route):
-    graph = route(SRC, DST, 100, 100)
+def test_a_min_inside_a_scan_keeps_its_gradient(build_graph):
+    graph = build_graph(SRC, DST, 100, 100)
 
     def layers(ys, x):
         return lax.map(
@@ -61,8 +61,8 @@ def test_no_winner_is_lost_through_a_scan(route):
     assert_close(run(jax.grad(lambda y: by_a_step(y).sum()), Y), want, atol=1e-4)
 
 
-@pytest.mark.usefixtures("walk")
-def test_no_winner_is_lost_in_bfloat16():
+@pytest.mark.usefixtures("full_size_implementation")
+def test_a_max_in_bfloat16_keeps_its_gradient():
     y, bias, eye = (
         jnp.asarray(a, "bfloat16") for a in (Y, normal(1, 16, seed=2), np.eye(16)[::-1])
     )
@@ -73,15 +73,15 @@ def test_no_winner_is_lost_in_bfloat16():
     assert_close([biased, multiplied], [1600, 1600], rtol=0.01)
 
 
-def test_a_hub_of_a_million_edges(route):
+def test_a_node_with_a_million_edges(build_graph):
     ends = np.zeros(10**6, np.int32)
-    graph, tenth = route(ends, ends, 1, 1), np.full((1, 2), 0.1, np.float32)
+    graph, tenth = build_graph(ends, ends, 1, 1), np.full((1, 2), 0.1, np.float32)
     mean, pullback = jax.vjp(lambda x: graph.send_u_recv(x, "mean"), tenth)
     assert_close([mean, *pullback(tenth)], [tenth, tenth], rtol=1e-4)
 
 
-@pytest.mark.usefixtures("walk")
-def test_a_hub_among_many_nodes_in_sorted_edges():
+@pytest.mark.usefixtures("full_size_implementation")
+def test_a_high_degree_node_in_a_prepared_graph():
     ends = np.where(np.arange(10**6) % 10, 7, np.arange(10**6) // 100).astype(np.int32)
     total = geometric.make_graph(ends, ends, 10**4).send_u_recv(
         np.full((10**4, 2), 0.1, np.float32)
@@ -89,7 +89,7 @@ def test_a_hub_among_many_nodes_in_sorted_edges():
     assert_close(total[:, 0], 0.1 * np.bincount(ends), rtol=1e-4)
 
 
-@pytest.mark.usefixtures("walk")
+@pytest.mark.usefixtures("full_size_implementation")
 def test_long_segments():
     ids = np.zeros(2 * 10**7, np.int8)
     assert_close(
@@ -98,7 +98,7 @@ def test_long_segments():
     assert_close(geometric.segment_sum(np.ones(ids.size, np.float32), ids), [2e7], rtol=1e-4)
 
 
-@pytest.mark.usefixtures("walk")
+@pytest.mark.usefixtures("full_size_implementation")
 @pytest.mark.parametrize("pattern", [np.repeat, np.tile])
 def test_long_segments_whose_ids_are_sorted_or_periodic(pattern):
     ids = pattern(np.arange(8), 2**17)
@@ -107,14 +107,14 @@ def test_long_segments_whose_ids_are_sorted_or_periodic(pattern):
     )
 
 
-def test_a_mean_whose_sum_overflows_beside_a_tiny_one(route):
-    graph = route(np.tile(np.arange(4), 2000), np.tile([0, 0, 1, 1], 2000), 4, 2)
+def test_a_mean_whose_sum_overflows_beside_a_tiny_one(build_graph):
+    graph = build_graph(np.tile(np.arange(4), 2000), np.tile([0, 0, 1, 1], 2000), 4, 2)
     assert_close(
         graph.send_u_recv(f32([2e38, 3e38, 1e-36, 3e-36]), "mean"), [2.5e38, 2e-36], rtol=1e-4
     )
 
 
-@pytest.mark.usefixtures("walk")
+@pytest.mark.usefixtures("full_size_implementation")
 def test_a_softmax_of_large_computed_logits():
     got = run(
         lambda x: geometric.segment_softmax(x * 1.37, np.arange(64) // 2),
@@ -123,8 +123,8 @@ def test_a_softmax_of_large_computed_logits():
     assert_close(got, np.full(64, 0.5))
 
 
-def test_an_iterative_solver_over_a_mean(route):
-    graph = route(SRC, DST, 100, 100)
+def test_an_iterative_solver_over_a_mean(build_graph):
+    graph = build_graph(SRC, DST, 100, 100)
     solved = jax.jit(lambda b: bicgstab(lambda v: v - 0.5 * graph.send_u_recv(v, "mean"), b)[0])(X)
     solved = np.asarray(solved, float)
     assert_close(solved - 0.5 * reference.send_u_recv(solved, SRC, DST, "mean"), X, atol=1e-3)

@@ -1,4 +1,4 @@
-"""The graph kernels at every block width and around hubs, against float64 NumPy."""
+"""The graph kernels at every block width and on high-degree nodes, against float64 NumPy."""
 
 import jax
 import numpy as np
@@ -9,7 +9,8 @@ from tests.helpers import assert_close, in_ci, kernel_calls, normal, on, scratch
 
 NODES, EDGES = 50, 9000
 _rng = np.random.default_rng(0)
-# Node 0 is a hub of several pieces at either end, the last nodes are isolated, and -1 pads.
+# At either end, node 0 has so many edges that the kernels split them into several pieces. The last
+# nodes are isolated, and -1 is padding.
 SRC, DST = np.where(_rng.random((2, EDGES)) < 0.5, 0, _rng.integers(-1, NODES - 2, (2, EDGES)))
 REAL = (SRC >= 0) & (DST >= 0)
 # 255 features take one block of each width, and 3 are scattered with no sort.
@@ -17,26 +18,26 @@ FEATURES = [(255,), (4, 20), (3,)]
 
 
 def summed(rows, ends):
-    totals = np.zeros((NODES, *rows.shape[1:]), np.longdouble)  # float64 would be the less exact.
+    totals = np.zeros((NODES, *rows.shape[1:]), np.longdouble)  # float64 is not exact enough.
     np.add.at(totals, ends[REAL], rows)
     return totals.astype(float)
 
 
 def value_and_gradients(x, weights, g, reduce):
-    """Of the messages `x[src] * weights`."""
+    """The reduction of the messages `x[src] * weights`, and its gradients for the cotangent `g`."""
     rows, factors = x[SRC[REAL]].astype(float), weights[REAL].astype(float)
     messages = rows * factors
     if reduce in ("sum", "mean"):
-        wins = np.ones_like(messages)
+        is_selected = np.ones_like(messages)
     else:  # Messages are compared as they are rounded.
         signed = (messages if reduce == "max" else -messages).astype(x.dtype)
         best = np.full(x.shape, -np.inf)
         np.maximum.at(best, DST[REAL], signed)
-        wins = signed == best[DST[REAL]]
-    shares = wins if reduce == "sum" else wins / summed(wins, DST)[DST[REAL]]
-    pulled, by_weights = g[DST[REAL]] * shares, np.zeros(weights.shape)
-    by_weights[REAL] = (pulled * rows).sum(-1, keepdims=True)
-    return summed(messages * shares, DST), summed(pulled * factors, SRC), by_weights
+        is_selected = signed == best[DST[REAL]]
+    shares = is_selected if reduce == "sum" else is_selected / summed(is_selected, DST)[DST[REAL]]
+    cotangents, by_weights = g[DST[REAL]] * shares, np.zeros(weights.shape)
+    by_weights[REAL] = (cotangents * rows).sum(-1, keepdims=True)
+    return summed(messages * shares, DST), summed(cotangents * factors, SRC), by_weights
 
 
 @on("native")
@@ -49,11 +50,11 @@ def test_weighted_and_plain_messages(reduce, features, dtype):
 
     @jax.jit
     def both(x, weights, g):
-        weighted, pull_both = jax.vjp(
+        weighted, weighted_vjp = jax.vjp(
             lambda x, y: geometric.send_ue_recv(x, y, SRC, DST, "mul", reduce), x, weights
         )
-        plain, pull_x = jax.vjp(lambda x: geometric.send_u_recv(x, SRC, DST, reduce), x)
-        return weighted, *pull_both(g), plain, *pull_x(g)
+        plain, plain_vjp = jax.vjp(lambda x: geometric.send_u_recv(x, SRC, DST, reduce), x)
+        return weighted, *weighted_vjp(g), plain, *plain_vjp(g)
 
     with jax.enable_x64(dtype == np.float64):
         found = both(x, weights, g)
@@ -104,7 +105,7 @@ def test_a_mean_whose_sum_overflows(width, edges):
 @on("native")
 @pytest.mark.parametrize(("nodes", "edges", "width"), [(5000, 200_000, 64), (500_000, 1000, 8)])
 def test_the_kernels_allocate_little(nodes, edges, width):
-    """Neither rows for the edges, nor wide totals for far more nodes than there are edges."""
+    """They hold no per-edge rows, nor wide totals when nodes far outnumber edges."""
     src, dst = _rng.integers(0, nodes, (2, edges))
     step = jax.grad(lambda *a: (geometric.send_ue_recv(*a, "mul", "mean") ** 2).sum(), (0, 1))
     assert scratch_megabytes(step, normal(nodes, width), normal(edges, 1), src, dst) < 12
@@ -112,7 +113,7 @@ def test_the_kernels_allocate_little(nodes, edges, width):
 
 @on("native")
 @pytest.mark.parametrize("reduce", ["sum", "max"])
-def test_narrow_rows_of_many_nodes_walk_the_lists(reduce):
+def test_narrow_rows_of_many_nodes_use_csr(reduce):
     x, g, weights = normal(NODES, 3), normal(NODES, 3, seed=1), normal(EDGES, 1, seed=2)
 
     def layer(x, weights):

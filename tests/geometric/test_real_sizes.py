@@ -159,7 +159,7 @@ def test_a_transpose_stays_on_the_fast_path(expected, graph):
     ],
     ids=["graphs", "features", "wide edge rows"],
 )
-@pytest.mark.usefixtures("dropping")  # Poison has a loop of its own.
+@pytest.mark.usefixtures("dropping")  # Poisoning bad indices with NaN adds a loop.
 def test_vmap_is_one_call(axes, shapes):
     ends, function = spec(*shapes[2], dtype=np.int32), jax.vmap(layer("mul", "sum"), axes)
     arguments = spec(*shapes[0]), spec(*shapes[1]), ends, ends

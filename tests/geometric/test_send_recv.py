@@ -36,11 +36,11 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.halved
 
-EVERY_LOOP = on(*names_of(run_program))
+EVERY_IMPLEMENTATION = on(*names_of(run_program))
 
 
 def plain_send_recv(message, src_index, dst_index, *, src, dst, edge, reduce_op):
-    """For concrete edges, whose padding it cuts out."""
+    """`send_recv` by gather and segment ops. The edges must be concrete; padding is removed."""
     real = np.flatnonzero((src_index >= 0) & (dst_index >= 0))
     ids, count = dst_index[real], len(jax.tree.leaves(dst)[0])
     picks = zip((src, dst, edge), (src_index[real], ids, real), strict=True)
@@ -59,7 +59,7 @@ def plain_send_recv(message, src_index, dst_index, *, src, dst, edge, reduce_op)
 
 
 def problem(edges=45, nodes=9):
-    """Points, features, weights, and edges with loops only as padding, which holds NaN."""
+    """Points, features, weights and edges. Self-loops become padding, whose strength is NaN."""
     src, dst = np.random.default_rng(0).integers(0, nodes - 1, (2, edges), np.int32)
     src[src == dst], dst[0] = -1, -1
     strengths = np.where((src < 0) | (dst < 0), f32(nan), normal(edges))
@@ -70,7 +70,7 @@ def layer(floats, ends, reduce_op, send=geometric.send_recv):
     x, h, weights, strengths = floats
 
     def message(source, target, strength):
-        length = jnp.linalg.norm(source["x"] - target)  # NaN in the gradient of a loop.
+        length = jnp.linalg.norm(source["x"] - target)  # Its gradient is NaN on a self-loop.
         return jnp.tanh(source["h"] * length @ weights) * strength, {"length": length}
 
     return send(message, *ends, src={"x": x, "h": h}, dst=x, edge=strengths, reduce_op=reduce_op)
@@ -105,7 +105,7 @@ def assert_trees_close(got, want):
         assert_close(a, b, atol=1e-4 * abs(b).max())
 
 
-@EVERY_LOOP
+@EVERY_IMPLEMENTATION
 @pytest.mark.parametrize(
     ("reduce_op", "order"),
     [("sum", 2), ("mean", 1), ("max", 1), (None, 1), in_ci("min", 2), in_ci("sum", 1)],
@@ -115,14 +115,14 @@ def test_pytrees_closures_and_padding(reduce_op, order):
     assert_trees_close(got, in_double(reduce_op, order))
 
 
-@EVERY_LOOP
+@EVERY_IMPLEMENTATION
 @pytest.mark.parametrize("reduce_op", ["mean", in_ci("max"), in_ci(None)])
 def test_an_unused_result_harms_no_gradient(reduce_op):
     ends = np.arange(20, dtype=np.int32)
 
     def total(x, zeros):
         def message(u, v, zero):
-            return u**2 + zero**0.5, jnp.linalg.norm(u - v)  # Both roots have infinite slopes.
+            return u**2 + zero**0.5, jnp.linalg.norm(u - v)  # Both have infinite derivatives.
 
         tables = {"src": x, "dst": x, "edge": zeros}
         return geometric.send_recv(message, ends, ends, **tables, reduce_op=reduce_op)[0].sum()
@@ -170,7 +170,7 @@ def test_a_maximum_of_computed_messages_loses_no_gradient(dtype):
     )
 
 
-@EVERY_LOOP
+@EVERY_IMPLEMENTATION
 def test_ties_nan_integers_and_range():
     ends = np.zeros(9, np.int32), np.int32([0, 0, 0, 1, 1, 2, 2, 2, 2])
 
@@ -284,12 +284,12 @@ def test_a_real_size_takes_the_kernels_and_sorts_once():
 
 
 @needs_kernels
-def test_a_hub_keeps_its_sum():
+def test_the_sum_at_a_high_degree_node_is_accurate():
     src, dst = np.arange(2 * 10**6, dtype=np.int32) % 2, np.zeros(2 * 10**6, np.int32)
     send = functools.partial(geometric.send_recv, lambda u, *_: u / 10, src, dst)
-    total, slopes = jax.value_and_grad(lambda x: send(src=x).sum())(np.ones(5000, np.float32))
+    total, gradients = jax.value_and_grad(lambda x: send(src=x).sum())(np.ones(5000, np.float32))
     assert_close(total, 2e5, 1e-4)
-    assert_close(slopes[:3], [1e5, 1e5, 0], 1e-4)
+    assert_close(gradients[:3], [1e5, 1e5, 0], 1e-4)
 
 
 def test_messages_of_edge_features_alone_sort_nothing():
@@ -310,7 +310,7 @@ def test_a_wide_value_inside_an_inner_call_is_seen(wrap):
     assert megabytes(send, spec(100, 3), spec(3, 2048), spec(16_000, dtype=np.int32)) < 16
 
 
-def test_padding_leaves_an_infinite_slope_as_it_is():
+def test_padding_leaves_an_infinite_derivative_as_it_is():
     send = functools.partial(geometric.send_recv, lambda u, *_: u**0.5, [1, 0, -1], [0, 0, 0])
     assert_close(grad_of_sum(lambda x: send(src=x), f32([0, 4])), [np.inf, 0.25])
 
@@ -325,7 +325,7 @@ def test_out_size_cuts_or_pads_the_targets():
 @pytest.mark.usefixtures("either_choice")
 @pytest.mark.parametrize("reduce_op", ["sum", in_ci("max")])
 def test_no_array_of_edges_by_features_at_second_order(reduce_op):
-    def slopes(x, a, src, dst):
+    def gradients(x, a, src, dst):
         def message(u, v, _):
             return u * jax.nn.sigmoid((u + v) @ a)
 
@@ -333,8 +333,10 @@ def test_no_array_of_edges_by_features_at_second_order(reduce_op):
         return jax.grad(lambda x: (send(src=x, dst=x) ** 2).sum())(x)
 
     ends = [spec(10**6, dtype=np.int32)] * 2
-    assert megabytes(with_gradients(slopes), spec(5000, 64), spec(64), *ends) < 64  # Not 256.
-    assert "run_program.blocks" in chosen(slopes, spec(5000, 64), spec(64), *ends, platform="cuda")
+    assert megabytes(with_gradients(gradients), spec(5000, 64), spec(64), *ends) < 64  # Not 256.
+    assert "run_program.blocks" in chosen(
+        gradients, spec(5000, 64), spec(64), *ends, platform="cuda"
+    )
 
 
 def test_a_graph_is_an_argument_of_check_op():

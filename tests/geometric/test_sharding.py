@@ -8,7 +8,7 @@ from jax.sharding import PartitionSpec as P
 
 from jaxops import geometric
 from jaxops._ops.geometric import records as reference
-from tests.geometric.graphs import WALKS
+from tests.geometric.graphs import IMPLEMENTATIONS
 from tests.helpers import (
     assert_close,
     assert_gathers_nothing,
@@ -24,7 +24,7 @@ SRC, DST = np.random.default_rng(0).integers(-1, 5, (2, 44), np.int32)
 X, WEIGHTS = np.round(normal(5, 8)), np.round(normal(44, 1, seed=1))  # Whole numbers, for ties.
 
 
-@on(*WALKS)
+@on(*IMPLEMENTATIONS)
 @pytest.mark.parametrize("reduce", ["max", "mean", in_ci("sum")])
 def test_sharded_edges_stay_where_they_are(reduce):
 
@@ -61,7 +61,7 @@ def test_attention_over_sharded_edges():
         assert_gathers_nothing(jax.grad(lambda *args: (attention(*args) ** 2).sum()), *args)
 
 
-@on(*WALKS)
+@on(*IMPLEMENTATIONS)
 def test_edge_loop_inside_shard_map():
     @jax.shard_map(in_specs=(P(), P("d"), P("d"), P("d")), out_specs=P())
     def layer(*args):

@@ -9,10 +9,10 @@ from jaxops._ops.spatial import records, steps
 from tests.helpers import f32, names_of, nan, on
 from tests.spatial.clouds import KINDS, cloud
 
-EVERY_WAY = on(*names_of(steps.farthest))
+EVERY_IMPLEMENTATION = on(*names_of(steps.farthest))
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 @pytest.mark.parametrize("features", [3, 18])
 def test_each_sample_is_the_farthest(features):
     x = np.stack([cloud(kind, 1500, features) for kind in KINDS])
@@ -25,15 +25,15 @@ def test_each_sample_is_the_farthest(features):
         assert (gaps[np.arange(199), taken[1:]] >= gaps.max(1) * (1 - 1e-6)).all(), kind
 
 
-@EVERY_WAY
-def test_masked_and_spoilt_points_are_never_taken():
+@EVERY_IMPLEMENTATION
+def test_masked_and_nan_points_are_never_taken():
     x, mask = f32([[nan], [9], [2], [2], [7]]), np.array([1, 0, 1, 1, 1], bool)
     assert spatial.farthest_point_sample(x, 5, start=1, mask=mask).tolist() == [2, 4, 3, -1, -1]
     assert spatial.farthest_point_sample(x, 5, start=1, mask=mask & False).tolist() == [-1] * 5
 
 
-@EVERY_WAY
-def test_a_vast_outlier_hides_no_gap():
+@EVERY_IMPLEMENTATION
+def test_a_huge_outlier_does_not_hide_small_distances():
     with jax.enable_x64(True):
         x = np.array([[0], [1e200], [1], [9]])
         assert spatial.farthest_point_sample(x, 4).tolist() == [0, 1, 3, 2]

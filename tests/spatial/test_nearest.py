@@ -27,7 +27,7 @@ from tests.helpers import (
 )
 from tests.spatial.clouds import KINDS, cloud
 
-EVERY_WAY = on(*loops_of(steps.nearest))
+EVERY_IMPLEMENTATION = on(*loops_of(steps.nearest))
 
 
 def assert_nearest(found, x, y, p=2):
@@ -59,9 +59,9 @@ def test_tiles_are_exact():
         assert_nearest(spatial.knn(x, y, 5), x, y)
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 @pytest.mark.parametrize("features", [2, 19])
-def test_graph_ids_twins_and_nan(features):
+def test_graph_ids_duplicate_points_and_nan(features):
     x, ids = (
         cloud("grid", 80, features).reshape(2, 40, -1),
         np.arange(80).reshape(2, 40) * 7 % 4 - 1,
@@ -72,20 +72,20 @@ def test_graph_ids_twins_and_nan(features):
     assert got[0][0].reshape(40, 11)[5, :2].tolist() == [1, 9]
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 def test_gradients_reach_only_the_chosen():
     x, y = normal(2, 20, 3), normal(2, 4, 3, seed=1)
     x[0, 0], x[1, 1], y[1, 0] = y[0, 2], nan, nan
     distances, indices = records.knn(x.astype(float), y.astype(float), 4)
     picks = indices[..., None] == np.arange(4)
-    pulls = np.einsum("bikj,bik->bij", picks, 1 / np.where(distances > 0, distances, inf))
-    terms = np.nan_to_num(pulls[..., None] * (x[:, :, None] - y[:, None]))
+    weights = np.einsum("bikj,bik->bij", picks, 1 / np.where(distances > 0, distances, inf))
+    terms = np.nan_to_num(weights[..., None] * (x[:, :, None] - y[:, None]))
     got = grad_of_sum(lambda x, y: spatial.knn(x, y, 4).distances, x, y, argnums=(0, 1))
     assert_close(got[0], terms.sum(2), atol=1e-5)
     assert_close(got[1], -terms.sum(1), atol=1e-5)
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 def test_a_distance_that_overflows_still_has_its_point():
     found = spatial.knn(f32([[3e38]]), f32([[-3e38], [1e38]]), 3)
     assert_close(found.distances, [[2e38, inf, inf]])
@@ -93,7 +93,7 @@ def test_a_distance_that_overflows_still_has_its_point():
 
 
 @needs_kernels
-def test_a_real_size_with_operands_of_the_same_jit():
+def test_a_real_size_with_operands_computed_in_the_same_jit():
     x = normal(30_000, 3)
     found = run(lambda x: spatial.knn(x * 1.37, x * 1.37, 8), x)
     assert_close(found.distances, cKDTree(x * f32(1.37)).query(x * f32(1.37), 8)[0], 1e-6)
@@ -102,11 +102,11 @@ def test_a_real_size_with_operands_of_the_same_jit():
 def test_a_point_that_is_nearest_to_a_million_keeps_its_gradient():
     x, y = np.full((1_000_000, 1), 0.1, np.float32), np.zeros((2, 1), np.float32)
     assert_close(grad_of_sum(lambda y: spatial.chamfer_distance(x, y), y), [[-0.3], [-0.1]], 1e-4)
-    slopes = grad_of_sum(lambda y: spatial.knn(x, y, 1).distances / 10, y)
-    assert_close(slopes, [[-1e5], [0]], 1e-4)
+    gradients = grad_of_sum(lambda y: spatial.knn(x, y, 1).distances / 10, y)
+    assert_close(gradients, [[-1e5], [0]], 1e-4)
 
 
-def test_chamfer_of_masked_empty_and_spoilt_clouds():
+def test_chamfer_of_masked_empty_and_nan_clouds():
     x, y = f32([[[0], [nan]], [[0], [4]], [[0], [nan]]]), f32([[1], [nan]])
     masks = {"x_mask": np.array([[1, 0], [0, 0], [1, 1]], bool), "y_mask": np.array([True, False])}
     distances, (by_x,) = with_gradients(lambda x: spatial.chamfer_distance(x, y, **masks))(x)

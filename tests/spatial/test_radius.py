@@ -24,7 +24,7 @@ from tests.spatial.clouds import KINDS, cloud
 
 pytestmark = pytest.mark.halved
 
-EVERY_WAY = on(*loops_of(steps.pairs_within))
+EVERY_IMPLEMENTATION = on(*loops_of(steps.pairs_within))
 CELLS = {
     "box": np.diag([6.0, 7, 8]),
     "slanted": [[5, 0, 0], [14.5, 4, 0], [-3, 6.25, 5]],
@@ -45,7 +45,7 @@ def by_vesin(x, r, cell, periodic):
     return sorted(np.column_stack([part.astype(int) for part in found]).tolist())
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 @pytest.mark.parametrize("periodic", [True, [True, False, True]])
 def test_cells_agree_with_vesin(periodic):
     x, search = normal(40, 3) * f32([9, 2, 9]), jitted(12_000, periodic=periodic)
@@ -60,7 +60,7 @@ def test_a_liquid_of_real_size_agrees_with_vesin(shift):
     assert rows_of(spatial.radius_graph(x, 3.0, cell=cell)) == by_vesin(x, 3.0, cell, True)
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 def test_unwrapped_points_and_the_faces_of_a_vast_cell_lose_nothing():
     rng, search = np.random.default_rng(0), jitted(3000)
     for scale, farthest in (1.1, 10**5), (30_001.1, 1):
@@ -68,9 +68,9 @@ def test_unwrapped_points_and_the_faces_of_a_vast_cell_lose_nothing():
         x = f32(normal(40, 3) + rng.integers(-farthest, farthest + 1, (40, 3)) @ cell.astype(float))
         src, dst, shifts, count = map(np.asarray, search(x, 2.5, cell=cell))
         cell, x = cell.astype(float), x.astype(float)
-        homes = x - np.rint(x @ np.linalg.inv(cell)) @ cell
+        wrapped = x - np.rint(x @ np.linalg.inv(cell)) @ cell
         images = (np.argwhere(np.ones((9, 9, 9))) - 4) @ cell
-        lengths = np.linalg.norm(homes - homes[:, None] + images[:, None, None], axis=-1)
+        lengths = np.linalg.norm(wrapped - wrapped[:, None] + images[:, None, None], axis=-1)
         assert count == (lengths < 2.5).sum() - len(x)
         assert np.linalg.norm(x[src] + shifts @ cell - x[dst], axis=1)[:count].max() < 2.5
 
@@ -95,7 +95,7 @@ def test_tiles_are_exact():
     assert_exact(45, 3)
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 def test_graphs_with_their_own_cells():
     x, ids = normal(30, 3) * 3, np.array([0, 2, -1] * 10)
     x[4, 1], cells = nan, f32([CELLS["box"], np.zeros((3, 3)), CELLS["thin"]])
@@ -104,14 +104,14 @@ def test_graphs_with_their_own_cells():
     assert rows_of(spatial.radius_graph(x, 2.0, **options)) == rows_of(want)
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 def test_a_pair_at_exactly_the_radius_is_left_out():
     x = f32(np.argwhere(np.ones((3, 3))))
     search = jitted(99, cell=3 * np.eye(2))
     assert [int(search(x, r).num_edges) for r in (0.0, 1.0, 1.001)] == [0, 0, 36]
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 @pytest.mark.usefixtures("dropping")
 def test_an_overflow_is_reported_and_keeps_the_first_edges():
     x, cell = normal(20, 3), f32(CELLS["thin"])
@@ -123,14 +123,14 @@ def test_an_overflow_is_reported_and_keeps_the_first_edges():
 
 @needs_kernels
 @pytest.mark.usefixtures("dropping")
-def test_a_cell_that_collapses_costs_no_memory_beyond_the_room():
+def test_a_cell_that_collapses_costs_no_memory_beyond_max_edges():
     x, cell = normal(32, 3), f32(np.eye(3))
     assert scratch_megabytes(lambda x: jitted(100)(x, 25.0, cell=cell), x) < 24  # Not 150.
     everything = spatial.radius_graph(x[:8], 14.0, cell=cell)  # Enough to be pruned below.
     assert rows_of(jitted(900)(x[:8], 14.0, cell=cell)) == rows_of(everything)[:900]
 
 
-@EVERY_WAY
+@EVERY_IMPLEMENTATION
 @pytest.mark.usefixtures("dropping")
 def test_bad_traced_input_gives_no_edges():
     x, good, search = normal(5, 2), f32(np.eye(2)), jitted(3)

@@ -12,32 +12,35 @@ from jaxops._ops.geometric.trilinear import spmm_sddmm
 
 def _total_at_targets(edges: Edges, rows: Array) -> Array:
     table = Table("edge", rows)
-    (total,) = spmm_sddmm(edges, Form((table,)), at=(table.slot._replace(role="target"),))
+    (total,) = spmm_sddmm(edges, Form((table,)), at=(table.spec._replace(role="target"),))
     return edges.sum_shards(total)
 
 
-def _against_target(edges: Edges, op: str, rows: Array, by_target: Array) -> Array:
-    """Each edge's row "sub" or "div" its target's, and 0 for padding. It has no derivative."""
+def _combine_with_target(edges: Edges, op: str, rows: Array, by_target: Array) -> Array:
+    """Subtract ("sub") or divide by ("div") each edge's target's row. Padding gets 0.
+
+    This is not meant to be differentiated.
+    """
     table = Table("edge", rows)
     message = Message(op, (table, Table("target", by_target)))
-    return combine(edges, message, at=(table.slot,), kind="sum")[0]
+    return combine(edges, message, at=(table.spec,), kind="sum")[0]
 
 
 def _backward(g: Array, weights: Array, edges: Edges, _: Array) -> tuple[None, Array]:
     g = jnp.where(per_row(edges.is_real(), g.ndim), g, 0)
     expected = Table("target", _total_at_targets(edges, weights * g))
-    (spread,) = spmm_sddmm(edges, Form((expected,)), at=(Table("edge", g).slot,))
-    return None, weights * (g - spread)
+    (per_edge,) = spmm_sddmm(edges, Form((expected,)), at=(Table("edge", g).spec,))
+    return None, weights * (g - per_edge)
 
 
 @gradient_rule(_backward)
 def softmax(edges: Edges, logits: Array) -> Array:
-    """Each edge's weight among the edges of all shards; 0 for padding, and where all are -inf."""
+    """The softmax over each target's edges on all shards; 0 for padding, or if all are -inf."""
     table = Table("edge", logits)
-    at = (table.slot._replace(role="target"),)
-    (peak,) = combine(edges, Message("copy", (table,)), at=at, kind="max")
-    peak = extreme_across(peak, "max", edges.shard_axes) if edges.shard_axes else peak
-    below = _against_target(edges, "sub", logits, jnp.where(peak == -jnp.inf, 0, peak))
-    weights = jnp.exp(jnp.where(logits == jnp.inf, 0, below))
+    at = (table.spec._replace(role="target"),)
+    (maxima,) = combine(edges, Message("copy", (table,)), at=at, kind="max")
+    maxima = extreme_across(maxima, "max", edges.shard_axes) if edges.shard_axes else maxima
+    shifted = _combine_with_target(edges, "sub", logits, jnp.where(maxima == -jnp.inf, 0, maxima))
+    weights = jnp.exp(jnp.where(logits == jnp.inf, 0, shifted))
     total = _total_at_targets(edges, weights)
-    return _against_target(edges, "div", weights, jnp.where(total == 0, 1, total))
+    return _combine_with_target(edges, "div", weights, jnp.where(total == 0, 1, total))

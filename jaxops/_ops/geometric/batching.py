@@ -14,35 +14,51 @@ from jaxops._core.indices import size_like
 from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size, check_result_size, surely_less
 from jaxops._core.steps import Step
-from jaxops._ops.geometric.edges import FEW_FEATURES, Edges, Role, Slot, Table, is_table, tables_in
+from jaxops._ops.geometric.edges import (
+    MAX_NARROW_FEATURES,
+    Edges,
+    Role,
+    Table,
+    TableSpec,
+    is_table,
+    tables_in,
+)
 
 
-def merging_pays(
-    target: Target, mapped: Any, edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any
+def merging_is_faster(
+    target: Target, mapped: Any, edges: Edges, operands: Any, *, at: tuple[TableSpec, ...], **_: Any
 ) -> bool:
-    """Not if the batch may be sharded, nor if an array of edges by features would be copied."""
-    are_many = mapped[0].sources or mapped[0].targets
+    """Whether to run the batch as one call.
+
+    That is faster unless the batch may be sharded, or an edges-by-features array would be copied.
+    """
+    edges_are_mapped = mapped[0].sources or mapped[0].targets
     pairs = zip(tables_in(operands), tables_in(mapped[1]), strict=True)
     # Many graphs would copy a shared table, and one graph would transpose a mapped one.
     copied = [
         t.rows.shape[1 + flag.rows :]
         for t, flag in pairs
-        if t.role == "edge" and flag.rows != are_many
+        if t.role == "edge" and flag.rows != edges_are_mapped
     ]
-    copied += [slot.features for slot in at if slot.role == "edge" and not are_many]
+    copied += [spec.features for spec in at if spec.role == "edge" and not edges_are_mapped]
     return not target.is_partitioned and all(
-        surely_less(math.prod(f), FEW_FEATURES + 1) for f in copied
+        surely_less(math.prod(f), MAX_NARROW_FEATURES + 1) for f in copied
     )
 
 
 def shares_tables(mapped: Any, edges: Edges, operands: Any, **_: Any) -> bool:
-    """Many graphs can read one table of nodes, but each would need its own of edges."""
+    """Whether a merged call can use the unmapped tables without a wide copy for each item.
+
+    A batch of graphs can share a table of nodes, but each graph needs its own table of edges.
+    """
     pairs = zip(tables_in(operands), tables_in(mapped[1]), strict=True)
     widths = (
         math.prod(t.rows.shape[1:]) for t, flag in pairs if t.role == "edge" and not flag.rows
     )
-    are_many = mapped[0].sources or mapped[0].targets
-    return not are_many or all(surely_less(width, FEW_FEATURES + 1) for width in widths)
+    edges_are_mapped = mapped[0].sources or mapped[0].targets
+    return not edges_are_mapped or all(
+        surely_less(width, MAX_NARROW_FEATURES + 1) for width in widths
+    )
 
 
 def batch_over_edges(
@@ -52,10 +68,10 @@ def batch_over_edges(
     edges: Edges,
     operands: Any,
     *,
-    at: tuple[Slot, ...],
+    at: tuple[TableSpec, ...],
     **options: Any,
 ) -> list[Array]:
-    """One graph gains a feature axis. Several graphs become one, side by side."""
+    """With shared edges the batch becomes a feature axis; with mapped edges, a disjoint union."""
     step_at = functools.partial(step, **options)
     if mapped[0].sources or mapped[0].targets:
         return _as_one_graph(step_at, size, mapped, edges, operands, at)
@@ -64,7 +80,7 @@ def batch_over_edges(
         return jnp.moveaxis(rows, 0, 1) if is_mapped else rows[:, None]
 
     operands = jax.tree.map(with_feature_axis, operands, mapped[1])
-    at = tuple(slot._replace(features=(size, *slot.features)) for slot in at)
+    at = tuple(spec._replace(features=(size, *spec.features)) for spec in at)
     return [jnp.moveaxis(result, 1, 0) for result in step_at(edges, operands, at=at)]
 
 
@@ -74,12 +90,12 @@ def _as_one_graph(
     mapped: Any,
     edges: Edges,
     operands: Any,
-    at: tuple[Slot, ...],
+    at: tuple[TableSpec, ...],
 ) -> list[Array]:
     flags = tables_in(mapped[1])
-    # Nodes that no graph writes to, or has its own table for, need no copies.
+    # A role's nodes need no copy for each graph if no result or mapped table has that role.
     shared = {"source", "target"} - {flag.role for flag in flags if flag.rows}
-    shared -= {slot.role for slot in at}
+    shared -= {spec.role for spec in at}
     counts = {role: edges.count(role) * (1 if role in shared else size) for role in get_args(Role)}
     check_result_size((counts["source"],))
     check_result_size((counts["target"],))
@@ -108,4 +124,4 @@ def _as_one_graph(
     )
     results = step_at(union, jax.tree.map(joined, operands, mapped[1], is_leaf=is_table), at=at)
     pairs = zip(results, at, strict=True)
-    return [result.reshape(size, edges.count(slot.role), *slot.features) for result, slot in pairs]
+    return [result.reshape(size, edges.count(spec.role), *spec.features) for result, spec in pairs]

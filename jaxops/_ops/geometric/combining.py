@@ -1,6 +1,6 @@
-"""The step for messages that are no product: sums and quotients, and any mean or extreme.
+"""The step for what is not a sum of products: "add", "sub" and "div", and any mean, max or min.
 
-Their derivatives are products again, and so lead to the trilinear form.
+Their derivatives are sums of products, so they use `trilinear.spmm_sddmm`.
 """
 
 import itertools
@@ -13,20 +13,30 @@ from jax import Array, lax
 from jaxops._core.steps import step
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._ops.geometric import native, xla
-from jaxops._ops.geometric.batching import batch_over_edges, merging_pays, shares_tables
-from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, Winners, types_of
+from jaxops._ops.geometric.batching import batch_over_edges, merging_is_faster, shares_tables
+from jaxops._ops.geometric.edges import (
+    Edges,
+    ExtremeMask,
+    Form,
+    Message,
+    Table,
+    TableSpec,
+    result_types,
+)
 from jaxops._ops.geometric.trilinear import form_gradients, spmm_sddmm
 
 
-def count_winners(edges: Edges, message: Message, slot: Slot, kind: str) -> tuple[Winners, Array]:
-    """The winners, and how many of the local shard's edges tie for each extreme.
+def mask_and_ties(
+    edges: Edges, message: Message, spec: TableSpec, kind: str
+) -> tuple[ExtremeMask, Array]:
+    """The mask of the elements that attain each extreme, and how many tie on the local shard.
 
-    The extremes are found anew, since saved ones may come from another rounding of the tables.
-    Where they come from the same, XLA computes them once.
+    The extremes are recomputed, since saved ones may come from another rounding of the tables.
+    Where the rounding is the same, XLA computes them only once.
     """
     message = lax.stop_gradient(message)
-    winners = Winners(message, Table("target", combine(edges, message, at=(slot,), kind=kind)[0]))
-    return winners, spmm_sddmm(edges, Form(winners=winners), at=(slot,))[0]
+    mask = ExtremeMask(message, Table("target", combine(edges, message, at=(spec,), kind=kind)[0]))
+    return mask, spmm_sddmm(edges, Form(mask=mask), at=(spec,))[0]
 
 
 def _backward(
@@ -36,13 +46,13 @@ def _backward(
     message: Message,
     *,
     live: Any,
-    at: tuple[Slot],
+    at: tuple[TableSpec],
     kind: str,
 ) -> tuple[None, Message]:
-    """The gradients, in the message's shape: an array or None stands for each table."""
-    g, winners = cotangents[0], None
-    if kind != "sum":  # An extreme varies as the mean of its winners does.
-        winners, ties = count_winners(edges, message, at[0], kind)
+    """The gradients as a `Message`, with an array or None in place of each table."""
+    g, mask = cotangents[0], None
+    if kind != "sum":  # Tied elements share the gradient of a max or min equally.
+        mask, ties = mask_and_ties(edges, message, at[0], kind)
         g = g / jnp.maximum(ties, 1)
     if message.counts is not None:
         g = g / message.counts.rows
@@ -51,12 +61,12 @@ def _backward(
     x, y = message.operands[0], message.operands[-1]
     wanted = list(itertools.compress(message.operands, flags))
     if message.op == "div":
-        form = Form((x, cotangent), y, winners)
-        found = form_gradients(edges, form, [x] if flags[0] else [], by_divisor=flags[1])
+        form = Form((x, cotangent), y, mask)
+        found = form_gradients(edges, form, [x] if flags[0] else [], wrt_divisor=flags[1])
         return None, Message("div", (found.get(x.role), found.get("divisor")))  # type: ignore[arg-type]
-    if message.op == "mul" or winners is not None:
+    if message.op == "mul" or mask is not None:
         factors = (x, y, cotangent) if message.op == "mul" else (cotangent,)
-        found = form_gradients(edges, Form(factors, None, winners), wanted)
+        found = form_gradients(edges, Form(factors, None, mask), wanted)
     else:
         found = {table.role: _summand_gradient(edges, table, cotangent) for table in wanted}
     if message.op == "sub" and y.role in found:
@@ -66,13 +76,13 @@ def _backward(
 
 
 def _summand_gradient(edges: Edges, summand: Table, cotangent: Table) -> Array:
-    """No other table takes part, so the features are summed before the edges are walked."""
+    """No other table takes part, so broadcast features are summed before the loop over edges."""
     g, shape = cotangent.rows, (cotangent.rows.shape[0], *summand.rows.shape[1:])
     summed = Table(cotangent.role, g if g.shape == shape else sum_to_shape(g, shape))
-    return spmm_sddmm(edges, Form((summed,)), at=(summand.slot,))[0]
+    return spmm_sddmm(edges, Form((summed,)), at=(summand.spec,))[0]
 
 
-def _is_linear(_: Any, live: Message, *, at: tuple[Slot], kind: str) -> bool:
+def _is_linear(_: Any, live: Message, *, at: tuple[TableSpec], kind: str) -> bool:
     return kind == "sum" and not (live.op == "div" and live.operands[1].rows)
 
 
@@ -80,13 +90,14 @@ def _is_linear(_: Any, live: Message, *, at: tuple[Slot], kind: str) -> bool:
     [native.COMBINE, *xla.implementations(xla.combine)],
     backward=_backward,
     batch=batch_over_edges,
-    merges=merging_pays,
+    merges=merging_is_faster,
     shares=shares_tables,
     is_linear=_is_linear,
 )
-def combine(edges: Edges, message: Message, *, at: tuple[Slot], kind: str) -> tuple[Any, ...]:
-    """The "sum", "max" or "min" of the local shard's messages at each target, or each edge's own.
+def combine(edges: Edges, message: Message, *, at: tuple[TableSpec], kind: str) -> tuple[Any, ...]:
+    """The "sum", "max" or "min" of the local shard's messages at each target.
 
-    A target that receives nothing holds the reduction's identity, and a padded edge 0.
+    If `at` has the role "edge", the result is each edge's own message. A target that receives
+    nothing holds the reduction's identity, and a padded edge holds 0.
     """
-    return types_of(edges, at)
+    return result_types(edges, at)

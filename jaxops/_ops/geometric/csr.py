@@ -8,10 +8,10 @@ from jax import Array
 
 
 class Csr(NamedTuple):
-    """The edges, without padding, grouped by one of their ends: the row, or owner."""
+    """The edges, without padding, grouped by one of their ends, which is the matrix's row."""
 
-    offsets: Array  # (owners + 1,): where each owner's entries start
-    entries: Array  # (edges, 2): the other end, and the edge's index as given; then zeros
+    offsets: Array  # (rows + 1,): where each row's entries start
+    entries: Array  # (edges, 2): the other end, and the edge's original index; padded with zeros
 
 
 class Adjacency(NamedTuple):
@@ -21,14 +21,14 @@ class Adjacency(NamedTuple):
     by_target: Csr
 
     def by(self, side: str) -> Csr:
-        """The one whose rows are the "source" or the "target" nodes."""
+        """The CSR whose rows are the "source" or the "target" nodes."""
         return self.by_source if side == "source" else self.by_target
 
 
 def adjacency_of(
     sources: np.ndarray, targets: np.ndarray, num_sources: int, num_targets: int
 ) -> Adjacency:
-    """Group checked edges by both ends. All axes but the last are a batch of graphs."""
+    """Build both CSRs from checked edges. All axes but the last are a batch of graphs."""
     return Adjacency(_csr(sources, targets, num_sources), _csr(targets, sources, num_targets))
 
 

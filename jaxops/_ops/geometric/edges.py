@@ -1,4 +1,4 @@
-"""What the graph steps take: edges, tables of features, and the expressions built from them."""
+"""The operands of the graph steps: edge lists, tables of features, and expressions of tables."""
 
 import dataclasses
 from typing import Any, Literal, NamedTuple
@@ -13,18 +13,21 @@ from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import Shape, Size
 from jaxops._ops.geometric.csr import Adjacency
 
-# What a table has one row for.
+# A table's role says whether it has a row for each source node, target node or edge.
 Role = Literal["source", "target", "edge"]
 
-# Per-edge rows this narrow take no more room than the edges' ends and their sort.
-FEW_FEATURES = 8
+# An array of edges by this many features takes no more memory than the edge list and its CSR.
+MAX_NARROW_FEATURES = 8
 _STATIC = {"static": True}
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Edges:
-    """Edges in the caller's order. One with an end out of range is padding."""
+    """An edge list (COO) in the caller's order.
+
+    An edge with an end out of range is padding. The others are called real.
+    """
 
     sources: Array
     targets: Array
@@ -35,8 +38,8 @@ class Edges:
     adjacency: Adjacency | None = None
 
     @property
-    def is_void(self) -> bool:
-        """Whether no edge can be real."""
+    def is_empty(self) -> bool:
+        """Whether there are no edges, no sources or no targets, so that no edge can be real."""
         return 0 in (self.sources.shape[0], self.num_sources, self.num_targets)
 
     def count(self, role: Role) -> Size:
@@ -46,8 +49,8 @@ class Edges:
         return self.num_sources if role == "source" else self.num_targets
 
     @property
-    def most_per_node(self) -> Size:
-        """A bound on a node's edges, or None if other shards have more."""
+    def degree_bound(self) -> Size:
+        """An upper bound on any node's degree, or None if other shards hold more edges."""
         return None if self.shard_axes else self.count("edge")
 
     def is_real(self) -> Array:
@@ -61,8 +64,8 @@ class Edges:
         return lax.psum(partial, self.shard_axes) if self.shard_axes else partial
 
 
-class Slot(NamedTuple):
-    """A table that a step is to compute."""
+class TableSpec(NamedTuple):
+    """The type of a table that a step is to compute."""
 
     role: Role
     features: Shape
@@ -82,9 +85,9 @@ class Table:
     rows: Array
 
     @property
-    def slot(self) -> Slot:
-        """The place of a table like this one, such as its gradient."""
-        return Slot(self.role, self.rows.shape[1:], self.rows.dtype)
+    def spec(self) -> TableSpec:
+        """The spec of a table like this one, such as its gradient."""
+        return TableSpec(self.role, self.rows.shape[1:], self.rows.dtype)
 
 
 @jax.tree_util.register_dataclass
@@ -98,8 +101,8 @@ class Message:
     counts: Table | None = None
 
 
-class Winners(NamedTuple):
-    """The elements of a message that attain the maximum or minimum at their target."""
+class ExtremeMask(NamedTuple):
+    """Selects the elements of `message` that equal `best`, the max or min at their target."""
 
     message: Message
     best: Table
@@ -110,25 +113,25 @@ class Form(NamedTuple):
 
     Attributes:
         factors: At most one table of each role. One that is missing counts as ones.
-        divisor: Divides each term. Quotients have their derivatives by it.
-        winners: If given, only their terms count, whatever the others hold.
+        divisor: Divides each term. The derivatives of "div" messages need it.
+        mask: If given, only the terms that it selects count, whatever the others hold.
     """
 
     factors: tuple[Table, ...] = ()
     divisor: Table | None = None
-    winners: Winners | None = None
+    mask: ExtremeMask | None = None
 
     def without(self, role: Role) -> "Form":
-        """The form with ones for the factor of a role."""
+        """The form without the factor of this role, which then counts as ones."""
         return self._replace(factors=tuple(f for f in self.factors if f.role != role))
 
-    def having(self, factor: Table) -> "Form":
-        """The form with `factor` in its role."""
+    def with_factor(self, factor: Table) -> "Form":
+        """The form with `factor` in place of any factor of the same role."""
         return self._replace(factors=(*self.without(factor.role).factors, factor))
 
 
 def is_table(node: Any) -> bool:
-    """For `is_leaf`."""
+    """An `is_leaf` predicate that makes tree functions stop at tables."""
     return isinstance(node, Table)
 
 
@@ -142,18 +145,21 @@ def features_of(tree: Any) -> Shape:
     return jnp.broadcast_shapes(*(table.rows.shape[1:] for table in tables_in(tree)))
 
 
-def kept_features(form: Form, slot: Slot) -> Shape:
-    """The features of the form's terms that a slot has too. It sums the rest, and spreads these."""
-    own = padded(features_of(form.without(slot.role)), len(slot.features))
-    return tuple(1 if wanted == 1 else n for wanted, n in zip(slot.features, own, strict=True))
+def kept_features(form: Form, spec: TableSpec) -> Shape:
+    """The feature shape of the form's terms, with 1 on each axis that `spec` sums over.
+
+    Broadcasting this shape gives the features of `spec`.
+    """
+    own = padded(features_of(form.without(spec.role)), len(spec.features))
+    return tuple(1 if wanted == 1 else n for wanted, n in zip(spec.features, own, strict=True))
 
 
-def filling(slot: Slot, rows: Array) -> Array:
-    """A step's result, from rows that broadcast to it."""
-    return jnp.broadcast_to(cast(rows, slot.dtype), (rows.shape[0], *slot.features))
+def broadcast_to_spec(spec: TableSpec, rows: Array) -> Array:
+    """Cast and broadcast `rows` to the dtype and features of `spec`."""
+    return jnp.broadcast_to(cast(rows, spec.dtype), (rows.shape[0], *spec.features))
 
 
-def types_of(edges: Edges, at: tuple[Slot, ...]) -> tuple[jax.ShapeDtypeStruct, ...]:
+def result_types(edges: Edges, at: tuple[TableSpec, ...]) -> tuple[jax.ShapeDtypeStruct, ...]:
     """The types of a step's results."""
     return tuple(jax.ShapeDtypeStruct((edges.count(s.role), *s.features), s.dtype) for s in at)
 

@@ -209,7 +209,7 @@ def make_graph(
 
 
 def _prepared(src_index: Any, dst_index: Any, num_nodes: int, out_size: int) -> Edges:
-    """Checked edges, copied and sorted. Graphs that were stacked for `vmap` have batch axes."""
+    """Copy checked edges and build their CSRs. Graphs stacked for `vmap` have batch axes."""
     src, dst = np.array(src_index, np.int32), np.array(dst_index, np.int32)
     with jax.ensure_compile_time_eval():
         adjacency = adjacency_of(src, dst, num_nodes, out_size)

@@ -1,4 +1,4 @@
-"""The compiled graph ops: checked operands brought into the form that the steps take."""
+"""The jitted bodies of the graph ops, which turn checked operands into calls of the steps."""
 
 import dataclasses
 from collections.abc import Callable
@@ -12,51 +12,52 @@ from jaxops._core.dtypes import DType, accumulation_dtype, cast, default_int, is
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.workarounds import block_fma, force_rounding
 from jaxops._ops.geometric.attention import softmax
-from jaxops._ops.geometric.combining import combine, count_winners
-from jaxops._ops.geometric.edges import Edges, Form, Message, Slot, Table, features_of, per_row
+from jaxops._ops.geometric.combining import combine, mask_and_ties
+from jaxops._ops.geometric.edges import Edges, Form, Message, Table, TableSpec, features_of, per_row
 from jaxops._ops.geometric.sharding import best_of_shards, compiled_by_shard
 from jaxops._ops.geometric.trilinear import spmm_sddmm
 
 
-@compiled_by_shard(gives="target")
+@compiled_by_shard(result_role="target")
 def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dtype: DType) -> Array:
-    """The messages reduced at their targets; 0 where none arrives."""
-    if reduce_op in ("max", "min"):  # Half-precision rows of edges are stored, and so rounded.
+    """Reduce the messages at their targets. A target that receives none is 0."""
+    # Round half types, so that equal values tie. Edge rows are stored, and so rounded already.
+    if reduce_op in ("max", "min"):
         tables = tuple(
             t if t.role == "edge" else Table(t.role, force_rounding(t.rows)) for t in tables
         )
     message = _as_message(message_op, tables, dtype)
-    slot = Slot("target", features_of(message), accumulation_dtype(dtype))
-    if edges.is_void or 0 in slot.features:
-        return jnp.zeros((edges.num_targets, *slot.features), dtype)
+    spec = TableSpec("target", features_of(message), accumulation_dtype(dtype))
+    if edges.is_empty or 0 in spec.features:
+        return jnp.zeros((edges.num_targets, *spec.features), dtype)
     if reduce_op == "sum":
-        return cast(edges.sum_shards(_sum(edges, message, slot)), dtype)
-    degrees = per_row(_in_degree(edges), 1 + len(slot.features))
+        return cast(edges.sum_shards(_sum(edges, message, spec)), dtype)
+    degrees = per_row(_in_degree(edges), 1 + len(spec.features))
     if reduce_op == "mean":
         mean = _mean if is_inexact(dtype) else _integer_mean
-        return cast(mean(edges, message, slot, jnp.maximum(degrees, 1)), dtype)
-    return cast(jnp.where(degrees > 0, _extreme(edges, message, slot, reduce_op), 0), dtype)
+        return cast(mean(edges, message, spec, jnp.maximum(degrees, 1)), dtype)
+    return cast(jnp.where(degrees > 0, _extreme(edges, message, spec, reduce_op), 0), dtype)
 
 
 def at_targets(edges: Edges, rows: Array, reduce_op: str) -> Array:
-    """A row for each edge, reduced at the targets."""
+    """Reduce `rows`, which has one row for each edge, at the edges' targets."""
     return aggregate(
         edges, Table("edge", rows), message_op="copy", reduce_op=reduce_op, dtype=rows.dtype
     )
 
 
-@compiled_by_shard(gives="edge")
+@compiled_by_shard(result_role="edge")
 def pair_messages(
     edges: Edges, *tables: Table, message_op: str, dtype: DType, fill_value: float = 0
 ) -> Array:
     """One message for each edge, from the features of its ends. "dot" sums "mul" over a row."""
     message = _as_message("mul" if message_op == "dot" else message_op, tables, dtype)
     features = features_of(message)
-    slot = Slot("edge", (*features[:-1], 1) if message_op == "dot" else features, dtype)
-    if edges.is_void or 0 in features:
-        rows = jnp.zeros((edges.count("edge"), *slot.features), dtype)
+    spec = TableSpec("edge", (*features[:-1], 1) if message_op == "dot" else features, dtype)
+    if edges.is_empty or 0 in features:
+        rows = jnp.zeros((edges.count("edge"), *spec.features), dtype)
     else:
-        rows = _sum(edges, message, slot)
+        rows = _sum(edges, message, spec)
     if fill_value == 0:
         return rows
     with np.errstate(over="ignore"):  # -1e9 is -inf in float16.
@@ -64,27 +65,27 @@ def pair_messages(
 
 
 def at_edges(edges: Edges, rows: Array) -> Array:
-    """For each edge, its target's row; 0 for padding."""
+    """Gather each edge's target's row. Padding gets 0."""
     return pair_messages(edges, Table("target", rows), message_op="copy", dtype=rows.dtype)
 
 
-@compiled_by_shard(gives="edge")
+@compiled_by_shard(result_role="edge")
 def edge_weights(edges: Edges, logits: Table, *, dtype: DType) -> Array:
     """The softmax over each target's edges."""
-    if edges.is_void or 0 in logits.rows.shape:
+    if edges.is_empty or 0 in logits.rows.shape:
         return jnp.zeros(logits.rows.shape, dtype)
     return cast(softmax(edges, widen(block_fma(cast(logits.rows, dtype)))), dtype)
 
 
-@compiled_by_shard(gives="target")
+@compiled_by_shard(result_role="target")
 def in_degree(edges: Edges) -> Array:
     """How many edges reach each target."""
-    counts = jnp.zeros(edges.num_targets, int) if edges.is_void else _in_degree(edges)
+    counts = jnp.zeros(edges.num_targets, int) if edges.is_empty else _in_degree(edges)
     return cast(counts, default_int())
 
 
 def _as_message(op: str, tables: tuple[Table, ...], dtype: DType) -> Message:
-    """Two tables get one rank of at least 2, with their features aligned from the right."""
+    """Give the tables one rank, at least 2 for a pair, aligning their features from the right."""
     rank = max(*(table.rows.ndim for table in tables), len(tables))
     wide = accumulation_dtype(dtype)
 
@@ -97,41 +98,42 @@ def _as_message(op: str, tables: tuple[Table, ...], dtype: DType) -> Message:
     return Message(op, tuple(map(aligned, tables)))
 
 
-def _sum(edges: Edges, message: Message, slot: Slot) -> Array:
+def _sum(edges: Edges, message: Message, spec: TableSpec) -> Array:
     if message.op in ("copy", "mul"):
-        return spmm_sddmm(edges, Form(message.operands), at=(slot,))[0]
-    return combine(edges, message, at=(slot,), kind="sum")[0]
+        return spmm_sddmm(edges, Form(message.operands), at=(spec,))[0]
+    return combine(edges, message, at=(spec,), kind="sum")[0]
 
 
-def _mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
-    message = dataclasses.replace(message, counts=Table("target", cast(counts, slot.dtype)))
-    return edges.sum_shards(combine(edges, message, at=(slot,), kind="sum")[0])
+def _mean(edges: Edges, message: Message, spec: TableSpec, counts: Array) -> Array:
+    message = dataclasses.replace(message, counts=Table("target", cast(counts, spec.dtype)))
+    return edges.sum_shards(combine(edges, message, at=(spec,), kind="sum")[0])
 
 
-def _integer_mean(edges: Edges, message: Message, slot: Slot, counts: Array) -> Array:
+def _integer_mean(edges: Edges, message: Message, spec: TableSpec, counts: Array) -> Array:
     table = message.operands[0]
-    if message.op != "copy":  # Only whole messages split into digits.
+    # `integer_mean` splits each message into digits, so compute the messages first.
+    if message.op != "copy":
         table = Table(
-            "edge", *combine(edges, message, at=(slot._replace(role="edge"),), kind="sum")
+            "edge", *combine(edges, message, at=(spec._replace(role="edge"),), kind="sum")
         )
 
     def total(digit: Callable[[Array], Array]) -> Array:
         digits = Table(table.role, digit(widen(table.rows)))
-        return edges.sum_shards(_sum(edges, Message("copy", (digits,)), slot))
+        return edges.sum_shards(_sum(edges, Message("copy", (digits,)), spec))
 
-    return integer_mean(total, counts, edges.most_per_node, slot.dtype)
+    return integer_mean(total, counts, edges.degree_bound, spec.dtype)
 
 
-def _extreme(edges: Edges, message: Message, slot: Slot, kind: str) -> Array:
-    (best,) = combine(edges, message, at=(slot,), kind=kind)
+def _extreme(edges: Edges, message: Message, spec: TableSpec, kind: str) -> Array:
+    (best,) = combine(edges, message, at=(spec,), kind=kind)
     if not edges.shard_axes:
         return best
-    ties = count_winners(edges, message, slot, kind)[1]
+    ties = mask_and_ties(edges, message, spec, kind)[1]
     return best_of_shards(best, ties, kind=kind, axes=edges.shard_axes)
 
 
 def _in_degree(edges: Edges) -> Array:
     if edges.adjacency is not None:
         return jnp.diff(edges.adjacency.by_target.offsets)
-    (counts,) = spmm_sddmm(edges, Form(), at=(Slot("target", (), np.dtype(np.int32)),))
+    (counts,) = spmm_sddmm(edges, Form(), at=(TableSpec("target", (), np.dtype(np.int32)),))
     return edges.sum_shards(counts)

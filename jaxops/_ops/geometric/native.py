@@ -1,7 +1,7 @@
-"""The graph steps as calls of the kernels in `_native/src/graphs`.
+"""The graph steps as calls of the SpMM and SDDMM kernels in `_native/src/graphs`.
 
-A kernel works from one side: the nodes that it sums at are the owners, and the other ends their
-neighbours.
+A kernel sums at one end of the edges, its `side`. It calls the nodes at that end owners (the rows
+of the sparse matrix), and those at the other end neighbours (the columns).
 """
 
 import math
@@ -19,15 +19,15 @@ from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._ops.geometric.csr import Csr
 from jaxops._ops.geometric.edges import (
-    FEW_FEATURES,
+    MAX_NARROW_FEATURES,
     Edges,
     Form,
     Message,
     Role,
-    Slot,
     Table,
+    TableSpec,
+    broadcast_to_spec,
     features_of,
-    filling,
     kept_features,
     tables_in,
 )
@@ -50,12 +50,12 @@ class _Term(NamedTuple):
 
     @classmethod
     def of(cls, form: Form, role: Role) -> "_Term":
-        """The term of a partial derivative. A table of the nodes comes first."""
+        """The term of the form's derivative for `role`. A node table precedes an edge table."""
         factors = sorted(form.without(role).factors, key=lambda factor: factor.role == "edge")
         term = cls(*factors)._replace(divisor=form.divisor)
-        if form.winners is None:
+        if form.mask is None:
             return term
-        message, best = form.winners
+        message, best = form.mask
         return term._replace(**dict(zip("xy", message.operands, strict=False)), best=best)
 
     def run(self, kernel: str, results: Any, index: Any, side: Role, **options: Any) -> Any:
@@ -68,14 +68,17 @@ class _Term(NamedTuple):
         return call(kernel, results, *index, *rows, **roles, **options)
 
 
-def _ops(op: str, contest: str = "copy") -> dict[str, str]:
-    """A copy has no second operand, so any op will do; the tuned loops expect "mul"."""
+def _op_options(op: str, contest: str = "copy") -> dict[str, str]:
+    """The kernel's op options. `contest` is the op of the message that is compared with `best`.
+
+    A copy has no second operand, so any op will do; the tuned loops expect "mul".
+    """
     return {"op": op.replace("copy", "mul"), "contest": contest.replace("copy", "mul")}
 
 
-def _type(rows: int, features: Shape, slot: Slot) -> jax.ShapeDtypeStruct:
-    shape = (rows, *padded(features, len(slot.features)))
-    return jax.ShapeDtypeStruct(shape, accumulation_dtype(slot.dtype))
+def _result_type(rows: int, features: Shape, spec: TableSpec) -> jax.ShapeDtypeStruct:
+    shape = (rows, *padded(features, len(spec.features)))
+    return jax.ShapeDtypeStruct(shape, accumulation_dtype(spec.dtype))
 
 
 def _ends(edges: Edges, side: Role) -> list[Array]:
@@ -87,7 +90,10 @@ def _ends(edges: Edges, side: Role) -> list[Array]:
 
 
 def csr_of(edges: Edges, side: Role) -> Csr:
-    """XLA merges equal calls, so a program sorts its edges once for each side."""
+    """The CSR whose rows are the nodes at `side`.
+
+    XLA merges equal calls, so a program sorts its edges only once for each side.
+    """
     if edges.adjacency is not None:
         return edges.adjacency.by(side)
     shapes = (edges.count(side) + 1,), (edges.count("edge"), 2)
@@ -104,32 +110,43 @@ def _count(edges: Edges, side: Role) -> Array:
 
 
 def _is_narrow(tables: Any) -> bool:
-    return math.prod(features_of(tables)) <= FEW_FEATURES
+    return math.prod(features_of(tables)) <= MAX_NARROW_FEATURES
 
 
-def _scatters(edges: Edges, term: _Term, side: Role) -> bool:
-    """Narrow rows need no neighbour lists, unless their totals would outweigh those lists."""
+def _uses_coo(edges: Edges, term: _Term, side: Role) -> bool:
+    """Whether to scatter straight from the edge list, with no sort into a CSR.
+
+    That suits narrow rows, unless their totals outgrow both the edge list and the cache.
+    """
     totals = edges.count(side) * math.prod(features_of(term))
     return _is_narrow(term) and totals <= max(edges.count("edge"), _TOTALS_IN_CACHE)
 
 
-def _reduce(edges: Edges, term: _Term, slot: Slot, dots: Any = None, **options: str) -> list[Array]:
-    """The totals at the slot's nodes and, given the type of `dots`, the products with a partner."""
-    totals = _type(edges.count(slot.role), features_of(term), slot)
+def _spmm(
+    edges: Edges, term: _Term, spec: TableSpec, dots: Any = None, **options: str
+) -> list[Array]:
+    """The totals at the spec's nodes and, if `dots` gives their type, the per-edge dot products.
+
+    The dot products are with the term's `partner`.
+    """
+    totals = _result_type(edges.count(spec.role), features_of(term), spec)
     types = [totals] if dots is None else [totals, dots]
-    if _scatters(edges, term, slot.role):
-        index, neighbours = _ends(edges, slot.role), edges.count(_OTHER_END[slot.role])
-        return term.run("spmm_coo", types, index, slot.role, neighbours=neighbours, **options)
-    return term.run("spmm_csr", types, csr_of(edges, slot.role), slot.role, **options)
+    if _uses_coo(edges, term, spec.role):
+        index, neighbours = _ends(edges, spec.role), edges.count(_OTHER_END[spec.role])
+        return term.run("spmm_coo", types, index, spec.role, neighbours=neighbours, **options)
+    return term.run("spmm_csr", types, csr_of(edges, spec.role), spec.role, **options)
 
 
-def _map(edges: Edges, term: _Term, result: jax.ShapeDtypeStruct, **options: str) -> Array:
+def _sddmm(edges: Edges, term: _Term, result: jax.ShapeDtypeStruct, **options: str) -> Array:
     counts = {"owners": edges.num_targets, "neighbours": edges.num_sources}
     return term.run("sddmm", result, _ends(edges, "target"), "target", **counts, **options)
 
 
-def _shares_a_pass(form: Form, node: Slot, edge: Slot) -> bool:
-    """Whether a node's term and the edge's both start from one wide row, and the edge sums it."""
+def _can_fuse_sddmm(form: Form, node: TableSpec, edge: TableSpec) -> bool:
+    """Whether the SpMM for `node` can compute the SDDMM for `edge` in the same pass.
+
+    It can if both terms start from the same wide row, and the edge's result sums over it.
+    """
     full, roles = features_of(form), {factor.role for factor in form.factors}
     kept = [k for k, n in zip(kept_features(form, edge), full, strict=False) if n != 1]
     return (
@@ -140,40 +157,42 @@ def _shares_a_pass(form: Form, node: Slot, edge: Slot) -> bool:
     )
 
 
-def _spmm_sddmm(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
+def _spmm_sddmm(edges: Edges, form: Form, *, at: tuple[TableSpec, ...]) -> list[Array]:
     if _is_count(form, at):
         return [_count(edges, at[0].role)]
-    ops = _ops("mul", form.winners.message.op if form.winners else "copy")
-    edge = next((slot for slot in at if slot.role == "edge"), None)
+    ops = _op_options("mul", form.mask.message.op if form.mask else "copy")
+    edge = next((spec for spec in at if spec.role == "edge"), None)
     found: dict[Role, Array] = {}
 
-    def dots_type(edge: Slot) -> jax.ShapeDtypeStruct:
-        return _type(edges.count("edge"), kept_features(form, edge), edge)
+    def dots_type(edge: TableSpec) -> jax.ShapeDtypeStruct:
+        return _result_type(edges.count("edge"), kept_features(form, edge), edge)
 
-    for slot in (slot for slot in at if slot.role != "edge"):
-        term = _Term.of(form, slot.role)
-        if edge is not None and "edge" not in found and _shares_a_pass(form, slot, edge):
-            term = term._replace(partner=next(f for f in form.factors if f.role == slot.role))
-            total, found["edge"] = _reduce(edges, term, slot, dots_type(edge), kind="sum", **ops)
+    for spec in (spec for spec in at if spec.role != "edge"):
+        term = _Term.of(form, spec.role)
+        if edge is not None and "edge" not in found and _can_fuse_sddmm(form, spec, edge):
+            term = term._replace(partner=next(f for f in form.factors if f.role == spec.role))
+            total, found["edge"] = _spmm(edges, term, spec, dots_type(edge), kind="sum", **ops)
         else:
-            (total,) = _reduce(edges, term, slot, kind="sum", **ops)
-        found[slot.role] = sum_to_shape(total, (len(total), *kept_features(form, slot)))
+            (total,) = _spmm(edges, term, spec, kind="sum", **ops)
+        found[spec.role] = sum_to_shape(total, (len(total), *kept_features(form, spec)))
     if edge is not None and "edge" not in found:
-        found["edge"] = _map(edges, _Term.of(form, "edge"), dots_type(edge), **ops)
-    return [filling(slot, found[slot.role]) for slot in at]
+        found["edge"] = _sddmm(edges, _Term.of(form, "edge"), dots_type(edge), **ops)
+    return [broadcast_to_spec(spec, found[spec.role]) for spec in at]
 
 
-def _combine(edges: Edges, message: Message, *, at: tuple[Slot], kind: str) -> list[Array]:
-    (slot,), term, ops = at, _Term(*message.operands), _ops(message.op)
-    if slot.role == "edge":
-        rows = _map(edges, term, _type(edges.count("edge"), features_of(term), slot), **ops)
+def _combine(edges: Edges, message: Message, *, at: tuple[TableSpec], kind: str) -> list[Array]:
+    (spec,), term, ops = at, _Term(*message.operands), _op_options(message.op)
+    if spec.role == "edge":
+        rows = _sddmm(
+            edges, term, _result_type(edges.count("edge"), features_of(term), spec), **ops
+        )
     else:
-        (rows,) = _reduce(edges, term._replace(counts=message.counts), slot, kind=kind, **ops)
-    return [filling(slot, rows)]
+        (rows,) = _spmm(edges, term._replace(counts=message.counts), spec, kind=kind, **ops)
+    return [broadcast_to_spec(spec, rows)]
 
 
-def _is_count(operands: Any, at: tuple[Slot, ...]) -> bool:
-    return not tables_in(operands) and at == (Slot(at[0].role, (), np.dtype(np.int32)),)
+def _is_count(operands: Any, at: tuple[TableSpec, ...]) -> bool:
+    return not tables_in(operands) and at == (TableSpec(at[0].role, (), np.dtype(np.int32)),)
 
 
 def can_sort(edges: Edges) -> bool:
@@ -182,28 +201,31 @@ def can_sort(edges: Edges) -> bool:
     return is_static(*counts) and max(counts) < MAX_AXIS
 
 
-def _can_run(edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any) -> bool:
+def _can_run(edges: Edges, operands: Any, *, at: tuple[TableSpec, ...], **_: Any) -> bool:
     is_float = is_native_float(accumulation_dtype(at[0].dtype))
     return can_sort(edges) and (is_float or _is_count(operands, at))
 
 
-def _pays(edges: Edges, operands: Any, *, at: tuple[Slot, ...], **_: Any) -> bool:
-    """Not if widening half types would copy an array of edges by features."""
-    slots = (*at, *(table.slot for table in tables_in(operands)))
-    halves = [s for s in slots if s.role == "edge" and not is_native_float(s.dtype)]
-    return all(math.prod(slot.features) <= FEW_FEATURES for slot in halves)
+def _is_faster(edges: Edges, operands: Any, *, at: tuple[TableSpec, ...], **_: Any) -> bool:
+    """The kernels are faster unless widening half types would copy an edges-by-features array."""
+    specs = (*at, *(table.spec for table in tables_in(operands)))
+    halves = [s for s in specs if s.role == "edge" and not is_native_float(s.dtype)]
+    return all(math.prod(spec.features) <= MAX_NARROW_FEATURES for spec in halves)
 
 
-def _spmm_sddmm_pays(edges: Edges, form: Form, *, at: tuple[Slot, ...]) -> bool:
-    """Nor if more nodes than edges would hold wide totals, only for those to be summed."""
+def _spmm_sddmm_is_faster(edges: Edges, form: Form, *, at: tuple[TableSpec, ...]) -> bool:
+    """Like `_is_faster`, but also false for wide totals that would only be summed afterwards.
 
-    def is_wasteful(slot: Slot) -> bool:
-        width = math.prod(features_of(form.without(slot.role)))
-        is_summed = width > FEW_FEATURES * math.prod(slot.features)
-        return is_summed and edges.count(slot.role) > edges.count("edge")
+    Such totals are wasteful where there are more nodes than edges.
+    """
 
-    return _pays(edges, form, at=at) and not any(map(is_wasteful, at))
+    def is_wasteful(spec: TableSpec) -> bool:
+        width = math.prod(features_of(form.without(spec.role)))
+        is_summed = width > MAX_NARROW_FEATURES * math.prod(spec.features)
+        return is_summed and edges.count(spec.role) > edges.count("edge")
+
+    return _is_faster(edges, form, at=at) and not any(map(is_wasteful, at))
 
 
-SPMM_SDDMM = native(_spmm_sddmm, _can_run, is_faster=_spmm_sddmm_pays)
-COMBINE = native(_combine, _can_run, is_faster=_pays)
+SPMM_SDDMM = native(_spmm_sddmm, _can_run, is_faster=_spmm_sddmm_is_faster)
+COMBINE = native(_combine, _can_run, is_faster=_is_faster)

@@ -37,7 +37,7 @@ ARITHMETIC = ("add", "sub", "mul", "div")
 
 
 def as_features(value: ArrayLike, name: str, rows: Size = None, per: str = "") -> Array:
-    """Numbers with a leading axis, which must have `rows` entries if that is given."""
+    """A numeric array with a leading axis, which must have `rows` entries if that is given."""
     x = as_array(value, name)
     assert_min_rank(x, name, 1)
     assert_numbers(x, name)
@@ -57,7 +57,7 @@ def as_rows(
     per: str = "",
     convert: Callable[[Any, str], Any] = _as_array_or_keys,
 ) -> tuple[Any, Size]:
-    """A pytree of arrays that have equally many rows, and that number if there is an array."""
+    """A pytree of arrays with equally many rows, and that count (`rows` if it has no arrays)."""
 
     def is_array(node: Any) -> bool:
         return isinstance(node, list) and all(map(jnp.isscalar, jax.tree.leaves(node)))
@@ -75,7 +75,7 @@ def as_rows(
 
 
 def assert_numbers(x: Array, name: str) -> None:
-    """Refuse what cannot be summed."""
+    """Refuse booleans, which cannot be summed."""
     if x.dtype == bool:
         raise error(
             TypeError, f"{name} must hold numbers, got bool. Cast it to a float or integer."
@@ -105,7 +105,7 @@ def as_vector(values: Any, name: str) -> Any:
 
 
 def as_ids(value: ArrayLike, name: str, size: Size) -> Array:
-    """A vector of node or segment numbers."""
+    """A checked vector of node or segment ids."""
     ids = as_integers(value, name)
     check_range(ids, name, size, "padding")
     return as_array(as_vector(ids, name), name)
@@ -127,7 +127,7 @@ def as_ends(
     )
     assert_shape(dst, names[1], src.shape, f"like {names[0]}")
     ends = [(src, dst, names[0], sources), (dst, src, names[1], targets)]
-    # A concrete end comes first, since the other's check casts it.
+    # Check a concrete end first, because checking the traced one casts it to a JAX array.
     for end, other, name, size in sorted(ends, key=lambda each: not is_readable(each[0])):
         counted = end if is_readable(end) else _unless_padding(end, as_array(other, name))
         check_range(counted, name, size, "padding")
@@ -143,7 +143,7 @@ def as_edges(src_index: ArrayLike, dst_index: ArrayLike, sources: Size, targets:
 def as_message_op(
     message_op: str, x: Array, y: Array, choices: tuple[str, ...] = ARITHMETIC
 ) -> tuple[str, DType]:
-    """A message that the operands allow, and its dtype."""
+    """The checked `message_op` for these operands, and the dtype of its result."""
     common_shape({"the features of x": x.shape[1:], "the features of y": y.shape[1:]})
     message = as_option(message_op, "message_op", choices)
     dtype = common_dtype(x, y)
@@ -159,11 +159,12 @@ def as_fill_value(value: ArrayLike, dtype: DType) -> float:
         number % 1 == 0 and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
     ):
         raise error(ValueError, f"fill_value is {number}, which does not fit {dtype}.")
-    return math.nan if math.isnan(number) else number  # Only the same NaN finds its program again.
+    # NaN != NaN, so jit's cache only hits if it is given the same NaN object.
+    return math.nan if math.isnan(number) else number
 
 
 def as_reduction(reduce_op: str, **operands: Array) -> str:
-    """A reduction that the operands' dtypes allow."""
+    """The checked `reduce_op`, which the operands' dtypes must allow."""
     reduce = as_option(reduce_op, "reduce_op", ("sum", "mean", "max", "min"))
     if reduce in ("max", "min"):
         for name, x in operands.items():

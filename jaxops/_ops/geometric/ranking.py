@@ -1,4 +1,4 @@
-"""The rows that rank first in each segment."""
+"""The argmax, argmin and top k of each segment."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def segment_argmax(
         >>> rows.tolist(), jnp.where(rows >= 0, jaxops.gather([10, 20, 30], rows), 0).tolist()
         ([-1, 1], [0, 20])
     """
-    return _first_winners(*_ordered_segments(data, segment_ids, num_segments), kind="max")
+    return _arg_extreme(*_ordered_segments(data, segment_ids, num_segments), kind="max")
 
 
 @op
@@ -76,7 +76,7 @@ def segment_argmin(
         >>> jaxops.geometric.segment_argmin([4, 3, 5], [0, 0, 2]).tolist()
         [1, -1, 2]
     """
-    return _first_winners(*_ordered_segments(data, segment_ids, num_segments), kind="min")
+    return _arg_extreme(*_ordered_segments(data, segment_ids, num_segments), kind="min")
 
 
 @op
@@ -111,7 +111,7 @@ def segment_topk(
     (edges, data), k = _ordered_segments(data, segment_ids, num_segments), as_count(k, "k")
     assert_rank(data, "data", 1)
     check_result_size((edges.num_targets, k))
-    return _top(edges, data, k=k)
+    return _top_k(edges, data, k=k)
 
 
 def _ordered_segments(
@@ -124,14 +124,14 @@ def _ordered_segments(
 
 @compiled
 @chunked_under_vmap()
-def _first_winners(edges: Edges, data: Array, *, kind: str) -> Array:
-    if edges.is_void or 0 in data.shape:
+def _arg_extreme(edges: Edges, data: Array, *, kind: str) -> Array:
+    if edges.is_empty or 0 in data.shape:
         return jnp.full((edges.num_targets, *data.shape[1:]), -1, default_int())
 
     def find(edges: Edges, x: Array) -> Array:
-        wins = attains(x, at_edges(edges, at_targets(edges, x, kind)))
+        is_extreme = attains(x, at_edges(edges, at_targets(edges, x, kind)))
         rows = lax.broadcasted_iota(jnp.int32, x.shape, 0)
-        return at_targets(edges, jnp.where(wins, rows, size_like(x.shape[0], rows)), "min")
+        return at_targets(edges, jnp.where(is_extreme, rows, size_like(x.shape[0], rows)), "min")
 
     firsts = materialised(find, edges, widen(force_rounding(lax.stop_gradient(data))))
     return cast(jnp.where(per_row(in_degree(edges), data.ndim) > 0, firsts, -1), default_int())
@@ -139,18 +139,21 @@ def _first_winners(edges: Edges, data: Array, *, kind: str) -> Array:
 
 @compiled
 @chunked_under_vmap()
-def _top(edges: Edges, data: Array, *, k: int) -> tuple[Array, Array]:
+def _top_k(edges: Edges, data: Array, *, k: int) -> tuple[Array, Array]:
     shape = (edges.num_targets, k)
-    if edges.is_void or k == 0:
+    if edges.is_empty or k == 0:
         return jnp.zeros(shape, data.dtype), jnp.full(shape, -1, default_int())
     keys, ids = widen(force_rounding(lax.stop_gradient(data))), signed(edges.targets)
     keys = ordered_bits(jnp.where(keys == 0, 0, keys), "max") if is_inexact(keys.dtype) else keys
     ids = jnp.where(edges.is_real(), ids, size_like(edges.num_targets, ids))
     *_, order = lax.sort((ids, ~keys, lax.iota(jnp.int32, ids.shape[0])), num_keys=2)
     counts, ranks = in_degree(edges)[:, None], lax.broadcasted_iota(default_int(), shape, 1)
-    places = counts.cumsum(0) - counts + ranks
+    positions = counts.cumsum(0) - counts + ranks
     rows = gather(
-        order, jnp.where(ranks < counts, places, size_like(ids.shape[0], places)).ravel(), 0, -1
+        order,
+        jnp.where(ranks < counts, positions, size_like(ids.shape[0], positions)).ravel(),
+        0,
+        -1,
     )
     values = jnp.where(rows < 0, 0, read(data, jnp.maximum(rows, 0), axis=0))
     return values.reshape(shape), cast(rows, default_int()).reshape(shape)

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxops._core.records import UNORDERED, B, Call, Record, Refusal, floats, integers
 from jaxops._ops.geometric.custom import send_recv as custom
+from jaxops._ops.geometric.edge_lists import records as edge_lists
 from jaxops._ops.geometric.graph import make_graph
-from jaxops._ops.geometric.kit import records as kit
 
 _MESSAGES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _NUMERIC = {"bool": "messages are numbers"}
@@ -88,7 +88,7 @@ def _gated_call(edges: int, features: int = 3, **options: Any) -> Call:
 
 
 def _by_segment(function: Any, empty: Any) -> Any:
-    """A reference from `function(rows, their indices)` of one segment."""
+    """Make a reference from `function(rows, their indices)`, which reduces one segment."""
 
     def reference(data: Any, ids: Any, num_segments: int) -> Any:
         result = np.full((num_segments, *data.shape[1:]), empty)
@@ -170,7 +170,7 @@ def _segments(kind: str, reference: Any = None) -> Record:
     )
 
 
-_MANY = 66_001  # Of 64 features, enough edges to be sorted.
+_MANY = 66_001  # With 64 features, this many edges are sorted into a CSR.
 _ZERO, _THREE = np.array([0]), np.array([3])
 
 RECORDS = [
@@ -276,7 +276,7 @@ RECORDS = [
         refuses=_NUMERIC,
         adapter=_send_gated,
     ),
-    *kit.RECORDS,
+    *edge_lists.RECORDS,
     Record(
         "geometric.degree",
         lambda index, size: np.bincount(index[index >= 0], minlength=size),

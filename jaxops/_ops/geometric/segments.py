@@ -202,7 +202,7 @@ def edge_softmax(
         logits: An array of shape (E, ...). E may be 0.
         src_index: Each edge's source: E integers, in any order. -1 at either end marks padding.
         dst_index: Each edge's target.
-        num_nodes: Static. A bound on the numbers of both ends.
+        num_nodes: Static. The number of nodes, which bounds the indices of both ends.
 
     Returns:
         A float array with the shape of `logits`.

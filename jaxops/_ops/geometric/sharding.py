@@ -1,4 +1,4 @@
-"""Edges that are split over an Explicit mesh stay on their devices."""
+"""Graph ops on edges that are sharded over an Explicit mesh, without gathering the edges."""
 
 import functools
 from collections.abc import Callable
@@ -17,10 +17,11 @@ from jaxops._ops.geometric.edges import Edges, Role, Table
 _Function = TypeVar("_Function", bound=Callable[..., Array])
 
 
-def compiled_by_shard(gives: Role) -> Callable[[_Function], _Function]:
-    """`compiled` for `function(edges, *tables, **options)`, whose result has rows of a role.
+def compiled_by_shard(result_role: Role) -> Callable[[_Function], _Function]:
+    """Jit `function(edges, *tables, **options)`, whose result has the rows of `result_role`.
 
-    If the edges are split, each device gets its own, their rows, and all rows of the nodes.
+    If the edges are sharded, each device gets its own edges and their rows, and all rows of the
+    nodes.
     """
 
     def decorate(function: _Function) -> Any:
@@ -30,14 +31,14 @@ def compiled_by_shard(gives: Role) -> Callable[[_Function], _Function]:
             compute, edges = functools.partial(function, **options), block_constant_folding(edges)
             per_edge = (edges.targets, edges.sources, *(t.rows for t in tables if t.role == "edge"))
             split = next(filter(None, (spec_of(x)[0] for x in per_edge)), None)
-            if split is None or edges.is_void:
+            if split is None or edges.is_empty:
                 return call_on_any_mesh(compute, edges, *tables)
 
             def on_shard(sources: Array, targets: Array, *tables: Table) -> Array:
                 sizes = edges.num_sources, edges.num_targets
                 return compute(Edges(sources, targets, *sizes, mesh_axes(split)), *tables)
 
-            roles = ("edge", "edge", *(table.role for table in tables), gives)
+            roles = ("edge", "edge", *(table.role for table in tables), result_role)
             *specs, result = ((split,) if role == "edge" else () for role in roles)
             return map_shards(on_shard, (edges.sources, edges.targets, *tables), specs, result)
 
@@ -55,5 +56,8 @@ def _best_of_shards_backward(
 
 @gradient_rule(_best_of_shards_backward)
 def best_of_shards(local: Array, ties: Array, *, kind: str, axes: tuple[Any, ...]) -> Array:
-    """The "max" or "min" of each shard's `local` one, which `ties` of its edges attain."""
+    """The "max" or "min" over all shards of `local`. `ties` counts the edges that attain it.
+
+    The counts let tied edges on different shards share the gradient equally.
+    """
     return extreme_across(local, kind, axes)

@@ -1,4 +1,4 @@
-"""The spread and the logsumexp of each segment's rows."""
+"""The variance, standard deviation and logsumexp of each segment's rows."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def segment_var(
     *,
     num_segments: IntLike | None = None,
 ) -> Array:
-    """The variance of each segment's rows, over their number n; 0 for an empty segment.
+    """The variance of each segment's rows, divided by n, not n - 1; 0 for an empty segment.
 
     Args:
         data: A real array of shape (E, ...). E may be 0.
@@ -57,7 +57,7 @@ def segment_std(
     *,
     num_segments: IntLike | None = None,
 ) -> Array:
-    """The root of `segment_var`. Equal rows, like an empty segment, give 0 with gradient 0.
+    """The square root of `segment_var`. Equal rows, or an empty segment, give 0 with gradient 0.
 
     Args:
         data: A real array of shape (E, ...). E may be 0.
@@ -112,35 +112,41 @@ def _real_segments(
 @chunked_under_vmap()
 def _statistic(edges: Edges, data: Array, *, kind: str) -> Array:
     dtype, is_log = inexact_dtype(data.dtype), kind == "logsumexp"
-    if edges.is_void or 0 in data.shape:
+    if edges.is_empty or 0 in data.shape:
         return jnp.full((edges.num_targets, *data.shape[1:]), -jnp.inf if is_log else 0, dtype)
     x = jnp.where(per_row(edges.is_real(), data.ndim), widen_to_float(block_fma(data)), 0)
-    return cast(_logsumexp(edges, x) if is_log else _spread(edges, x, root=kind == "std"), dtype)
+    return cast(
+        _logsumexp(edges, x) if is_log else _var_or_std(edges, x, root=kind == "std"), dtype
+    )
 
 
 def _half_deviations(edges: Edges, x: Array) -> Array:
-    """Halves cannot overflow, centring twice loses no digits, and clipping leaves equal rows 0."""
-    fixed = lax.stop_gradient(x) / 2
-    mean, low, high = (at_targets(edges, fixed, kind) for kind in ("mean", "min", "max"))
+    """Half of each row's deviation from its segment's mean.
+
+    Halving prevents overflow, and centring twice loses no digits. Clipping the first mean to the
+    segment's range gives exactly 0 if all its rows are equal.
+    """
+    constant = lax.stop_gradient(x) / 2
+    mean, low, high = (at_targets(edges, constant, kind) for kind in ("mean", "min", "max"))
     rough = x / 2 - at_edges(edges, jnp.clip(mean, low, high))
     return rough - at_edges(edges, at_targets(edges, rough, "mean"))
 
 
-def _spread_backward(
-    g: Array, spread: Array, edges: Edges, x: Array, *, root: bool
+def _var_or_std_backward(
+    g: Array, result: Array, edges: Edges, x: Array, *, root: bool
 ) -> tuple[None, Array]:
-    slopes = _half_deviations(edges, x)
+    derivatives = _half_deviations(edges, x)
     if root:
-        spreads = at_edges(edges, spread)
-        slopes = jnp.where(
-            spreads == 0, 0, direct_divide(slopes, jnp.where(spreads == 0, 1, spreads))
+        stds = at_edges(edges, result)
+        derivatives = jnp.where(
+            stds == 0, 0, direct_divide(derivatives, jnp.where(stds == 0, 1, stds))
         )
     counts = per_row(cast(jnp.maximum(in_degree(edges), 1), g.dtype), g.ndim)
-    return None, slopes * at_edges(edges, g * ((2 if root else 4) / counts))
+    return None, derivatives * at_edges(edges, g * ((2 if root else 4) / counts))
 
 
-@gradient_rule(_spread_backward)
-def _spread(edges: Edges, x: Array, *, root: bool) -> Array:
+@gradient_rule(_var_or_std_backward)
+def _var_or_std(edges: Edges, x: Array, *, root: bool) -> Array:
     halves = _half_deviations(edges, x)
     largest = at_targets(edges, abs(halves), "max")
     scaled = times_power_of_two(halves, -exponent_of(at_edges(edges, largest)))
@@ -154,9 +160,11 @@ def _logsumexp_backward(g: Array, _: Array, edges: Edges, x: Array) -> tuple[Non
 
 @gradient_rule(_logsumexp_backward)
 def _logsumexp(edges: Edges, x: Array) -> Array:
-    """The peak's own term is left out of the sum, so that small terms beside it are kept."""
-    peaks = at_targets(edges, x, "max")
-    terms = exp_below(x, at_edges(edges, peaks))
+    """The maximum's own term is left out of the sum, so that `log1p` keeps the small terms."""
+    maxima = at_targets(edges, x, "max")
+    terms = exp_below(x, at_edges(edges, maxima))
     ties = at_targets(edges, cast(terms == 1, x.dtype), "sum")
     rest = at_targets(edges, jnp.where(terms == 1, 0, terms), "sum")
-    return jnp.where(ties + rest == 0, -jnp.inf, peaks + jnp.log1p(rest + jnp.maximum(ties - 1, 0)))
+    return jnp.where(
+        ties + rest == 0, -jnp.inf, maxima + jnp.log1p(rest + jnp.maximum(ties - 1, 0))
+    )

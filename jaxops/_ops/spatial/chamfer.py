@@ -68,10 +68,10 @@ def _chamfer(
 
 
 def _one_way(own: Cloud, other: Cloud) -> Array:
-    index, counts = search(own, other, 1).indices, own.ids >= 0
-    partners = jnp.where(index >= 0, read(other.points, jnp.maximum(index, 0), axis=1), 0)
-    differences = jnp.where(counts[..., None], own.points - partners, 0)
-    return _mean_square(differences, jnp.maximum(cast(counts.sum(1), differences.dtype), 1))
+    index, is_valid = search(own, other, 1).indices, own.ids >= 0
+    nearest = jnp.where(index >= 0, read(other.points, jnp.maximum(index, 0), axis=1), 0)
+    differences = jnp.where(is_valid[..., None], own.points - nearest, 0)
+    return _mean_square(differences, jnp.maximum(cast(is_valid.sum(1), differences.dtype), 1))
 
 
 def _backward(g: Array, _: Array, differences: Array, count: Array) -> tuple[Array, None]:

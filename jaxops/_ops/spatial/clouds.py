@@ -1,4 +1,4 @@
-"""Points with ids, as the searches take them, and the arguments that those come from."""
+"""`Cloud`, the operand of the searches, and checks of the arguments that it is built from."""
 
 import math
 from typing import NamedTuple
@@ -17,14 +17,17 @@ from jaxops._numerics.workarounds import block_fma
 
 
 class Cloud(NamedTuple):
-    """Only points of one id are neighbours. One with id -1, or that is not finite, has none."""
+    """Points with graph ids. Only points with equal ids can be neighbours.
+
+    A point with id -1, or that is not finite, has no neighbours.
+    """
 
     points: Array  # (batch, count, features), in float32 or float64
     ids: Array  # (batch, count), in int32
 
     @classmethod
     def of(cls, x: Array, labels: Array | None, batch: Shape, dtype: DType) -> "Cloud":
-        """Checked points and their ids or mask, with the batch axes broadcast and joined."""
+        """A cloud of checked points and their ids or mask. The batch is broadcast and flattened."""
         shape = (*batch, *x.shape[-2:])
         points = replicate(widen_to_float(block_fma(x), dtype), shape=shape)
         ids = jnp.broadcast_to(_ids_of(labels), shape[:-1])
@@ -32,9 +35,9 @@ class Cloud(NamedTuple):
         return cls(points.reshape(items, *shape[-2:]), ids.reshape(items, shape[-2]))
 
     @property
-    def fixed(self) -> "Cloud":
-        """The cloud without a derivative, for a search."""
-        if self.points.shape[2] == 0:  # All are at one place.
+    def detached(self) -> "Cloud":
+        """The cloud behind `stop_gradient`, and with at least one feature, as a search needs."""
+        if self.points.shape[2] == 0:  # With no features, all points coincide.
             return Cloud(jnp.zeros((*self.ids.shape, 1), self.points.dtype), self.ids)
         return Cloud(lax.stop_gradient(self.points), self.ids)
 
@@ -53,7 +56,7 @@ def _ids_of(labels: Array | None) -> Array:
 
 
 def ids_below(ids: Array, count: Size) -> Array:
-    """As int32, with -1 for those out of range."""
+    """The ids as int32, with -1 for those outside [0, count)."""
     ids = signed(ids)
     return jnp.where((ids >= 0) & (ids < size_like(count, ids)), ids, -1).astype(jnp.int32)
 
@@ -76,7 +79,7 @@ def as_ids(
 
 
 def as_mask(value: ArrayLike | None, name: str, shape: Shape) -> Array | None:
-    """The same for a mask."""
+    """An optional mask for points of `shape`, which lacks the features."""
     if value is None:
         return None
     mask = as_array(value, name)

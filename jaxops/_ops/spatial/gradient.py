@@ -1,4 +1,4 @@
-"""The gradient of the distances that a search has found."""
+"""The gradient of `knn`'s distances, computed for a window of queries at a time."""
 
 import math
 from typing import Any
@@ -16,11 +16,11 @@ from jaxops._numerics.loops import Window, scan_windows
 from jaxops._numerics.norms import norm_derivative
 from jaxops._steps import along_axis
 
-# Coordinates of neighbours that are held at a time.
+# How many coordinates of neighbours are held at a time.
 TILE_ELEMENTS, BLOCK_ELEMENTS = 2**17, 2**24
 
 
-def _slopes(differences: Array, distances: Array, p: float) -> Array:
+def _norm_gradients(differences: Array, distances: Array, p: float) -> Array:
     if not math.isinf(p):
         return norm_derivative(differences, distances, p)
     differences = lax.stop_gradient(differences)
@@ -63,11 +63,11 @@ def _in_windows(
 
     def visit(totals: Any, window: Window) -> Any:
         found, index = window.read(distances)[..., None], rows_in(window)
-        has_slope = (found > 0) & (found < jnp.inf)
+        is_differentiable = (found > 0) & (found < jnp.inf)
         neighbours = along_axis.gather(others, index[:, None], 0).reshape(-1, k, features)
-        differences = jnp.where(has_slope, window.read(own)[:, None] - neighbours, 0)
-        slopes = _slopes(differences, jnp.where(has_slope, found, 1), p)
-        terms = jnp.where(has_slope, window.read(g)[..., None], 0) * slopes
+        differences = jnp.where(is_differentiable, window.read(own)[:, None] - neighbours, 0)
+        derivatives = _norm_gradients(differences, jnp.where(is_differentiable, found, 1), p)
+        terms = jnp.where(is_differentiable, window.read(g)[..., None], 0) * derivatives
         index = sums.row_of(index, window.start * k + lax.iota(jnp.int32, index.size))
         fresh = jnp.where(window.fresh()[:, None, None], -terms, 0).reshape(-1, features)
         return window.write(totals[0], terms.sum(1)), sums.add(totals[1], index, fresh)
@@ -91,7 +91,7 @@ def _backward(g: Array, found: Array, _: Array, *arrays: Array, live: Any, p: fl
 
 
 def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array:
-    """Shared points are not copied: the items' queries become one longer list."""
+    """The vmap rule. Unmapped points are not copied: the items' queries are concatenated."""
     if mapped[2]:
         return merge_batch_axes(step, size, mapped, *args, p=p)
     found, queries, indices = (fold_batch(args[i], mapped[i], size, 1) for i in (0, 1, 3))
@@ -109,5 +109,5 @@ def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array
 def with_knn_gradient(
     found: Array, queries: Array, points: Array, indices: Array, *, p: float
 ) -> Any:
-    """`found`, as the p-norms of each query less the points that `indices` picks for it."""
+    """Return `found`, differentiable as the p-norms of `queries - points[indices]`."""
     return jax.ShapeDtypeStruct(found.shape, found.dtype)

@@ -1,4 +1,4 @@
-"""The periodic vectors of cells: the arguments that give them, and which of them can be searched.
+"""Periodic cells: their argument checks, dual vectors, and whether they can be searched.
 
 `_native/src/neighbours/lattice.h` has the same rules.
 """
@@ -15,37 +15,37 @@ from jaxops._core.errors import error
 from jaxops._core.sizes import Size
 
 # A point in a farther cell could have shifts that no int32 holds.
-FARTHEST_CELL = 2**29
-_LEAST_SINE = 1e-5
-_MOST_IMAGES = 2**20
+MAX_CELL_INDEX = 2**29
+_MIN_SINE = 1e-5
+_MAX_IMAGES = 2**20
 _SLACK = 1e-4
 
 
-class Survey(NamedTuple):
-    """Of lattices (graphs, vectors, features), for a radius."""
+class LatticeGeometry(NamedTuple):
+    """What a search within a radius needs to know of lattices (graphs, vectors, features)."""
 
-    duals: Any  # Their products with a point are its coordinates in cells.
-    extents: Any  # (graphs, vectors): how many images count on either side of the nearest
+    duals: Any  # The dual basis, whose dot products with a point give fractional coordinates.
+    extents: Any  # (graphs, vectors): how many images to test on either side of the nearest
     are_independent: Any  # (graphs,)
-    are_coarse: Any  # (graphs,): whether the radius spans few enough cells
+    have_few_images: Any  # (graphs,): whether the radius spans few enough cells
 
 
-def survey(lattices: Any, radius: Any, xp: ModuleType) -> Survey:
-    """By Greville's method, in NumPy or in JAX. There must be a vector."""
+def lattice_geometry(lattices: Any, radius: Any, xp: ModuleType) -> LatticeGeometry:
+    """Find the duals by Greville's method, in NumPy or JAX. There must be at least one vector."""
     sizes = abs(lattices).max(2, keepdims=True)
     vectors = lattices / sizes
     duals, are_independent = vectors[:, :0], xp.ones(sizes.shape[0], bool)
     for added in range(vectors.shape[1]):
         vector = vectors[:, added, None]
-        shares = (duals * vector).sum(2, keepdims=True)
-        rest = vector - (shares * vectors[:, :added]).sum(1, keepdims=True)
+        projections = (duals * vector).sum(2, keepdims=True)
+        rest = vector - (projections * vectors[:, :added]).sum(1, keepdims=True)
         square = (rest * rest).sum(2, keepdims=True)
-        are_independent &= square[:, 0, 0] > _LEAST_SINE**2 * (vector * vector).sum((1, 2))
-        duals = xp.concatenate([duals - shares * (rest / square), rest / square], 1)
-    reaches = radius / sizes[..., 0] * xp.sqrt((duals * duals).sum(2))
-    extents = xp.floor(reaches + (0.5 + _SLACK))
-    return Survey(
-        duals / sizes, extents, are_independent, (2 * extents + 1).prod(1) <= _MOST_IMAGES
+        are_independent &= square[:, 0, 0] > _MIN_SINE**2 * (vector * vector).sum((1, 2))
+        duals = xp.concatenate([duals - projections * (rest / square), rest / square], 1)
+    radii_in_cells = radius / sizes[..., 0] * xp.sqrt((duals * duals).sum(2))
+    extents = xp.floor(radii_in_cells + (0.5 + _SLACK))
+    return LatticeGeometry(
+        duals / sizes, extents, are_independent, (2 * extents + 1).prod(1) <= _MAX_IMAGES
     )
 
 
@@ -78,14 +78,14 @@ def as_periodic_axes(value: Any, features: Size) -> tuple[int, ...]:
 
 
 def check_cells(cell: Array, axes: tuple[int, ...], radius: float, graphs: np.ndarray) -> None:
-    """Refuse a concrete cell, among those of some graphs, that cannot be searched."""
+    """Raise if the concrete cell of any of these graphs cannot be searched."""
     cells = np.asarray(cell).astype(float).reshape(-1, *cell.shape[-2:])
     with np.errstate(all="ignore"):
-        found = survey(cells[graphs][:, axes], radius, np)
-    for place in np.flatnonzero(~(found.are_independent & found.are_coarse)):
-        name = f"cell[{graphs[place]}]" if cell.ndim == 3 else "cell"
-        values = cells[graphs[place]].tolist()
-        if not found.are_independent[place]:
+        found = lattice_geometry(cells[graphs][:, axes], radius, np)
+    for i in np.flatnonzero(~(found.are_independent & found.have_few_images)):
+        name = f"cell[{graphs[i]}]" if cell.ndim == 3 else "cell"
+        values = cells[graphs[i]].tolist()
+        if not found.are_independent[i]:
             raise error(
                 ValueError,
                 f"the periodic vectors of {name} must be finite and independent, got {values}. "
@@ -93,6 +93,6 @@ def check_cells(cell: Array, axes: tuple[int, ...], radius: float, graphs: np.nd
             )
         raise error(
             ValueError,
-            f"r={radius:g} spans more than {_MOST_IMAGES:,} images of {name}, which is {values}. "
+            f"r={radius:g} spans more than {_MAX_IMAGES:,} images of {name}, which is {values}. "
             "Check their units.",
         )

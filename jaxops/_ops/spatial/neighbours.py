@@ -1,4 +1,4 @@
-"""knn and knn_graph."""
+"""The k-nearest-neighbour ops, `knn` and `knn_graph`."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def knn(
         k: Static. It may exceed M.
         p: Static. The order of the norm, from 0 to inf.
         query_batch: Each query's graph id, of shape (..., N), in any order; -1 marks padding.
-        point_batch: Each point's. Only points of a query's id are its neighbours.
+        point_batch: Each point's graph id. Only points with a query's id are its neighbours.
 
     Returns:
         Distances and indices, each of shape (..., N, k); inf and -1 where fewer than k exist.
@@ -114,7 +114,7 @@ def search(
         return Neighbours(
             jnp.full(shape, jnp.inf, points.points.dtype), jnp.full(shape, -1, jnp.int32)
         )
-    return Neighbours(*nearest(queries.fixed, points.fixed, k=k, p=p, skips_self=skips_self))
+    return Neighbours(*nearest(queries.detached, points.detached, k=k, p=p, skips_self=skips_self))
 
 
 @op
@@ -138,7 +138,7 @@ def knn_graph(
         k: Static. It may exceed N.
         p: Static. The order of the norm, from 0 to inf.
         batch: Each point's graph id, of shape (..., N), in any order; -1 marks padding.
-        loop: Static. Whether a point can be its own neighbour, as a twin at its place always can.
+        loop: Static. Whether a point can be its own neighbour, as a duplicate of it always can.
 
     Returns:
         `src_index` and `dst_index`, each of shape (..., N * k): by target, nearest source first.

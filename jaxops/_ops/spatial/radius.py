@@ -1,4 +1,4 @@
-"""radius_graph."""
+"""`radius_graph`: all pairs of points within a radius, with optional periodic boundaries."""
 
 from __future__ import annotations
 
@@ -31,13 +31,14 @@ from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, ids_below
-from jaxops._ops.spatial.lattices import FARTHEST_CELL, as_cell, as_periodic_axes, check_cells
+from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, as_cell, as_periodic_axes, check_cells
 from jaxops._ops.spatial.steps import pairs_within
 
-# Up to so many, compiling for each number of points would cost far more than the search.
+# Up to this many points are padded, since compiling for each count would cost far more than the
+# search.
 _FEW_POINTS = 2**12
 _UNSEARCHABLE = "r is negative or NaN, or a cell cannot be searched."
-_NO_ROOM = "there are {} edges, but max_edges is {}. Raise it"
+_OVERFLOW_MESSAGE = "there are {} edges, but max_edges is {}. Raise it"
 
 
 class RadiusGraph(NamedTuple):
@@ -74,7 +75,7 @@ def radius_graph(
 
     | `num_edges` | Meaning |
     |---|---|
-    | Above `max_edges` | The true count. Call again with more room |
+    | Above `max_edges` | The true count. Call again with a larger `max_edges` |
     | 2**31 - 1 | That many or more |
     | -1 | A bad `r` or cell |
 
@@ -119,7 +120,7 @@ def radius_graph(
         with keeping_concrete(*arrays):
             points, labels = _padded(x, ids) if len(x) <= _FEW_POINTS else (x, ids)
             of_points = functools.partial(search, points, radius, labels, cell)
-            return _with_every_edge(of_points, capacity)
+            return _search_concrete(of_points, capacity)
     if capacity is None:
         raise error(
             ValueError,
@@ -127,14 +128,14 @@ def radius_graph(
             "static int, and check the num_edges that comes back. Under grad alone, "
             "stop_gradient will do.",
         )
-    return _poisoned_unless_whole(search(*arrays, capacity=capacity), capacity)
+    return _poison_if_incomplete(search(*arrays, capacity=capacity), capacity)
 
 
-def _poisoned_unless_whole(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
-    count, room = edges.num_edges, size_like(capacity, edges.num_edges)
+def _poison_if_incomplete(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
+    count, limit = edges.num_edges, size_like(capacity, edges.num_edges)
     flags = [
         raising(count < 0, f"{op_name()}: {_UNSEARCHABLE}", count),
-        raising(count > room, f"{op_name()}: {_NO_ROOM}.", count, room),
+        raising(count > limit, f"{op_name()}: {_OVERFLOW_MESSAGE}.", count, limit),
     ]
     return RadiusGraph(*poisoned(edges[:2], flags), *edges[2:])
 
@@ -160,13 +161,13 @@ def _padded(x: Array, ids: Array | None) -> tuple[np.ndarray, np.ndarray]:
     return points, padded
 
 
-def _with_every_edge(search: Callable[..., RadiusGraph], capacity: Size) -> RadiusGraph:
+def _search_concrete(search: Callable[..., RadiusGraph], capacity: Size) -> RadiusGraph:
     edges = search(capacity=0 if capacity is None else capacity)
     count = int(edges.num_edges)
     if count < 0:
         raise error(
             ValueError,
-            f"x has a point more than {FARTHEST_CELL:,} cells from the origin, or cell is too "
+            f"x has a point more than {MAX_CELL_INDEX:,} cells from the origin, or cell is too "
             "nearly flat for its dtype. Check their units.",
         )
     if count == MAX_AXIS:
@@ -176,7 +177,7 @@ def _with_every_edge(search: Callable[..., RadiusGraph], capacity: Size) -> Radi
         src, dst, shifts = (trimmed(part, count) for part in edges[:3])
         return RadiusGraph(src, dst, shifts, edges.num_edges)
     if count > capacity:
-        raise error(ValueError, f"{_NO_ROOM.format(count, capacity)}, or pass None.")
+        raise error(ValueError, f"{_OVERFLOW_MESSAGE.format(count, capacity)}, or pass None.")
     return edges
 
 
@@ -193,7 +194,7 @@ def _radius_graph(
 ) -> RadiusGraph:
     if ids is not None and cell is not None and cell.ndim == 3:
         ids = ids_below(ids, cell.shape[0])
-    cloud = Cloud.of(x, ids, (), x.dtype if cell is None else common_dtype(x, cell)).fixed
+    cloud = Cloud.of(x, ids, (), x.dtype if cell is None else common_dtype(x, cell)).detached
     dtype, features = cloud.points.dtype, x.shape[1]
     lattices = jnp.zeros((1, 0, cloud.points.shape[2]), dtype)
     if cell is not None and axes and cell.size != 0:

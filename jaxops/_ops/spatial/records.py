@@ -19,11 +19,11 @@ def _distances(x: Any, y: Any, p: float = 2) -> Any:
     return np.linalg.norm(differences, p, axis=-1) + 0 * differences.sum(-1)
 
 
-def _are_alike(a: Any, b: Any) -> Any:
+def _have_same_id(a: Any, b: Any) -> Any:
     return True if a is None else (a[..., :, None] == b[..., None, :]) & (a[..., :, None] >= 0)
 
 
-def _least(distances: Any, k: int) -> tuple[Any, Any]:
+def _k_smallest(distances: Any, k: int) -> tuple[Any, Any]:
     padded = np.concatenate([distances, np.full((*distances.shape[:-1], k), np.nan)], -1)
     order = np.argsort(padded, -1, kind="stable")[..., :k]
     found = np.take_along_axis(padded, order, -1)
@@ -34,14 +34,16 @@ def knn(
     x: Any, y: Any, k: int, p: float = 2, query_batch: Any = None, point_batch: Any = None
 ) -> Any:
     """The reference for knn."""
-    return _least(np.where(_are_alike(query_batch, point_batch), _distances(x, y, p), np.nan), k)
+    return _k_smallest(
+        np.where(_have_same_id(query_batch, point_batch), _distances(x, y, p), np.nan), k
+    )
 
 
 def knn_graph(x: Any, k: int, p: float = 2, batch: Any = None, loop: bool = False) -> Any:
     """The reference for knn_graph."""
     count = x.shape[-2]
-    may_join = _are_alike(batch, batch) & (loop | ~np.eye(count, dtype=bool))
-    sources = _least(np.where(may_join, _distances(x, x, p), np.nan), k)[1]
+    may_join = _have_same_id(batch, batch) & (loop | ~np.eye(count, dtype=bool))
+    sources = _k_smallest(np.where(may_join, _distances(x, x, p), np.nan), k)[1]
     ends = sources, np.where(sources < 0, -1, np.arange(count)[:, None])
     return [end.reshape(*x.shape[:-2], count * k) for end in ends]
 

@@ -8,12 +8,12 @@ from jaxops._ops.spatial.clouds import Cloud
 
 
 def neighbour_types(queries: Cloud, k: int) -> list[ShapeDtypeStruct]:
-    """Distances and indices."""
+    """The types of the distances and indices that a k-nearest search gives."""
     shape = (*queries.ids.shape, k)
     return [ShapeDtypeStruct(shape, queries.points.dtype), ShapeDtypeStruct(shape, np.int32)]
 
 
 def edge_types(capacity: Size, lattices: Array) -> list[ShapeDtypeStruct]:
-    """Sources, targets, shifts and the count."""
+    """The types of the sources, targets, shifts and edge count that a radius search gives."""
     shapes = (capacity,), (capacity,), (capacity, lattices.shape[1]), ()
     return [ShapeDtypeStruct(shape, np.int32) for shape in shapes]

@@ -1,4 +1,4 @@
-"""The searches, as steps. They take clouds that are `fixed`, and have no derivative."""
+"""The neighbour searches, as steps. They take `Cloud.detached` clouds and have no derivative."""
 
 import functools
 from typing import Any
@@ -21,13 +21,13 @@ from jaxops._core.steps import (
 from jaxops._ops.spatial import native
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.results import edge_types, neighbour_types
-from jaxops._ops.spatial.xla import ranking, rounds, within
+from jaxops._ops.spatial.xla import ranking, sampling, within
 
 
 def _batch_queries(
     step: Step, size: Size, mapped: Any, queries: Cloud, points: Cloud, **options: Any
 ) -> Any:
-    """Shared points are not copied: the items' queries become one longer list."""
+    """The vmap rule. Unmapped points are not copied: the items' queries are concatenated."""
     if any(mapped[1]) or options["skips_self"]:
         return merge_batch_axes(step, size, mapped, queries, points, **options)
     queries = jax.tree.map(functools.partial(fold_batch, size=size, axis=1), queries, mapped[0])
@@ -40,7 +40,7 @@ def _batch_queries(
     merges=is_unsharded,
 )
 def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool) -> Any:
-    """Each query's k least distances, and those points' indices; then inf and -1."""
+    """Each query's k smallest distances and those points' indices, padded with inf and -1."""
     return neighbour_types(queries, k)
 
 
@@ -60,7 +60,7 @@ def pairs_within(
 
 
 @step(
-    [native.FARTHEST, Implementation("rounds", rounds.farthest)],
+    [native.FARTHEST, Implementation("rounds", sampling.farthest)],
     batch=merge_batch_axes,
     merges=is_unsharded,
 )

@@ -1,4 +1,4 @@
-"""From the user's function for one edge to its results for all."""
+"""Runs the user's per-edge message function over all edges, at once or in a loop over chunks."""
 
 import functools
 import math
@@ -19,8 +19,8 @@ from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import block_constant_folding
-from jaxops._ops.geometric.custom.arithmetic import LONGEST_SUM
-from jaxops._ops.geometric.custom.programs import Port, Program
+from jaxops._ops.geometric.custom.dense_kernels import MAX_SUM_LENGTH
+from jaxops._ops.geometric.custom.programs import ArraySpec, Program
 from jaxops._ops.geometric.custom.reductions import reduce_in_chunks
 from jaxops._ops.geometric.custom.tracing import trace_message
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
@@ -30,12 +30,14 @@ from jaxops._ops.geometric.sharding import compiled_by_shard
 from jaxops._steps.along_axis import gather
 
 ROLES: tuple[Role, ...] = ("source", "target", "edge")
-# Both count the elements of the message's widest value. Within the first no loop is needed.
+# These two limits count edges times the size of the message's widest value. Up to the first, no
+# loop is needed.
 AT_ONCE_ELEMENTS = 2**16
 # A chunk stays in cache, yet is worth sharing among threads.
 CHUNK_ELEMENTS = 2**17
-# Wide messages take this many edges at a time even so, or weights' gradients would cost the most.
-LEAST_EDGES, _MOST_GROWTH = 256, 4
+# A wide message still takes this many edges at a time, in a chunk of up to _MAX_CHUNK_GROWTH times
+# CHUNK_ELEMENTS. With fewer, adding up the weights' gradients would dominate the time.
+MIN_CHUNK_EDGES, _MAX_CHUNK_GROWTH = 256, 4
 
 
 def pass_messages(
@@ -78,7 +80,7 @@ def _on_local_edges(
             as_reduction(reduce_op, **{"the result of message": result})
     width, count = _width(traced, tables), edges.count("edge")
     program = _program(traced, tables, width)
-    if edges.is_void:
+    if edges.is_empty:
         size = count if reduce_op is None else edges.num_targets
         found = [jnp.zeros((size, *result.shape), result.dtype) for result in results]
     elif surely_less(count * width, AT_ONCE_ELEMENTS + 1) or not _can_loop(traced, axes):
@@ -92,7 +94,10 @@ def _on_local_edges(
 
 
 def _can_loop(traced: Traced, axes: frozenset[Any]) -> bool:
-    """A constant that varies otherwise than the edges needs a collective for its gradient."""
+    """Whether the message's closed-over arrays are sharded in a way that the loop allows.
+
+    One that varies over other mesh axes than the edges needs a collective for its gradient.
+    """
     constants = traced.constants
     return explicit_mesh(constants) is None and all(varying_axes(c) == axes for c in constants)
 
@@ -109,7 +114,7 @@ def _is_half(x: Array) -> bool:
 
 
 def _wide_gather(x: Array, indices: Array, **options: Any) -> Array | None:
-    """For `table[index]` in a message, whose gradient JAX would add up in the table's dtype."""
+    """Widen `table[index]` in a message, or JAX would sum its gradient in half precision."""
     return cast(lax.gather(widen(x), indices, **options), x.dtype) if _is_half(x) else None
 
 
@@ -124,11 +129,11 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
     if any(_is_half(constant) for constant in traced.constants):
         compute = functools.partial(call_with, {"gather": _wide_gather}, compute)
 
-    inputs = [Port.of(table.role, table.rows) for table in tables]
-    results = [Port("edge", x.shape, x.dtype) for x in jax.tree.leaves(traced.result)]
-    inputs += [Port.of("shared", constant) for constant in traced.constants]
-    least = min(LEAST_EDGES, _MOST_GROWTH * CHUNK_ELEMENTS // width)
-    length = min(max(CHUNK_ELEMENTS // width, least, 1), LONGEST_SUM)
+    inputs = [ArraySpec.of(table.role, table.rows) for table in tables]
+    results = [ArraySpec("edge", x.shape, x.dtype) for x in jax.tree.leaves(traced.result)]
+    inputs += [ArraySpec.of("shared", constant) for constant in traced.constants]
+    min_length = min(MIN_CHUNK_EDGES, _MAX_CHUNK_GROWTH * CHUNK_ELEMENTS // width)
+    length = min(max(CHUNK_ELEMENTS // width, min_length, 1), MAX_SUM_LENGTH)
     return Program(compute, tuple(inputs), tuple(results), length)
 
 
@@ -139,14 +144,17 @@ def _at_once(
     program: Program,
     reduce_op: str | None,
 ) -> list[Array]:
-    """In ordinary JAX code, which needs no compiling for each new function."""
+    """Run the message on all edges in plain JAX, so that a new function needs no compiling."""
     messages = program.compute(*_inputs(edges, tables, constants))
     return [rows if reduce_op is None else at_targets(edges, rows, reduce_op) for rows in messages]
 
 
 @compiled
 def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -> list[Array]:
-    """If no edge is real, every index is out of range, so that no gradient is written."""
+    """The arguments of `Program.compute` for all edges. Padding reads the last real edge's rows.
+
+    If no edge is real, every index is out of range, so that no gradient is written.
+    """
     is_real = edges.is_real()
     last = jnp.where(is_real, lax.iota(jnp.int32, is_real.shape[0]), 0).max(keepdims=True)
     has_real = is_real.any()
@@ -179,16 +187,17 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
         return jnp.where(per_row(is_real, rows.ndim), rows, lax.stop_gradient(rows))
 
     found = list(map(rows_of, tables))
-    any_is_real, stand_ins = _of_any_graph(has_real, [lax.stop_gradient(x[:1]) for x in found])
-    found = [jnp.where(has_real, x, other) for x, other in zip(found, stand_ins, strict=True)]
+    any_is_real, placeholders = _of_any_graph(has_real, [lax.stop_gradient(x[:1]) for x in found])
+    found = [jnp.where(has_real, x, other) for x, other in zip(found, placeholders, strict=True)]
     return [is_real, *found, *map(read_constant, constants)]
 
 
 @jax.custom_batching.custom_vmap
 def _of_any_graph(has_real: Array, rows: list[Array]) -> tuple[Array, list[Array]]:
-    """Under vmap, those of a graph that has a real edge, for any that has none to use.
+    """The identity, except that under vmap it picks one graph that has a real edge, if any does.
 
-    Guarding the constants against such a graph would give each graph its own copy of them.
+    Graphs of only padding borrow that graph's rows. Guarding the constants against such graphs
+    instead would give each graph its own copy of them.
     """
     return has_real, rows
 

@@ -1,4 +1,4 @@
-"""Programs: what is computed for a chunk of edges, and where the results are added up.
+"""`Program`: a function of a chunk of edges, and the arrays that it reads and adds to.
 
 A program's gradient is again a program. It reads the same tables, and the cotangents as tables of
 their results' roles, and adds its results up at the roles of the tables. So every order and mix of
@@ -19,49 +19,49 @@ from jaxops._core.sizes import Shape
 from jaxops._ops.geometric.edges import Edges, Role
 
 # A "shared" array has no rows: every edge reads all of it.
-Reach = Role | Literal["shared"]
+ArrayRole = Role | Literal["shared"]
 
 
-class Port(NamedTuple):
-    """An array that a program reads, or adds to."""
+class ArraySpec(NamedTuple):
+    """The type of an array that a program reads or adds to."""
 
-    reach: Reach
+    role: ArrayRole
     features: Shape
     dtype: DType
 
     @classmethod
-    def of(cls, reach: Reach, array: Array) -> "Port":
-        """The port for an array."""
-        return cls(reach, array.shape if reach == "shared" else array.shape[1:], array.dtype)
+    def of(cls, role: ArrayRole, array: Array) -> "ArraySpec":
+        """The spec of an array in this role."""
+        return cls(role, array.shape if role == "shared" else array.shape[1:], array.dtype)
 
     def type_for(self, edges: Edges) -> jax.ShapeDtypeStruct:
         """The type of the whole array."""
-        rows = () if self.reach == "shared" else (edges.count(self.reach),)
+        rows = () if self.role == "shared" else (edges.count(self.role),)
         return jax.ShapeDtypeStruct((*rows, *self.features), self.dtype)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Program:
-    """Static: it closes over no array.
+    """A computation on a chunk of edges. It closes over no array, so it can be static.
 
     Attributes:
-        compute: `(is_real, *rows)` gives the rows of each result. Padding comes with the rows of
-            a real edge, so nothing is NaN for it alone, and must add 0 to every derivative.
-        inputs: What it reads.
-        results: What it gives.
+        compute: `(is_real, *rows)` gives the rows of each result. Padding is given the rows of a
+            real edge, so it causes no NaN of its own. It must add 0 to every derivative.
+        inputs: The arrays that it reads.
+        results: The arrays that it adds to.
         chunk_length: How many edges fit a CPU's cache.
     """
 
     compute: Callable[..., Sequence[Array]]
-    inputs: tuple[Port, ...]
-    results: tuple[Port, ...]
+    inputs: tuple[ArraySpec, ...]
+    results: tuple[ArraySpec, ...]
     chunk_length: int
 
     def __repr__(self) -> str:
-        return " -> ".join(str([p.reach for p in ports]) for ports in (self.inputs, self.results))
+        return " -> ".join(str([p.role for p in specs]) for specs in (self.inputs, self.results))
 
     def gradient(self, live: Sequence[bool], used: Sequence[bool]) -> "Program":
-        """From the inputs and the used results' cotangents, to the live inputs' gradients."""
+        """The VJP: from the inputs and `used` results' cotangents to `live` inputs' gradients."""
         count = len(self.inputs)
 
         def compute(is_real: Array, *rows: Array) -> Sequence[Array]:
@@ -73,12 +73,11 @@ class Program:
         return Program(compute, (*self.inputs, *cotangents), gradients, self.chunk_length)
 
     def is_linear(self, live: Sequence[bool]) -> bool:
-        """Whether JAX can transpose it in the live inputs."""
+        """Whether JAX can transpose the program with respect to the `live` inputs."""
 
         def transpose() -> None:
             rows = [
-                jnp.zeros((*(1,) * (p.reach != "shared"), *p.features), p.dtype)
-                for p in self.inputs
+                jnp.zeros((*(1,) * (p.role != "shared"), *p.features), p.dtype) for p in self.inputs
             ]
             used = [is_inexact(result.dtype) for result in self.results]
             of_live = self._of_live(jnp.ones(1, bool), rows, live, used)
@@ -87,7 +86,7 @@ class Program:
 
         try:
             jax.eval_shape(transpose)
-        except Exception:  # JAX has no error of its own for it.
+        except Exception:  # JAX has no specific exception for a non-linear function.
             return False
         return True
 

@@ -1,4 +1,4 @@
-"""A message reduced at the targets by programs, with no array of edges by features."""
+"""The reductions of `send_recv`, as programs that build no edges-by-features array."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -12,9 +12,9 @@ from jaxops._numerics.division import quotient
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import force_rounding
-from jaxops._ops.geometric.custom.programs import Port, Program
+from jaxops._ops.geometric.custom.extremes import unpack_bits
+from jaxops._ops.geometric.custom.programs import ArraySpec, Program
 from jaxops._ops.geometric.custom.steps import program_extremes, run_program
-from jaxops._ops.geometric.custom.winners import unpacked
 from jaxops._ops.geometric.edges import Edges, Table, per_row
 from jaxops._ops.geometric.messages import in_degree
 from jaxops._ops.geometric.sharding import best_of_shards
@@ -32,7 +32,7 @@ def reduce_in_chunks(
         found = _means(edges, arrays, message)
     else:
         found = _extremes(edges, arrays, message, reduce_op)
-    return [cast(x, port.dtype) for x, port in zip(found, message.results, strict=True)]
+    return [cast(x, spec.dtype) for x, spec in zip(found, message.results, strict=True)]
 
 
 def _at_targets(
@@ -40,37 +40,45 @@ def _at_targets(
     tables: Sequence[Table] = (),
     weigh: Callable[[Array, Array], Array] | None = None,
 ) -> Program:
-    """The widened messages, each as `weigh(message, rows)` with the rows of its own table."""
+    """A program that adds up the widened messages at the targets.
+
+    With `weigh`, result i is `weigh(message i, the rows of tables[i])`.
+    """
     count = len(message.inputs)
 
     def compute(is_real: Array, *rows: Array) -> list[Array]:
         messages = [widen(force_rounding(x)) for x in message.compute(is_real, *rows[:count])]
         return messages if weigh is None else list(map(weigh, messages, rows[count:]))
 
-    inputs = (*message.inputs, *(Port.of(table.role, table.rows) for table in tables))
+    inputs = (*message.inputs, *(ArraySpec.of(table.role, table.rows) for table in tables))
     results = (
-        Port("target", port.features, accumulation_dtype(port.dtype)) for port in message.results
+        ArraySpec("target", spec.features, accumulation_dtype(spec.dtype))
+        for spec in message.results
     )
     return Program(compute, inputs, tuple(results), message.chunk_length)
 
 
 def _means(edges: Edges, arrays: Sequence[Array], message: Program) -> list[Array]:
     degrees = jnp.maximum(in_degree(edges), 1)
-    floats = [i for i, port in enumerate(message.results) if is_inexact(port.dtype)]
-    found = iter(_float_means(edges, arrays, _only(message, floats), degrees) if floats else ())
+    floats = [i for i, spec in enumerate(message.results) if is_inexact(spec.dtype)]
+    found = iter(
+        _float_means(edges, arrays, _select_results(message, floats), degrees) if floats else ()
+    )
     return [
-        next(found) if i in floats else _integer_mean(edges, arrays, _only(message, [i]), degrees)
+        next(found)
+        if i in floats
+        else _integer_mean(edges, arrays, _select_results(message, [i]), degrees)
         for i in range(len(message.results))
     ]
 
 
-def _only(message: Program, places: Sequence[int]) -> Program:
+def _select_results(message: Program, indices: Sequence[int]) -> Program:
     def compute(*rows: Array) -> list[Array]:
         results = message.compute(*rows)
-        return [results[i] for i in places]
+        return [results[i] for i in indices]
 
-    ports = tuple(message.results[i] for i in places)
-    return dataclasses.replace(message, compute=compute, results=ports)
+    specs = tuple(message.results[i] for i in indices)
+    return dataclasses.replace(message, compute=compute, results=specs)
 
 
 def _float_means(
@@ -78,8 +86,8 @@ def _float_means(
 ) -> list[Array]:
     """The messages are first scaled by a power of two, so that no sum overflows."""
 
-    def scale_for(port: Port) -> Array:
-        counts = cast(degrees, real_dtype(accumulation_dtype(port.dtype)))
+    def scale_for(spec: ArraySpec) -> Array:
+        counts = cast(degrees, real_dtype(accumulation_dtype(spec.dtype)))
         return times_power_of_two(jnp.ones_like(counts), -exponent_of(counts))
 
     def like(total: Array, factors: Array) -> Array:
@@ -97,30 +105,33 @@ def _float_means(
 
 def _integer_mean(edges: Edges, arrays: Sequence[Array], message: Program, degrees: Array) -> Array:
     summed = _at_targets(message)
-    (port,) = summed.results
+    (spec,) = summed.results
 
     def total(digit: Callable[[Array], Array]) -> Array:
         program = dataclasses.replace(summed, compute=lambda *x: [digit(*summed.compute(*x))])
         return edges.sum_shards(run_program(edges, list(arrays), program=program)[0])
 
-    counts = per_row(degrees, 1 + len(port.features))
-    return integer_mean(total, counts, edges.most_per_node, port.dtype)
+    counts = per_row(degrees, 1 + len(spec.features))
+    return integer_mean(total, counts, edges.degree_bound, spec.dtype)
 
 
 def _extremes(edges: Edges, arrays: Sequence[Array], message: Program, kind: str) -> list[Array]:
-    """An extreme varies as the mean of its winners does. XLA drops the value of that mean."""
-    fixed = lax.stop_gradient(list(arrays))
-    bests, marks = program_extremes(edges, fixed, program=_at_targets(message), kind=kind)
-    tables = [Table("edge", marked) for marked in marks]
-    winning = _at_targets(
-        message, tables, lambda x, marks: jnp.where(unpacked(marks, x.shape[1:]), x, 0)
+    """A max or min, which takes its derivative from the mean of the messages that attain it.
+
+    The value of that mean is unused, so XLA drops it.
+    """
+    constants = lax.stop_gradient(list(arrays))
+    bests, bitmasks = program_extremes(edges, constants, program=_at_targets(message), kind=kind)
+    tables = [Table("edge", bitmask) for bitmask in bitmasks]
+    masked = _at_targets(
+        message, tables, lambda x, bitmasks: jnp.where(unpack_bits(bitmasks, x.shape[1:]), x, 0)
     )
 
-    def count(_: Array, *marks: Array) -> list[Array]:
-        pairs = zip(marks, winning.results, strict=True)
-        return [cast(unpacked(marked, port.features), port.dtype) for marked, port in pairs]
+    def count(_: Array, *bitmasks: Array) -> list[Array]:
+        pairs = zip(bitmasks, masked.results, strict=True)
+        return [cast(unpack_bits(bitmask, spec.features), spec.dtype) for bitmask, spec in pairs]
 
-    counting = dataclasses.replace(winning, compute=count, inputs=winning.inputs[len(arrays) :])
+    counting = dataclasses.replace(masked, compute=count, inputs=masked.inputs[len(arrays) :])
     receives = in_degree(edges) > 0
 
     def finish(best: Array, total: Array, ties: Array) -> Array:
@@ -131,5 +142,5 @@ def _extremes(edges: Edges, arrays: Sequence[Array], message: Program, kind: str
             best = best_of_shards(best, ties, kind=kind, axes=edges.shard_axes)
         return jnp.where(per_row(receives, best.ndim), best, 0)
 
-    totals = run_program(edges, [*arrays, *marks], program=winning)
-    return list(map(finish, bests, totals, run_program(edges, marks, program=counting)))
+    totals = run_program(edges, [*arrays, *bitmasks], program=masked)
+    return list(map(finish, bests, totals, run_program(edges, bitmasks, program=counting)))

@@ -1,4 +1,4 @@
-"""send_recv."""
+"""`send_recv`: message passing with a message function that the user writes."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from jaxops._ops.geometric.custom.messages import pass_messages
 from jaxops._ops.geometric.edges import Edges
 from jaxops._ops.geometric.operands import as_edges, as_out_size, as_reduction, as_rows
 
-# The count of nodes of which nothing is known.
-_ANY_COUNT = MAX_AXIS - 1
+# Stands in for the number of nodes when no argument gives it.
+_UNKNOWN_COUNT = MAX_AXIS - 1
 
 
 @op
@@ -40,8 +40,8 @@ def send_recv(
 
     The edges are taken a chunk at a time, so no edges-by-features array is built unless an argument
     or the result is one, in any mode or order of differentiation. What `message` closes over gets
-    gradients. Padding is never passed to it, and so harms none. A node that receives nothing is 0.
-    Paddle has no counterpart.
+    gradients. Padding is never passed to it, so it harms no gradient. A node that receives nothing
+    is 0. Paddle has no counterpart.
 
     All derivatives come from the message's reverse mode, so that must exist. A custom rule in it
     must give zeros for a cotangent of zeros, and get traced values as arguments, not by closure.
@@ -62,10 +62,10 @@ def send_recv(
         What `message` returns, with a first axis of size `out_size`, or E.
 
     Examples:
-        >>> def pull(source, target, weight):
+        >>> def force(source, target, weight):
         ...     return weight * (source - target)
         >>> x, weights = jnp.array([1.0, 5.0]), jnp.array([0.5, jnp.nan])
-        >>> jaxops.geometric.send_recv(pull, [1, -1], [0, 0], src=x, dst=x, edge=weights).tolist()
+        >>> jaxops.geometric.send_recv(force, [1, -1], [0, 0], src=x, dst=x, edge=weights).tolist()
         [2.0, 0.0]
     """
     (src, sources), (dst, rows) = as_rows(src, "src"), as_rows(dst, "dst")
@@ -75,7 +75,7 @@ def send_recv(
             ValueError, "without src or dst, pass out_size to say how many targets there are."
         )
     targets = size if rows is None else jax.core.min_dim(rows, size)
-    counts = (_ANY_COUNT if count is None else count for count in (sources, targets))
+    counts = (_UNKNOWN_COUNT if count is None else count for count in (sources, targets))
     edges = as_edges(src_index, dst_index, *counts)
     if rows != targets:
         dst = jax.tree.map(lambda x: lax.slice_in_dim(x, 0, targets), dst)

@@ -1,4 +1,4 @@
-"""Programs as steps."""
+"""The steps that run a `Program` over the edges, and their implementations."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,10 +11,10 @@ from jaxops._core.faults import raises_faults
 from jaxops._core.internals.avals import varying_axes
 from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._native.calls import native
-from jaxops._ops.geometric.custom import chunks, winners
-from jaxops._ops.geometric.custom.arithmetic import with_kernels
+from jaxops._ops.geometric.custom import chunks, extremes
+from jaxops._ops.geometric.custom.dense_kernels import with_kernels
 from jaxops._ops.geometric.custom.programs import Program
-from jaxops._ops.geometric.custom.rows import IN_XLA, NATIVELY, Mover
+from jaxops._ops.geometric.custom.row_ops import NATIVE_ROW_OPS, XLA_ROW_OPS, RowOps
 from jaxops._ops.geometric.edges import Edges
 from jaxops._ops.geometric.native import can_sort, csr_of
 
@@ -23,26 +23,34 @@ _BLOCK_CHUNKS = 64
 
 
 def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
-    """Edges in the order of their targets find those rows in cache. A kernel sorts them."""
+    """Edges are visited by target where that helps, since the targets' rows then stay in cache.
 
-    def on(mover: Mover, in_cache: bool) -> Callable[..., Any]:
+    The native implementation sorts them with a kernel. The others need a prepared graph.
+    """
+
+    def running_with(row_ops: RowOps, in_cache: bool) -> Callable[..., Any]:
         def run(edges: Edges, arrays: Sequence[Array], *, program: Program, **options: Any) -> Any:
-            can_group = mover is NATIVELY or edges.adjacency is not None
-            is_faster = any(port.reach == "target" for port in (*program.inputs, *program.results))
-            by_target = csr_of(edges, "target") if can_group and is_faster else None
+            has_csr = row_ops is NATIVE_ROW_OPS or edges.adjacency is not None
+            touches_targets = any(
+                spec.role == "target" for spec in (*program.inputs, *program.results)
+            )
+            by_target = csr_of(edges, "target") if has_csr and touches_targets else None
             length = program.chunk_length * (1 if in_cache else _BLOCK_CHUNKS)
-            # A check in the message asks all shards, so all must take equally many steps.
+            # An index check in the message is a collective, so all shards must take equally many
+            # steps.
             stops_early = in_cache and not (raises_faults() and varying_axes(edges.sources))
-            route = chunks.Route(edges, by_target, length, mover, stops_early)
-            program = with_kernels(program) if mover is NATIVELY else program
-            return loop(route, arrays, program=program, **options)
+            schedule = chunks.Schedule(edges, by_target, length, row_ops, stops_early)
+            program = with_kernels(program) if row_ops is NATIVE_ROW_OPS else program
+            return loop(schedule, arrays, program=program, **options)
 
         return run
 
     return [
-        native(on(NATIVELY, in_cache=True), lambda edges, *_, **__: can_sort(edges)),
-        Implementation("chunks", on(IN_XLA, in_cache=True), ("cpu",)),
-        Implementation("blocks", on(IN_XLA, in_cache=False)),
+        native(
+            running_with(NATIVE_ROW_OPS, in_cache=True), lambda edges, *_, **__: can_sort(edges)
+        ),
+        Implementation("chunks", running_with(XLA_ROW_OPS, in_cache=True), ("cpu",)),
+        Implementation("blocks", running_with(XLA_ROW_OPS, in_cache=False)),
     ]
 
 
@@ -61,7 +69,7 @@ def _backward(
 
 
 @step(
-    _implementations(chunks.add_up),
+    _implementations(chunks.accumulate),
     backward=_backward,
     batch=loop_over_batch,
     merges=is_unsharded,
@@ -73,7 +81,7 @@ def run_program(edges: Edges, arrays: Sequence[Array], *, program: Program) -> A
     return [result.type_for(edges) for result in program.results]
 
 
-@step(_implementations(winners.find), batch=loop_over_batch, merges=is_unsharded)
+@step(_implementations(extremes.find_extremes), batch=loop_over_batch, merges=is_unsharded)
 def program_extremes(edges: Edges, arrays: Sequence[Array], *, program: Program, kind: str) -> Any:
-    """The "max" or "min" of each result at the targets, and marks of who attains them."""
-    return winners.types_of(edges, program)
+    """The "max" or "min" of each result at the targets, and bitmasks of what attains them."""
+    return extremes.result_types(edges, program)

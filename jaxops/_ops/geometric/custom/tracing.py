@@ -1,4 +1,4 @@
-"""The user's message is traced for one edge, and the usual mistakes in it are named."""
+"""Traces the user's message function for one edge, and diagnoses the usual mistakes in it."""
 
 import sys
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from jaxops._core.faults import collecting
 from jaxops._core.internals.jaxprs import Traced, without_closure
 
 _KEYWORDS = ("src", "dst", "edge")
-_SOME_EDGES = 1009  # Unlike any size that the message is likely to hold.
+_PROBE_EDGE_COUNT = 1009  # Unlike any size that the message is likely to hold.
 _STATEFUL = (
     "message must be pure, but it stores or changes a value outside itself. Create a layer's "
     "parameters before send_recv: in Flax Linen, call the layer once on a row of zeros, and "
@@ -34,7 +34,8 @@ def trace_message(message: Callable[..., Any], structure: Any, rows: list[Any]) 
         if (named := _diagnosis(failure, of_leaves, structure, rows)) is None:
             raise
         raise named from failure
-    # Linen's layers store their state unchecked. Nobody else need wait for the search.
+    # Flax Linen's layers store state without a check. Searching for leaked tracers is slow, so it
+    # is done only if Linen is imported.
     if "flax.linen" in sys.modules and traced.leaks():
         raise error(ValueError, _STATEFUL)
     if traced.shares_random_bits:
@@ -63,7 +64,7 @@ def _diagnosis(
         )
     try:
         jax.eval_shape(
-            of_leaves, *(jax.ShapeDtypeStruct((_SOME_EDGES, *x.shape), x.dtype) for x in rows)
+            of_leaves, *(jax.ShapeDtypeStruct((_PROBE_EDGE_COUNT, *x.shape), x.dtype) for x in rows)
         )
     except Exception:
         return None

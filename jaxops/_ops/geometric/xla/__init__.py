@@ -8,8 +8,8 @@ from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static
 from jaxops._numerics.workarounds import materialised
 from jaxops._ops.geometric.edges import Edges, features_of
+from jaxops._ops.geometric.xla.edge_loop import EdgeLoop
 from jaxops._ops.geometric.xla.formulas import combine, spmm_sddmm
-from jaxops._ops.geometric.xla.walk import Walk
 
 __all__ = ["combine", "implementations", "spmm_sddmm"]
 
@@ -18,24 +18,24 @@ CHUNK_ELEMENTS, BLOCK_ELEMENTS = 2**16, 2**24
 
 
 def implementations(formula: Callable[..., Any]) -> list[Implementation]:
-    """The formula in loops that hold no array of edges by features, and for few edges at once."""
+    """Run the formula in loops that hold no edges-by-features array, or at once for few edges."""
 
-    def walking(length_for: Callable[[Any], int | None]) -> Callable[..., Any]:
+    def looping(length_for: Callable[[Any], int | None]) -> Callable[..., Any]:
         def run(edges: Edges, operands: Any, **options: Any) -> Any:
             def compute(edges: Edges, operands: Any) -> Any:
-                return formula(Walk(edges, length_for(operands)), operands, **options)
+                return formula(EdgeLoop(edges, length_for(operands)), operands, **options)
 
-            compares = options.get("kind", "sum") != "sum" or getattr(operands, "winners", None)
+            compares = options.get("kind", "sum") != "sum" or getattr(operands, "mask", None)
             return materialised(compute, edges, operands) if compares else compute(edges, operands)
 
         return run
 
     return [
         Implementation(
-            "chunks", walking(_chunk_length), ("cpu",), is_faster=_exceeds(_chunk_length)
+            "chunks", looping(_chunk_length), ("cpu",), is_faster=_exceeds(_chunk_length)
         ),
-        Implementation("blocks", walking(_block_length), is_faster=_exceeds(_block_length)),
-        Implementation("at_once", walking(lambda _: None)),
+        Implementation("blocks", looping(_block_length), is_faster=_exceeds(_block_length)),
+        Implementation("at_once", looping(lambda _: None)),
     ]
 
 

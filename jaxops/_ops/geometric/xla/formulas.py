@@ -1,4 +1,4 @@
-"""What each graph step computes for one edge, whatever the length of the walk's chunks."""
+"""What each graph step computes per edge in XLA, however the edges are split into chunks."""
 
 import functools
 import math
@@ -13,8 +13,15 @@ from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import attains
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import exact_divide, sum_by_product
-from jaxops._ops.geometric.edges import Form, Message, Slot, features_of, filling, kept_features
-from jaxops._ops.geometric.xla.walk import Ends, Walk
+from jaxops._ops.geometric.edges import (
+    Form,
+    Message,
+    TableSpec,
+    broadcast_to_spec,
+    features_of,
+    kept_features,
+)
+from jaxops._ops.geometric.xla.edge_loop import EdgeLoop, RowReader
 
 _OPS: dict[str, Callable[..., Array]] = {
     "copy": lambda x: x,
@@ -25,49 +32,49 @@ _OPS: dict[str, Callable[..., Array]] = {
 }
 
 
-def spmm_sddmm(walk: Walk, form: Form, *, at: tuple[Slot, ...]) -> list[Array]:
+def spmm_sddmm(loop: EdgeLoop, form: Form, *, at: tuple[TableSpec, ...]) -> list[Array]:
     """The step `trilinear.spmm_sddmm`."""
 
-    def partial(slot: Slot) -> Array:
-        rest, kept = form.without(slot.role), kept_features(form, slot)
+    def partial(spec: TableSpec) -> Array:
+        rest, kept = form.without(spec.role), kept_features(form, spec)
 
-        def per_edge(ends: Ends) -> Array:
-            return _sum_features(_term(rest, slot, ends), kept)
+        def per_edge(reader: RowReader) -> Array:
+            return _sum_features(_term(rest, spec, reader), kept)
 
-        if slot.role != "edge":
-            return walk.reduce(per_edge, slot.role, "sum")
-        return walk.map(per_edge, shrinks=math.prod(kept) != math.prod(features_of(rest)))
+        if spec.role != "edge":
+            return loop.reduce(per_edge, spec.role, "sum")
+        return loop.map(per_edge, shrinks=math.prod(kept) != math.prod(features_of(rest)))
 
-    return [filling(slot, partial(slot)) for slot in at]
+    return [broadcast_to_spec(spec, partial(spec)) for spec in at]
 
 
-def combine(walk: Walk, message: Message, *, at: tuple[Slot], kind: str) -> list[Array]:
+def combine(loop: EdgeLoop, message: Message, *, at: tuple[TableSpec], kind: str) -> list[Array]:
     """The step `combining.combine`."""
-    (slot,), per_edge = at, functools.partial(_message, message)
-    result = walk.map(per_edge) if slot.role == "edge" else walk.reduce(per_edge, slot.role, kind)
+    (spec,), per_edge = at, functools.partial(_message, message)
+    result = loop.map(per_edge) if spec.role == "edge" else loop.reduce(per_edge, spec.role, kind)
     if message.counts is not None:
 
         def scaled_total(scale: float) -> Array:
-            return walk.reduce(lambda ends: per_edge(ends) * scale, slot.role, kind)
+            return loop.reduce(lambda reader: per_edge(reader) * scale, spec.role, kind)
 
         result = mean_in_range(result, message.counts.rows, scaled_total)
-    return [filling(slot, result)]
+    return [broadcast_to_spec(spec, result)]
 
 
-def _message(message: Message, ends: Ends) -> Array:
-    return _OPS[message.op](*map(ends.read, message.operands))
+def _message(message: Message, reader: RowReader) -> Array:
+    return _OPS[message.op](*map(reader.read, message.operands))
 
 
-def _term(form: Form, slot: Slot, ends: Ends) -> Array:
-    ones = jnp.ones((ends.size, *[1] * len(slot.features)), accumulation_dtype(slot.dtype))
-    first, *others = [ends.read(factor) for factor in form.factors] or [ones]
+def _term(form: Form, spec: TableSpec, reader: RowReader) -> Array:
+    ones = jnp.ones((reader.size, *[1] * len(spec.features)), accumulation_dtype(spec.dtype))
+    first, *others = [reader.read(factor) for factor in form.factors] or [ones]
     if form.divisor is not None:
-        first = first / ends.read(form.divisor)
+        first = first / reader.read(form.divisor)
     term = functools.reduce(operator.mul, others, first)
-    if form.winners is None:
+    if form.mask is None:
         return term
-    message, best = form.winners
-    return jnp.where(attains(_message(message, ends), ends.read(best)), term, 0)
+    message, best = form.mask
+    return jnp.where(attains(_message(message, reader), reader.read(best)), term, 0)
 
 
 def _sum_features(rows: Array, features: Shape) -> Array:

@@ -20,7 +20,7 @@ from jaxops._numerics.workarounds import block_fma
 class Cells(NamedTuple):
     """The lattice of each target. The targets' axes come last, and broadcast with the pairs'."""
 
-    vectors: Array  # (2, vectors, features, ...), in the two parts that `homes` describes
+    vectors: Array  # (2, vectors, features, ...): coarse and fine parts, as in `wrapping.py`
     duals: Array  # (vectors, features, ...)
     extents: Array  # (vectors, ...), in int32
 
@@ -30,20 +30,20 @@ def _dot(a: Iterable[Array], b: Iterable[Array]) -> Array:
 
 
 class Images(NamedTuple):
-    """Of some pairs of points that were moved home."""
+    """The periodic images of pairs of points that were wrapped into the cell."""
 
-    differences: Array  # (2, features, ...): the source less the target
-    is_self: Array  # Where the image of shift 0 is left out.
+    differences: Array  # (2, features, ...): source minus target, in coarse and fine parts
+    is_self: Array  # True for a point paired with itself, if its image of shift 0 is left out.
     cells: Cells
     radius: Array
 
     def counts(self) -> Array:
-        """How many of each pair's images are near."""
+        """How many of each pair's images lie within the radius."""
         zeros = jnp.zeros(self.is_self.shape, jnp.int32)
         return self._fold(lambda count, is_near, _: count + is_near.astype(jnp.int32), zeros)
 
     def shifts_of(self, ranks: Array) -> Array:
-        """The shifts (vectors, ...) of each pair's near image of this number."""
+        """The shifts (vectors, ...) of each pair's `ranks`-th image within the radius."""
 
         def visit(state: tuple[Array, Array], is_near: Array, shifts: Array) -> tuple[Array, Array]:
             ranks, found = state
@@ -54,7 +54,7 @@ class Images(NamedTuple):
         return self._fold(visit, (ranks, zeros))[1]
 
     def _fold(self, visit: Callable[[Any, Array, Array], Any], start: Any) -> Any:
-        """Visit the images about the nearest one, in the order of their shifts."""
+        """Visit the images around the nearest one, in the order of their shifts."""
         vectors, duals, extents = self.cells
         totals = (2 * extents + 1).prod(0, dtype=jnp.int32)
         unit = times_power_of_two(
@@ -74,10 +74,12 @@ class Images(NamedTuple):
                 for part in zip(self.differences, vectors.swapaxes(1, 2), strict=True)
             )
             sides = [(a + b) * unit for a, b in zip(coarse, fine, strict=True)]
-            is_home = functools.reduce(operator.and_, (shift == 0 for shift in shifts))
+            is_zero_shift = functools.reduce(operator.and_, (shift == 0 for shift in shifts))
             is_near = (_dot(sides, sides) < jnp.square(self.radius * unit)) & (number < totals)
             return visit(
-                state, is_near & ~(self.is_self & is_home), jnp.stack(shifts).astype(jnp.int32)
+                state,
+                is_near & ~(self.is_self & is_zero_shift),
+                jnp.stack(shifts).astype(jnp.int32),
             )
 
         return lax.fori_loop(jnp.int32(0), totals.max(), step, vary_like(start, self))

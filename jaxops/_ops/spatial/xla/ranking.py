@@ -10,7 +10,7 @@ from jaxops._numerics.loops import Window, even_limit, map_windows, scan_windows
 from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 
-# Queries by points.
+# How many queries, and how many points, a tile of distances covers.
 TILE, BLOCK = (128, 2048), (1024, 16384)
 
 
@@ -19,10 +19,10 @@ def nearest(
 ) -> list[Array]:
     """The step `steps.nearest`."""
     queries, points = queries.cleaned(), points.cleaned()
-    places = lax.broadcasted_iota(jnp.int32, queries.ids.shape, 1)
-    skipped = places if skips_self else jnp.full_like(places, -1)
-    height, least_width = TILE if in_cache else BLOCK
-    width = max(least_width, k)
+    positions = lax.broadcasted_iota(jnp.int32, queries.ids.shape, 1)
+    skipped = positions if skips_self else jnp.full_like(positions, -1)
+    height, min_width = TILE if in_cache else BLOCK
+    width = max(min_width, k)
     sizes = (queries.ids.shape[1], height), (points.ids.shape[1], width)
     rows, columns = (min(size, most) if is_static(size) else most for size, most in sizes)
 
@@ -31,25 +31,28 @@ def nearest(
         found = map_windows(rank, tuple(a.swapaxes(0, 1) for a in arrays[:3]), height)
         return [a.swapaxes(0, 1) for a in found]
 
-    items = max(height * least_width // (rows * columns), 1)
+    items = max(height * min_width // (rows * columns), 1)
     return map_windows(of_items, (*queries, skipped, *points), items)
 
 
 def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list[Array]:
-    """For some queries, whose axis comes before the batch's. Greater keys are nearer."""
+    """Search for a window of queries, whose axis comes before the batch axis.
+
+    The keys are negated distances, so the nearest points have the largest.
+    """
     queries, ids, skipped = (a.swapaxes(0, 1) for a in by_query)
     # An overflowed distance must still rank above a missing point.
     farthest = jnp.finfo(queries.dtype).max
 
     def visit(best: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
         others, other_ids = (window.read(a, 1) for a in points)
-        places = window.start + lax.iota(jnp.int32, window.size)
+        positions = window.start + lax.iota(jnp.int32, window.size)
         is_candidate = (other_ids >= 0) & window.fresh()[None]
-        counts = (ids[..., None] == other_ids[:, None]) & is_candidate[:, None]
-        counts &= skipped[..., None] != places[None, None]
+        is_eligible = (ids[..., None] == other_ids[:, None]) & is_candidate[:, None]
+        is_eligible &= skipped[..., None] != positions[None, None]
         lengths = jnp.minimum(distances(queries, others, p, fold_in_steps), farthest)
-        keys = jnp.concatenate([best[0], jnp.where(counts, -lengths, -jnp.inf)], 2)
-        keys, order = _greatest(keys, k)
+        keys = jnp.concatenate([best[0], jnp.where(is_eligible, -lengths, -jnp.inf)], 2)
+        keys, order = _top_k(keys, k)
         kept = jnp.take_along_axis(best[1], jnp.minimum(order, k - 1), 2, mode="promise_in_bounds")
         return keys, jnp.where(order < k, kept, window.start + order - k)
 
@@ -59,8 +62,8 @@ def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list
     return [a.swapaxes(0, 1) for a in (jnp.where(keys == -farthest, jnp.inf, -keys), indices)]
 
 
-def _greatest(keys: Array, k: int) -> tuple[Array, Array]:
-    """Along the last axis; ties go to the earlier. For one, `top_k` is several times slower."""
+def _top_k(keys: Array, k: int) -> tuple[Array, Array]:
+    """Along the last axis; ties go to the lower index. For k = 1, argmax is much faster."""
     if k > 1:
         return lax.top_k(keys, k)
     return keys.max(2, keepdims=True), lax.argmax(keys, 2, jnp.int32)[..., None]

@@ -14,8 +14,8 @@ from jaxops._core.errors import op
 from jaxops._core.faults import poisoning
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
+from jaxops._ops.geometric.edge_lists.ragged import compact, take_padded
 from jaxops._ops.geometric.edges import Edges
-from jaxops._ops.geometric.kit.ragged import compacted, picked
 from jaxops._ops.geometric.operands import as_edges, as_num_nodes
 
 
@@ -32,7 +32,7 @@ def add_self_loops(
 ) -> tuple[Array, Array]:
     """The edges, followed by one from each node to itself.
 
-    Edges keep their places, so the loops' features can be appended with `concat`. Padding gets -1
+    Edges keep their order, so the loops' features can be appended with `concat`. Padding gets -1
     at both ends.
 
     Args:
@@ -88,7 +88,7 @@ def subgraph(
     *,
     relabel: bool = False,
 ) -> Subgraph:
-    """The edges between the nodes that a mask keeps. The others become padding, in their places.
+    """The edges between the nodes that a mask keeps. The others become padding where they stand.
 
     So edge features need no change. `gather` reads the last row for an index of -1, so mask what
     it reads, as below.
@@ -118,9 +118,9 @@ def subgraph(
 def _subgraph(edges: Edges, mask: Array, *, relabel: bool) -> Subgraph:
     nodes = lax.iota(default_int(), mask.shape[0])
     numbers = jnp.where(mask, mask.cumsum(dtype=nodes.dtype) - 1 if relabel else nodes, -1)
-    src, dst = (picked(numbers, end) for end in _ends(edges))
+    src, dst = (take_padded(numbers, end) for end in _ends(edges))
     stays = (src >= 0) & (dst >= 0)
-    old = compacted(nodes, mask, mask.shape[0]) if relabel else numbers
+    old = compact(nodes, mask, mask.shape[0]) if relabel else numbers
     return Subgraph(jnp.where(stays, src, -1), jnp.where(stays, dst, -1), old)
 
 

@@ -1,7 +1,7 @@
-"""The maxima or minima of a program's results, and a bit for each element that attains one.
+"""The maxima or minima of a program's results, and a bitmask of the elements that attain them.
 
-A message that is computed again, by other code, may round otherwise and then win nothing. So one
-loop goes over the edges twice, and the gradient reads what its second pass marked.
+A message that other code recomputes may round differently, and then no longer equal the extreme. So
+one loop goes over the edges twice, and the gradient reads the bitmask of its second pass.
 """
 
 import math
@@ -16,9 +16,9 @@ from jax import Array, lax
 from jaxops._core.dtypes import extreme_identity
 from jaxops._core.sizes import Shape, Size
 from jaxops._numerics.workarounds import from_ordered_bits, materialised, ordered_bits
-from jaxops._ops.geometric.custom.chunks import Chunk, Route
+from jaxops._ops.geometric.custom.chunks import Chunk, Schedule
 from jaxops._ops.geometric.custom.programs import Program
-from jaxops._ops.geometric.custom.rows import DROPPING
+from jaxops._ops.geometric.custom.row_ops import DROP_OUT_OF_RANGE
 from jaxops._ops.geometric.edges import Edges
 
 
@@ -26,8 +26,8 @@ def _words(features: Shape) -> Size:
     return (math.prod(features) + 31) // 32
 
 
-def types_of(edges: Edges, program: Program) -> Any:
-    """Those of the extremes, and of the marks."""
+def result_types(edges: Edges, program: Program) -> Any:
+    """The types of the extremes and of the bitmasks, which hold 32 features in a word."""
     shapes = [(edges.count("edge"), _words(result.features)) for result in program.results]
     return (
         [result.type_for(edges) for result in program.results],
@@ -35,7 +35,7 @@ def types_of(edges: Edges, program: Program) -> Any:
     )
 
 
-def _packed(flags: Array) -> Array:
+def _pack_bits(flags: Array) -> Array:
     count, width, words = flags.shape[0], math.prod(flags.shape[1:]), _words(flags.shape[1:])
     bits = flags.reshape(count, width).astype(jnp.uint32)
     bits = lax.pad(bits, np.uint32(0), [(0, 0, 0), (0, 32 * words - width, 0)])
@@ -43,17 +43,19 @@ def _packed(flags: Array) -> Array:
     return (bits << lax.broadcasted_iota(jnp.uint32, bits.shape, 2)).sum(2, jnp.uint32)
 
 
-def unpacked(marks: Array, features: Shape) -> Array:
-    """The flags of some edges' marks."""
-    count, words = marks.shape
-    bits = marks[..., None] >> lax.broadcasted_iota(jnp.uint32, (1, 1, 32), 2) & 1
+def unpack_bits(bitmasks: Array, features: Shape) -> Array:
+    """Unpack (edges, words) bitmasks into booleans of shape (edges, *features)."""
+    count, words = bitmasks.shape
+    bits = bitmasks[..., None] >> lax.broadcasted_iota(jnp.uint32, (1, 1, 32), 2) & 1
     bits = lax.slice_in_dim(bits.reshape(count, words * 32), 0, math.prod(features), axis=1)
     return bits.reshape(count, *features) == 1
 
 
-def find(route: Route, arrays: Sequence[Array], *, program: Program, kind: str) -> Any:
+def find_extremes(
+    schedule: Schedule, arrays: Sequence[Array], *, program: Program, kind: str
+) -> Any:
     """The step `steps.program_extremes`."""
-    extremes, flags = types_of(route.edges, program)
+    extremes, mask_types = result_types(schedule.edges, program)
 
     def keys_of(*rows: Array) -> list[Array]:
         # -0 must tie with 0.
@@ -62,19 +64,21 @@ def find(route: Route, arrays: Sequence[Array], *, program: Program, kind: str) 
     def visit(carry: Any, chunk: Chunk) -> Any:
         keys = materialised(keys_of, *chunk.inputs(program, arrays))
         pairs = zip(carry[0], keys, strict=True)
-        bests = [getattr(b.at[chunk.owners("target")], kind)(k, **DROPPING) for b, k in pairs]
+        bests = [
+            getattr(b.at[chunk.owners("target")], kind)(k, **DROP_OUT_OF_RANGE) for b, k in pairs
+        ]
         return bests, [
-            marked.at[chunk.owners("edge")].set(
-                _packed(key == chunk.read("target", best)), **DROPPING
+            bitmask.at[chunk.owners("edge")].set(
+                _pack_bits(key == chunk.read("target", best)), **DROP_OUT_OF_RANGE
             )
-            for marked, key, best in zip(carry[1], keys, bests, strict=True)
+            for bitmask, key, best in zip(carry[1], keys, bests, strict=True)
         ]
 
     start = (
         [ordered_bits(jnp.full(t.shape, extreme_identity(t.dtype, kind)), kind) for t in extremes],
-        [jnp.zeros(t.shape, t.dtype) for t in flags],
+        [jnp.zeros(t.shape, t.dtype) for t in mask_types],
     )
-    bests, found = route.fold(visit, start, passes=2)
+    bests, found = schedule.fold(visit, start, passes=2)
     return [
         from_ordered_bits(best, t.dtype) for best, t in zip(bests, extremes, strict=True)
     ], found

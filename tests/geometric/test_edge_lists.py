@@ -1,4 +1,4 @@
-"""Sampling, reindexing, batches, and the corners of the segment statistics."""
+"""Sampling, reindexing, batching, and corner cases of the segment statistics."""
 
 import collections
 import itertools
@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 from jaxops import geometric
-from jaxops._ops.geometric.kit.first_occurrences import first_occurrences
-from jaxops._ops.geometric.kit.records import reindexed
+from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
+from jaxops._ops.geometric.edge_lists.records import reindexed
 from tests.helpers import assert_close, f32, grad_of_sum, inf, names_of, nan, normal, on, run
 
 pytestmark = pytest.mark.halved
@@ -52,7 +52,7 @@ def test_every_subset_has_its_probability(weights):
     assert stats.chisquare([seen[s] for s in expected], list(expected.values())).pvalue > 1e-3
 
 
-def test_weights_count_across_the_tiles_of_a_hub():
+def test_weights_count_across_the_tiles_of_a_high_degree_node():
     weights, nodes = np.arange(300.0) // 100 * 1e-30, np.zeros(3000, int)
     drawn, _ = geometric.weighted_sample_neighbors(
         np.arange(300), [0, 300], weights, nodes, 1, key=KEY
@@ -119,12 +119,12 @@ def test_statistics_keep_small_beside_large():
     assert_close(geometric.segment_std(spread, ids), [3e38, 1e-25, 0.5])
     logits = f32([0, -20, -inf, -inf, inf, 1])
     assert_close(geometric.segment_logsumexp(logits, ids), [2.0611537e-9, -inf, inf])
-    slopes = grad_of_sum(lambda x: geometric.segment_logsumexp(x, ids), logits)
-    assert_close(slopes, [1, 2.0611537e-9, 0, 0, 1, 0])
+    gradients = grad_of_sum(lambda x: geometric.segment_logsumexp(x, ids), logits)
+    assert_close(gradients, [1, 2.0611537e-9, 0, 0, 1, 0])
 
 
 @pytest.mark.usefixtures("either_choice")
-def test_equal_rows_computed_in_the_same_jit_have_no_spread():
+def test_equal_rows_computed_in_the_same_jit_have_zero_std():
     ids, x = (np.arange(30_000, dtype=np.int32) % 9).clip(0, 2) - 1, np.full((30_000, 2), f32(0.1))
     x[ids < 0] = nan
     total = jax.value_and_grad(
@@ -173,7 +173,7 @@ def test_fill_values_of_nan_and_beyond_the_range(compilations):
     assert compilations() == before
 
 
-def test_many_draws_are_distinct_and_even():
+def test_many_draws_are_distinct_and_uniform():
     """Above 128 draws, they are not compared in pairs."""
     degree, draws, seeds = 300, 200, 2000
     drawn, _ = geometric.sample_neighbors(

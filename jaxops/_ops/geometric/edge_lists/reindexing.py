@@ -18,8 +18,8 @@ from jaxops._core.faults import poisoning, report
 from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
-from jaxops._ops.geometric.kit.first_occurrences import first_occurrences
-from jaxops._ops.geometric.kit.ragged import compacted, picked, runs_of
+from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
+from jaxops._ops.geometric.edge_lists.ragged import compact, runs_and_ranks, take_padded
 from jaxops._ops.geometric.operands import as_vector
 
 
@@ -31,9 +31,9 @@ def reindex_graph(
     """Turn sampled neighbours into the edges of a small graph, whose nodes are numbered from 0.
 
     The nodes of `x` come first, and then the new neighbours as they occur. Padding, -1, in `x` or
-    `neighbors` is left out, so `x` keeps its places only if its padding comes last. With traced
+    `neighbors` is left out, so `x` keeps its indices only if its padding comes last. With traced
     input the results are the same, but padded with -1: the edges to the length of `neighbors`, and
-    the nodes to that of both.
+    the nodes to that of `x` and `neighbors` together.
 
     `gather` reads the last row for a node of -1. No edge uses that row, so it needs a mask only
     where you reduce over the nodes.
@@ -41,7 +41,7 @@ def reindex_graph(
     Args:
         x: B distinct nodes. As in Paddle, the last of equal ones gets the edges of all.
         neighbors: Their neighbours, node after node, as `sample_neighbors` gives them.
-        count: How many each node has.
+        count: How many neighbours each node has.
 
     Returns:
         The edges' sources and targets in the new numbers, and each new number's node.
@@ -69,7 +69,7 @@ def reindex_heter_graph(
     Args:
         x: B distinct nodes.
         neighbors: For each type, the nodes' neighbours.
-        count: For each type, how many each node has.
+        count: For each type, how many neighbours each node has.
 
     Returns:
         The edges' sources and targets in the new numbers, and each new number's node.
@@ -108,7 +108,7 @@ def _reindex(x: ArrayLike, neighbours: dict[str, Any], counts: dict[str, Any]) -
         if are_readable(given[name], given[listed]):
             _check_counts(np.asarray(given[name]), name, np.asarray(given[listed]), listed)
         else:
-            report(functools.partial(_outgrow, given[name], size=given[listed].shape[0]))
+            report(functools.partial(_counts_overflow, given[name], size=given[listed].shape[0]))
 
     def run(arrays: dict[str, Any]) -> Any:
         return _renumbered(
@@ -128,11 +128,11 @@ def _reindex(x: ArrayLike, neighbours: dict[str, Any], counts: dict[str, Any]) -
 
 
 @compiled
-def _outgrow(counts: Array, *, size: Size) -> Array:
-    """Whether the counts need more than `size` neighbours, as those of a full sampler do."""
+def _counts_overflow(counts: Array, *, size: Size) -> Array:
+    """Whether a count is negative, or they add up to over `size`, as when a sampler overflows."""
     counts = signed(counts)
-    is_wild = (counts < 0) | (counts > size_like(size, counts))
-    return is_wild.any() | (counts.sum(dtype=counts.dtype) > size_like(size, counts))
+    is_invalid = (counts < 0) | (counts > size_like(size, counts))
+    return is_invalid.any() | (counts.sum(dtype=counts.dtype) > size_like(size, counts))
 
 
 def _check_counts(counts: np.ndarray, name: str, neighbours: np.ndarray, listed: str) -> None:
@@ -151,22 +151,30 @@ def _renumbered(x: Array, neighbours: list[Array], counts: list[Array]) -> tuple
     sources = jnp.concatenate([signed(ids).astype(dtype) for ids in neighbours])
     pairs = zip(counts, neighbours, strict=True)
     runs = jnp.concatenate(
-        [runs_of(jnp.maximum(count.astype(jnp.int32), 0), ids.shape[0])[0] for count, ids in pairs]
+        [
+            runs_and_ranks(jnp.maximum(count.astype(jnp.int32), 0), ids.shape[0])[0]
+            for count, ids in pairs
+        ]
     )
-    is_real = (sources >= 0) & (picked(x, runs) >= 0)
+    is_real = (sources >= 0) & (take_padded(x, runs) >= 0)
     ids = jnp.concatenate([x, jnp.where(is_real, sources, -1)])
     if ids.shape[0] == 0:
         return ids, ids, ids
 
-    # Reversed, the last of equal nodes in x is the first.
-    places, count = lax.iota(jnp.int32, ids.shape[0]), x.shape[0]
+    # Of equal nodes in x the last must win, so x is reversed to find first occurrences.
+    positions, count = lax.iota(jnp.int32, ids.shape[0]), x.shape[0]
     flipped = jnp.where(
-        places < size_like(count, places), size_like(count, places) - 1 - places, places
+        positions < size_like(count, positions),
+        size_like(count, positions) - 1 - positions,
+        positions,
     )
-    firsts = picked(flipped, picked(first_occurrences(picked(ids, flipped)), flipped))
-    is_listed = (ids >= 0) & ((places < size_like(count, places)) | (firsts == places))
-    numbers = picked(is_listed.cumsum(dtype=dtype) - 1, firsts)
+    firsts = take_padded(
+        flipped, take_padded(first_occurrences(take_padded(ids, flipped)), flipped)
+    )
+    is_listed = (ids >= 0) & ((positions < size_like(count, positions)) | (firsts == positions))
+    numbers = take_padded(is_listed.cumsum(dtype=dtype) - 1, firsts)
     src, dst = (
-        compacted(end, is_real, runs.shape[0]) for end in (numbers[count:], picked(numbers, runs))
+        compact(end, is_real, runs.shape[0])
+        for end in (numbers[count:], take_padded(numbers, runs))
     )
-    return src, dst, compacted(ids, is_listed, ids.shape[0])
+    return src, dst, compact(ids, is_listed, ids.shape[0])

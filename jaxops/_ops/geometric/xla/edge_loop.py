@@ -1,4 +1,4 @@
-"""Visiting the edges, in chunks or all at once."""
+"""The XLA loop that maps or scatter-reduces over the edges, in chunks or all at once."""
 
 import dataclasses
 from collections.abc import Callable
@@ -17,11 +17,11 @@ from jaxops._numerics.workarounds import from_ordered_bits, loop_buffer, ordered
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
 
 _Carry = TypeVar("_Carry")
-_DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+_DROP_OUT_OF_RANGE: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
-class Ends(NamedTuple):
-    """Some edges: how many, and how to pick their rows from a table. Padding picks any row."""
+class RowReader(NamedTuple):
+    """Reads the rows of `size` edges from any table. Padding reads an arbitrary row."""
 
     size: Size
     pick: Callable[[Table], Array]
@@ -31,8 +31,8 @@ class Ends(NamedTuple):
         return widen(self.pick(table))
 
 
-# Computes one row for each of some edges.
-PerEdge = Callable[[Ends], Array]
+# Computes one row for each edge of a chunk.
+PerEdge = Callable[[RowReader], Array]
 
 
 class Chunk(NamedTuple):
@@ -50,12 +50,12 @@ class Chunk(NamedTuple):
         return cls(window, {"source": sources, "target": targets}, real)
 
     @property
-    def ends(self) -> Ends:
-        """The edges, for a `PerEdge`."""
-        return Ends(self.window.size, self._pick)
+    def reader(self) -> RowReader:
+        """The reader to pass to a `PerEdge` function."""
+        return RowReader(self.window.size, self._pick)
 
     def owners(self, side: Role, size: Size) -> Array:
-        """Each edge's node at `side`, or `size` for padding and for an edge seen already."""
+        """Each edge's node at `side`, or `size` for padding and edges of an earlier window."""
         index = self.nodes[side]
         return jnp.where(self.real & self.window.fresh(), index, size_like(size, index))
 
@@ -66,8 +66,8 @@ class Chunk(NamedTuple):
         return table.rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-class Walk(NamedTuple):
-    """Takes `chunk_length` edges at a time, or all. Padding reaches no result."""
+class EdgeLoop(NamedTuple):
+    """Visits `chunk_length` edges at a time, or all if it is None. Padding affects no result."""
 
     edges: Edges
     chunk_length: int | None
@@ -80,32 +80,32 @@ class Walk(NamedTuple):
 
         def visit(keys: Array, chunk: Chunk) -> Array:
             merge = getattr(keys.at[chunk.owners(side, size)], kind)
-            return merge(ordered_bits(per_edge(chunk.ends), kind), **_DROPPING)
+            return merge(ordered_bits(per_edge(chunk.reader), kind), **_DROP_OUT_OF_RANGE)
 
         start = jnp.full((size, *row.shape[1:]), extreme_identity(row.dtype, kind))
         return from_ordered_bits(self._fold(visit, ordered_bits(start, kind)), row.dtype)
 
     def map(self, per_edge: PerEdge, shrinks: bool = False) -> Array:
-        """Each edge's row, in the caller's order. It `shrinks` if it is a sum of wider ones."""
+        """Each edge's row, in the caller's order. `shrinks` says that a wider row is summed."""
 
         def rows_in(chunk: Chunk) -> Array:
-            rows = per_edge(chunk.ends)
+            rows = per_edge(chunk.reader)
             return jnp.where(per_row(chunk.real, rows.ndim), rows, 0)
 
-        if not shrinks:  # No loop could hold less than the result.
+        if not shrinks:  # No intermediate is larger than the result, so a loop saves nothing.
             return rows_in(self._whole())
         row = _row_type(per_edge)
         start = loop_buffer((self.edges.count("edge"), *row.shape[1:]), row.dtype)
         return self._fold(lambda rows, chunk: chunk.window.write(rows, rows_in(chunk)), start)
 
     def partial_sums(self, side: Role, dtype: DType) -> PartialSums:
-        """Spreads a hub's long sum over several rows, so that a scatter keeps it accurate."""
+        """Split the sums of high-degree nodes over several rows, to keep a scatter accurate."""
         if not is_long(self.edges.count("edge"), dtype):
             return PartialSums()
         if self.edges.adjacency is not None:
             degrees = jnp.diff(self.edges.adjacency.by(side).offsets)
         else:
-            degrees = self._sum(lambda ends: jnp.ones(ends.size, jnp.int32), side)
+            degrees = self._sum(lambda reader: jnp.ones(reader.size, jnp.int32), side)
         return partial_sums(degrees, self.edges.count("edge"))
 
     def _sum(self, per_edge: PerEdge, side: Role) -> Array:
@@ -113,9 +113,9 @@ class Walk(NamedTuple):
         sums = self.partial_sums(side, row.dtype)
 
         def visit(totals: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
-            places = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
-            index = sums.row_of(chunk.owners(side, self.edges.count(side)), places)
-            return sums.add(totals, index, per_edge(chunk.ends))
+            positions = lax.iota(jnp.int32, chunk.window.size) + chunk.window.start
+            index = sums.row_of(chunk.owners(side, self.edges.count(side)), positions)
+            return sums.add(totals, index, per_edge(chunk.reader))
 
         zeros = jnp.zeros((self.edges.count(side), *row.shape[1:]), row.dtype)
         return sums.total(self._fold(visit, sums.with_spare_rows(zeros)))
@@ -137,4 +137,4 @@ def _row_type(per_edge: PerEdge) -> jax.ShapeDtypeStruct:
     def some_row(table: Table) -> Array:
         return jnp.zeros((1, *table.rows.shape[1:]), table.rows.dtype)
 
-    return jax.eval_shape(lambda: per_edge(Ends(1, some_row)))
+    return jax.eval_shape(lambda: per_edge(RowReader(1, some_row)))

@@ -17,9 +17,9 @@ def _by_hashing(ids: Array) -> Array:
 
 
 def _by_sorting(ids: Array) -> Array:
-    places = lax.iota(jnp.int32, ids.shape[0])
-    ids, order = lax.sort((ids, places), num_keys=1)
-    run_starts = lax.cummax(jnp.where(ids != jnp.roll(ids, 1), places, 0))
+    positions = lax.iota(jnp.int32, ids.shape[0])
+    ids, order = lax.sort((ids, positions), num_keys=1)
+    run_starts = lax.cummax(jnp.where(ids != jnp.roll(ids, 1), positions, 0))
     return jnp.zeros_like(order).at[order].set(order[run_starts], unique_indices=True)
 
 
@@ -32,5 +32,5 @@ def _by_sorting(ids: Array) -> Array:
     merges=is_unsharded,
 )
 def first_occurrences(ids: Array) -> Any:
-    """For each id, the place where its value first occurs."""
+    """For each id, the index at which its value first occurs."""
     return jax.ShapeDtypeStruct(ids.shape, np.int32)

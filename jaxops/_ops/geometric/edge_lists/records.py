@@ -1,4 +1,4 @@
-"""Records of the graph kit. The references work on Python lists."""
+"""Records of the edge-list ops. The references work on Python lists."""
 
 import functools
 from collections.abc import Callable
@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._core.records import B, Call, Drawn, Record, Refusal, flags, floats, integers
-from jaxops._ops.geometric.kit.reindexing import reindex_graph, reindex_heter_graph
-from jaxops._ops.geometric.kit.sampling import sample_neighbors, weighted_sample_neighbors
+from jaxops._ops.geometric.edge_lists.reindexing import reindex_graph, reindex_heter_graph
+from jaxops._ops.geometric.edge_lists.sampling import sample_neighbors, weighted_sample_neighbors
 
 
 def _padded(values: Any, size: int) -> Any:
@@ -48,7 +48,7 @@ def _batch(
     return *(_padded(end, sizes[1]) for end in ends), _padded(ids, sizes[0]), *rows
 
 
-# All of a node's neighbours are one node, so that every draw gives the same.
+# Each node's edges all come from one neighbour, so the result does not depend on the key.
 _ROW, _COLPTR = [3, 3, 3, 0, 1, 1, 1, 1], [0, 3, 4, 4, 8]
 
 

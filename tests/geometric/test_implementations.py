@@ -14,12 +14,12 @@ from tests.geometric.graphs import (
     DST,
     EDGES,
     IDS,
+    IMPLEMENTATIONS,
     NODES,
     PADDING,
     SRC,
     TARGETS,
-    WALKS,
-    on_every_walk,
+    on_every_implementation,
     unprepared,
 )
 from tests.helpers import assert_close, exported, grad_of_sum, in_ci, normal, on, run_checks
@@ -30,8 +30,8 @@ MESSAGES = ["add", "sub", "mul", "div"]
 
 
 @pytest.fixture
-def graph(route):
-    return route(SRC, DST, NODES, TARGETS)
+def graph(build_graph):
+    return build_graph(SRC, DST, NODES, TARGETS)
 
 
 def check_pairs(graph, messages, reduce, call, *checks):
@@ -44,14 +44,14 @@ def check_pairs(graph, messages, reduce, call, *checks):
     )
 
 
-@on_every_walk
+@on_every_implementation
 @pytest.mark.parametrize("reduce", ["sum", "max", in_ci("mean"), in_ci("min")])
 def test_all_sixteen_pairs(graph, reduce):
     call = Call(floats(NODES, 2, 4), floats(EDGES, 2, 1))
     check_pairs(graph, MESSAGES, reduce, call, "float64", "slopes")
 
 
-@on_every_walk
+@on_every_implementation
 def test_messages_between_both_ends(graph):
     run_checks(
         lambda x, y: [graph.send_uv(x, y, message) for message in MESSAGES],
@@ -62,7 +62,7 @@ def test_messages_between_both_ends(graph):
     )
 
 
-@on_every_walk
+@on_every_implementation
 @pytest.mark.parametrize(
     "checks", [("slopes", "float64"), in_ci(("forward", "vmap"))], ids="-".join
 )
@@ -79,7 +79,7 @@ def test_an_attention_layer(graph, checks):
     run_checks(layer, in_numpy, Call(floats(TARGETS, 8), floats(EDGES, 1)), *checks)
 
 
-@on_every_walk
+@on_every_implementation
 @pytest.mark.parametrize("check", ["bfloat16", in_ci("hessian")])
 def test_half_types_and_second_derivatives(graph, check):
     check_pairs(graph, ["mul"], "mean", Call(floats(NODES, 8), floats(EDGES, 1)), check)
@@ -92,7 +92,7 @@ def test_dtypes_that_no_kernel_takes(dtype):
     check_pairs(unprepared(SRC, DST, NODES, TARGETS), ["mul"], "mean", call, dtype)
 
 
-@on_every_walk
+@on_every_implementation
 @pytest.mark.parametrize(
     "shapes", [((1,), (2, 3)), in_ci(((2, 3), (3,))), in_ci(((2, 1, 4), (3, 1)))], ids=str
 )
@@ -101,7 +101,7 @@ def test_features_that_broadcast_either_way(graph, shapes):
     check_pairs(graph, ["mul"], "sum", call, "float64", "slopes")
 
 
-@on_every_walk
+@on_every_implementation
 @pytest.mark.parametrize("reduce", [in_ci("mean"), "max"])
 def test_padding_and_unused_nodes_may_hold_nan(graph, reduce):
     x, y = normal(NODES, 2), normal(EDGES, 1, seed=1)
@@ -123,7 +123,7 @@ def test_padding_and_unused_nodes_may_hold_nan(graph, reduce):
         assert_close(got, want)
 
 
-@on_every_walk
+@on_every_implementation
 def test_ties_across_chunks_share_the_gradient(graph):
     gradient = grad_of_sum(
         lambda y: graph.send_ue_recv(np.ones((NODES, 1)), y, "add", "min"), np.ones(EDGES)
@@ -131,9 +131,9 @@ def test_ties_across_chunks_share_the_gradient(graph):
     assert_close(gradient, np.where(PADDING, 0, 1 / np.bincount(IDS[~PADDING])[IDS]))
 
 
-@on_every_walk
-def test_a_losing_zero_divisor_gives_no_nan(route):
-    graph = route(np.array([0, 0]), np.array([0, 0]), 1, 1)
+@on_every_implementation
+def test_a_zero_divisor_outside_the_minimum_gives_no_nan(build_graph):
+    graph = build_graph(np.array([0, 0]), np.array([0, 0]), 1, 1)
     dx, dy = grad_of_sum(
         lambda x, y: graph.send_ue_recv(x, y, "div", "min"),
         np.ones(1),
@@ -143,17 +143,17 @@ def test_a_losing_zero_divisor_gives_no_nan(route):
     assert (dx.tolist(), dy.tolist()) == ([0.5], [0, -0.25])
 
 
-@on_every_walk
+@on_every_implementation
 def test_a_sum_can_be_transposed_as_linear_solvers_do(graph):
     x, g = normal(NODES, 8), normal(TARGETS, 8, seed=1)
     (got,) = jax.jit(jax.linear_transpose(graph.send_u_recv, x))(g)
     assert_close(got, reference.send_u_recv(g.astype(float), DST, SRC, "sum", NODES), atol=1e-5)
 
 
-@on(*WALKS)
+@on(*IMPLEMENTATIONS)
 def test_nothing_but_padding():
-    for route in (unprepared, geometric.make_graph):
-        graph = route(np.full(20, -1), np.full(20, -1), 2, 2)
+    for build_graph in (unprepared, geometric.make_graph):
+        graph = build_graph(np.full(20, -1), np.full(20, -1), 2, 2)
         assert_close(graph.send_u_recv(np.ones((2, 3)), "max"), np.zeros((2, 3)))
         assert_close(graph.edge_softmax(np.ones(20)), np.zeros(20))
 

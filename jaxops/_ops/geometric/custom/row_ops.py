@@ -1,4 +1,4 @@
-"""Reading and adding rows by index: in XLA, or by kernels that fetch rows ahead."""
+"""Row gather and scatter-add, in XLA or by kernels that prefetch rows."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,10 +10,10 @@ from jaxops._numerics.long_sums import add_rows
 from jaxops._ops.geometric.edges import per_row
 from jaxops._steps.indexing.native import GATHERED_DTYPES, add_natively, gather_natively
 
-DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+DROP_OUT_OF_RANGE: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
-class Mover(NamedTuple):
+class RowOps(NamedTuple):
     """`read(table, index)` needs an index in range. `add(table, index, rows)` drops any other."""
 
     read: Callable[[Array, Array], Array]
@@ -36,5 +36,5 @@ def _add_natively(table: Array, index: Array, rows: Array) -> Array:
     return add_natively(table, per_row(index, table.ndim), rows, axis=0, longest=1)
 
 
-IN_XLA = Mover(_read, add_rows)
-NATIVELY = Mover(_read_natively, _add_natively)
+XLA_ROW_OPS = RowOps(_read, add_rows)
+NATIVE_ROW_OPS = RowOps(_read_natively, _add_natively)

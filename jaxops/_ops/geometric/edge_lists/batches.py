@@ -1,4 +1,4 @@
-"""Many graphs as one."""
+"""Batching graphs into one disjoint union."""
 
 from __future__ import annotations
 
@@ -88,8 +88,8 @@ def batch_graphs(
         graphs.append(_shifted(i, first, ends, nodes[i], edges and edges[i], xp))
         first += graphs[-1].graph_ids.shape[0]
     src, dst, ids, node_rows, edge_rows = zip(*graphs, strict=True)
-    node_count = _room(num_nodes, "num_nodes", first)
-    edge_count = _room(num_edges, "num_edges", sum(part.shape[0] for part in src))
+    node_count = _padded_size(num_nodes, "num_nodes", first)
+    edge_count = _padded_size(num_edges, "num_edges", sum(part.shape[0] for part in src))
     batch = GraphBatch(
         _joined(src, "src_index", edge_count, -1, xp),
         _joined(dst, "dst_index", edge_count, -1, xp),
@@ -115,15 +115,15 @@ def _shifted(
     return GraphBatch(src, dst, xp.full(count, number, default_int()), nodes, edges)
 
 
-def _room(size: IntLike | None, name: str, needed: Size) -> Size:
-    room = needed if size is None else as_size(size, name)
-    if surely_less(room, needed):
-        raise error(ValueError, f"{name} is {room}, but the graphs have {needed}. Raise it.")
-    return room
+def _padded_size(size: IntLike | None, name: str, needed: Size) -> Size:
+    padded_size = needed if size is None else as_size(size, name)
+    if surely_less(padded_size, needed):
+        raise error(ValueError, f"{name} is {padded_size}, but the graphs have {needed}. Raise it.")
+    return padded_size
 
 
 def _joined(trees: Sequence[Any], name: str, size: Size, fill: int, xp: ModuleType) -> Any:
-    """A part with no rows, such as `[]`, has no say in the dtype or the shape."""
+    """Concatenate and pad. A part with no rows, such as `[]`, affects neither dtype nor shape."""
     filled = {i: t for i, t in enumerate(trees) if any(x.shape[0] != 0 for x in jax.tree.leaves(t))}
     filled = filled or {0: trees[0]}
     layouts = {i: jax.tree.map(lambda x: str(x.shape[1:]), tree) for i, tree in filled.items()}

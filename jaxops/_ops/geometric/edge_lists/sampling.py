@@ -1,4 +1,4 @@
-"""Sampling the neighbours of some nodes, from a graph in compressed columns."""
+"""Neighbour sampling from a graph in compressed sparse column (CSC) form."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, check_result_size, is_static
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import hide_from_checkify
-from jaxops._ops.geometric.kit import draws
-from jaxops._ops.geometric.kit.ragged import picked, runs_of
+from jaxops._ops.geometric.edge_lists import random_choice
+from jaxops._ops.geometric.edge_lists.ragged import runs_and_ranks, take_padded
 from jaxops._ops.geometric.operands import as_vector
 
-_NO_ROOM = "there are {} neighbours, but size is {}. Raise it."
+_OVERFLOW_MESSAGE = "there are {} neighbours, but size is {}. Raise it."
 
 
 @op
@@ -54,8 +54,8 @@ def sample_neighbors(
 ) -> tuple[Array, ...]:
     """Draw up to `sample_size` neighbours of each input node, uniformly and without replacement.
 
-    A node that has no more keeps all, in their order. With traced input the results are the same,
-    but padded with -1 to `sample_size` entries for each node; `reindex_graph` takes them so.
+    A node with at most that many keeps them all, in their order. With traced input the results are
+    the same, but padded with -1 to `sample_size` entries per node, which `reindex_graph` accepts.
 
     Args:
         row: The sources of all E edges, sorted by target.
@@ -69,7 +69,7 @@ def sample_neighbors(
             counts then add up to more, every neighbour is out of range; see `check_indices`.
 
     Returns:
-        The neighbours, node after node; their int32 count for each node; and perhaps their `eids`.
+        The neighbours, node after node; their int32 count for each node; and their `eids` if asked.
 
     Examples:
         >>> row, colptr = jnp.array([1, 2, 3, 0]), jnp.array([0, 3, 4, 4, 4])
@@ -113,7 +113,7 @@ def weighted_sample_neighbors(
         size: Static. The length to pad to, which traced input needs if `sample_size` is -1.
 
     Returns:
-        The neighbours, node after node; their int32 count for each node; and perhaps their `eids`.
+        The neighbours, node after node; their int32 count for each node; and their `eids` if asked.
 
     Examples:
         >>> graph = [1, 2, 3], [0, 3], [0.0, 5.0, 0.0]
@@ -162,10 +162,10 @@ def _sample(
     if counts is not None:
         total = int((counts if k < 0 else np.minimum(counts, k)).sum())
         if size is not None and is_static(size) and total > size:
-            raise error(ValueError, _NO_ROOM.format(total, size))
+            raise error(ValueError, _OVERFLOW_MESSAGE.format(total, size))
         if size is None and (k < 0 or are_readable(*arrays)):
             check_result_size((total,))
-            return _exactly(arrays, nodes, k if (counts > k).any() else -1, total)
+            return _sample_unpadded(arrays, nodes, k if (counts > k).any() else -1, total)
     if size is None and k < 0:
         raise error(
             ValueError,
@@ -175,13 +175,15 @@ def _sample(
     size = nodes.shape[0] * k if size is None else size
     check_result_size((size,))
     neighbours, found, *rest = _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
-    needed, room = found.sum(dtype=np.int32), size_like(size, found)
-    overflows = raising(needed > room, f"{op_name()}: {_NO_ROOM}", needed, room)
+    needed, capacity = found.sum(dtype=np.int32), size_like(size, found)
+    overflows = raising(needed > capacity, f"{op_name()}: {_OVERFLOW_MESSAGE}", needed, capacity)
     neighbours, *rest = poisoned([neighbours, *rest], [overflows])
     return neighbours, found, *rest
 
 
-def _exactly(arrays: tuple[Any, ...], nodes: Array, k: int, total: int) -> tuple[Array, ...]:
+def _sample_unpadded(
+    arrays: tuple[Any, ...], nodes: Array, k: int, total: int
+) -> tuple[Array, ...]:
     if not are_readable(*arrays):
         return _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=total)
     with keeping_concrete():
@@ -223,18 +225,20 @@ def _neighbours(arrays: tuple[Any, ...], nodes: Any, *, k: int, size: Size) -> t
     row, colptr, weights, eids, key = arrays
     nodes, colptr = signed(nodes), signed(colptr)
     nodes = jnp.where((nodes >= 0) & (nodes < size_like(colptr.shape[0] - 1, nodes)), nodes, -1)
-    offsets = (picked(colptr, jnp.where(nodes < 0, -1, nodes + end)) for end in (0, 1))
+    offsets = (take_padded(colptr, jnp.where(nodes < 0, -1, nodes + end)) for end in (0, 1))
     starts, ends = (jnp.clip(x, 0, size_like(row.shape[0], x)).astype(jnp.int32) for x in offsets)
     degrees = jnp.maximum(ends - starts, 0)
     counts = degrees if k < 0 else jnp.minimum(degrees, k)
-    runs, ranks = runs_of(counts, size)
+    runs, ranks = runs_and_ranks(counts, size)
     may_choose = not is_static(row.shape[0]) or k < row.shape[0]
     if k > 0 and key is not None and may_choose and nodes.shape[0] != 0:
         draw = functools.partial(_draw, k=k)  # Hidden from checkify, which fails on its loops.
         drawn = hide_from_checkify(draw, key, starts, degrees, lax.stop_gradient(weights))
-        ranks = jnp.where(picked(degrees, runs) > k, picked(drawn.ravel(), runs * k + ranks), ranks)
-    places = jnp.where(runs < 0, -1, picked(starts, runs) + ranks)
-    neighbours, *rest = (picked(signed(x), places) for x in (row, eids) if x is not None)
+        ranks = jnp.where(
+            take_padded(degrees, runs) > k, take_padded(drawn.ravel(), runs * k + ranks), ranks
+        )
+    positions = jnp.where(runs < 0, -1, take_padded(starts, runs) + ranks)
+    neighbours, *rest = (take_padded(signed(x), positions) for x in (row, eids) if x is not None)
     return neighbours, counts, *rest
 
 
@@ -242,5 +246,5 @@ def _draw(key: Array, starts: Array, degrees: Array, weights: Array | None, k: i
     numbers = vary_like(lax.iota(jnp.uint32, degrees.shape[0]), degrees)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
     if weights is None:
-        return draws.uniformly(keys, degrees, k)
-    return draws.by_weight(starts, degrees, weights, keys, k=k)
+        return random_choice.choose_uniformly(keys, degrees, k)
+    return random_choice.by_weight(starts, degrees, weights, keys, k=k)

@@ -1,0 +1,1 @@
+"""Making and changing edge lists: self-loops, subgraphs, batches and neighbour sampling."""

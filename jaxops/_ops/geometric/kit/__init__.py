@@ -1,1 +1,0 @@
-"""Making and changing edge lists: loops, subgraphs, batches and samples."""
