@@ -1,4 +1,4 @@
-"""cdist and pdist on hard points, at a size that takes the kernels or the checked product."""
+"""cdist and pdist on ill-conditioned points, sized to use the kernels or the checked product."""
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +57,7 @@ def test_every_distance_and_gradient_is_accurate(program, x, y):
     assert_close(gradient, ((x[:, None].astype(float) - y) * weights[..., None]).sum(1), atol=0.01)
 
 
-def test_a_bad_point_spoils_only_its_own_row(program):
+def test_a_non_finite_point_affects_only_its_own_row(program):
     x, y = normal(COUNT, FEATURES), normal(COUNT, FEATURES, seed=1)
     x[3, 0], x[550, 1] = np.nan, np.inf
     assert_close(program(x, y)[0], distance.cdist(x, y), rtol=1e-3)
@@ -70,7 +70,7 @@ def test_a_nan_is_the_only_largest_difference():
 
 
 @pytest.mark.parametrize("seed", [0, 1], ids=["the same points", "other points"])
-def test_ordinary_points_need_no_repair(seed):
+def test_ordinary_points_need_no_fallback(seed):
     x, y = normal(1, 50, FEATURES) + 100, normal(1, 50, FEATURES, seed=seed) + 100
     unusable = jnp.full((1, 50, 50), np.nan)
     got = jax.jit(lambda x, y: product.distances(x, y, lambda: unusable, squared=False))(x, y)
@@ -103,9 +103,9 @@ def test_squared_distances_are_exact_and_smooth_at_zero():
     want = ((x[:, None].astype(float) - x) ** 2).sum(-1)
     assert_close(jaxops.cdist(x, x, squared=True), want, 1e-3)
     assert jaxops.pdist([[[0, 0], [1, 1]]], squared=True).tolist() == [[2]]
-    slopes = jax.grad(lambda x: jaxops.pdist(x, squared=True).sum())
-    assert_close(jax.jit(slopes)(x), 600 * (x - x.mean(0, dtype=float)), atol=0.1)
-    assert jax.jit(jax.jacfwd(slopes))(np.ones((2, 1), np.float32)).ravel().tolist() == [
+    gradient = jax.grad(lambda x: jaxops.pdist(x, squared=True).sum())
+    assert_close(jax.jit(gradient)(x), 600 * (x - x.mean(0, dtype=float)), atol=0.1)
+    assert jax.jit(jax.jacfwd(gradient))(np.ones((2, 1), np.float32)).ravel().tolist() == [
         2,
         -2,
         -2,

@@ -1,4 +1,4 @@
-"""Computed operands and long sums, on every implementation, compiled as for users."""
+"""Operands computed inside jit, and long sums, on every implementation at full optimisation."""
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ def _implementation(request):
         yield
 
 
-def test_no_largest_difference_is_lost():
+def test_max_norm_gradient_with_computed_operands():
     p, q = normal(40, 16), normal(40, 16, seed=1)
     got = run(jax.grad(lambda p, q: jaxops.cdist(p * 1.37, q * 1.37, np.inf).sum()), p, q)
     differences = (p * f32(1.37))[:, None] - q * f32(1.37)
@@ -28,7 +28,7 @@ def test_no_largest_difference_is_lost():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_no_zero_distance_is_lost(dtype):
+def test_equal_computed_points_have_zero_distance(dtype):
     def diagonal(p, q):
         return jnp.trace(jaxops.cdist(p * 1.37, q * 1.37)).astype(np.float32)
 

@@ -114,12 +114,12 @@ def test_cdist_keeps_sharded_rows_sharded(manual):
 
 @on(*NAMES)
 def test_a_cotangent_far_from_the_scale_of_the_points():
-    pull = jax.jit(lambda x, y, g: jax.vjp(jaxops.cdist, x, y)[1](g))
+    vjp = jax.jit(lambda x, y, g: jax.vjp(jaxops.cdist, x, y)[1](g))
     for scale, weight in [(1e13, 1e-27), (1e5, 1e-34), (1e-6, 1e36)]:
         x, y = (np.float32(scale) * normal(5, 20, seed=seed) for seed in (0, 1))
         differences = x[:, None].astype(float) - y
         directions = differences / np.linalg.norm(differences, axis=2, keepdims=True)
-        by_x, by_y = pull(x, y, np.full((5, 5), weight, np.float32))
+        dx, dy = vjp(x, y, np.full((5, 5), weight, np.float32))
         # A term that is subnormal is lost.
-        assert_close(by_x, weight * directions.sum(1), atol=1e-3 * weight)
-        assert_close(by_y, -weight * directions.sum(0), atol=1e-3 * weight)
+        assert_close(dx, weight * directions.sum(1), atol=1e-3 * weight)
+        assert_close(dy, -weight * directions.sum(0), atol=1e-3 * weight)

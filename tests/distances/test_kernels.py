@@ -8,14 +8,21 @@ import jaxops
 from tests.helpers import assert_close, in_ci, kernel_calls, normal, on
 
 
-def by_hand(x, y, g, p):
-    """Distances, both gradients, and the tangent for the shifts `x**2` and `y**2`."""
+def reference(x, y, g, p):
+    """Distances, both gradients, and the JVP along the tangents `x**2` and `y**2`."""
     x, y = x.astype(float), y.astype(float)
     differences = x[:, None] - y
     norms = np.linalg.norm(differences, p, axis=-1)
-    slopes = np.sign(differences) if p == 1 else differences / np.maximum(norms, 1e-300)[..., None]
-    tangent = np.einsum("ijk,ijk->ij", slopes, x[:, None] ** 2 - y**2)
-    return norms, np.einsum("ij,ijk->ik", g, slopes), -np.einsum("ij,ijk->jk", g, slopes), tangent
+    derivatives = (
+        np.sign(differences) if p == 1 else differences / np.maximum(norms, 1e-300)[..., None]
+    )
+    tangent = np.einsum("ijk,ijk->ij", derivatives, x[:, None] ** 2 - y**2)
+    return (
+        norms,
+        np.einsum("ij,ijk->ik", g, derivatives),
+        -np.einsum("ij,ijk->jk", g, derivatives),
+        tangent,
+    )
 
 
 def assert_all_close(found, wanted, dtype):
@@ -32,7 +39,7 @@ def assert_all_close(found, wanted, dtype):
 )
 def test_cdist(rows, columns, features, p, dtype):
     x, y = normal(rows, features, dtype=dtype), normal(columns, features, seed=1, dtype=dtype)
-    # Tiles with a near pair take differences, and the others centred products.
+    # Tiles with a near pair use differences, and the others use centred products.
     y[0], y[1] = x[0], x[1] + 1e-4
     g = normal(rows, columns, seed=2, dtype=dtype)
 
@@ -43,7 +50,7 @@ def test_cdist(rows, columns, features, p, dtype):
         return norms, *pullback(g), tangent
 
     with jax.enable_x64(dtype == np.float64):
-        assert_all_close(everything(x, y, g), by_hand(x, y, g, p), dtype)
+        assert_all_close(everything(x, y, g), reference(x, y, g, p), dtype)
 
 
 @on("native")
@@ -59,7 +66,7 @@ def test_an_extreme_point_when_both_gradients_share_a_pass(p, last):
     assert kernel_calls(gradients, x, y) == {"distances": 1, "cdist_vjp": 1}
     found = jax.jit(gradients)(x, y)
     for item in range(2):
-        for got, want in zip(found, by_hand(x[item], y[item], g[item], p)[1:3], strict=True):
+        for got, want in zip(found, reference(x[item], y[item], g[item], p)[1:3], strict=True):
             assert_close(got[item], want, atol=1e-4)
 
 
@@ -74,8 +81,8 @@ def test_pdist(features, p):
         norms, pullback = jax.vjp(lambda x: jaxops.pdist(x, p), x)
         return norms, *pullback(g), jax.jvp(lambda x: jaxops.pdist(x, p), (x,), (x**2,))[1]
 
-    norms, by_x, by_y, tangent = by_hand(x, x, g, p)
-    assert_all_close(everything(x, g[upper]), (norms[upper], by_x + by_y, tangent[upper]), x.dtype)
+    norms, dx, dy, tangent = reference(x, x, g, p)
+    assert_all_close(everything(x, g[upper]), (norms[upper], dx + dy, tangent[upper]), x.dtype)
 
 
 @on("native")
@@ -104,6 +111,6 @@ def test_range_in_every_mode(dtype, scale):
 def test_a_tiny_cotangent_at_a_long_distance(columns, features):
     x, y = np.zeros((1, features), np.float32), np.zeros((columns, features), np.float32)
     x[0, 0] = 5e5
-    by_x, by_y = jax.vjp(jaxops.cdist, x, y)[1](np.full((1, columns), 1e-33, np.float32))
-    assert_close(by_x[:, 0], [1e-33 * columns], atol=0)
-    assert_close(by_y[:, 0], [-1e-33] * columns, atol=0)
+    dx, dy = jax.vjp(jaxops.cdist, x, y)[1](np.full((1, columns), 1e-33, np.float32))
+    assert_close(dx[:, 0], [1e-33 * columns], atol=0)
+    assert_close(dy[:, 0], [-1e-33] * columns, atol=0)

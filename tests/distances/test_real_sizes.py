@@ -1,4 +1,4 @@
-"""Which implementation the benchmark's points take, and XLA's memory for them. Nothing runs."""
+"""Which implementation is chosen at the benchmark's sizes, and how much memory it needs."""
 
 import functools
 import os
@@ -34,14 +34,14 @@ def both(name, p=2):
 
 @needs_kernels
 @pytest.mark.parametrize(("shape", "p"), [((2048, 64), 2), ((1024, 64), 1), ((8, 1024, 3), 2)])
-def test_cdist_takes_the_kernels(shape, p):
+def test_cdist_uses_the_kernels(shape, p):
     step = with_gradients(functools.partial(jaxops.cdist, p=p))
     assert chosen(step, spec(*shape), spec(*shape)) == both("native", p)
     assert megabytes(step, spec(*shape), spec(*shape)) < 2
 
 
 @needs_kernels
-def test_pdist_holds_no_square():
+def test_pdist_stores_no_square_matrix():
     assert kernel_calls(with_gradients(jaxops.pdist), spec(1024, 64)) == {
         "distances": 1,
         "cdist_vjp": 1,
@@ -51,8 +51,8 @@ def test_pdist_holds_no_square():
 
 @needs_kernels
 @pytest.mark.parametrize("features", [3, 64])
-def test_the_kernels_allocate_no_square(features):
-    x = normal(2048, features)  # A square takes 17 MB. Each thread holds a few tiles.
+def test_the_kernels_allocate_no_square_matrix(features):
+    x = normal(2048, features)  # The square matrix takes 17 MB. Each thread holds a few tiles.
     limit = 0.2 + 0.5 * min(os.cpu_count(), 16)
     assert scratch_megabytes(with_gradients(jaxops.cdist), x, x) < limit
     assert scratch_megabytes(with_gradients(jaxops.pdist), x) < limit
@@ -86,14 +86,14 @@ def test_training_on_forces_stays_in_the_kernels():
         in_ci((1024, 64), np.inf, "difference_tiles"),
     ],
 )
-def test_xla_holds_only_tiles(shape, p, name):
+def test_xla_stores_only_tiles(shape, p, name):
     step = with_gradients(functools.partial(jaxops.cdist, p=p))
     assert chosen(step, spec(*shape), spec(*shape)) == both(name, p)
     assert megabytes(step, spec(*shape), spec(*shape)) < 8
 
 
 @pytest.mark.usefixtures("in_xla")
-def test_differences_are_written_out_sixteen_at_a_time():
+def test_differences_are_unrolled_sixteen_at_a_time():
     text = lowered(lambda x: jaxops.cdist(x, x, 1), spec(1024, 64))
     assert "tensor<16x1x512xf32>" in text
 
@@ -114,7 +114,7 @@ def test_pdist_in_xla():
         ("tpu", 2048, 1, "difference_blocks"),
     ],
 )
-def test_few_points_and_accelerators_take_blocks(platform, count, p, name):
+def test_few_points_and_accelerators_use_blocks(platform, count, p, name):
     step, x = with_gradients(functools.partial(jaxops.cdist, p=p)), spec(count, 64)
     assert chosen(step, x, x, platform=platform) == both(name, p)
 
@@ -129,7 +129,7 @@ def test_forward_mode_is_chosen_by_platform_too():
 
 
 @pytest.mark.usefixtures("in_xla")
-def test_vmap_keeps_the_repair_a_branch():
+def test_the_fallback_stays_a_branch_under_vmap():
     points = spec(4, 1024, 64)
     assert "stablehlo.case" in lowered(jax.vmap(jaxops.cdist), points, points)
 

@@ -17,19 +17,19 @@ def of_rank(rank, size, dtype):
     return left @ right.T
 
 
-def minor_derivative(a, *places):
-    """A derivative of det by the entries at `places`: the determinant with unit rows put in."""
-    if len({row for row, _ in places}) < len(places):
+def minor_derivative(a, *indices):
+    """A derivative of det by the entries at `indices`: det with those rows made unit vectors."""
+    if len({row for row, _ in indices}) < len(indices):
         return 0
     a = a.copy()
-    for row, column in places:
+    for row, column in indices:
         a[row] = np.eye(len(a))[column]
     return scipy.linalg.det(a)
 
 
 @pytest.mark.parametrize(("size", "dtype"), [(2, float), (3, float), (4, float), (5, complex)])
 def test_gradient_and_hessian_of_det_at_every_rank(size, dtype):
-    places = list(itertools.product(range(size), repeat=2))
+    indices = list(itertools.product(range(size), repeat=2))
     gradient = jax.grad(linalg.det, holomorphic=dtype is complex)
     with jax.enable_x64(True):
         both = jax.jit(
@@ -37,10 +37,10 @@ def test_gradient_and_hessian_of_det_at_every_rank(size, dtype):
         )
         for a in [np.eye(size, dtype=dtype), *(of_rank(r, size, dtype) for r in range(size + 1))]:
             first, second = both(a)
-            assert_close(first.ravel(), [minor_derivative(a, p) for p in places], atol=1e-7)
+            assert_close(first.ravel(), [minor_derivative(a, p) for p in indices], atol=1e-7)
             assert_close(
                 second.ravel(),
-                [minor_derivative(a, p, q) for p in places for q in places],
+                [minor_derivative(a, p, q) for p in indices for q in indices],
                 atol=1e-7,
             )
 
@@ -76,10 +76,10 @@ def test_cholesky_reads_one_triangle(upper):
         return linalg.cholesky(a.T if upper else a, upper)[1, 1]
 
     root = np.sqrt(2)  # The entry is sqrt(a11 - a10**2 / a00).
-    for other, by_other in ((0, 0), (np.nan, 0), (2, -0.25)):
+    for other, d_other in ((0, 0), (np.nan, 0), (2, -0.25)):
         value, gradient = jax.value_and_grad(last_entry)(np.float32([[4, other], [2, 3]]))
         assert_close(value, root)
-        assert_close(gradient * root, [[0.125, by_other], [-0.5 - by_other, 0.5]], atol=1e-7)
+        assert_close(gradient * root, [[0.125, d_other], [-0.5 - d_other, 0.5]], atol=1e-7)
 
 
 def test_the_gradient_of_cholesky_at_the_identity_is_that_of_its_triangle():

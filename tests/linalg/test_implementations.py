@@ -65,16 +65,16 @@ def test_ill_conditioned_systems_are_solved_as_well_as_by_lapack():
 
 
 @on(*NAMES)
-def test_a_bad_item_leaves_the_others_alone():
+def test_a_singular_or_nan_item_does_not_affect_the_others():
     a = normal(BATCH, 3, 3) + 4 * np.eye(3, dtype=np.float32)
-    spoilt = a.copy()
-    spoilt[0], spoilt[1, 0, 0] = [[1, 2, 3], [2, 4, 6], [0, 0, 1]], np.nan
-    assert not np.isfinite(linalg.inv(spoilt)[:2]).all(axis=(1, 2)).any()
-    assert_close(linalg.det(spoilt)[:2], [0, np.nan])
-    assert_close(linalg.slogdet(spoilt)[:, 0], [0, -np.inf])
+    bad = a.copy()
+    bad[0], bad[1, 0, 0] = [[1, 2, 3], [2, 4, 6], [0, 0, 1]], np.nan
+    assert not np.isfinite(linalg.inv(bad)[:2]).all(axis=(1, 2)).any()
+    assert_close(linalg.det(bad)[:2], [0, np.nan])
+    assert_close(linalg.slogdet(bad)[:, 0], [0, -np.inf])
     inverse = np.linalg.inv(a[2:].astype(float))
-    assert_close(linalg.inv(spoilt)[2:], inverse, atol=1e-4)
-    assert_close(grad_of_sum(lambda a: linalg.slogdet(a)[1], spoilt)[2:], inverse.mT, atol=1e-4)
+    assert_close(linalg.inv(bad)[2:], inverse, atol=1e-4)
+    assert_close(grad_of_sum(lambda a: linalg.slogdet(a)[1], bad)[2:], inverse.mT, atol=1e-4)
 
 
 CALLS = [
@@ -123,7 +123,7 @@ def test_determinants():
 @pytest.mark.parametrize("size", [2, 4])
 def test_a_zero_pivot_hides_no_nan(size):
     a = np.stack([np.triu(np.ones((size, size), np.float32), 1)] * size**2)
-    a.reshape(size**2, -1)[np.diag_indices(size**2)] = np.nan  # Each has it in another place.
+    a.reshape(size**2, -1)[np.diag_indices(size**2)] = np.nan  # A different entry of each matrix.
     assert np.isnan([linalg.det(a), *linalg.slogdet(a)]).all()
     assert np.isnan([linalg.lu(a)[0], linalg.inv(a), linalg.inv(a + 1 + f32(np.eye(size)))]).all()
     assert np.isnan(linalg.slogdet([[0, 1], [np.nan, 3]])).all()

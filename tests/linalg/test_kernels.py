@@ -18,15 +18,15 @@ def test_batches_of_several_tasks(batch, size, dtype):
 
     @jax.jit
     def everything(a, b):
-        x, pull_system = jax.vjp(linalg.solve, a, b)
-        det, pull_det = jax.vjp(linalg.det, a)
-        by_log = jax.grad(lambda a: linalg.slogdet(a)[1].sum())(a)
-        return x, pull_system(b)[1], det, *pull_det(det), by_log, linalg.inv(a)
+        x, solve_vjp = jax.vjp(linalg.solve, a, b)
+        det, det_vjp = jax.vjp(linalg.det, a)
+        slogdet_gradient = jax.grad(lambda a: linalg.slogdet(a)[1].sum())(a)
+        return x, solve_vjp(b)[1], det, *det_vjp(det), slogdet_gradient, linalg.inv(a)
 
     with jax.enable_x64(dtype == np.float64):
         found = everything(a, b)
     inverse, det = np.linalg.inv(a.astype(float)), np.linalg.det(a.astype(float))
-    by_det = inverse.mT * det[:, None, None] ** 2
-    wanted = inverse @ b, inverse.mT @ b, det, by_det, inverse.mT, inverse
+    det_gradient = inverse.mT * det[:, None, None] ** 2
+    wanted = inverse @ b, inverse.mT @ b, det, det_gradient, inverse.mT, inverse
     for got, want in zip(found, wanted, strict=True):
         assert_close(got, want, rtol=0, atol=100 * np.finfo(dtype).eps * abs(want).max())

@@ -1,4 +1,4 @@
-"""Which implementation the benchmark's matrices take, and the memory that it needs."""
+"""Which implementation is chosen at the benchmark's sizes, and how much memory it needs."""
 
 import re
 
@@ -41,7 +41,7 @@ def test_batches_of_small_matrices(op, shapes, calls, limit):
     assert megabytes(step, *arrays) < limit
 
 
-def test_xla_takes_a_batch_in_windows():
+def test_xla_processes_a_batch_in_chunks():
     step, a = with_gradients(lu), spec(5000, 16, 16)
     with jaxops.use_implementation("xla"):
         assert chosen(step, a) == {f"{s}.windows" for s in ("factor", "lu_vjp", "substitute")} | {
@@ -50,7 +50,7 @@ def test_xla_takes_a_batch_in_windows():
         assert megabytes(step, a) < 8
 
 
-def test_tiny_products_are_written_out():
+def test_tiny_products_are_unrolled():
     text = lowered(with_gradients(linalg.solve), spec(100_000, 4, 4), spec(100_000, 4, 1))
     assert "dot_general" not in text
 

@@ -1,4 +1,4 @@
-"""cdist and pdist."""
+"""`cdist` and `pdist`: the distances between all pairs of points."""
 
 from __future__ import annotations
 
@@ -41,17 +41,17 @@ def cdist(
 ) -> Array:
     """The distance from each point of `x` to each point of `y`, without an (N, M, D) array.
 
-    Unlike Paddle's, it is accurate by default: each float32 distance is within 1e-3 of itself,
-    however close the points and however far from the origin, and identical points give exactly
-    0 with gradient 0. No points give an empty result, and no features give zeros.
+    Unlike Paddle's, it is accurate by default: each float32 distance has a relative error of at
+    most 1e-3, however close the points and however far from the origin, and identical points give
+    exactly 0 with gradient 0. No points give an empty result, and no features give zeros.
 
     Args:
         x: Real points, of shape (..., N, D).
         y: Real points, of shape (..., M, D). The batch axes broadcast.
         p: Static. The order of the norm, from 0 to inf.
         compute_mode: Static; it matters only for p=2 on XLA. The default uses a matrix product
-            where that is accurate. "use_mm_for_euclid_dist" always does, and loses near distances.
-            "donot_use_mm_for_euclid_dist" never does.
+            where that is accurate. "use_mm_for_euclid_dist" always does, and is inaccurate for
+            near points. "donot_use_mm_for_euclid_dist" never does.
         squared: Static. For p=2, give squared distances, which are smooth at 0 too.
 
     Returns:
@@ -68,7 +68,7 @@ def cdist(
     check_result_size((*batch, x.shape[-2], y.shape[-2]))
     mode = _MODES[as_option(compute_mode, "compute_mode", tuple(_MODES))]
     dtype = inexact_dtype(common_dtype(x, y))
-    return _cdist(x, y, batch=batch, dtype=dtype, mode=mode, **_as_measure(p, squared))
+    return _cdist(x, y, batch=batch, dtype=dtype, mode=mode, **_as_metric(p, squared))
 
 
 @jit_with_options
@@ -80,19 +80,19 @@ def _cdist(x: Array, y: Array, *, batch: Shape, dtype: DType, **options: Any) ->
     )
 
     def compute(x: Array, y: Array) -> Array:
-        return cast(_between((x, y), **options), dtype)
+        return cast(_pair_distances((x, y), **options), dtype)
 
     rows = spec_of(x)[:-1]
-    taken = {axis for entry in rows for axis in mesh_axes(entry)}
-    columns = None if taken.intersection(mesh_axes(spec_of(y)[-2])) else spec_of(y)[-2]
-    if not (taken or columns) or 0 in x.shape or 0 in y.shape:
+    row_mesh_axes = {axis for entry in rows for axis in mesh_axes(entry)}
+    columns = None if row_mesh_axes.intersection(mesh_axes(spec_of(y)[-2])) else spec_of(y)[-2]
+    if not (row_mesh_axes or columns) or 0 in x.shape or 0 in y.shape:
         return call_on_any_mesh(compute, x, y)
     return map_shards(compute, (x, y), (rows, (*rows[:-1], columns)), (*rows, columns))
 
 
 @op
 def pdist(x: ArrayLike, p: float = 2.0, name: str | None = None, *, squared: bool = False) -> Array:
-    """The distance between each two points of `x`, as accurate as `cdist`.
+    """The distance between each pair of points in `x`, as accurate as `cdist`.
 
     Fewer than two points give an empty result. At most 65,536 points are accepted, since an
     int32 must index the result. Unlike Paddle's, it takes batch axes.
@@ -111,23 +111,23 @@ def pdist(x: ArrayLike, p: float = 2.0, name: str | None = None, *, squared: boo
     """
     (x,) = as_centred_points(x=x)
     check_result_size((*x.shape[:-2], x.shape[-2] * (x.shape[-2] - 1) // 2))
-    return _pdist(x, dtype=inexact_dtype(x.dtype), **_as_measure(p, squared))
+    return _pdist(x, dtype=inexact_dtype(x.dtype), **_as_metric(p, squared))
 
 
 @compiled
 def _pdist(x: Array, *, dtype: DType, **options: Any) -> Array:
     """The distances between rows i < j."""
-    return cast(_between((widen_to_float(block_fma(x)),), mode="accurate", **options), dtype)
+    return cast(_pair_distances((widen_to_float(block_fma(x)),), mode="accurate", **options), dtype)
 
 
-def _as_measure(p: float, squared: bool) -> dict[str, Any]:
+def _as_metric(p: float, squared: bool) -> dict[str, Any]:
     p, squared = as_number(p, "p", minimum=0), as_flag(squared, "squared")
     if squared and p != 2:
         raise error(ValueError, f"squared=True needs p=2, got p={p:g}. Square the result instead.")
     return {"p": p, "squared": squared}
 
 
-def _between(points: Points, **options: Any) -> Array:
+def _pair_distances(points: Points, **options: Any) -> Array:
     batch = points[0].shape[:-2]
     points = tuple(a.reshape(math.prod(batch), *a.shape[-2:]) for a in points)
     pairs = pair_type(points)

@@ -8,7 +8,8 @@ from jax import Array
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._ops.distances.pairs import Points, pair_type
 
-# With such points, reading the pairs' values is most of the work, so both gradients share a pass.
+# With few features and many columns, reading the per-pair arrays is most of the work, so both
+# gradients are computed in one pass.
 _FEW_FEATURES, _MANY_COLUMNS = 8, 1024
 
 
@@ -21,12 +22,12 @@ def _distances(points: Points, *, p: float, mode: str, squared: bool) -> Array:
     return _call("distances", pair_type(points), points, p=int(p), squared=squared)
 
 
-def _cdist_jvp(points: Points, shifts: Points, norms: Array) -> Array:
-    return _call("cdist_jvp", pair_type(points), points, shifts[0], shifts[-1], norms)
+def _cdist_jvp(points: Points, tangents: Points, norms: Array) -> Array:
+    return _call("cdist_jvp", pair_type(points), points, tangents[0], tangents[-1], norms)
 
 
 def _gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> list[Array]:
-    """Mostly a call for each, so that XLA drops one that is not needed."""
+    """Usually one kernel call per gradient, so that XLA can drop a gradient that is not used."""
     types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in points]
     _, columns, features = points[-1].shape
     if len(points) == 2 and features <= _FEW_FEATURES and columns >= _MANY_COLUMNS:

@@ -1,4 +1,4 @@
-"""What the distance steps take and give."""
+"""The operand and result types of the distance steps."""
 
 import jax
 from jax import Array
@@ -8,7 +8,7 @@ Points = tuple[Array, ...]
 
 
 def pair_type(points: Points) -> jax.ShapeDtypeStruct:
-    """The type of a value for each pair."""
+    """The shape and dtype of an array with one value per pair of points."""
     (batch, rows, _), dtype = points[0].shape, points[0].dtype
     if len(points) == 2:
         return jax.ShapeDtypeStruct((batch, rows, points[1].shape[1]), dtype)

@@ -1,1 +1,1 @@
-"""LU factors and what they solve. Batched, real or complex; half types are computed in float32."""
+"""Batched factorisations, solvers and determinants, real or complex. Half types use float32."""

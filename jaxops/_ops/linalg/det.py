@@ -20,7 +20,7 @@ from jaxops._ops.linalg.steps.factorisation import factor
 def det(x: ArrayLike, name: str | None = None) -> Array:
     """The determinants, by pivoted elimination; 1 for a 0 x 0 matrix. Nothing is static.
 
-    The gradient is the cofactor matrix, and the Hessian is right too, singular or not. Above
+    The gradient is the cofactor matrix. It and the Hessian are correct for singular matrices. Above
     3 x 3 there is no third derivative.
 
     Args:
@@ -69,7 +69,7 @@ def slogdet(x: ArrayLike, name: str | None = None) -> Array:
 
 @compiled
 def _slogdet(a: Array, *, dtype: DType) -> Array:
-    """Signs stacked on logs."""
+    """The signs, stacked on the logs of the magnitudes."""
     batch = a.shape[:-2]
     if 0 in a.shape:
         return jnp.stack([jnp.ones(batch, dtype), jnp.zeros(batch, dtype)])

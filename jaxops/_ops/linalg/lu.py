@@ -1,4 +1,4 @@
-"""LU factors: making them, unpacking them, and solving by them."""
+"""`lu`, `lu_unpack` and `lu_solve`: computing LU factors, unpacking them and solving with them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import force_rounding
-from jaxops._ops.linalg.matrices import diagonal, row_order, split_factors
+from jaxops._ops.linalg.matrices import diagonal, pivots_to_permutation, split_factors
 from jaxops._ops.linalg.operands import as_matrices, as_square, flat_batch, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
 from jaxops._ops.linalg.steps.substitution import substitute
@@ -43,7 +43,7 @@ def lu(
     Returns:
         The packed factors (..., M, N), with L below the diagonal and U on and above it; int32
         pivots (..., min(M, N)), which say that row i was exchanged with row `pivots[i]`,
-        counting from 1; and on request int32 `infos` (...), the place of the first zero pivot
+        counting from 1; and on request int32 `infos` (...), the index of the first zero pivot
         counting from 1, or 0.
 
     Examples:
@@ -58,7 +58,7 @@ def lu(
 
 @compiled
 def _lu(x: Array, *, pivot: bool, dtype: DType) -> tuple[Array, Array, Array]:
-    """Packed factors, 1-based pivots, and the 1-based place of the first zero pivot."""
+    """Packed factors, 1-based pivots, and the 1-based index of the first zero pivot."""
     batch, size = x.shape[:-2], jax.core.min_dim(*x.shape[-2:])
     if 0 in x.shape:
         return cast(x, dtype), jnp.zeros((*batch, size), jnp.int32), jnp.zeros(batch, jnp.int32)
@@ -119,8 +119,8 @@ def _lu_unpack(x: Array, pivots: Array | None, *, dtype: DType) -> tuple[Array, 
     if pivots is None:
         return jnp.zeros(0, dtype), lower, upper
     pivots, in_range = _zero_based(pivots, rows)
-    places = row_order(flat_batch(pivots, 1), rows, undo=True).reshape(*batch, rows)
-    return jnp.where(in_range, jax.nn.one_hot(places, rows, dtype=dtype), jnp.nan), lower, upper
+    indices = pivots_to_permutation(flat_batch(pivots, 1), rows, undo=True).reshape(*batch, rows)
+    return jnp.where(in_range, jax.nn.one_hot(indices, rows, dtype=dtype), jnp.nan), lower, upper
 
 
 @op
@@ -165,13 +165,13 @@ def _lu_solve(
     """Solve from packed factors and 1-based pivots."""
     if 0 in (*batch, *b.shape[-2:]):
         return jnp.zeros((*batch, *b.shape[-2:]), dtype)
-    own = jnp.broadcast_shapes(packed.shape[:-2], pivots.shape[:-1])
-    packed = replicate(widen_to_float(packed, dtype), shape=(*own, *packed.shape[-2:]))
+    factor_batch = jnp.broadcast_shapes(packed.shape[:-2], pivots.shape[:-1])
+    packed = replicate(widen_to_float(packed, dtype), shape=(*factor_batch, *packed.shape[-2:]))
     pivots, in_range = _zero_based(jnp.broadcast_to(pivots, packed.shape[:-1]), b.shape[-2])
     x = solve_batches(
         functools.partial(substitute, triangles="LU", transpose=trans != "N"),
         (flat_batch(packed.conj() if trans == "C" else packed), flat_batch(pivots, 1)),
-        own,
+        factor_batch,
         widen_to_float(b, dtype),
         batch,
     )
@@ -179,7 +179,7 @@ def _lu_solve(
 
 
 def _zero_based(pivots: Array, rows: int) -> tuple[Array, Array]:
-    """Usable pivots, and for each matrix whether all of its given ones were in range."""
+    """0-based pivots with 0 for any out of range, and whether each matrix's were all in range."""
     pivots = signed(pivots)
     in_range = (pivots >= 1) & (pivots <= size_like(rows, pivots))
     return jnp.where(in_range, pivots - 1, 0).astype(jnp.int32), in_range.all(-1)[..., None, None]

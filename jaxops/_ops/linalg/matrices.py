@@ -1,4 +1,4 @@
-"""Small operations on matrices, which are (batch, rows, columns), and on 0-based pivots."""
+"""Helpers for matrices of shape (batch, rows, columns), and for 0-based pivots."""
 
 import functools
 import operator
@@ -12,12 +12,12 @@ from jaxops._core.dtypes import cast
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, is_static
 
-# Up to this size, code that is written out entry by entry compiles quickly, and XLA fuses it.
+# Up to this size, unrolled code compiles quickly, and XLA fuses it.
 _TINY = 4
 
 
 def _is_tiny(size: Size) -> bool:
-    """Whether to write out a loop over an axis of this size."""
+    """Whether to unroll a loop over an axis of this size."""
     return is_static(size) and size <= _TINY
 
 
@@ -50,32 +50,32 @@ def split_factors(lu: Array) -> tuple[Array, Array]:
     return jnp.where(on_diagonal(lower), 1, jnp.tril(lower)), jnp.triu(lu[:, :size])
 
 
-def row_order(pivots: Array, size: int, undo: bool) -> Array:
-    """Which row stands at each place after the pivots' exchanges, or after taking them back."""
+def pivots_to_permutation(pivots: Array, size: int, undo: bool) -> Array:
+    """Which row ends up at each index after the pivots' exchanges; with `undo`, the inverse."""
 
     def in_one_launch(pivots: Array) -> Array:
         order = lax.linalg.lu_pivots_to_permutation(pivots, size)
         return vary_like(jnp.argsort(order, axis=1).astype(jnp.int32) if undo else order, pivots)
 
-    in_steps = functools.partial(_row_order_in_steps, size=size, undo=undo)
+    by_scan = functools.partial(_permutation_by_scan, size=size, undo=undo)
     if not is_static(*pivots.shape, size) or pivots.size == 0:
-        return in_steps(pivots)
-    return lax.platform_dependent(pivots, cuda=in_one_launch, default=in_steps)
+        return by_scan(pivots)
+    return lax.platform_dependent(pivots, cuda=in_one_launch, default=by_scan)
 
 
-def _row_order_in_steps(pivots: Array, size: int, undo: bool) -> Array:
+def _permutation_by_scan(pivots: Array, size: int, undo: bool) -> Array:
     def exchange(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
         k, pivot = step[0], step[1][:, None]
         return jnp.where(order == k, pivot, jnp.where(order == pivot, k, order)), None
 
-    # Exchanging values rather than places needs no gather, but composes in the opposite order.
+    # Exchanging values rather than positions needs no gather, but composes in the opposite order.
     start = vary_like(lax.broadcasted_iota(jnp.int32, (pivots.shape[0], size), 1), pivots)
     steps = (lax.iota(jnp.int32, pivots.shape[1]), pivots.T)
     return lax.scan(exchange, start, steps, reverse=not undo)[0]
 
 
-def as_columns(solve: Callable[[Array], Array], b: Array) -> Array:
-    """`solve` for each item of `b` in one call, so that the matrices are not copied."""
+def solve_as_columns(solve: Callable[[Array], Array], b: Array) -> Array:
+    """Solve for all items of `b` in one call, as extra columns, so that no matrix is copied."""
     columns = jnp.moveaxis(b, 0, 2)
     solved = solve(columns.reshape(*columns.shape[:2], -1))
     return jnp.moveaxis(solved.reshape(columns.shape), 2, 0)
@@ -84,23 +84,23 @@ def as_columns(solve: Callable[[Array], Array], b: Array) -> Array:
 def parity(pivots: Array, like: Array) -> Array:
     """The sign of the row exchanges, in the dtype of `like`."""
     unmoved = pivots == lax.broadcasted_iota(pivots.dtype, pivots.shape, 1)
-    return fold_rows(cast(jnp.where(unmoved, 1, -1), like.dtype), "prod")
+    return reduce_rows(cast(jnp.where(unmoved, 1, -1), like.dtype), "prod")
 
 
 def sign_and_log(lu: Array, pivots: Array) -> tuple[Array, Array]:
-    """The determinant's sign or phase, and the log of its size. Singular items get no gradient."""
+    """The determinant's sign or phase, and its log magnitude. Singular items get no gradient."""
     entries = diagonal(lu)
-    singular = fold_rows(cast(entries == 0, pivots.dtype), "sum") > 0
+    singular = reduce_rows(cast(entries == 0, pivots.dtype), "sum") > 0
     entries = jnp.where(singular[:, None], 1, entries)
-    sizes = jnp.abs(entries)
-    phases = entries / cast(sizes, lu.dtype) if jnp.iscomplexobj(lu) else jnp.sign(entries)
+    magnitudes = jnp.abs(entries)
+    phases = entries / cast(magnitudes, lu.dtype) if jnp.iscomplexobj(lu) else jnp.sign(entries)
     return (
-        jnp.where(singular, 0, parity(pivots, lu) * fold_rows(phases, "prod")),
-        jnp.where(singular, -jnp.inf, fold_rows(jnp.log(sizes), "sum")),
+        jnp.where(singular, 0, parity(pivots, lu) * reduce_rows(phases, "prod")),
+        jnp.where(singular, -jnp.inf, reduce_rows(jnp.log(magnitudes), "sum")),
     )
 
 
-def fold_rows(values: Array, kind: str) -> Array:
+def reduce_rows(values: Array, kind: str) -> Array:
     """The "prod" or "sum" over axis 1."""
     if _is_tiny(values.shape[1]):
         combine = jnp.multiply if kind == "prod" else jnp.add

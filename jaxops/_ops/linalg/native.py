@@ -11,7 +11,7 @@ from jaxops._core.dispatch import Implementation
 from jaxops._native.calls import call, is_native_float, native
 
 _LARGEST_SIDE = 64
-# Each matrix takes one lane of a vector, so a few large ones are better off in LAPACK.
+# Each matrix takes one SIMD lane, so LAPACK is faster for a small batch of large matrices.
 _SIDE_PER_ITEM = 16
 
 

@@ -1,4 +1,4 @@
-"""Checking matrices, and bringing their batch axes into the single one that the steps take."""
+"""Argument checks for matrices, and flattening of batch axes into the one that the steps take."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from jaxops._core.asserts import assert_min_rank
 from jaxops._core.errors import error
 from jaxops._core.sizes import Shape
 from jaxops._numerics.replication import replicate
-from jaxops._ops.linalg.matrices import as_columns
+from jaxops._ops.linalg.matrices import solve_as_columns
 
 
 def as_matrices(value: ArrayLike, name: str) -> Array:
@@ -35,17 +35,23 @@ def flat_batch(x: Array, core_rank: int = 2) -> Array:
 
 
 def solve_batches(
-    solve: Callable[..., Array], factors: tuple[Array, ...], own: Shape, b: Array, batch: Shape
+    solve: Callable[..., Array],
+    factors: tuple[Array, ...],
+    factor_batch: Shape,
+    b: Array,
+    batch: Shape,
 ) -> Array:
-    """Solve for `b` with flat `factors` of batch shape `own`; both broadcast to `batch`."""
+    """Solve for `b`, given `factors` flattened from `factor_batch`. Both broadcast to `batch`."""
     b = replicate(b, shape=(*batch, *b.shape[-2:]))
-    if math.prod(own) == 1 and math.prod(batch) != 1:
-        return as_columns(functools.partial(solve, *factors), flat_batch(b)[:, None]).reshape(
+    if math.prod(factor_batch) == 1 and math.prod(batch) != 1:
+        return solve_as_columns(functools.partial(solve, *factors), flat_batch(b)[:, None]).reshape(
             b.shape
         )
 
-    def spread(a: Array) -> Array:
+    def broadcast(a: Array) -> Array:
         core = a.shape[1:]
-        return flat_batch(replicate(a.reshape(*own, *core), shape=(*batch, *core)), len(core))
+        return flat_batch(
+            replicate(a.reshape(*factor_batch, *core), shape=(*batch, *core)), len(core)
+        )
 
-    return solve(*map(spread, factors), flat_batch(b)).reshape(b.shape)
+    return solve(*map(broadcast, factors), flat_batch(b)).reshape(b.shape)

@@ -1,4 +1,4 @@
-"""Records of the LU family."""
+"""Records of the linear algebra ops."""
 
 import dataclasses
 from typing import Any

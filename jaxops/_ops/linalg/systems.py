@@ -121,7 +121,7 @@ def _solve_backward(
 
 @gradient_rule(_solve_backward)
 def _solve_with(a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Array:
-    """Solve A x = b or Aᵀ x = b. The factors do the work, and `a` gets the gradient."""
+    """Solve A x = b or Aᵀ x = b. The value reads only the factors; the gradient goes to `a`."""
     return substitute(lu, pivots, b, triangles="LU", transpose=transpose)
 
 

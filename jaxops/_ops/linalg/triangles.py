@@ -31,8 +31,8 @@ def cholesky(x: ArrayLike, upper: bool = False, name: str | None = None) -> Arra
 
     Args:
         x: Symmetric or Hermitian matrices, of shape (..., N, N). Only the lower triangle is read.
-            The gradient lies in that triangle, but is symmetric where the matrix is exactly so
-            and not diagonal.
+            The gradient lies in that triangle, except that it is symmetric for a matrix that is
+            exactly symmetric and not diagonal.
         upper: Static. Whether to read the upper triangle, and to give `L.mT.conj()`.
 
     Returns:
@@ -52,7 +52,7 @@ def _cholesky(x: Array, *, upper: bool) -> Array:
         return cast(x, dtype)
     a = flat_batch(widen_to_float(block_fma(x)))
     a, mirror = (a.mT.conj(), a) if upper else (a, a.mT.conj())
-    # These are equal in value where both apply, and differ in their gradients.
+    # For a symmetric matrix, `averaged` and `mirrored` are equal but have different gradients.
     averaged = a / 2 + mirror / 2
     mirrored = jnp.tril(a, -1) + jnp.triu(mirror, 1) + jnp.where(on_diagonal(a), averaged, 0)
     is_full = (jnp.triu(a, 1) != 0).any((1, 2), keepdims=True)
@@ -61,7 +61,7 @@ def _cholesky(x: Array, *, upper: bool) -> Array:
     return cast(lower.mT.conj() if upper else lower, dtype).reshape(x.shape)
 
 
-def _solve_by(
+def _checked_solve(
     solve: Callable[..., Array],
     names: tuple[str, str],
     triangle: ArrayLike,
@@ -77,11 +77,13 @@ def _solve_by(
     }
     flags = {key: as_flag(value, key) for key, value in options.items()}
     dtype = inexact_dtype(common_dtype(triangle, b))
-    return _solve_all(triangle, b, solve=solve, batch=common_shape(batches), dtype=dtype, **flags)
+    return _solve_batched(
+        triangle, b, solve=solve, batch=common_shape(batches), dtype=dtype, **flags
+    )
 
 
 @compiled
-def _solve_all(
+def _solve_batched(
     t: Array, b: Array, *, solve: Callable[..., Array], batch: Shape, dtype: DType, **flags: bool
 ) -> Array:
     if 0 in (*batch, *b.shape[-2:]):
@@ -92,10 +94,10 @@ def _solve_all(
     )
 
 
-def _by_triangle(
+def _triangular_solve(
     t: Array, b: Array, *, upper: bool, transpose: bool, unitriangular: bool = False
 ) -> Array:
-    """The step knows a unit lower and a general upper triangle. The others are their transposes."""
+    """`substitute` takes a unit lower or a general upper triangle, so transpose the other kinds."""
     is_flipped = upper == unitriangular
     triangle = "L" if unitriangular else "U"
     return substitute(
@@ -103,10 +105,10 @@ def _by_triangle(
     )
 
 
-def _by_root(t: Array, b: Array, *, upper: bool) -> Array:
-    root = t if upper else t.mT.conj()  # The matrix is Uᴴ U.
-    half = _by_triangle(root.conj(), b, upper=True, transpose=True)
-    return _by_triangle(root, half, upper=True, transpose=False)
+def _cholesky_solve(t: Array, b: Array, *, upper: bool) -> Array:
+    factor = t if upper else t.mT.conj()  # The matrix is Uᴴ U.
+    half = _triangular_solve(factor.conj(), b, upper=True, transpose=True)
+    return _triangular_solve(factor, half, upper=True, transpose=False)
 
 
 @op
@@ -135,8 +137,8 @@ def triangular_solve(
         >>> jaxops.linalg.triangular_solve([[1.0, 1.0], [0.0, 2.0]], [[3.0], [4.0]]).tolist()
         [[1.0], [2.0]]
     """
-    return _solve_by(
-        _by_triangle,
+    return _checked_solve(
+        _triangular_solve,
         ("x", "y"),
         x,
         y,
@@ -164,4 +166,4 @@ def cholesky_solve(
         >>> jaxops.linalg.cholesky_solve([[8.0]], [[2.0]]).tolist()
         [[2.0]]
     """
-    return _solve_by(_by_root, ("y", "x"), y, x, upper=upper)
+    return _checked_solve(_cholesky_solve, ("y", "x"), y, x, upper=upper)

@@ -1,4 +1,4 @@
-"""The distance steps in XLA: tiles of the result, by a checked matrix product or by differences."""
+"""The distance steps in XLA, tile by tile, from a checked matrix product or from differences."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from jaxops._ops.distances.xla.tiles import cdist_jvp, distances, gradients
 
 __all__ = ["cdist_jvp", "distances", "gradients", "implementations"]
 
-# Below this many differences in all, one broadcast is the fastest way.
+# Below this many coordinate differences in total, a single broadcast is fastest.
 _SMALL_PROBLEM = 2**16
 # With fewer features, differences cost no more than the product, and near pairs are common.
 _MIN_PRODUCT_FEATURES = 12
@@ -22,26 +22,27 @@ _MIN_PRODUCT_FEATURES = 12
 def implementations(
     formula: Callable[..., Any], *, by_product: bool = True
 ) -> list[Implementation]:
-    """The formula on tiles that fit a CPU's cache, and on blocks that fill an accelerator."""
+    """Implementations of `formula`: tiles that fit a CPU's cache, or blocks for an accelerator."""
 
-    def on(in_cache: bool, **method: bool) -> Callable[..., Any]:
+    def variant(in_cache: bool, **method: bool) -> Callable[..., Any]:
         def run(*arrays: Any, **options: Any) -> Any:
             compute = functools.partial(formula, in_cache=in_cache, **method, **options)
-            # The gradient finds the largest difference by comparing.
+            # The gradient finds the largest difference by equality, so XLA must not recompute the
+            # operands with different rounding.
             compares = options.get("p") == math.inf
             return materialised(compute, *arrays) if compares else compute(*arrays)
 
         return run
 
-    rules = _allows_product, _product_pays
+    rules = _allows_product, _product_is_faster
     products = [
-        Implementation("product_tiles", on(True, by_product=True), ("cpu",), *rules),
-        Implementation("product_blocks", on(False, by_product=True), None, *rules),
+        Implementation("product_tiles", variant(True, by_product=True), ("cpu",), *rules),
+        Implementation("product_blocks", variant(False, by_product=True), None, *rules),
     ]
     return [
         *(products if by_product else []),
-        Implementation("difference_tiles", on(True), ("cpu",), is_faster=_is_large),
-        Implementation("difference_blocks", on(False)),
+        Implementation("difference_tiles", variant(True), ("cpu",), is_faster=_is_large),
+        Implementation("difference_blocks", variant(False)),
     ]
 
 
@@ -54,7 +55,7 @@ def _allows_product(*_: Any, p: float, mode: str, **__: Any) -> bool:
     return p == 2 and mode != "differences"
 
 
-def _product_pays(points: Points, *_: Any, mode: str, **__: Any) -> bool:
+def _product_is_faster(points: Points, *_: Any, mode: str, **__: Any) -> bool:
     return mode == "product" or (
         _is_large(points) and not surely_less(points[0].shape[2], _MIN_PRODUCT_FEATURES)
     )

@@ -18,19 +18,19 @@ from jaxops._numerics.long_sums import add_to, running_sum
 from jaxops._numerics.loops import Window, even_limit, scan_windows
 from jaxops._numerics.norms import norm_by
 
-# Terms written out per step. XLA's CPU backend fuses these; it does not fuse a reduction.
+# Terms unrolled per loop step. XLA's CPU backend fuses these; it does not fuse a reduction.
 _UNROLL = 16
 BLOCK_ELEMENTS = 2**26
-# What a symbolic axis of a tile is taken to hold.
+# The size assumed for a symbolic axis of a tile.
 _ANY_SIZE = 4096
 
 # fold(term, arrays, kind): the "sum" or "max" of term(*items) over the arrays' leading axis.
-# Terms of a "max" are not negative.
+# The terms of a "max" must not be negative.
 Fold = Callable[[Callable[..., Array], tuple[Array, ...], str], Array]
 
 
 def fold_in_blocks(term: Callable[..., Array], arrays: tuple[Array, ...], kind: str) -> Array:
-    """As many terms at a time as `BLOCK_ELEMENTS` allows, whether or not XLA fuses them."""
+    """A `Fold` that takes as many terms at a time as fit in `BLOCK_ELEMENTS`, even if unfused."""
     count, like = arrays[0].shape[0], jax.eval_shape(lambda: term(*(a[0] for a in arrays)))
     limit = BLOCK_ELEMENTS // math.prod(n if is_static(n) else _ANY_SIZE for n in like.shape)
 
@@ -43,8 +43,8 @@ def fold_in_blocks(term: Callable[..., Array], arrays: tuple[Array, ...], kind: 
         return fold_in_steps(term, arrays, kind)
 
     def step(running: tuple[Array, ...], window: Window) -> tuple[Array, ...]:
-        is_fresh = window.fresh().reshape(-1, *[1] * like.ndim)
-        part = reduced(jnp.where(is_fresh, jax.vmap(term)(*map(window.read, arrays)), 0))
+        is_new = window.fresh().reshape(-1, *[1] * like.ndim)
+        part = reduced(jnp.where(is_new, jax.vmap(term)(*map(window.read, arrays)), 0))
         return add_to(running, part) if kind == "sum" else (jnp.maximum(running[0], part),)
 
     start = running_sum(jnp.zeros(like.shape, like.dtype), count // limit if kind == "sum" else 0)
@@ -52,7 +52,7 @@ def fold_in_blocks(term: Callable[..., Array], arrays: tuple[Array, ...], kind: 
 
 
 def fold_in_steps(term: Callable[..., Array], arrays: tuple[Array, ...], kind: str) -> Array:
-    """A loop that holds nothing larger than its result."""
+    """A `Fold` as a partly unrolled loop, which stores nothing larger than its result."""
     count = arrays[0].shape[0]
     combine = jnp.add if kind == "sum" else jnp.maximum
     term = jax.jit(term)

@@ -1,8 +1,8 @@
 """A tile of Euclidean distances from a matrix product, wherever that is provably accurate.
 
 For centred points a and b with D features, the rounding error of |a|² + |b|² - 2 a·b is at most
-about 2 (D + 4) u (|a|² + |b|²), with u = 2⁻²⁴. A tile is trusted only if that is below 2e-3 of
-every squared distance in it; otherwise it is computed from differences.
+about 2 (D + 4) u (|a|² + |b|²), with u = 2⁻²⁴. The product is used only if that is below 2e-3 of
+every squared distance in the tile; otherwise the tile is computed from differences.
 """
 
 from collections.abc import Callable
@@ -29,27 +29,32 @@ def _squared_lengths(a: Array) -> Array:
     return (a * a).sum(2, keepdims=True)
 
 
-def _hiding_twins(values: Array, x: Array, y: Array) -> Array:
-    """inf for diagonal pairs that are one point, as in cdist(x, x): they need no repair."""
+def _mask_self_pairs(values: Array, x: Array, y: Array) -> Array:
+    """Set diagonal pairs of identical points, as in cdist(x, x), to inf. They need no fallback."""
     if x.shape != y.shape:
         return values
-    place = lax.iota(jnp.int32, x.shape[1])
-    partner = jnp.where(abs(x - y).sum(2) == 0, place[None], -1)
-    return jnp.where(partner[:, :, None] == place[None, None], jnp.inf, values)
+    index = lax.iota(jnp.int32, x.shape[1])
+    partner = jnp.where(abs(x - y).sum(2) == 0, index[None], -1)
+    return jnp.where(partner[:, :, None] == index[None, None], jnp.inf, values)
 
 
-def _is_trusted(nearest: Array, a: Array, b: Array) -> Array:
-    """Whether every row's nearest distance, and so each of its others, is accurate."""
+def _is_accurate(nearest: Array, a: Array, b: Array) -> Array:
+    """Whether each row's smallest distance is accurate, which implies that the others are too."""
     ratio = (jnp.asarray(a.shape[2]).astype(a.dtype) + 8) * _ERROR_PER_FEATURE
-    limits, own = jnp.finfo(a.dtype), _squared_lengths(a)[..., 0]
+    limits, squared_length = jnp.finfo(a.dtype), _squared_lengths(a)[..., 0]
     # By the triangle inequality, |b| <= |a| + d. The last term rules out underflow.
-    floor = ratio * (own + (jnp.sqrt(own) + nearest) ** 2) + limits.tiny / limits.eps**2
-    in_range = (own < limits.max / 8).all() & (_squared_lengths(b) < limits.max / 8).all()
+    floor = (
+        ratio * (squared_length + (jnp.sqrt(squared_length) + nearest) ** 2)
+        + limits.tiny / limits.eps**2
+    )
+    in_range = (squared_length < limits.max / 8).all() & (
+        _squared_lengths(b) < limits.max / 8
+    ).all()
     return in_range & (nearest * nearest > floor).all()
 
 
 def distances(x: Array, y: Array, exact: Callable[[], Array] | None, squared: bool) -> Array:
-    """Each |x[b, i] - y[b, j]|. Without `exact` to fall back on, the product is always trusted."""
+    """Each |x[b, i] - y[b, j]|. If the fallback `exact` is None, the product is not checked."""
     finish = jnp.positive if squared else jnp.sqrt
     a, b = _centred(x, y)
     # Two more features let one product give all three terms.
@@ -58,9 +63,9 @@ def distances(x: Array, y: Array, exact: Callable[[], Array] | None, squared: bo
     squares = _product("bid,bjd->bij", left, right)
     if exact is None:
         return finish(jnp.maximum(squares, 0))
-    squares = _hiding_twins(squares, x, y)
+    squares = _mask_self_pairs(squares, x, y)
     return lax.cond(
-        _is_trusted(jnp.sqrt(squares.min(2)), a, b),
+        _is_accurate(jnp.sqrt(squares.min(2)), a, b),
         lambda: finish(jnp.where(squares == jnp.inf, 0, squares)),
         exact,
     )
@@ -74,10 +79,10 @@ def gradients(
 ) -> tuple[Array, Array]:
     """The gradients of `distances` for `x` and `y`.
 
-    `load` gives the tile's cotangent and distances. Called in each branch, it copies nothing.
+    `load` returns the tile's cotangent and distances. Calling it inside each branch avoids a copy.
     """
     a, b = _centred(x, y)
-    # In this unit no distance is above 1, so no weight underflows before its cotangent.
+    # Divided by `unit`, no distance exceeds 1, so a weight underflows only if its cotangent does.
     extent = jnp.maximum(*(abs(c).max((1, 2), keepdims=True) for c in (a, b)))
     extent *= 2 * jnp.sqrt(jnp.asarray(a.shape[2]).astype(a.dtype))
     unit = times_power_of_two(jnp.ones_like(extent), exponent_of(extent))
@@ -94,10 +99,10 @@ def gradients(
     if exact is None:
         return from_product()
 
-    def unless_overflowing() -> tuple[Array, Array]:
-        by_x, by_y = from_product()
-        is_finite = jnp.isfinite(by_x).all() & jnp.isfinite(by_y).all()
-        return lax.cond(is_finite, lambda: (by_x, by_y), exact)
+    def product_if_finite() -> tuple[Array, Array]:
+        dx, dy = from_product()
+        is_finite = jnp.isfinite(dx).all() & jnp.isfinite(dy).all()
+        return lax.cond(is_finite, lambda: (dx, dy), exact)
 
-    nearest = _hiding_twins(lax.stop_gradient(load()[1]), x, y).min(2)
-    return lax.cond(_is_trusted(nearest, a, b), unless_overflowing, exact)
+    nearest = _mask_self_pairs(lax.stop_gradient(load()[1]), x, y).min(2)
+    return lax.cond(_is_accurate(nearest, a, b), product_if_finite, exact)

@@ -11,7 +11,7 @@ from jaxops._core.sizes import is_static
 from jaxops._numerics.long_sums import add_to, running_sum
 from jaxops._numerics.loops import Window, even_limit, read_block, scan_windows, write_block
 from jaxops._ops.distances.pairs import Points
-from jaxops._ops.distances.xla import differences, product, slopes
+from jaxops._ops.distances.xla import derivatives, differences, product
 from jaxops._ops.distances.xla.triangle import symmetric, upper_triangle
 
 _Carry = TypeVar("_Carry")
@@ -22,30 +22,30 @@ CACHE_SIDE, BLOCK_SIDE = 512, 4096
 def distances(
     points: Points, *, p: float, mode: str, squared: bool, in_cache: bool, by_product: bool = False
 ) -> Array:
-    """The step `steps.distances`."""
+    """The XLA implementation of `steps.distances`."""
 
     def of_tile(tile: _Tile) -> Array:
         x, y = tile.points(points)
 
-        def exactly() -> Array:
+        def from_differences() -> Array:
             if squared:
                 return differences.over_differences(x, y, _fold(in_cache), jnp.square, "sum")
             return differences.distances(x, y, p, _fold(in_cache))
 
         if not by_product:
-            return exactly()
-        return product.distances(x, y, exactly if mode == "accurate" else None, squared)
+            return from_differences()
+        return product.distances(x, y, from_differences if mode == "accurate" else None, squared)
 
     return _for_pairs(of_tile, points, in_cache)
 
 
-def cdist_jvp(points: Points, shifts: Points, norms: Array, *, in_cache: bool) -> Array:
-    """The step `steps.cdist_jvp`."""
+def cdist_jvp(points: Points, tangents: Points, norms: Array, *, in_cache: bool) -> Array:
+    """The XLA implementation of `steps.cdist_jvp`."""
     norms = _as_matrix(norms, points)
 
     def of_tile(tile: _Tile) -> Array:
-        sets = tile.points(points), tile.points(shifts)
-        return slopes.cdist_jvp(*sets, read_block(norms, *tile), _fold(in_cache))
+        sets = tile.points(points), tile.points(tangents)
+        return derivatives.cdist_jvp(*sets, read_block(norms, *tile), _fold(in_cache))
 
     return _for_pairs(of_tile, points, in_cache)
 
@@ -60,7 +60,7 @@ def gradients(
     in_cache: bool,
     by_product: bool = False,
 ) -> list[Array]:
-    """The steps `steps.cdist_vjp` and `steps.cdist_vjp_any_p`."""
+    """The XLA implementation of `steps.cdist_vjp` and `steps.cdist_vjp_any_p`."""
     norms, g = _as_matrix(norms, points), _as_matrix(g, points)
 
     def visit(totals: Any, tile: _Tile) -> Any:
@@ -69,13 +69,13 @@ def gradients(
         def load() -> tuple[Array, Array]:
             return jnp.where(tile.fresh(), read_block(g, *tile), 0), read_block(norms, *tile)
 
-        def exactly() -> tuple[Array, Array]:
-            return slopes.gradients(*load(), x, y, p, _fold(in_cache))
+        def from_differences() -> tuple[Array, Array]:
+            return derivatives.gradients(*load(), x, y, p, _fold(in_cache))
 
         if by_product:
-            dx, dy = product.gradients(load, x, y, exactly if mode == "accurate" else None)
+            dx, dy = product.gradients(load, x, y, from_differences if mode == "accurate" else None)
         else:
-            dx, dy = exactly()
+            dx, dy = from_differences()
         sides = zip(totals, (dx, dy), (tile.rows, tile.columns), strict=False)
         return [_add_block(total, term, tile.batch, window) for total, term, window in sides]
 
@@ -118,6 +118,7 @@ class _Tile(NamedTuple):
         return read_block(x, self.batch, self.rows), read_block(y, self.batch, self.columns)
 
     def fresh(self) -> Array:
+        """A mask of the pairs that no earlier, overlapping tile has covered."""
         batch, rows, columns = (window.fresh() for window in self)
         return batch[:, None, None] & rows[None, :, None] & columns[None, None, :]
 

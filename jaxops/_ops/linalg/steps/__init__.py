@@ -1,1 +1,1 @@
-"""The matrix steps, with their rules and formulas. Matrices are (batch, rows, columns)."""
+"""The matrix steps, with their derivative and batching rules. Shapes are (batch, rows, columns)."""

@@ -1,4 +1,4 @@
-"""The step that factors positive definite matrices."""
+"""The Cholesky factorisation, as a step."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The determinant, whose gradient is the cofactor matrix at any rank, as steps."""
+"""The determinant and its gradient, the cofactor matrix, as steps. Singular matrices work too."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ def _leave_two_out(values: Array) -> Array:
 
 
 def _by_minors(a: Array) -> Array:
-    """The cofactors up to 3 x 3, as polynomials that have every derivative."""
+    """The cofactors up to 3 x 3, as polynomials, which have derivatives of every order."""
     if a.shape[1] == 1:
         return jnp.ones_like(a)
     if a.shape[1] == 2:
@@ -59,11 +59,11 @@ def _cofactors_backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Arr
     # the SVD it needs only products of all singular values but two, and no division.
     u, values, vh = svd(a)
     weights = cast(_leave_two_out(values), a.dtype)
-    turned = matmul(matmul(u.conj().mT, g), vh.conj().mT)
-    stretch = matmul(weights, diagonal(turned)[:, :, None])
-    change = jnp.where(on_diagonal(a), stretch, -weights * turned.mT)
+    rotated = matmul(matmul(u.conj().mT, g), vh.conj().mT)
+    on_diagonal_terms = matmul(weights, diagonal(rotated)[:, :, None])
+    tangent = jnp.where(on_diagonal(a), on_diagonal_terms, -weights * rotated.mT)
     phase = (determinant(u) * determinant(vh))[:, None, None]
-    return (phase * matmul(matmul(u.conj(), change), vh.conj()),)
+    return (phase * matmul(matmul(u.conj(), tangent), vh.conj()),)
 
 
 @step(

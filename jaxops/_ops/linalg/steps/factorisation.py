@@ -31,7 +31,7 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, pivot: bool
 def factor(a: Array, *, pivot: bool) -> tuple[Any, Any]:
     """Packed factors and 0-based pivots, as LAPACK's getrf gives them.
 
-    With pivoting, factors that hold a NaN hold nothing else.
+    With pivoting, if any entry of a matrix's factors is NaN, all of them are.
     """
     pivots = jax.ShapeDtypeStruct((a.shape[0], jax.core.min_dim(*a.shape[1:])), np.int32)
     return jax.ShapeDtypeStruct(a.shape, a.dtype), pivots

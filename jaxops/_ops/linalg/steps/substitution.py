@@ -1,4 +1,4 @@
-"""The step that solves by packed LU factors."""
+"""Forward and back substitution with packed LU factors, as a step."""
 
 import functools
 from typing import Any
@@ -10,7 +10,7 @@ from jax import Array
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import as_columns, matmul
+from jaxops._ops.linalg.matrices import matmul, solve_as_columns
 from jaxops._ops.linalg.xla import routines
 from jaxops._ops.linalg.xla.routines import Run, implementations, swap_rows
 
@@ -24,7 +24,7 @@ def _formula(
     triangles: str,
     transpose: bool,
 ) -> Array:
-    """Undo the row exchanges and each triangle. For the transpose the order is reversed."""
+    """Apply the row exchanges, then solve each triangle. The transpose reverses that order."""
 
     def solve(b: Array, triangle: str) -> Array:
         return run(routines.triangular_solve, lu, b, lower=triangle == "L", transpose=transpose)
@@ -69,7 +69,7 @@ def _batch(
 ) -> Array:
     if mapped[0] or mapped[1]:
         return merge_batch_axes(step, size, mapped, lu, pivots, b, **options)
-    return as_columns(functools.partial(step, lu, pivots, **options), b)
+    return solve_as_columns(functools.partial(step, lu, pivots, **options), b)
 
 
 @step(
@@ -82,5 +82,5 @@ def _batch(
 def substitute(
     lu: Array, pivots: Array | None, b: Array, *, triangles: str, transpose: bool
 ) -> Any:
-    """Solve A x = b, or Aᵀ x = b, for A the row exchanges, if given, times "L", "U" or "LU"."""
+    """Solve A x = b or Aᵀ x = b, where A is "L", "U" or "LU", permuted by `pivots` if given."""
     return jax.ShapeDtypeStruct(b.shape, b.dtype)

@@ -1,1 +1,1 @@
-"""The matrix steps in XLA, by the platform's library."""
+"""The matrix steps in XLA, which calls the platform's linear algebra library."""

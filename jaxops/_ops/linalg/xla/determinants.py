@@ -5,28 +5,28 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sharding import vary_like
-from jaxops._ops.linalg.matrices import diagonal, fold_rows, on_diagonal, parity, sign_and_log
+from jaxops._ops.linalg.matrices import diagonal, on_diagonal, parity, reduce_rows, sign_and_log
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla import routines
 from jaxops._ops.linalg.xla.routines import Run
 
 
 def determinant(run: Run, a: Array) -> Array:
-    """The step `determinants.determinant`."""
+    """The XLA implementation of the step `determinant`."""
     return _from_factors(*run(routines.factor, a))
 
 
 def _from_factors(lu: Array, pivots: Array) -> Array:
     entries = diagonal(lu)
-    product = parity(pivots, lu) * fold_rows(entries, "prod")
-    # A partial product can leave the dtype's range though the whole one does not.
+    product = parity(pivots, lu) * reduce_rows(entries, "prod")
+    # A partial product can overflow or underflow even though the determinant does not.
     sign, log = sign_and_log(lu, pivots)
-    rescued = sign * cast(jnp.exp(log), lu.dtype)
-    return jnp.where(jnp.isfinite(product) & (product != 0), product, rescued)
+    from_log = sign * cast(jnp.exp(log), lu.dtype)
+    return jnp.where(jnp.isfinite(product) & (product != 0), product, from_log)
 
 
 def cofactors(run: Run, a: Array) -> Array:
-    """The step `determinants.cofactors`."""
+    """The XLA implementation of the step `cofactors`."""
     lu, pivots = run(routines.factor, a)
     det = _from_factors(lu, pivots)[:, None, None]
     # det(A) A⁻ᵀ is accurate even when A is nearly singular, if both come from the same factors.
@@ -34,11 +34,11 @@ def cofactors(run: Run, a: Array) -> Array:
     scaled_inverse = det * substitute(lu, pivots, identity, triangles="LU", transpose=True)
     usable = (det != 0) & jnp.isfinite(scaled_inverse).all((1, 2), keepdims=True)
 
-    def repaired() -> Array:
+    def from_adjugate() -> Array:
         adjugate = substitute(lu, pivots, _upper_adjugate(lu).mT, triangles="L", transpose=True)
         return jnp.where(usable, scaled_inverse, parity(pivots, lu)[:, None, None] * adjugate)
 
-    return lax.cond(usable.all(), lambda: scaled_inverse, repaired)
+    return lax.cond(usable.all(), lambda: scaled_inverse, from_adjugate)
 
 
 def _upper_adjugate(lu: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The LU factorisation and its gradient. The gradient solves by the step `substitute`."""
+"""The LU factorisation and its gradient in XLA. The gradient uses the step `substitute`."""
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,11 @@ MIN_BLOCK = 128
 
 
 def factor(run: Run, a: Array, *, pivot: bool) -> tuple[Array, Array]:
-    """The step `factorisation.factor`."""
-    return run(routines.factor, a) if pivot else _factor_in_order(a)
+    """The XLA implementation of the step `factor`."""
+    return run(routines.factor, a) if pivot else _factor_unpivoted(a)
 
 
-def _factor_in_order(a: Array) -> tuple[Array, Array]:
+def _factor_unpivoted(a: Array) -> tuple[Array, Array]:
     """Elimination without row exchanges. A zero pivot over a non-zero entry gives infinities."""
     size = jax.core.min_dim(*a.shape[1:])
     row, column = (lax.broadcasted_iota(jnp.int32, a.shape, axis) for axis in (1, 2))
@@ -35,7 +35,7 @@ def _factor_in_order(a: Array) -> tuple[Array, Array]:
 
 
 def gradient(run: Run, lu: Array, pivots: Array | None, g: Array) -> Array:
-    """The step `factorisation.lu_vjp`."""
+    """The XLA implementation of the step `lu_vjp`."""
     da = run(_unpivoted_gradient, lu, g)
     return da if pivots is None else swap_rows(da, pivots, undo=True)
 
@@ -65,7 +65,7 @@ def _unpivoted_gradient(lu: Array, g: Array) -> Array:
 
 
 def _above_diagonal(upper: Array, lower: Array) -> Array:
-    """triu(upper @ lower, 1). In blocks of columns, two thirds of a large product is skipped."""
+    """triu(upper @ lower, 1). Working in column blocks skips two thirds of a large product."""
     size = upper.shape[1]
     if not is_static(size) or size < 2 * MIN_BLOCK:
         return jnp.triu(matmul(upper, lower), 1)
