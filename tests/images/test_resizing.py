@@ -23,7 +23,7 @@ from tests.helpers import (
     with_gradients,
 )
 
-everywhere = on(*names_of(resample))
+on_every_implementation = on(*names_of(resample))
 
 
 def cubic(d, a):
@@ -35,10 +35,10 @@ def matrix(old, new, mode, antialias=False):
     if mode == "nearest":
         return np.eye(old)[np.arange(new) * old // new]
     centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
-    places = np.arange(old) if antialias else np.arange(-2, old + 2)
-    d = abs(places - centres) / (max(old / new, 1) if antialias else 1)
+    indices = np.arange(old) if antialias else np.arange(-2, old + 2)
+    d = abs(indices - centres) / (max(old / new, 1) if antialias else 1)
     weights = cubic(d, -0.5 if antialias else -0.75) if mode == "bicubic" else np.maximum(1 - d, 0)
-    return (weights / weights.sum(1, keepdims=True)) @ np.eye(old)[places.clip(0, old - 1)]
+    return (weights / weights.sum(1, keepdims=True)) @ np.eye(old)[indices.clip(0, old - 1)]
 
 
 def apply(x, matrices, first):
@@ -47,7 +47,7 @@ def apply(x, matrices, first):
     return x
 
 
-@everywhere
+@on_every_implementation
 @pytest.mark.parametrize(
     ("shape", "size", "layout", "options"),
     [
@@ -71,8 +71,8 @@ def test_values_and_gradients(shape, size, layout, options):
     assert_close(gradient, 1.37 * apply(want, [each.T for each in matrices], first), atol=1e-4)
 
 
-@everywhere
-def test_a_tap_of_weight_zero_spreads_nothing():
+@on_every_implementation
+def test_a_tap_of_weight_zero_does_not_propagate_nan():
     row = f32([[[1, nan, 3, inf]]])
     got = F.interpolate(row, 7, mode="linear", align_corners=True)
     assert_close(got[0, 0], [1, nan, nan, nan, 3, inf, inf])
@@ -84,7 +84,7 @@ def test_a_result_of_size_one_reads_the_middle():
 
 
 @needs_kernels
-def test_a_mapped_image_takes_the_kernel():
+def test_vmap_uses_the_kernel():
     resize = jax.vmap(lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"))
     assert chosen(with_gradients(resize), spec(8, 1, 32, 64, 64)) == {"resample.native"}
 
@@ -95,7 +95,7 @@ def test_a_scale_that_changes_no_size_changes_nothing():
 
 
 @pytest.mark.parametrize("mode", ["area", "linear"])
-def test_a_long_symbolic_axis_is_placed_exactly(mode):
+def test_a_long_symbolic_axis_has_exact_positions(mode):
     x = normal(1, 1, 100_000)
     got = exported(lambda x: F.interpolate(x, 50_000, mode=mode), ("1, 1, n", "float32"))(x)
     assert_close(got, x.reshape(1, 1, -1, 2).mean(3), atol=1e-6)

@@ -27,21 +27,24 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.halved
 
-everywhere = on(*names_of(blend))
+on_every_implementation = on(*names_of(blend))
 MODES = {"zeros": "grid-constant", "border": "nearest", "reflection": "mirror"}
 
 
 def by_scipy(x, grid, padding_mode="zeros"):
-    places = np.moveaxis((grid[..., ::-1] + 1.0) / 2 * (np.array(x.shape[2:]) - 1), -1, 1)
+    positions = np.moveaxis((grid[..., ::-1] + 1.0) / 2 * (np.array(x.shape[2:]) - 1), -1, 1)
     return np.array(
         [
-            [ndimage.map_coordinates(plane, at, float, 1, MODES[padding_mode]) for plane in image]
-            for image, at in zip(x, places, strict=True)
+            [
+                ndimage.map_coordinates(channel, at, float, 1, MODES[padding_mode])
+                for channel in image
+            ]
+            for image, at in zip(x, positions, strict=True)
         ]
     )
 
 
-@everywhere
+@on_every_implementation
 @pytest.mark.parametrize(
     ("shape", "points", "padding"),
     [
@@ -54,26 +57,26 @@ def by_scipy(x, grid, padding_mode="zeros"):
 def test_values_and_gradients(shape, points, padding):
     x, grid = normal(*shape), normal(shape[0], *points, len(points), seed=1)
     sample = with_gradients(lambda x, grid: F.grid_sample(x * 1.37, grid, padding_mode=padding))
-    y, (by_x, by_grid) = run(sample, x, grid)
+    y, (dx, d_grid) = run(sample, x, grid)
     x, grid = 1.37 * x.astype(float), grid.astype(float)
     want = by_scipy(x, grid, padding)
     assert_close(y, want, atol=1e-4)
     step = normal(*shape, seed=2, dtype=float)
-    assert_close(np.vdot(by_x, step), 1.37 * np.vdot(want, by_scipy(step, grid, padding)), 1e-4)
+    assert_close(np.vdot(dx, step), 1.37 * np.vdot(want, by_scipy(step, grid, padding)), 1e-4)
     for axis, step in enumerate(1e-7 * np.eye(len(points))):
         change = by_scipy(x, grid + step, padding) - by_scipy(x, grid - step, padding)
-        assert_close(by_grid[..., axis], (want * change).sum(1) / 2e-7, 1e-3, 1e-2)
+        assert_close(d_grid[..., axis], (want * change).sum(1) / 2e-7, 1e-3, 1e-2)
 
 
-@everywhere
+@on_every_implementation
 def test_transformations():
     call = Call(floats(2, 2, 3, 4), between(-1.2, 1.2, 2, 2, 3, 2))
     run_checks(F.grid_sample, by_scipy, call, "vmap", "hessian", "transpose")
 
 
-@everywhere
+@on_every_implementation
 @pytest.mark.parametrize("mode", ["bilinear", "nearest"])
-def test_wild_points(mode):
+def test_huge_and_non_finite_points(mode):
     x, grid = f32([[[[nan, 1], [2, 3]]]]), f32([[[[inf, 1], [-3e38, 9], [nan, 1], [1, 1]]]])
     assert_close(F.grid_sample(x, grid, mode)[0, 0, 0], [0, 0, nan, 3])
 
@@ -85,6 +88,6 @@ def test_many_points_on_one_pixel():
 
 
 @needs_kernels
-def test_mapped_images_take_the_kernel():
+def test_vmap_uses_the_kernel():
     step = with_gradients(jax.vmap(F.grid_sample))
     assert chosen(step, spec(2, 4, 32, 64, 64), spec(2, 4, 64, 64, 2)) == {"blend.native"}

@@ -1,4 +1,4 @@
-"""Corners of the pools, and the options that Paddle gets wrong. The answers are worked by hand."""
+"""Edge cases of pooling, and options that Paddle gets wrong, against closed-form answers."""
 
 import numpy as np
 import pytest
@@ -11,11 +11,11 @@ def row(*values):
     return f32(values).reshape(1, 1, 1, -1)
 
 
-def test_the_first_of_a_tie_or_a_nan_wins_a_window():
+def test_max_pool_selects_a_nan_or_the_first_of_a_tie():
     x = row(2, 2, 1, nan, -inf, -inf)
-    values, places = F.max_pool2d(x, [1, 2], return_mask=True)
+    values, indices = F.max_pool2d(x, [1, 2], return_mask=True)
     assert_close(values, row(2, nan, -inf))
-    assert_close(places, row(0, 3, 4))
+    assert_close(indices, row(0, 3, 4))
     assert_close(grad_of_sum(lambda x: F.max_pool2d(x, [1, 2]), x), row(1, 0, 0, 1, 1, 0))
 
 
@@ -27,9 +27,9 @@ def test_a_nan_survives_a_large_pool():
 
 def test_a_window_that_holds_only_padding():
     options = {"kernel_size": 1, "stride": [1, 3], "ceil_mode": True}
-    values, places = F.max_pool2d(row(1, 2), return_mask=True, **options)
+    values, indices = F.max_pool2d(row(1, 2), return_mask=True, **options)
     assert_close(values, row(1, np.finfo(np.float32).min))
-    assert_close(places, row(0, -1))
+    assert_close(indices, row(0, -1))
     assert_close(F.avg_pool2d(row(1, 2), **options), row(1, nan))
 
 

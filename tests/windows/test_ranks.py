@@ -1,4 +1,4 @@
-"""The bodies take any number of spatial axes. The references slide a window in NumPy."""
+"""Convolution and pooling over one and three spatial axes, against sliding windows in NumPy."""
 
 import jax
 import numpy as np

@@ -1,4 +1,4 @@
-"""Sampling images at given points, and the points of an affine map."""
+"""`grid_sample` and `affine_grid`: sampling images at given points, and affine grids of points."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ def grid_sample(
     Args:
         x: Images, of shape (N, C, H, W) or (N, C, D, H, W). N and C may be 0.
         grid: Real points, of shape (N, h, w, 2) or (N, d, h, w, 3), with the coordinate along W
-            first. -1 and 1 are an image's ends. They are placed in at least float32, and NaN gives
-            NaN.
-        mode: Static. "bilinear", or "nearest" with halves to even.
+            first. -1 and 1 are an image's ends. Positions are computed in at least float32, and NaN
+            gives NaN.
+        mode: Static. "bilinear", or "nearest", which rounds halves to even.
         padding_mode: Static. What lies outside: "zeros", the "border" pixel, or a "reflection".
         align_corners: Static. Whether the ends are the outer pixels' centres, rather than their
             edges.
@@ -67,17 +67,17 @@ def grid_sample(
 
 
 def _in_pixels(coordinate: Array, size: Array, padding: str, align_corners: bool) -> Array:
-    """Where a coordinate lies, with pixel centres at whole numbers."""
+    """Convert a normalised coordinate to pixels, with pixel centres at whole numbers."""
     if padding == "reflection":  # About -1 and 1, which are the ends in either alignment.
-        turn = jnp.remainder(coordinate + 1, 4)
+        phase = jnp.remainder(coordinate + 1, 4)
         coordinate = jnp.where(
-            jnp.abs(coordinate) <= 1, coordinate, jnp.where(turn > 2, 3 - turn, turn - 1)
+            jnp.abs(coordinate) <= 1, coordinate, jnp.where(phase > 2, 3 - phase, phase - 1)
         )
     span, shift = (size - 1, 0) if align_corners else (size, 0.5)
-    place = block_fma((clamp(coordinate, -4, 4) + 1) * (span / 2)) - shift
+    position = block_fma((clamp(coordinate, -4, 4) + 1) * (span / 2)) - shift
     if padding == "zeros":
-        return place
-    return jnp.where(place <= 0, 0, jnp.where(place >= size - 1, size - 1, place))
+        return position
+    return jnp.where(position <= 0, 0, jnp.where(position >= size - 1, size - 1, position))
 
 
 @compiled
@@ -87,26 +87,28 @@ def _sample(x: Array, grid: Array, *, is_nearest: bool, padding: str, align_corn
     if 0 in shape:
         return jnp.zeros(shape, dtype)
     points = widen_to_float(block_fma(grid), real_dtype(dtype)).reshape(batch, -1, len(sizes))
-    # Each corner is a flat place, whether it lies inside the image, and its weight.
+    # Each corner is a tuple: its flat index, whether it lies inside the image, and its weight.
     corners: list[tuple[Any, Any, Any]] = [(0, True, 1)]
     for axis, size in enumerate(sizes):
         length = number_like(size, points)
-        place = _in_pixels(points[..., -1 - axis], length, padding, align_corners)
-        low = lax.stop_gradient(jnp.round(place) if is_nearest else jnp.floor(place))
+        position = _in_pixels(points[..., -1 - axis], length, padding, align_corners)
+        low = lax.stop_gradient(jnp.round(position) if is_nearest else jnp.floor(position))
         pixel = cast(low, np.dtype(np.int32))
-        share = jnp.where(jnp.isnan(low), low, 0) if is_nearest else place - low
-        sides = [(pixel, 1 - share), (pixel + 1, share)][: 1 if is_nearest else 2]
+        fraction = jnp.where(jnp.isnan(low), low, 0) if is_nearest else position - low
+        sides = [(pixel, 1 - fraction), (pixel + 1, fraction)][: 1 if is_nearest else 2]
         limit = size_like(size, pixel)
         corners = [
             (flat * limit + i, is_inside & (i >= 0) & (i < limit), weight * w)
             for flat, is_inside, weight in corners
             for i, w in sides
         ]
-    planes = widen_to_float(x, dtype).reshape(batch, channels, -1)
-    pixels = planes.shape[2]
-    places = [jnp.where(is_inside, flat, size_like(pixels, flat)) for flat, is_inside, _ in corners]
-    weights = jnp.stack([cast(weight, planes.dtype) for *_, weight in corners], 1)
-    samples = blend(jnp.stack(places, 1), planes, weights, None, pixels=pixels)
+    images = widen_to_float(x, dtype).reshape(batch, channels, -1)
+    pixels = images.shape[2]
+    indices = [
+        jnp.where(is_inside, flat, size_like(pixels, flat)) for flat, is_inside, _ in corners
+    ]
+    weights = jnp.stack([cast(weight, images.dtype) for *_, weight in corners], 1)
+    samples = blend(jnp.stack(indices, 1), images, weights, None, pixels=pixels)
     return cast(samples, dtype).reshape(shape)
 
 

@@ -1,4 +1,4 @@
-"""Images and their data formats."""
+"""Argument checks for images: data formats, and sizes per spatial axis."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,12 +33,12 @@ def as_images(value: ArrayLike, data_format: str | None, *ranks: int) -> tuple[A
 
 
 def channel_axis(axes: Axes) -> int:
-    """That of images with these spatial axes."""
+    """The channel axis of images whose spatial axes are `axes`."""
     return 1 if axes[0] == 2 else len(axes) + 1
 
 
 def per_axis(value: Any, name: str, count: int, minimum: int = 1) -> Shape:
-    """One size for each spatial axis, from as many or from one for all."""
+    """One size per spatial axis, from a list of `count` sizes or from a single size for all."""
     sizes = as_sizes(value, name, minimum)
     is_single = not isinstance(value, (list, tuple, range)) and not getattr(value, "ndim", 0)
     if len(sizes) != count and not is_single:
@@ -49,6 +49,6 @@ def per_axis(value: Any, name: str, count: int, minimum: int = 1) -> Shape:
 
 
 def resized(shape: Shape, axes: Axes, sizes: Sequence[Size]) -> Shape:
-    """`shape` with other sizes along some axes."""
+    """`shape` with the sizes along `axes` replaced by `sizes`."""
     new = dict(zip(axes, sizes, strict=True))
     return tuple(new.get(axis, size) for axis, size in enumerate(shape))

@@ -1,4 +1,4 @@
-"""Padding."""
+"""`pad`, with constant, reflect, replicate and circular modes."""
 
 from __future__ import annotations
 
@@ -69,9 +69,9 @@ def pad(
         [_padded_size(x.shape, axis, pair, mode) for axis, pair in enumerate(margins)]
     )
     if mode != "constant":
-        return _extend(x, margins=margins, mode=_MODES[mode])
+        return _pad_from_edges(x, margins=margins, mode=_MODES[mode])
     fill = None if is_literal_zero(value) else as_fill_for(x, value, "value")
-    return _surround(x, fill, margins=margins)
+    return _pad_constant(x, fill, margins=margins)
 
 
 def _padded_size(shape: Shape, axis: int, pair: tuple[Size, Size], mode: str) -> Size:
@@ -92,17 +92,17 @@ def _with_zeros(x: Array, margins: Sequence[tuple[Size, Size]]) -> Array:
 
 
 @compiled
-def _surround(x: Array, fill: Array | None, *, margins: tuple[tuple[Size, Size], ...]) -> Array:
+def _pad_constant(x: Array, fill: Array | None, *, margins: tuple[tuple[Size, Size], ...]) -> Array:
     padded = _with_zeros(x, margins)
     if fill is None:
         return padded
-    # JAX's own gradient of the fill is a difference of two sums, which loses it in rounding.
+    # `lax.pad` computes the fill's gradient as a difference of two sums, which cancels badly.
     fill = replicate(cast(fill, x.dtype), shape=padded.shape)
     return jnp.where(_with_zeros(jnp.ones(x.shape, bool), margins), padded, fill)
 
 
 @compiled
-def _extend(x: Array, *, margins: tuple[tuple[Size, Size], ...], mode: str) -> Array:
+def _pad_from_edges(x: Array, *, margins: tuple[tuple[Size, Size], ...], mode: str) -> Array:
     added, removed = (
         [(f(a, 0), f(b, 0)) for a, b in margins] for f in (jax.core.max_dim, jax.core.min_dim)
     )

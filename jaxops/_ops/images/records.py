@@ -1,4 +1,4 @@
-"""Records of the image ops. The references take channels first, and one pair of margins an axis."""
+"""Records of the image ops. The NumPy references take channels first, and a pad pair per axis."""
 
 from collections.abc import Callable
 from typing import Any
@@ -68,8 +68,8 @@ def _grid_sample(
 ) -> Any:
     result = np.zeros((*x.shape[:2], *grid.shape[1:-1]), (x * 1.0).dtype)
     sizes = np.array(x.shape[2:])
-    for n, *place in np.ndindex(grid.shape[:-1]):
-        point = grid[(n, *place)][::-1] * 1.0
+    for n, *index in np.ndindex(grid.shape[:-1]):
+        point = grid[(n, *index)][::-1] * 1.0
         if padding_mode == "reflection":
             point = np.arcsin(np.sin(point * np.pi / 2)) * 2 / np.pi
         at = (point + 1) * (sizes - 1) / 2 if align_corners else ((point + 1) * sizes - 1) / 2
@@ -78,7 +78,7 @@ def _grid_sample(
             weight = np.maximum(
                 1 - abs((np.round(at) if mode == "nearest" else at) - pixel), 0
             ).prod()
-            result[(n, ..., *place)] += weight * x[(n, ..., *pixel)] if weight else 0
+            result[(n, ..., *index)] += weight * x[(n, ..., *pixel)] if weight else 0
     return result
 
 

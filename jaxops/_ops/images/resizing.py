@@ -1,4 +1,4 @@
-"""Ops that resize images."""
+"""`interpolate` and `upsample`, which resize images."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def interpolate(
     antialias: bool = False,
     name: str | None = None,
 ) -> Array:
-    """Resize the spatial axes. A NaN reaches only the pixels that weigh it.
+    """Resize the spatial axes. A NaN affects only the pixels that give it a non-zero weight.
 
     Args:
         x: Images with one to three spatial axes. The batch and the channels may be empty.
@@ -64,8 +64,8 @@ def interpolate(
         mode: Static. "nearest", "area", or by rank "linear", "bilinear", "bicubic" or "trilinear".
         align_corners: Static. Whether the corner pixels' centres stay in place, rather than the
             image's edges. It is not for "nearest" or "area".
-        align_mode: Static. In the linear modes without `align_corners`, 1 reads pixel i at `i *
-            step` rather than by its centre.
+        align_mode: Static. In the linear modes without `align_corners`, 1 reads pixel i at
+            `i * step` rather than at its centre. The step is the input distance between outputs.
         data_format: Static. "NCW", "NCHW" or "NCDHW" by default, or "NWC", "NHWC" or "NDHWC".
         recompute_scale_factor: Static. Whether the step follows from the rounded sizes, rather than
             from `scale_factor`.
@@ -131,19 +131,19 @@ def _as_factors(value: Any, count: int) -> list[Any]:
 def _scaled(size: Size, factor: float) -> Size:
     if is_static(size):
         return int(size * factor)
-    # Otherwise the rounding of the product, or a size that stays, would depend on the size.
+    # With other factors, the rounding, or whether the size changes at all, depends on the size.
     if factor % 0.5 and not math.log2(factor).is_integer():
         raise error(
             ValueError,
             f"cannot scale the symbolic size {size} by {factor:g}: the factor must be a power of 2 "
             "or a multiple of 0.5. Pass size= instead.",
         )
-    above, below = float(factor).as_integer_ratio()
-    return jax.core.max_dim(size * above // below, 1)
+    numerator, denominator = float(factor).as_integer_ratio()
+    return jax.core.max_dim(size * numerator // denominator, 1)
 
 
 def checked_resize(x: Array, axes: Axes, resizes: tuple[Resize, ...]) -> Array:
-    """`x` resized, unless it or the result would be empty or too large."""
+    """Resize `x`, after checking that neither it nor the result is empty or too large."""
     check_not_empty(x.shape, axes, "x", "resizing")
     shape = resized(x.shape, axes, [resize.new for resize in resizes])
     check_not_empty(shape, axes, "the result", "resizing")

@@ -1,1 +1,1 @@
-"""Convolutions, pools and patches: ops on windows that slide over any number of spatial axes."""
+"""Convolution, pooling and patches: sliding-window ops over any number of spatial axes."""

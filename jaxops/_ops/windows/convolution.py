@@ -1,4 +1,4 @@
-"""Convolution."""
+"""Convolution over any number of spatial axes."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def conv2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Array:
-    """Each filter's correlation with the images. The batch and the channels may be empty.
+    """The cross-correlation of the images with each filter. The batch and channels may be empty.
 
     Args:
         x: Images, of shape (N, C, H, W) or (N, H, W, C).
@@ -45,7 +45,7 @@ def conv2d(
         padding: Static. "SAME", "VALID", one size, one for each spatial axis, four (top, bottom,
             left, right), or a pair for each of the 4 axes.
         dilation: Static. The distance between a filter's taps; one, or one for each axis.
-        groups: Static. Into how many separate parts both C and M are divided.
+        groups: Static. The number of independent groups into which both C and M are divided.
         data_format: Static. "NCHW" or "NHWC".
 
     Returns:
@@ -112,6 +112,7 @@ def _convolve(
     if 0 in (*x.shape, filters):
         y = jnp.zeros(shape, dtype)
     else:
+        # Leading padding beyond a filter's span is added explicitly, to work around an XLA bug.
         spanned = [jax.core.min_dim(w.before, (w.kernel - 1) * w.dilation) for w in windows]
         for axis, window, before in zip(axes, windows, spanned, strict=True):
             x = with_wide_padding(x, axis, window.before - before)

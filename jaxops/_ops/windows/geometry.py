@@ -1,4 +1,4 @@
-"""Windows that slide over an image: their sizes, steps and padding."""
+"""The geometry of sliding windows: kernel sizes, strides, dilations and padding."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from jaxops._core.sizes import MAX_AXIS, Shape, Size, check_result_size, surely_
 
 
 class WindowAxis(NamedTuple):
-    """How windows cover one axis. `before` and `after` are the padding that was asked for."""
+    """How windows slide along one axis. `before` and `after` are the requested padding."""
 
     size: Size
     kernel: Size
@@ -23,9 +23,9 @@ class WindowAxis(NamedTuple):
 
     @property
     def padding(self) -> tuple[Size, Size]:
-        """That padding, and the more that a last partial window needs."""
-        reach = (self.count - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
-        return self.before, jax.core.max_dim(self.after, reach - self.size - self.before)
+        """The requested padding, extended at the end to fit a last, partial window."""
+        extent = (self.count - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+        return self.before, jax.core.max_dim(self.after, extent - self.size - self.before)
 
 
 def as_padding(value: Any, axes: Axes) -> str | list[tuple[Size, Size]]:
@@ -51,7 +51,7 @@ def as_padding(value: Any, axes: Axes) -> str | list[tuple[Size, Size]]:
 
 
 def as_margins(value: Any, name: str, rank: int) -> Shape:
-    """One size, one for each spatial axis or two for each; repeated up to two for each."""
+    """Parse one size, one per spatial axis or two per axis, and repeat them to `2 * rank` sizes."""
     sizes = as_sizes(value, name, minimum=0)
     if len(sizes) not in (1, rank, 2 * rank):
         fewer = "1" if rank == 1 else f"1, {rank}"
@@ -67,7 +67,7 @@ def window_axes(
     padding: Any,
     ceil_mode: bool = False,
 ) -> tuple[WindowAxis, ...]:
-    """The slide along each spatial axis. At least one window must fit."""
+    """The `WindowAxis` of each spatial axis. At least one window must fit."""
     found = []
     for i, (size, kernel, stride, dilation) in enumerate(
         zip(sizes, kernels, strides, dilations, strict=True)
@@ -88,7 +88,7 @@ def window_axes(
         found.append(
             WindowAxis(size, kernel, stride, dilation, before, after, jax.core.max_dim(count, 1))
         )
-    padded = [slide.size + sum(slide.padding) for slide in found]
+    padded = [window.size + sum(window.padding) for window in found]
     if any(surely_less(MAX_AXIS, size) for size in (*padded, *strides, *dilations)):
         raise error(
             ValueError,

@@ -1,4 +1,4 @@
-"""From images to columns of patches, and back."""
+"""`unfold` and `fold` (im2col and col2im): from images to columns of patches, and back."""
 
 from __future__ import annotations
 
@@ -35,28 +35,28 @@ def _is_tiling(w: WindowAxis) -> bool:
     return w.stride == w.kernel and w.dilation == 1
 
 
-def _cut(x: Array, axis: int, w: WindowAxis) -> Array:
-    """One spatial axis becomes two: the place within a window, and the window."""
+def _unfold_axis(x: Array, axis: int, w: WindowAxis) -> Array:
+    """Split one spatial axis in two: the offset within a window, and the window's index."""
     x = _padded(x, axis, w.before, w.after)
     if _is_tiling(w):
         tiles = lax.slice_in_dim(x, 0, w.count * w.kernel, axis=axis)
         return tiles.reshape(*x.shape[:axis], w.count, w.kernel, *x.shape[axis + 1 :]).swapaxes(
             axis, axis + 1
         )
-    starts, reach = range(0, w.kernel * w.dilation, w.dilation), (w.count - 1) * w.stride + 1
-    return jnp.stack([lax.slice_in_dim(x, i, i + reach, w.stride, axis) for i in starts], axis)
+    starts, extent = range(0, w.kernel * w.dilation, w.dilation), (w.count - 1) * w.stride + 1
+    return jnp.stack([lax.slice_in_dim(x, i, i + extent, w.stride, axis) for i in starts], axis)
 
 
-def _paste(x: Array, axis: int, w: WindowAxis) -> Array:
-    """The transpose of `_cut`."""
+def _fold_axis(x: Array, axis: int, w: WindowAxis) -> Array:
+    """The transpose of `_unfold_axis`."""
     if _is_tiling(w):
         joined = lax.collapse(x.swapaxes(axis, axis + 1), axis, axis + 2)
         return _padded(joined, axis, -w.before, w.size + w.before - w.count * w.kernel)
     starts = (i * w.dilation - w.before for i in range(w.kernel))
-    reach = (w.count - 1) * w.stride + 1
+    extent = (w.count - 1) * w.stride + 1
     taps = zip(jnp.unstack(x, axis=axis), starts, strict=True)
     return functools.reduce(
-        operator.add, (_padded(tap, axis, i, w.size - i - reach, w.stride - 1) for tap, i in taps)
+        operator.add, (_padded(tap, axis, i, w.size - i - extent, w.stride - 1) for tap, i in taps)
     )
 
 
@@ -98,7 +98,7 @@ def unfold(
 @compiled
 def _unfold(x: Array, *, windows: tuple[WindowAxis, ...]) -> Array:
     down, across = windows
-    patches = cast(_cut(_cut(widen(x), 3, across), 2, down), x.dtype).swapaxes(3, 4)
+    patches = cast(_unfold_axis(_unfold_axis(widen(x), 3, across), 2, down), x.dtype).swapaxes(3, 4)
     return patches.reshape(
         x.shape[0], x.shape[1] * down.kernel * across.kernel, down.count * across.count
     )
@@ -154,4 +154,4 @@ def _fold(x: Array, *, windows: tuple[WindowAxis, ...]) -> Array:
     patches = widen(x).reshape(
         x.shape[0], channels, down.kernel, across.kernel, down.count, across.count
     )
-    return cast(_paste(_paste(patches.swapaxes(3, 4), 2, down), 3, across), x.dtype)
+    return cast(_fold_axis(_fold_axis(patches.swapaxes(3, 4), 2, down), 3, across), x.dtype)

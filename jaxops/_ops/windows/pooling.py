@@ -1,4 +1,4 @@
-"""The maximum and the mean of each window."""
+"""Max pooling, average pooling and adaptive average pooling."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ from jaxops._ops.images.taps import Resize
 from jaxops._ops.windows.geometry import WindowAxis, as_padding, window_axes
 from jaxops._steps.along_axis import scatter
 
-_NOWHERE = np.int32(MAX_AXIS)
+_NO_INDEX = np.int32(MAX_AXIS)
 
 
 def _as_pool(
@@ -84,21 +84,22 @@ def max_pool2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Array | tuple[Array, Array]:
-    """The maximum of each window; NaN wins. The first of equal elements gets the gradient.
+    """The maximum of each window; NaN propagates. The first of equal elements gets the gradient.
 
     Args:
         x: Real images, of shape (N, C, H, W) or (N, H, W, C). N and C may be 0.
         kernel_size: Static. One size, or a height and a width.
         stride: Static. One step, or one for each axis; by default `kernel_size`.
-        padding: Static, as in `conv2d`. It never wins.
-        return_mask: Static. Whether to add each winner's place, `row * W + column`, as int32.
+        padding: Static, as in `conv2d`. The padding is never the maximum.
+        return_mask: Static. Whether to also return each maximum's index, `row * W + column`, as
+            int32.
         ceil_mode: Static. Whether to add a last window that reaches past the padding. As in Paddle
             it is kept even if it covers no pixel, and then gives the dtype's lowest number and
-            place -1.
+            index -1.
         data_format: Static. "NCHW" or "NHWC".
 
     Returns:
-        Images in the dtype and format of `x`; or those and the places.
+        Images in the dtype and format of `x`; or those and the indices.
 
     Examples:
         >>> jaxops.nn.functional.max_pool2d([[[[1, 5, 2, 0], [3, 4, 0, 1]]]], 2).tolist()
@@ -120,55 +121,58 @@ def max_pool(
     """`max_pool2d` for `rank` spatial axes."""
     x, axes, windows = _as_pool(rank, x, kernel_size, stride, padding, ceil_mode, data_format)
     assert_real(x, "x")
-    values, places = _max_pool(
-        x, axes=axes, windows=windows, with_places=as_flag(return_mask, "return_mask")
+    values, indices = _max_pool(
+        x, axes=axes, windows=windows, with_indices=as_flag(return_mask, "return_mask")
     )
-    return values if places is None else (values, places)
+    return values if indices is None else (values, indices)
 
 
 @compiled
 def _max_pool(
-    x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...], with_places: bool
+    x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...], with_indices: bool
 ) -> tuple[Array, Array | None]:
-    values, places = _largest(widen(force_rounding(x)), axes=axes, windows=windows)
+    values, indices = _max_and_argmax(widen(force_rounding(x)), axes=axes, windows=windows)
     lowest = jnp.finfo(x.dtype).min if is_inexact(x.dtype) else extreme_identity(x.dtype, "max")
-    values = jnp.where(_covered(axes, windows) == 0, lowest, cast(values, x.dtype))
-    return values, jnp.where(places == _NOWHERE, -1, places) if with_places else None
+    values = jnp.where(_pixel_counts(axes, windows) == 0, lowest, cast(values, x.dtype))
+    return values, jnp.where(indices == _NO_INDEX, -1, indices) if with_indices else None
 
 
-def _earlier_largest(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-    """For pairs of a key and a place. With symbolic sizes, a reducer cannot call `jnp.where`."""
+def _argmax_reducer(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The (key, index) pair with the larger key; on a tie, the one with the smaller index."""
+    # With symbolic sizes, a reducer cannot call `jnp.where`.
     a_wins = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
     return lax.select(a_wins, a[0], b[0]), lax.select(a_wins, a[1], b[1])
 
 
-def _largest_backward(
+def _max_and_argmax_backward(
     cotangents: Any, results: Any, x: Array, *, axes: Axes, windows: Any
 ) -> tuple[Array]:
     def flat(a: Array) -> Array:
         return lax.collapse(a, axes[0], axes[-1] + 1)
 
     zeros = flat(jnp.zeros_like(x))
-    places = jnp.minimum(flat(results[1]), size_like(zeros.shape[axes[0]], results[1]))
-    return (scatter(zeros, places, flat(cotangents[0]), axes[0], "add").reshape(x.shape),)
+    indices = jnp.minimum(flat(results[1]), size_like(zeros.shape[axes[0]], results[1]))
+    return (scatter(zeros, indices, flat(cotangents[0]), axes[0], "add").reshape(x.shape),)
 
 
-@gradient_rule(_largest_backward)
-def _largest(x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...]) -> tuple[Array, Array]:
-    """The maxima and their places. They are found apart, so that either may be left out."""
-    places = lax.broadcasted_iota(jnp.int32, x.shape, axes[0])
+@gradient_rule(_max_and_argmax_backward)
+def _max_and_argmax(
+    x: Array, *, axes: Axes, windows: tuple[WindowAxis, ...]
+) -> tuple[Array, Array]:
+    """The maxima and their indices, as separate reductions so that XLA can drop an unused one."""
+    indices = lax.broadcasted_iota(jnp.int32, x.shape, axes[0])
     for axis in axes[1:]:
-        places *= size_like(x.shape[axis], places)
-        places += lax.broadcasted_iota(jnp.int32, x.shape, axis)
-    places = vary_like(places, x)
-    # XLA's maximum of many floats can lose a NaN.
+        indices *= size_like(x.shape[axis], indices)
+        indices += lax.broadcasted_iota(jnp.int32, x.shape, axis)
+    indices = vary_like(indices, x)
+    # Compare integer keys, because XLA's maximum of many floats can lose a NaN.
     keys = ordered_bits(jnp.where(x == 0, 0, x) if is_inexact(x.dtype) else x, "max")
     start = extreme_identity(keys.dtype, "max")
-    winners = _reduce_windows((keys, places), (start, _NOWHERE), _earlier_largest, axes, windows)[1]
-    return from_ordered_bits(_reduce_windows(keys, start, lax.max, axes, windows), x.dtype), winners
+    argmax = _reduce_windows((keys, indices), (start, _NO_INDEX), _argmax_reducer, axes, windows)[1]
+    return from_ordered_bits(_reduce_windows(keys, start, lax.max, axes, windows), x.dtype), argmax
 
 
-def _covered(axes: Axes, windows: Sequence[WindowAxis], with_padding: bool = False) -> Array:
+def _pixel_counts(axes: Axes, windows: Sequence[WindowAxis], with_padding: bool = False) -> Array:
     """How many pixels each window covers, in a shape that broadcasts to the result."""
 
     def along(axis: int, w: WindowAxis) -> Array:
@@ -249,10 +253,10 @@ def _average_pool(
 
     if divisor is not None:
         return cast(average_by(total, jnp.asarray(divisor, x.dtype), x), dtype)
-    count = _covered(axes, windows, with_padding=not exclusive)
+    count = _pixel_counts(axes, windows, with_padding=not exclusive)
     means = average_by(total, cast(jnp.maximum(count, 1), x.dtype), x)
-    may_miss = any(not surely_less(pad, w.kernel) for w in windows for pad in w.padding)
-    return cast(jnp.where(count == 0, jnp.nan, means) if may_miss else means, dtype)
+    may_be_empty = any(not surely_less(pad, w.kernel) for w in windows for pad in w.padding)
+    return cast(jnp.where(count == 0, jnp.nan, means) if may_be_empty else means, dtype)
 
 
 @op
@@ -262,13 +266,13 @@ def adaptive_avg_pool2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Array:
-    """The means of as many windows as are asked for, which together cover each image.
+    """The means of `output_size` windows, which together cover each image.
 
     Of n windows along H pixels, window i runs from `floor(i * H / n)` to `ceil((i + 1) * H / n)`.
 
     Args:
         x: Images, of shape (N, C, H, W) or (N, H, W, C). N and C may be 0.
-        output_size: Static. One size, or a height and a width, of which None keeps that of `x`.
+        output_size: Static. One size, or a height and a width; None keeps that size of `x`.
         data_format: Static. "NCHW" or "NHWC".
 
     Returns:

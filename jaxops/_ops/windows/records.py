@@ -1,4 +1,4 @@
-"""Records of the ops on windows. The references take channels first."""
+"""Records of the sliding-window ops. The NumPy references take channels first."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from jaxops._ops.images.records import FLAT, IMAGES, SMALL, image_op, interpolat
 def _windows(
     x: Any, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1, *, fill: Any = 0
 ) -> Any:
-    """As (N, C, rows, columns, height, width). Four paddings are top, bottom, left, right."""
+    """The windows, as (N, C, rows, columns, height, width). Padding is top, bottom, left, right."""
     kernel, stride, dilation = (np.broadcast_to(a, 2) for a in (kernel, stride, dilation))
     x = np.pad(
         x, [(0, 0), (0, 0), *np.broadcast_to(padding, 4).reshape(2, 2)], constant_values=fill
@@ -40,11 +40,13 @@ def _conv2d(
 
 
 def _max_pool2d(x: Any, kernel: Any, stride: Any, padding: Any, return_mask: bool = False) -> Any:
-    places = np.broadcast_to(np.arange(x.shape[2] * x.shape[3]).reshape(x.shape[2:]), x.shape)
-    values, places = (_windows(a * 1.0, kernel, stride, padding, fill=-np.inf) for a in (x, places))
-    values, places = (a.reshape(*a.shape[:4], a.shape[4] * a.shape[5]) for a in (values, places))
-    winners = np.take_along_axis(places, values.argmax(-1, keepdims=True), -1)[..., 0]
-    return (values.max(-1), winners) if return_mask else values.max(-1)
+    indices = np.broadcast_to(np.arange(x.shape[2] * x.shape[3]).reshape(x.shape[2:]), x.shape)
+    values, indices = (
+        _windows(a * 1.0, kernel, stride, padding, fill=-np.inf) for a in (x, indices)
+    )
+    values, indices = (a.reshape(*a.shape[:4], a.shape[4] * a.shape[5]) for a in (values, indices))
+    argmax = np.take_along_axis(indices, values.argmax(-1, keepdims=True), -1)[..., 0]
+    return (values.max(-1), argmax) if return_mask else values.max(-1)
 
 
 def _avg_pool2d(x: Any, *args: Any, exclusive: bool = True, divisor_override: Any = None) -> Any:
