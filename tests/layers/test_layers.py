@@ -11,10 +11,10 @@ def test_a_large_mean():
     assert_close(F.layer_norm([10000.0, 10002], 2), [-1, 1])
 
 
-@pytest.mark.parametrize(("mean", "spread"), [(1e4, 1), (1e6, 0.1), (0, 1e30)])
-def test_rows_far_from_standard_leave_the_others_alone(mean, spread):
+@pytest.mark.parametrize(("mean", "std"), [(1e4, 1), (1e6, 0.1), (0, 1e30)])
+def test_extreme_rows_do_not_affect_the_others(mean, std):
     x = normal(3, 768)
-    x[0], x[2, 0] = mean + spread * x[0], nan
+    x[0], x[2, 0] = mean + std * x[0], nan
     wide = x.astype(float)
     want = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5)
     assert_close(run(lambda x: F.layer_norm(x, 768), x), want, 1e-5, 1e-5)
@@ -33,6 +33,8 @@ def test_a_gradient_by_frequency_and_none_for_padding():
     assert_close(grad_of_sum(rows, table)[:, 0], [1, 1, 0])
 
 
-@pytest.mark.parametrize("most", [0, 1])
-def test_long_rows_are_shortened(most):
-    assert_close(F.embedding([0], [[3.0, 4]], max_norm=most), [[0.6 * most, 0.8 * most]])
+@pytest.mark.parametrize("max_norm", [0, 1])
+def test_rows_are_rescaled_to_max_norm(max_norm):
+    assert_close(
+        F.embedding([0], [[3.0, 4]], max_norm=max_norm), [[0.6 * max_norm, 0.8 * max_norm]]
+    )

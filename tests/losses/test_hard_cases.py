@@ -60,9 +60,9 @@ CASES = {
         0,
         [0, 0],
     ),
-    "certain chances": (F.binary_cross_entropy, [0, 1], [0.0, 1], 0, [0.5, -0.5]),
-    "a certain chance without epsilon": (lambda p, t: F.log_loss(p, t, 0), 1, 1.0, 0, -1),
-    "no chance in a class of weight 0": (
+    "probabilities of 0 and 1": (F.binary_cross_entropy, [0, 1], [0.0, 1], 0, [0.5, -0.5]),
+    "a probability of 1 without epsilon": (lambda p, t: F.log_loss(p, t, 0), 1, 1.0, 0, -1),
+    "probability 0 in a class of weight 0": (
         lambda p, t: F.cross_entropy(p, t, [0, 1], use_softmax=False),
         [[0, 1]],
         [0],
@@ -115,7 +115,7 @@ def test_many_classes_with_computed_scores():
 
 def test_hard_labels_make_no_array_of_the_scores_size():
     step = with_gradients(F.cross_entropy)
-    assert megabytes(step, spec(512, 50_000), spec(512, dtype=np.int32)) < 10  # Of 102.
+    assert megabytes(step, spec(512, 50_000), spec(512, dtype=np.int32)) < 10  # Scores take 102 MB.
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])

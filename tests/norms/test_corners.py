@@ -1,4 +1,4 @@
-"""Norms and cosines at extremes, with answers worked by hand."""
+"""Norms and cosines at extreme magnitudes, against closed-form answers."""
 
 import dataclasses
 
@@ -56,7 +56,7 @@ def test_a_cosine_is_at_most_one():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_no_zero_distance_is_lost_among_computed_operands(dtype):
+def test_equal_computed_operands_have_zero_distance(dtype):
     def distances(a, b):
         a, b = a * 1.37, b * 1.37
         pairs = functional.pairwise_distance(a, b, epsilon=0).sum() + jaxops.dist(a, b, 1)
@@ -67,7 +67,7 @@ def test_no_zero_distance_is_lost_among_computed_operands(dtype):
     assert (value, abs(gradient).max()) == (1, 0)
 
 
-def test_no_dominant_element_is_lost_among_computed_operands():
+def test_max_norm_gradient_with_computed_operands():
     def norms(a, b, shift):
         return linalg.vector_norm(abs(a * 1.37 + b) + shift, np.inf, 1).sum()
 

@@ -1,1 +1,1 @@
-"""The functions behind a network's layers."""
+"""Neural network layers as functions: linear, embedding, layer norm and attention."""

@@ -1,4 +1,4 @@
-"""Attention."""
+"""Scaled dot-product attention, with masks, dropout and grouped-query heads."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ def scaled_dot_product_attention(
 ) -> Array:
     """`softmax(query @ key.T * scale + attn_mask) @ value`, for each head.
 
-    A query that sees no key gives zeros. It and a key that no query sees are padding: they and that
-    key's value may hold NaN. Scores are kept in at least float32.
+    A query that attends to no key gives zeros. Such a query, a key that no query attends to, and
+    that key's value are padding, and may hold NaN. Scores are kept in at least float32.
 
     Args:
         query: Real, of shape (batch, length, heads, dim). All three may lack the batch axis.
@@ -44,8 +44,9 @@ def scaled_dot_product_attention(
             heads.
         value: Of shape (batch, keys, groups, value_dim).
         attn_mask: None, or an array that broadcasts to (batch, heads, length, keys). A boolean one
-            is true where a query may look. A float one is added to the scores, and gets a gradient.
-        dropout_p: Static. The chance that a probability is dropped, if `training`.
+            is true where a query may attend. A float one is added to the scores, and gets a
+            gradient.
+        dropout_p: Static. The probability of dropping an attention weight, if `training`.
         is_causal: Static. Whether query i sees only keys 0 to i, besides what the mask says.
         training: Static.
         scale: Static; `1 / sqrt(dim)` by default.
@@ -131,22 +132,23 @@ def _attend(
         return jnp.zeros(shape, dtype)
     # Heads come first, as (batch, group, head within it, length, dim).
     q, k, v = (
-        _by_group(cast(with_rank(x, 4), dtype).swapaxes(1, 2), k.shape[-2]) for x in (q, k, v)
+        _split_head_groups(cast(with_rank(x, 4), dtype).swapaxes(1, 2), k.shape[-2])
+        for x in (q, k, v)
     )
-    mask = None if mask is None else _by_group(with_rank(mask, 4), k.shape[1])
-    sees = mask if mask is None or mask.dtype == bool else mask != -jnp.inf
+    mask = None if mask is None else _split_head_groups(with_rank(mask, 4), k.shape[1])
+    visible = mask if mask is None or mask.dtype == bool else mask != -jnp.inf
     if is_causal:
-        past = with_rank(jnp.tri(q.shape[3], k.shape[3], dtype=bool), 5)
-        sees = past if sees is None else sees & past
-    if sees is not None:  # A weight of 0 would not stop a NaN in the padding.
-        q = jnp.where(sees.any(4, keepdims=True), q, 0)
-        k, v = (jnp.where(sees.any((2, 3), keepdims=True).mT, x, 0) for x in (k, v))
+        causal = with_rank(jnp.tri(q.shape[3], k.shape[3], dtype=bool), 5)
+        visible = causal if visible is None else visible & causal
+    if visible is not None:  # A weight of 0 would not stop a NaN in the padding.
+        q = jnp.where(visible.any(4, keepdims=True), q, 0)
+        k, v = (jnp.where(visible.any((2, 3), keepdims=True).mT, x, 0) for x in (k, v))
     wide = accumulation_dtype(dtype)
     scores = jnp.einsum("bghqd,bgkd->bghqk", q, k[:, :, 0], preferred_element_type=wide)
     size = number_like(jax.core.max_dim(q.shape[4], 1), scores)
     scores = scores * (lax.rsqrt(size) if scale is None else scale)
     scores = scores if mask is None or mask.dtype == bool else scores + cast(mask, wide)
-    scores = scores if sees is None else jnp.where(sees, scores, -jnp.inf)
+    scores = scores if visible is None else jnp.where(visible, scores, -jnp.inf)
     weights = softmax(scores, axis=4, log=False)
     if random_key is not None:
         is_kept = jax.random.bernoulli(random_key, 1 - dropout, weights.shape)
@@ -157,7 +159,7 @@ def _attend(
     return cast(out, dtype).transpose(0, 3, 1, 2, 4).reshape(shape)
 
 
-def _by_group(x: Array, groups: Size) -> Array:
-    """Axis 1, of the heads or of size 1, split in two."""
+def _split_head_groups(x: Array, groups: Size) -> Array:
+    """Split axis 1, which holds the heads or has size 1, into (group, head within the group)."""
     groups = 1 if x.shape[1] == 1 else groups
     return x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])

@@ -1,4 +1,4 @@
-"""From ids to vectors. An id never counts from the end."""
+"""`one_hot` and `embedding`. A negative id is out of range; it does not count from the end."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from jaxops._steps.along_axis import gather, read_checked, resolve_label, scatte
 
 @op
 def one_hot(x: ArrayLike, num_classes: IntLike = -1, name: str | None = None) -> Array:
-    """For each id, a vector that is 1 at that place and 0 elsewhere.
+    """For each id, a vector that is 1 at that index and 0 elsewhere.
 
     Args:
         x: Integers of any shape, possibly empty. A concrete one out of range raises IndexError, and
@@ -77,8 +77,8 @@ def embedding(
         weight: An array of shape (ids, features).
         padding_idx: Static. An id that gives zeros and no gradient; a negative one counts from the
             end.
-        max_norm: Static. If given, longer rows are shortened to this norm, with the true gradient
-            of that. Unlike in Paddle, `weight` itself stays as it is.
+        max_norm: Static. If given, rows with a larger norm are rescaled to it, and the gradient
+            includes the rescaling. Unlike in Paddle, `weight` itself is not modified.
         norm_type: Static. The order of that norm.
         sparse: Static. True raises ValueError, since JAX's gradients are dense.
         scale_grad_by_freq: Static. Whether to divide each row's gradient by how often `x` names it.
@@ -114,7 +114,8 @@ def embedding(
 
 def _frequencies(index: Array, size: Size) -> Array:
     """How often each entry of a column of ids occurs in it."""
-    if surely_less(16 * index.size, size):  # Under vmap, each item would count for all rows.
+    # Sort when ids are few: under vmap, counting needs a table of all rows for each item.
+    if surely_less(16 * index.size, size):
         ids = jnp.sort(index, None)
         return jnp.searchsorted(ids, index, "right") - jnp.searchsorted(ids, index)
     counts = scatter(jnp.zeros((size, 1), index.dtype), index, jnp.ones_like(index), 0, "add")
@@ -130,9 +131,9 @@ def _look_up(
     if padding is not None:
         rows = jnp.where(index == size_like(padding, index), np.zeros((), rows.dtype), rows)
     if by_frequency and is_inexact(rows.dtype):
-        rows = _sharing_gradient(rows, _frequencies(index, weight.shape[0]))
+        rows = _divide_gradient(rows, _frequencies(index, weight.shape[0]))
     if limit is not None:
-        # Bad reads go round the norm, whose NaN would spoil the gradient though they are masked.
+        # Out-of-range rows bypass the norm. Their NaN would poison its gradient even if masked.
         is_bad = index == size_like(weight.shape[0], index)
         wide = jnp.where(is_bad, 0, widen_to_float(rows))
         norms = norm_over(wide, p, (1,))
@@ -143,10 +144,11 @@ def _look_up(
     return rows.reshape(*ids.shape, weight.shape[1])
 
 
-def _share_backward(g: Array, _: Array, rows: Array, counts: Array) -> tuple[Array, None]:
+def _divide_gradient_backward(g: Array, _: Array, rows: Array, counts: Array) -> tuple[Array, None]:
     return cast(widen(g) / cast(counts, accumulation_dtype(g.dtype)), g.dtype), None
 
 
-@gradient_rule(_share_backward)
-def _sharing_gradient(rows: Array, counts: Array) -> Array:
+@gradient_rule(_divide_gradient_backward)
+def _divide_gradient(rows: Array, counts: Array) -> Array:
+    """The identity on `rows`, with a gradient that is divided by `counts`."""
     return rows

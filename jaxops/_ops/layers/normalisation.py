@@ -20,7 +20,7 @@ from jaxops._numerics.norms import range_scale
 from jaxops._numerics.ranges import with_fallback
 from jaxops._numerics.workarounds import block_fma
 
-# A mean of so many standard deviations is rounded by about 4e-6 of one, in float32.
+# In float32, a mean of this many standard deviations is rounded by about 4e-6 standard deviations.
 _LARGE_MEAN = 32
 
 
@@ -35,14 +35,14 @@ def layer_norm(
 ) -> Array:
     """`(x - mean) / sqrt(variance + epsilon) * weight + bias`, over the last axes.
 
-    It is right beside a large mean, and where the variance itself would overflow.
+    It stays accurate when the mean is large, and when the variance itself would overflow.
 
     Args:
         x: A real array, possibly empty.
         normalized_shape: Static. The sizes of the last axes of `x`.
         weight: None, or a factor for each element of those axes: flat, as in Paddle, or of their
             shape.
-        bias: Likewise, a term.
+        bias: None, or an offset for each element, in either of those shapes.
         epsilon: Static. If it is 0, a constant row gives zeros and gradient 0.
 
     Returns:
@@ -97,40 +97,42 @@ def _mean(x: Array) -> Array:
 def _standardise_backward(
     cotangents: Any, results: Any, x: Array, *, epsilon: float
 ) -> tuple[Array]:
-    (g, by_gain), (y, gain) = cotangents, results
-    along_y = _mean(g * y) + by_gain * gain / number_like(x.shape[1], x)
-    return ((g - _mean(g) - y * along_y) * gain,)
+    (g, d_rstd), (y, rstd) = cotangents, results
+    along_y = _mean(g * y) + d_rstd * rstd / number_like(x.shape[1], x)
+    return ((g - _mean(g) - y * along_y) * rstd,)
 
 
 @gradient_rule(_standardise_backward)
 def _standardise(x: Array, *, epsilon: float) -> tuple[Array, Array]:
-    """The standardised rows, and 1 / sqrt(variance + epsilon)."""
+    """The standardised rows, and rstd = 1 / sqrt(variance + epsilon)."""
     mean = _mean(x)
-    spread = _mean(jnp.square(x - mean)) + epsilon
+    padded_variance = _mean(jnp.square(x - mean)) + epsilon
 
-    def quick() -> tuple[Array, ...]:
-        gain = lax.rsqrt(spread)
-        return jnp.ones_like(mean), mean, jnp.zeros_like(mean), gain, gain
+    def fast() -> tuple[Array, ...]:
+        rstd = lax.rsqrt(padded_variance)
+        return jnp.ones_like(mean), mean, jnp.zeros_like(mean), rstd, rstd
 
     def guarded() -> tuple[Array, ...]:
-        """In other units, and with what rounding lost of the mean."""
+        """Rescale the rows to avoid overflow and underflow, and correct the mean's rounding."""
         scale = range_scale(jnp.maximum(jnp.abs(x).max(1, keepdims=True), math.sqrt(epsilon)))
         mean = _mean(x * scale)
-        lost = _mean(x * scale - mean)
-        variance = _mean(jnp.square(block_fma(x * scale - mean) - lost))
-        gain = lax.rsqrt(variance + jnp.square(math.sqrt(epsilon) * scale))
-        at_rest = epsilon**-0.5 if epsilon else 0
+        mean_error = _mean(x * scale - mean)
+        variance = _mean(jnp.square(block_fma(x * scale - mean) - mean_error))
+        rstd = lax.rsqrt(variance + jnp.square(math.sqrt(epsilon) * scale))
+        constant_row_rstd = epsilon**-0.5 if epsilon else 0
         return (
             scale,
             mean,
-            lost,
-            jnp.where(variance == 0, 0, gain),
-            jnp.where(variance == 0, at_rest, gain * scale),
+            mean_error,
+            jnp.where(variance == 0, 0, rstd),
+            jnp.where(variance == 0, constant_row_rstd, rstd * scale),
         )
 
     smallest = math.sqrt(jnp.finfo(x.dtype).tiny)
-    is_sound = (
-        (spread < jnp.inf) & (spread > smallest) & (jnp.abs(mean) < _LARGE_MEAN * jnp.sqrt(spread))
+    is_accurate = (
+        (padded_variance < jnp.inf)
+        & (padded_variance > smallest)
+        & (jnp.abs(mean) < _LARGE_MEAN * jnp.sqrt(padded_variance))
     )
-    scale, mean, lost, scaled_gain, gain = with_fallback(is_sound, quick, guarded)
-    return (x * scale - mean - lost) * scaled_gain, gain
+    scale, mean, mean_error, scaled_rstd, rstd = with_fallback(is_accurate, fast, guarded)
+    return (x * scale - mean - mean_error) * scaled_rstd, rstd

@@ -1,1 +1,1 @@
-"""Losses. They are computed in at least float32, and what has weight 0 does no harm."""
+"""Losses. They are computed in at least float32, and a term of weight 0 is 0 even if infinite."""

@@ -1,4 +1,4 @@
-"""Losses on the chance of a yes or no."""
+"""Binary classification losses, on probabilities or on logits."""
 
 from __future__ import annotations
 
@@ -13,65 +13,67 @@ from jaxops._core.scalars import as_scalar
 from jaxops._numerics.division import quotient
 from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
 from jaxops._numerics.workarounds import block_fma
-from jaxops._ops.losses.body import as_operand, elementwise_loss, log_beside, weigh
+from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss, safe_log
 from jaxops._ops.losses.reduction import as_reduction, reduced
 
-_LOG_FLOOR = -100.0  # Paddle's and PyTorch's, since a sigmoid often rounds to 0 or 1.
-_IGNORED_LABEL = -100  # Paddle's, in the losses of logits.
+_LOG_FLOOR = -100.0  # As in Paddle and PyTorch, since a sigmoid often rounds to 0 or 1.
+_IGNORED_LABEL = -100  # As in Paddle. It applies only to the losses that take logits.
 
 
-def _floored(log: Callable[[Array], Array], x: Array, pole: float) -> Array:
+def _clamped_log(log: Callable[[Array], Array], x: Array, pole: float) -> Array:
     value = log(jnp.where(x == pole, 1, x))
     return jnp.where((x == pole) | (value < _LOG_FLOOR), _LOG_FLOOR, value)
 
 
-def _of_chances(p: Array, label: Array, weight: Array | None, *, reduction: str) -> Array:
-    losses = (label - 1) * _floored(jnp.log1p, -p, -1) - label * _floored(jnp.log, p, 0)
-    return reduced(weigh(weight, losses), reduction)
+def _bce(p: Array, label: Array, weight: Array | None, *, reduction: str) -> Array:
+    losses = (label - 1) * _clamped_log(jnp.log1p, -p, -1) - label * _clamped_log(jnp.log, p, 0)
+    return reduced(apply_weight(weight, losses), reduction)
 
 
 def _unless_ignored(
     loss: Callable[..., Array], reduction: str, x: Array, label: Array, *factors: Array | None
 ) -> Array:
     """The reduced `loss(x, label, *factors)`. Nothing is read where the label is ignored."""
-    counts = label != _IGNORED_LABEL
-    x, label = jnp.where(counts, x, 0), jnp.where(counts, label, 0)
-    losses = loss(x, label, *(a if a is None else jnp.where(counts, a, 1) for a in factors))
-    return reduced(jnp.where(counts, losses, 0), reduction, counts.astype(x.dtype))
+    is_counted = label != _IGNORED_LABEL
+    x, label = jnp.where(is_counted, x, 0), jnp.where(is_counted, label, 0)
+    losses = loss(x, label, *(a if a is None else jnp.where(is_counted, a, 1) for a in factors))
+    return reduced(jnp.where(is_counted, losses, 0), reduction, is_counted.astype(x.dtype))
 
 
-def _surprise(x: Array, label: Array, pos_weight: Array | None = None) -> Array:
-    if_no, if_yes = softplus_pair(x)
-    yes = label if pos_weight is None else label * pos_weight
-    return weigh(yes, if_yes) + weigh(1 - label, if_no)
+def _logit_losses(x: Array, label: Array, pos_weight: Array | None = None) -> Array:
+    negative_loss, positive_loss = softplus_pair(x)
+    positive_weight = label if pos_weight is None else label * pos_weight
+    return apply_weight(positive_weight, positive_loss) + apply_weight(1 - label, negative_loss)
 
 
-def _of_logits(
+def _bce_with_logits(
     x: Array, label: Array, weight: Array | None, pos_weight: Array | None, *, reduction: str
 ) -> Array:
     def weighted(x: Array, label: Array, weight: Array | None, pos_weight: Array | None) -> Array:
-        return weigh(weight, _surprise(x, label, pos_weight))
+        return apply_weight(weight, _logit_losses(x, label, pos_weight))
 
     return _unless_ignored(weighted, reduction, x, label, weight, pos_weight)
 
 
-def _of_padded_chances(p: Array, label: Array, *, epsilon: float) -> Array:
-    yes, no = log_beside(label, p + epsilon), log_beside(1 - label, block_fma(1 - p) + epsilon)
-    return -weigh(label, yes) - weigh(1 - label, no)
+def _log_loss(p: Array, label: Array, *, epsilon: float) -> Array:
+    log_p, log_q = safe_log(label, p + epsilon), safe_log(1 - label, block_fma(1 - p) + epsilon)
+    return -apply_weight(label, log_p) - apply_weight(1 - label, log_q)
 
 
 def _focal(
     x: Array, label: Array, normalizer: Array | None, *, reduction: str, alpha: float, gamma: float
 ) -> Array:
-    def focused(x: Array, label: Array, normalizer: Array | None) -> Array:
-        yes, no = sigmoid_pair(x)
-        miss = label * no + (1 - label) * yes
-        focus = jnp.where(miss == 0, float(gamma == 0), jnp.where(miss == 0, 1, miss) ** gamma)
-        share = alpha * label + (1 - alpha) * (1 - label)
-        losses = weigh(share * focus, _surprise(x, label))
+    def focal_losses(x: Array, label: Array, normalizer: Array | None) -> Array:
+        p, q = sigmoid_pair(x)
+        p_wrong = label * q + (1 - label) * p
+        modulation = jnp.where(
+            p_wrong == 0, float(gamma == 0), jnp.where(p_wrong == 0, 1, p_wrong) ** gamma
+        )
+        alpha_weight = alpha * label + (1 - alpha) * (1 - label)
+        losses = apply_weight(alpha_weight * modulation, _logit_losses(x, label))
         return losses if normalizer is None else quotient(losses, normalizer)
 
-    return _unless_ignored(focused, reduction, x, label, normalizer)
+    return _unless_ignored(focal_losses, reduction, x, label, normalizer)
 
 
 @op
@@ -101,7 +103,7 @@ def binary_cross_entropy(
         0.6931
     """
     operands = {"input": input, "label": label, "weight": weight}
-    return elementwise_loss(_of_chances, operands, reduction=as_reduction(reduction))
+    return elementwise_loss(_bce, operands, reduction=as_reduction(reduction))
 
 
 @op
@@ -113,7 +115,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: ArrayLike | None = None,
     name: str | None = None,
 ) -> Array:
-    """`binary_cross_entropy` of `sigmoid(logit)`, right at 0, in the tails and at infinity.
+    """`binary_cross_entropy` of `sigmoid(logit)`, accurate at 0, in the tails and at infinity.
 
     Args:
         logit: A real array.
@@ -131,7 +133,7 @@ def binary_cross_entropy_with_logits(
         100.0
     """
     operands = {"logit": logit, "label": label, "weight": weight, "pos_weight": pos_weight}
-    return elementwise_loss(_of_logits, operands, reduction=as_reduction(reduction))
+    return elementwise_loss(_bce_with_logits, operands, reduction=as_reduction(reduction))
 
 
 @op
@@ -141,7 +143,7 @@ def log_loss(
     """`-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon)`.
 
     Args:
-        input: Probabilities, possibly none.
+        input: Probabilities, possibly empty.
         label: The true probabilities. They broadcast to or from `input`, and get a gradient.
         epsilon: Static.
 
@@ -153,7 +155,7 @@ def log_loss(
         9.21
     """
     epsilon = as_number(epsilon, "epsilon", minimum=0)
-    return elementwise_loss(_of_padded_chances, {"input": input, "label": label}, epsilon=epsilon)
+    return elementwise_loss(_log_loss, {"input": input, "label": label}, epsilon=epsilon)
 
 
 @op
@@ -166,7 +168,7 @@ def sigmoid_focal_loss(
     reduction: str = "sum",
     name: str | None = None,
 ) -> Array:
-    """The cross entropy of `sigmoid(logit)`, times the chance of a miss to the power `gamma`.
+    """The cross entropy of `sigmoid(logit)`, times the probability of error to the power `gamma`.
 
     Args:
         logit: A real array.

@@ -1,4 +1,4 @@
-"""Losses on the choice among several classes.
+"""Multi-class classification losses: cross entropy and negative log likelihood.
 
 A concrete label out of range raises IndexError. A traced one gives NaN; see `check_indices`.
 """
@@ -32,9 +32,9 @@ from jaxops._core.staging import compiled
 from jaxops._numerics import sums
 from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.activations.softmaxes import checked_softmax
-from jaxops._ops.losses.body import as_operand, weigh
+from jaxops._ops.losses.common import apply_weight, as_operand
 from jaxops._ops.losses.reduction import as_reduction, reduced
-from jaxops._ops.losses.rows import against_hard_labels, against_soft_labels
+from jaxops._ops.losses.rows import hard_label_losses, soft_label_losses
 from jaxops._steps.along_axis import gather, resolve_label
 
 
@@ -113,15 +113,19 @@ def _hard_losses(
     scores = widen_to_float(force_rounding(scores), dtype)
     if weight is not None:
         weight = cast(weight, scores.dtype)
-        # A bad label's loss is NaN already. With a weight of NaN, it could not be masked.
-        own = gather(weight, label.reshape(-1), 0, fill=1).reshape(shape)
-        own = own + options.smoothing * (weight.mean() - own) if options.smoothing else own
-        weight = jnp.where(is_counted, own, 0)
-        if options.kind == "probabilities":  # As in `log_beside`.
+        # An out-of-range label's loss is already NaN. A NaN weight would stop it being masked.
+        label_weight = gather(weight, label.reshape(-1), 0, fill=1).reshape(shape)
+        label_weight = (
+            label_weight + options.smoothing * (weight.mean() - label_weight)
+            if options.smoothing
+            else label_weight
+        )
+        weight = jnp.where(is_counted, label_weight, 0)
+        if options.kind == "probabilities":  # As in `safe_log`.
             scores = jnp.where((weight == 0) & (scores == 0), 1, scores)
-    losses = against_hard_labels(scores, label, is_counted, axis, options.kind, options.smoothing)
-    shares = cast(is_counted, losses.dtype) if weight is None else weight
-    return cast(reduced(weigh(weight, losses), options.reduction, shares), dtype)
+    losses = hard_label_losses(scores, label, is_counted, axis, options.kind, options.smoothing)
+    counted_weight = cast(is_counted, losses.dtype) if weight is None else weight
+    return cast(reduced(apply_weight(weight, losses), options.reduction, counted_weight), dtype)
 
 
 def _with_soft_labels(
@@ -138,13 +142,13 @@ def _soft(scores: Array, label: Array, weight: Array | None, *, options: _Option
     scores, label = widen_to_float(force_rounding(scores), dtype), widen_to_float(label, dtype)
     if smoothing:
         label = (1 - smoothing) * label + smoothing / number_like(label.shape[axis], label)
-    losses = against_soft_labels(scores, label, axis, options.kind)
+    losses = soft_label_losses(scores, label, axis, options.kind)
     if weight is not None:
         by_class = cast(weight, label.dtype).reshape(
             with_size((1,) * label.ndim, axis, weight.size)
         )
         weight = sums.total(label * by_class, (axis,), keepdims=True)
-    return cast(reduced(weigh(weight, losses), options.reduction, weight), dtype)
+    return cast(reduced(apply_weight(weight, losses), options.reduction, weight), dtype)
 
 
 @op
@@ -169,14 +173,14 @@ def cross_entropy(
         label: Class numbers, in the shape of `input` with the class axis left out or of size 1. A
             concrete one out of range raises IndexError, and a traced one gives NaN. With
             `soft_label`, probabilities in the shape of `input`.
-        weight: None, or a factor for each class. That of a soft row is `label @ weight`.
+        weight: None, or a factor for each class. A soft label's weight is `label @ weight`.
         ignore_index: Static. The class number of rows to leave out.
         reduction: Static. "sum", "none", or "mean", which divides by the summed weights, or the
             number, of the rows that are not ignored. If all are ignored it is 0.
         soft_label: Static. Whether `label` holds probabilities.
         axis: Static.
         use_softmax: Static. False takes `input` as probabilities.
-        label_smoothing: Static. The share of each label to spread over all classes. If it is not
+        label_smoothing: Static. The fraction of each label to spread over all classes. If it is not
             0, floats count as soft labels and class numbers as hard ones, whatever `soft_label` is.
 
     Returns:
@@ -195,7 +199,7 @@ def cross_entropy(
         as_reduction(reduction),
         as_fraction(label_smoothing, "label_smoothing"),
     )
-    if options.smoothing:  # As in Paddle, the label itself then says which kind it is.
+    if options.smoothing:  # As in Paddle, the label's dtype and shape then decide if it is soft.
         given = as_array(label, "label")
         is_soft = is_inexact(given.dtype) or (
             given.shape == scores.shape and scores.shape[axis] != 1
@@ -232,7 +236,7 @@ def softmax_with_cross_entropy(
         soft_label: Static.
         ignore_index: Static. The class number of rows whose loss is 0.
         numeric_stable_mode: Static. The result is stable either way.
-        return_softmax: Static. Whether to add the softmax, which has its true gradient.
+        return_softmax: Static. Whether to also return the softmax, which is differentiable too.
         axis: Static.
 
     Returns:

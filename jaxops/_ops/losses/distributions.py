@@ -1,4 +1,4 @@
-"""Ops on whole distributions."""
+"""`kl_div` and `label_smooth`, which work on probability distributions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from jaxops._core.broadcasting import check_expands
 from jaxops._core.errors import op
 from jaxops._core.scalars import number_like
 from jaxops._numerics.division import average_by
-from jaxops._ops.losses.body import as_operand, elementwise_loss, weigh
+from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import REDUCTIONS, reduced
 
 
@@ -20,7 +20,7 @@ def _divergence(log_q: Array, label: Array, *, reduction: str, log_target: bool)
     is_absent = label == -jnp.inf if log_target else label <= 0
     label, log_q = jnp.where(is_absent, 1, label), jnp.where(is_absent, 0, log_q)
     p, log_p = (jnp.exp(label), label) if log_target else (label, jnp.log(label))
-    losses = jnp.where(is_absent, 0, weigh(p, log_p - log_q))
+    losses = jnp.where(is_absent, 0, apply_weight(p, log_p - log_q))
     if reduction != "batchmean":
         return reduced(losses, reduction)
     return average_by(jnp.sum, number_like(losses.shape[0] if losses.ndim else 1, losses), losses)
@@ -40,8 +40,8 @@ def kl_div(
         input: Logarithms of probabilities.
         label: The true probabilities, which broadcast to or from `input`. Where one is 0 or less,
             the term and its gradients are 0 whatever `input` holds.
-        reduction: Static. "mean", "sum", "none", or "batchmean" for the sum over the size of the
-            first axis.
+        reduction: Static. "mean", "sum", "none", or "batchmean" for the sum divided by the size of
+            the first axis.
         log_target: Static. Whether `label` holds logarithms too.
 
     Returns:
@@ -72,7 +72,7 @@ def label_smooth(
     """`(1 - epsilon) * label + epsilon * prior_dist`.
 
     Args:
-        label: Distributions over the last axis, such as `one_hot` gives; possibly none.
+        label: Distributions over the last axis, such as `one_hot` gives; possibly empty.
         prior_dist: A distribution that broadcasts to `label`, and gets a gradient. By default it is
             uniform.
         epsilon: Static, from 0 to 1.
@@ -90,7 +90,7 @@ def label_smooth(
         1.0 / jax.core.max_dim(label.shape[-1], 1) if prior_dist is None else prior_dist,
         "prior_dist",
     )
-    if prior.shape == (1, *label.shape):  # Paddle's is a row, even for a single label.
+    if prior.shape == (1, *label.shape):  # Paddle's prior is a row, even for a single label.
         prior = prior[0]
     check_expands(prior.shape, label.shape, "prior_dist")
     return elementwise_loss(_smoothed, {"label": label, "prior_dist": prior}, epsilon=epsilon)

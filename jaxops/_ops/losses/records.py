@@ -51,20 +51,23 @@ def _huber(x: Any, y: Any, delta: float = 1, is_huber: bool = True) -> Any:
     return np.where(d < delta, d * d / 2, delta * (d - delta / 2)) / (1 if is_huber else delta)
 
 
-def _of_chances(p: Any, label: Any, weight: Any = 1) -> Any:
+def _bce(p: Any, label: Any, weight: Any = 1) -> Any:
     return -weight * (
         label * np.maximum(np.log(p), -100) + (1 - label) * np.maximum(np.log1p(-p), -100)
     )
 
 
-def _of_logits(x: Any, label: Any, weight: Any = 1, pos_weight: Any = 1) -> Any:
+def _bce_with_logits(x: Any, label: Any, weight: Any = 1, pos_weight: Any = 1) -> Any:
     return weight * (pos_weight * label * np.logaddexp(0, -x) + (1 - label) * np.logaddexp(0, x))
 
 
 def _focal(x: Any, label: Any, normalizer: Any = 1, alpha: float = 0.25, gamma: float = 2) -> Any:
     p = 1 / (1 + np.exp(-x))
-    hit, share = p * label + (1 - p) * (1 - label), alpha * label + (1 - alpha) * (1 - label)
-    return share * (1 - hit) ** gamma * _of_logits(x, label) / normalizer
+    p_correct, alpha_weight = (
+        p * label + (1 - p) * (1 - label),
+        alpha * label + (1 - alpha) * (1 - label),
+    )
+    return alpha_weight * (1 - p_correct) ** gamma * _bce_with_logits(x, label) / normalizer
 
 
 def _divergence(x: Any, label: Any, log_target: bool = False) -> Any:
@@ -85,21 +88,21 @@ def _cross_entropy(
 ) -> Any:
     shape, x = label.shape, np.moveaxis(x * 1.0, axis, -1)
     logs = x - np.log(np.exp(x).sum(-1, keepdims=True)) if use_softmax else np.log(x)
-    counts, classes = np.ones(x.shape[:-1], bool), x.shape[-1]
+    is_counted, classes = np.ones(x.shape[:-1], bool), x.shape[-1]
     if soft_label:
         label = np.moveaxis(label, axis, -1)
     else:
-        counts = label.reshape(counts.shape) != ignore_index
-        label = label.reshape(*counts.shape, 1) == np.arange(classes)
+        is_counted = label.reshape(is_counted.shape) != ignore_index
+        label = label.reshape(*is_counted.shape, 1) == np.arange(classes)
     label = (1 - label_smoothing) * label + label_smoothing / classes
-    shares = counts * (1 if weight is None else label @ weight)
-    losses = np.where(counts, -np.where(label == 0, 0, label * logs).sum(-1) * shares, 0)
+    row_weights = is_counted * (1 if weight is None else label @ weight)
+    losses = np.where(is_counted, -np.where(label == 0, 0, label * logs).sum(-1) * row_weights, 0)
     if reduction == "none":
         return (
             np.expand_dims(losses, axis) if soft_label or label_smoothing else losses.reshape(shape)
         )
     if reduction == "mean" and losses.size:
-        return losses.sum() / (shares.sum() or 1)
+        return losses.sum() / (row_weights.sum() or 1)
     return _reduce(losses, reduction)
 
 
@@ -119,7 +122,7 @@ def _nll_loss(
     )
 
 
-def _chances(*shape: int) -> Drawn:
+def _probabilities(*shape: int) -> Drawn:
     return between(0.1, 0.9, *shape)
 
 
@@ -172,17 +175,17 @@ RECORDS = [
     ),
     _loss(
         "binary_cross_entropy",
-        _of_chances,
-        Call(_chances(B, 3), _chances(B, 3)),
-        Call(_chances(2, 3), flags(2, 3), floats(3), reduction="none"),
+        _bce,
+        Call(_probabilities(B, 3), _probabilities(B, 3)),
+        Call(_probabilities(2, 3), flags(2, 3), floats(3), reduction="none"),
     ),
     _loss(
         "binary_cross_entropy_with_logits",
-        _of_logits,
-        Call(floats(B, 3), _chances(B, 3)),
+        _bce_with_logits,
+        Call(floats(B, 3), _probabilities(B, 3)),
         Call(
             np.array([0.0, 30, -30]),
-            _chances(2, 3),
+            _probabilities(2, 3),
             floats(3),
             pos_weight=floats(3),
             reduction="none",
@@ -191,21 +194,21 @@ RECORDS = [
     _loss(
         "log_loss",
         lambda p, t, epsilon=1e-4: -t * np.log(p + epsilon) - (1 - t) * np.log(1 - p + epsilon),
-        Call(_chances(B, 1), _chances(B, 1)),
+        Call(_probabilities(B, 1), _probabilities(B, 1)),
         Call(np.array([0.0, 1]), 1, epsilon=0.1),
         reduction=None,
     ),
     _loss(
         "sigmoid_focal_loss",
         _focal,
-        Call(floats(B, 3), _chances(B, 3)),
+        Call(floats(B, 3), _probabilities(B, 3)),
         Call(np.array([0.0, 3, -3]), flags(3), floats(1), alpha=0.6, gamma=0.5, reduction="mean"),
         reduction="sum",
     ),
     _loss(
         "kl_div",
         _divergence,
-        Call(floats(B, 3), _chances(B, 3)),
+        Call(floats(B, 3), _probabilities(B, 3)),
         Call(floats(2, 3), floats(2, 3), log_target=True, reduction="batchmean"),
     ),
     _loss(
@@ -213,8 +216,8 @@ RECORDS = [
         lambda x, prior=None, epsilon=0.1: (
             (1 - epsilon) * x + epsilon * (1 / x.shape[-1] if prior is None else prior)
         ),
-        Call(_chances(B, 3)),
-        Call(_chances(2, 3), _chances(1, 3), epsilon=0.5),
+        Call(_probabilities(B, 3)),
+        Call(_probabilities(2, 3), _probabilities(1, 3), epsilon=0.5),
         reduction=None,
     ),
     Record(
@@ -223,9 +226,9 @@ RECORDS = [
         Call(floats(B, 3), integers(B, below=3)),
         [
             Call(floats(4, 3), _SOME_IGNORED),
-            Call(floats(4, 3), _SOME_IGNORED, _chances(3), label_smoothing=0.25),
+            Call(floats(4, 3), _SOME_IGNORED, _probabilities(3), label_smoothing=0.25),
             Call(
-                _chances(2, 3, 4),
+                _probabilities(2, 3, 4),
                 integers(2, 1, 4, below=3),
                 None,
                 2,
@@ -235,8 +238,8 @@ RECORDS = [
             ),
             Call(
                 floats(3, 2),
-                _chances(3, 2),
-                _chances(3),
+                _probabilities(3, 2),
+                _probabilities(3),
                 soft_label=True,
                 axis=0,
                 label_smoothing=0.25,
@@ -257,7 +260,7 @@ RECORDS = [
     Record(
         "nn.functional.softmax_with_cross_entropy",
         _softmax_with_cross_entropy,
-        Call(floats(B, 3), _chances(B, 3), True),
+        Call(floats(B, 3), _probabilities(B, 3), True),
         [Call(floats(4, 3), _SOME_IGNORED[:, None], return_softmax=True)],
         _BAD_LABELS,
         REAL_ONLY,
@@ -268,7 +271,7 @@ RECORDS = [
         Call(floats(B, 3), integers(B, below=3)),
         [
             Call(floats(4, 3), _SOME_IGNORED),
-            Call(floats(2, 3, 4), integers(2, 4, below=3), _chances(3), 1),
+            Call(floats(2, 3, 4), integers(2, 4, below=3), _probabilities(3), 1),
         ],
         _BAD_LABELS,
         REAL_ONLY,

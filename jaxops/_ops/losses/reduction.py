@@ -16,16 +16,16 @@ def as_reduction(value: str) -> str:
     return as_option(value, "reduction", REDUCTIONS)
 
 
-def reduced(losses: Array, reduction: str, shares: Array | None = None) -> Array:
-    """The losses, their sum, or their sum over that of the `shares`, which by default are ones.
+def reduced(losses: Array, reduction: str, weights: Array | None = None) -> Array:
+    """The losses, their sum, or their sum divided by the sum of `weights` (by default ones).
 
-    If the shares add up to 0, as when all labels are ignored, the divisor is 1.
+    If the weights add up to 0, as when all labels are ignored, the divisor is 1.
     """
     if reduction != "mean":
         return total(losses) if reduction == "sum" else losses
     if 0 in losses.shape:
         return jnp.full((), jnp.nan, losses.dtype)
-    if shares is None:
+    if weights is None:
         return average_by(jnp.sum, number_like(losses.size, losses), losses)
-    count = total(shares)
+    count = total(weights)
     return average_by(jnp.sum, jnp.where(count == 0, 1, count), losses)

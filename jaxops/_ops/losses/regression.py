@@ -1,4 +1,4 @@
-"""Losses on the difference of two arrays."""
+"""Regression and ranking losses, which depend on the difference of two arrays."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.piecewise import abs_real, clamp, positive_part
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import block_fma, unfused
-from jaxops._ops.losses.body import as_operand, elementwise_loss
+from jaxops._ops.losses.common import as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import as_reduction, reduced
 
 
@@ -54,7 +54,7 @@ def _hinge(x: Array, other: Array, label: Array, *, reduction: str, margin: floa
 def mse_loss(
     input: ArrayLike, label: ArrayLike, reduction: str = "mean", name: str | None = None
 ) -> Array:
-    """The squared differences. Their mean is right even where one of them overflows.
+    """The squared differences. Their mean is correct even where one of them overflows.
 
     Args:
         input: A real array.

@@ -1,6 +1,6 @@
-"""Norms, and what is built on them.
+"""Vector and matrix norms, and the ops built on them.
 
-None overflows or underflows where the answer fits the dtype, and all have gradient 0 at zero.
+No op overflows or underflows where the answer fits the dtype, and all have gradient 0 at zero.
 """
 
 # Pickles made with jaxops 0.1.0 look for the layer here.

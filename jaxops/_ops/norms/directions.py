@@ -1,4 +1,4 @@
-"""Unit vectors and cosines."""
+"""`normalize` and `cosine_similarity`, which scale vectors to unit norm."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def cosine_similarity(
         x1: A real array.
         x2: A real array that broadcasts with `x1`.
         axis: Static. An axis of the broadcast shape.
-        eps: Static. The least that each norm counts as. Paddle clamps their product instead.
+        eps: Static. A lower bound on each norm. Paddle clamps their product instead.
 
     Returns:
         An array of the broadcast shape without `axis`.
@@ -107,7 +107,8 @@ def _unit_vectors(x: Array, p: float, axes: Axes, floor: float) -> Array:
     if 0 in x.shape:
         return x
     largest = reduce_by("max", jnp.abs(lax.stop_gradient(x)), axes)
-    # The unit vector fits the dtype even where the norm does not. Order 0 counts, at any scale.
+    # The unit vector fits the dtype even where the norm does not, so rescale first. The norm for
+    # p=0 is a count, which does not scale.
     scale = range_scale(largest) if p else jnp.ones_like(largest)
     x = jnp.where(largest == 0, 0, x * cast(scale, x.dtype))
     norm = norm_over(x, p, axes)

@@ -1,4 +1,4 @@
-"""Lengths of vectors, and distances between matching ones."""
+"""Vector norms, and distances between corresponding vectors of two arrays."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def vector_norm(
 
     Args:
         x: An array of any dtype.
-        p: Static. Any order: 0 counts what is not zero, inf and -inf take the extreme magnitudes.
+        p: Static. Any order: 0 counts non-zero elements; inf and -inf take the extreme magnitudes.
         axis: Static. The axes that form a vector; None or [] means all.
         keepdim: Static. Whether those axes stay, with size 1.
         dtype: Static and inexact. If given, `x` is cast to it first.

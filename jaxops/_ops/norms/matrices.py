@@ -1,4 +1,4 @@
-"""Paddle's `norm`, which is that of a matrix or that of a vector."""
+"""Paddle's `norm`, which is a matrix norm or a vector norm depending on its arguments."""
 
 from __future__ import annotations
 
@@ -43,8 +43,8 @@ def norm(
 ) -> Array:
     """A matrix norm for "nuc" or two axes, and otherwise `linalg.vector_norm`.
 
-    Nothing overflows where the answer fits, and the gradient is 0 at a zero norm. Over nothing it
-    is 0, but a smallest value raises ValueError.
+    Nothing overflows where the answer fits, and the gradient is 0 at a zero norm. The norm of an
+    empty array is 0, but an order that takes a minimum raises ValueError.
 
     Args:
         x: An array of any dtype.
@@ -107,17 +107,17 @@ def _matrix_norm(x: Array, *, p: Any, axes: Axes, keepdim: bool, dtype: DType) -
 
 
 def _singular_values(a: Array) -> Array:
-    """LAPACK sees neither an item that is not finite, nor a batch on which it could hang."""
+    """Singular values. LAPACK gets no non-finite matrix, and no batch large enough to deadlock."""
     is_finite = jnp.isfinite(a).all((1, 2), keepdims=True)
     count, rows, columns = a.shape
     limit = lapack_batch_limit(rows, columns, (), a.dtype, cost=20)
 
-    def in_windows(a: Array) -> Array:
+    def in_chunks(a: Array) -> Array:
         return lax.map(
             jnp.linalg.svdvals, a, batch_size=min(limit, count) if is_static(count) else None
         )
 
     values = lax.platform_dependent(
-        jnp.where(is_finite, a, 0), cpu=in_windows, default=jnp.linalg.svdvals
+        jnp.where(is_finite, a, 0), cpu=in_chunks, default=jnp.linalg.svdvals
     )
     return jnp.where(is_finite[:, 0], values, lax.stop_gradient(jnp.abs(a)).sum((1, 2))[:, None])

@@ -1,4 +1,4 @@
-"""The order of a norm."""
+"""The check of a norm's order `p`."""
 
 import math
 

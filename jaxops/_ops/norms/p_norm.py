@@ -21,12 +21,12 @@ def norm_over(x: Array, p: float, axes: Axes) -> Array:
     if 0 in x.shape:
         return jnp.zeros(reduced_shape(x.shape, axes, True), real_dtype(x.dtype))
     if math.isinf(p):
-        return _dominant(x, kind="max" if p > 0 else "min", axes=axes)[0]
+        return _extreme_magnitude(x, kind="max" if p > 0 else "min", axes=axes)[0]
     return _norm(x, p=p, axes=axes)
 
 
 def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
-    """`x - y` in the float for a result of `dtype`, and exactly 0 where the two are equal."""
+    """`x - y` in the working float type for `dtype`, and exactly 0 where the two are equal."""
     x, y = (replicate(widen_to_float(block_fma(a), dtype), shape=shape) for a in (x, y))
     return x - y
 
@@ -44,15 +44,15 @@ def _norm(x: Array, *, p: float, axes: Axes) -> Array:
     return unfused(norm, x)
 
 
-def _dominant_backward(
+def _extreme_magnitude_backward(
     cotangents: Any, results: Any, x: Array, *, kind: str, axes: Axes
 ) -> tuple[Array]:
-    norm, winners = results
+    norm, is_extreme = results
     return (
-        norm_derivative(x, norm, 1.0) * cast(share_among(cotangents[0], winners, axes), x.dtype),
+        norm_derivative(x, norm, 1.0) * cast(share_among(cotangents[0], is_extreme, axes), x.dtype),
     )
 
 
-@gradient_rule(_dominant_backward)
-def _dominant(x: Array, *, kind: str, axes: Axes) -> tuple[Array, Array]:
+@gradient_rule(_extreme_magnitude_backward)
+def _extreme_magnitude(x: Array, *, kind: str, axes: Axes) -> tuple[Array, Array]:
     return extreme_and_winners(kind, jnp.abs(x), axes)

@@ -114,8 +114,8 @@ def _any_norm(x: Any, p: Any = None, axis: Any = None, keepdim: bool = False) ->
     axes = tuple(axis or (0, 1))
     if not x.size:
         return np.zeros(x.shape).sum(axes, keepdims=keepdim)
-    spoilt = (x * 0.0).real.sum(axes, keepdims=keepdim)  # LAPACK refuses a NaN.
-    return np.linalg.norm(np.nan_to_num(x * 1.0), 2 if p is None else p, axes, keepdim) + spoilt
+    poison = (x * 0.0).real.sum(axes, keepdims=keepdim)  # LAPACK refuses a NaN.
+    return np.linalg.norm(np.nan_to_num(x * 1.0), 2 if p is None else p, axes, keepdim) + poison
 
 
 _ANY_NORM = Record(

@@ -17,16 +17,16 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.staging import compiled
 from jaxops._numerics import sums
 from jaxops._numerics.replication import broadcast_product
-from jaxops._ops.products.equations import read_equation
+from jaxops._ops.products.equations import parse_equation
 
 
 @op
 @refusing_overflow
 def einsum(equation: str, *operands: ArrayLike, name: str | None = None) -> Array:
-    """A sum of products over lettered axes, taken in a cheap order. Any size may be 0.
+    """A sum of products over lettered axes, contracted in a cheap order. Any size may be 0.
 
     Args:
-        equation: Static. As in NumPy, and an axis of size 1 broadcasts. A letter that stands twice
+        equation: Static. As in NumPy, and an axis of size 1 broadcasts. A letter that appears twice
             in the result makes a diagonal, and an ellipsis that the result lacks is summed.
         *operands: One array for each term.
 
@@ -42,7 +42,7 @@ def einsum(equation: str, *operands: ArrayLike, name: str | None = None) -> Arra
     if not isinstance(equation, str):
         raise error(TypeError, f"equation must be a string, got {describe(equation)}.")
     arrays = as_arrays(operands, "operands")
-    inputs, result = read_equation(equation, tuple(x.shape for x in arrays))
+    inputs, result = parse_equation(equation, tuple(x.shape for x in arrays))
     return _contract(*arrays, inputs=inputs, result=result, dtype=common_dtype(*arrays))
 
 
@@ -58,9 +58,9 @@ def _contract(*arrays: Array, inputs: tuple[str, ...], result: str, dtype: DType
     uses = collections.Counter(c for c, n in axes if n != 1)
     wide = accumulation_dtype(dtype)
 
-    def summed_alone(term: str, x: Array) -> Array:
-        lone = tuple(i for i, c in enumerate(term) if uses[c] == 1 and c not in result)
-        return sums.total(cast(x, wide), lone, keepdims=True) if lone else x
+    def sum_unshared_axes(term: str, x: Array) -> Array:
+        unshared = tuple(i for i, c in enumerate(term) if uses[c] == 1 and c not in result)
+        return sums.total(cast(x, wide), unshared, keepdims=True) if unshared else x
 
     def aligned(term: str, x: Array) -> Array:
         own = [c for c in distinct if c in term]
@@ -72,10 +72,12 @@ def _contract(*arrays: Array, inputs: tuple[str, ...], result: str, dtype: DType
             equation = f"{','.join(inputs)}->{distinct}"
             return jnp.einsum(equation, *arrays, preferred_element_type=wide)
 
-    operands = (summed_alone(t, cast(x, dtype)) for t, x in zip(inputs, arrays, strict=True))
+    operands = (sum_unshared_axes(t, cast(x, dtype)) for t, x in zip(inputs, arrays, strict=True))
     terms = math.prod(n for c, n in sizes.items() if uses[c] > 1 and c not in result)
     results = math.prod(n for c, n in sizes.items() if uses[c] == 1 and c in result)
-    if terms == 1:  # JAX's gradient would be a sum of products that is not isolated.
+    # With nothing to sum, avoid `jnp.einsum`: its gradient is a fused sum of products, which XLA
+    # can miscompile (see `workarounds.unfused`).
+    if terms == 1:
         total = functools.reduce(broadcast_product, map(aligned, inputs, operands))
     else:
         total = sums.product(multiply, *operands, terms=terms, results=results)

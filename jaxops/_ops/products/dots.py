@@ -1,7 +1,8 @@
 """Dot products of vectors, as matrix products.
 
-So vectors can meet many others, under vmap too, with no array of the terms. A matrix product adds
-term by term, so any long sum, in the value or in a gradient, is cut into blocks.
+This lets a vector broadcast against many others, under vmap too, without storing the elementwise
+products. A matrix product sums sequentially, which loses accuracy, so any long sum in the value or
+in a gradient is split into blocks.
 """
 
 import jax.numpy as jnp
@@ -37,7 +38,7 @@ def _blocked_dot(x: Array, y: Array) -> Array:
 
 
 def _in_blocks(x: Array, axis: int) -> tuple[Array, Array]:
-    """The axis as (blocks, their length), and what is left over."""
+    """Split `axis` into (blocks, block length), and return the remainder separately."""
     count = x.shape[axis] // LONGEST_PRODUCT
     whole, rest = jnp.split(x, [count * LONGEST_PRODUCT], axis)
     return whole.reshape(*x.shape[:axis], count, LONGEST_PRODUCT, *x.shape[axis + 1 :]), rest

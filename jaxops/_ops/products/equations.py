@@ -1,4 +1,4 @@
-"""Reading an equation of Einstein summation."""
+"""Parsing and checking an einsum equation."""
 
 import functools
 import re
@@ -12,13 +12,13 @@ _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 _FIRST_GREEK = 0x3B1
 
 
-def _spelled_out(term: str, count: int) -> str:
+def _expand_ellipsis(term: str, count: int) -> str:
     return term.replace("...", "".join(chr(_FIRST_GREEK + i) for i in reversed(range(count))))
 
 
 @functools.lru_cache(maxsize=1024)
-def read_equation(equation: str, shapes: tuple[Shape, ...]) -> tuple[tuple[str, ...], str]:
-    """A letter for each axis of each operand, and for each of the result."""
+def parse_equation(equation: str, shapes: tuple[Shape, ...]) -> tuple[tuple[str, ...], str]:
+    """The subscripts of each operand and of the result, with exactly one letter per axis."""
 
     def refuse(reason: str) -> ValueError:
         return error(ValueError, f"equation {equation!r} {reason}.")
@@ -29,24 +29,26 @@ def read_equation(equation: str, shapes: tuple[Shape, ...]) -> tuple[tuple[str, 
         raise refuse("may hold only letters, commas, one '->', and one '...' in each term")
     if len(terms) != len(shapes):
         raise refuse(f"has {len(terms)} terms, but there are {len(shapes)} operands")
-    spare = [
+    ellipsis_ranks = [
         len(shape) - len(term.replace("...", "")) for term, shape in zip(terms, shapes, strict=True)
     ]
-    for place, (term, count) in enumerate(zip(terms, spare, strict=True)):
+    for position, (term, count) in enumerate(zip(terms, ellipsis_ranks, strict=True)):
         if count < 0 or (count and "..." not in term):
-            raise refuse(f"has the term {term!r} for operands[{place}] of shape {shapes[place]}")
+            raise refuse(
+                f"has the term {term!r} for operands[{position}] of shape {shapes[position]}"
+            )
     if unknown := set(result) - set(left) - {"."}:
         raise refuse(f"has {min(unknown)!r} in its result, but in no operand")
     if not arrow:
         result = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
-    inputs = tuple(map(_spelled_out, terms, spare))
-    if problem := _misfit(inputs, shapes):
+    inputs = tuple(map(_expand_ellipsis, terms, ellipsis_ranks))
+    if problem := _size_mismatch(inputs, shapes):
         raise refuse(f"does not fit operands of shapes {', '.join(map(str, shapes))}: {problem}")
-    return inputs, _spelled_out(result, max(spare))
+    return inputs, _expand_ellipsis(result, max(ellipsis_ranks))
 
 
-def _misfit(inputs: Sequence[str], shapes: Sequence[Shape]) -> str | None:
-    """Size 1 broadcasts between operands, but not along a diagonal."""
+def _size_mismatch(inputs: Sequence[str], shapes: Sequence[Shape]) -> str | None:
+    """Describe a size conflict, if any. Size 1 broadcasts between operands, not on a diagonal."""
     common: dict[str, Size] = {}
     for term, shape in zip(inputs, shapes, strict=True):
         own: dict[str, Size] = {}

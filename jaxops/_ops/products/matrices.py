@@ -21,36 +21,45 @@ from jaxops._numerics.sums import product
 
 def _operands(ranks: tuple[int, int] | None = None, **given: ArrayLike) -> dict[str, Array]:
     arrays = {name: as_array(value, name) for name, value in given.items()}
-    for place, (name, x) in enumerate(arrays.items()):
+    for position, (name, x) in enumerate(arrays.items()):
         if ranks:
-            assert_rank(x, name, ranks[place])
+            assert_rank(x, name, ranks[position])
         assert_min_rank(x, name, 1)
     return arrays
 
 
-def _product(operands: dict[str, Array], flips: tuple[bool, bool] = (False, False)) -> Array:
+def _product(operands: dict[str, Array], transposes: tuple[bool, bool] = (False, False)) -> Array:
     (left, x), (right, y) = operands.items()
-    flips = flips[0] and x.ndim > 1, flips[1] and y.ndim > 1
-    inner = x.shape[-2 if flips[0] else -1]
+    transposes = transposes[0] and x.ndim > 1, transposes[1] and y.ndim > 1
+    inner = x.shape[-2 if transposes[0] else -1]
     assert_axis_size(
-        y, right, -1 if flips[1] or y.ndim == 1 else -2, inner, f"to fit {left} of shape {x.shape}"
+        y,
+        right,
+        -1 if transposes[1] or y.ndim == 1 else -2,
+        inner,
+        f"to fit {left} of shape {x.shape}",
     )
     common_shape({f"the batch of {left}": x.shape[:-2], f"the batch of {right}": y.shape[:-2]})
-    return _multiply(x, y, flips=flips, dtype=common_dtype(x, y))
+    return _multiply(x, y, transposes=transposes, dtype=common_dtype(x, y))
 
 
 @compiled
-def _multiply(x: Array, y: Array, *, flips: tuple[bool, bool], dtype: DType) -> Array:
+def _multiply(x: Array, y: Array, *, transposes: tuple[bool, bool], dtype: DType) -> Array:
     def multiply(*arrays: Array) -> Array:
         with jax.numpy_rank_promotion("allow"):
-            return jnp.matmul(*(a.mT if flip else a for a, flip in zip(arrays, flips, strict=True)))
+            return jnp.matmul(
+                *(a.mT if transpose else a for a, transpose in zip(arrays, transposes, strict=True))
+            )
 
-    if min(x.ndim, y.ndim) > 1 and x.shape[-2 if flips[0] else -1] == 1:  # An outer product.
-        x, y = (cast(a.mT if flip else a, dtype) for a, flip in zip((x, y), flips, strict=True))
+    if min(x.ndim, y.ndim) > 1 and x.shape[-2 if transposes[0] else -1] == 1:  # An outer product.
+        x, y = (
+            cast(a.mT if transpose else a, dtype)
+            for a, transpose in zip((x, y), transposes, strict=True)
+        )
         return cast(broadcast_product(widen(x), widen(y)), dtype)
-    rows = 1 if x.ndim == 1 else x.shape[-1 if flips[0] else -2]
-    columns = 1 if y.ndim == 1 else y.shape[-2 if flips[1] else -1]
-    terms = x.shape[-2 if flips[0] else -1]
+    rows = 1 if x.ndim == 1 else x.shape[-1 if transposes[0] else -2]
+    columns = 1 if y.ndim == 1 else y.shape[-2 if transposes[1] else -1]
+    terms = x.shape[-2 if transposes[0] else -1]
     return product(multiply, cast(x, dtype), cast(y, dtype), terms=terms, results=rows * columns)
 
 
@@ -79,8 +88,8 @@ def matmul(
         >>> jaxops.matmul([[1, 2]], [[3, 4]], transpose_y=True).tolist()
         [[11]]
     """
-    flips = as_flag(transpose_x, "transpose_x"), as_flag(transpose_y, "transpose_y")
-    return _product(_operands(x=x, y=y), flips)
+    transposes = as_flag(transpose_x, "transpose_x"), as_flag(transpose_y, "transpose_y")
+    return _product(_operands(x=x, y=y), transposes)
 
 
 @op

@@ -87,13 +87,13 @@ def _outer(x: Array, y: Array) -> Array:
 def cross(
     x: ArrayLike, y: ArrayLike, axis: IntLike | None = _FIRST_AXIS_OF_THREE, name: str | None = None
 ) -> Array:
-    """The cross product of vectors of three. That of a vector with itself is exactly 0.
+    """The cross product of 3-vectors. A vector crossed with itself gives exactly 0.
 
     Args:
         x: An array, possibly empty along its other axes.
         y: An array of the same shape.
-        axis: Static. The axis of the vectors. 9 and None mean the first of size 3, which may be a
-            batch of three.
+        axis: Static. The axis of the vectors. 9 and None mean the first axis of size 3, even if
+            that is a batch axis.
 
     Returns:
         An array of that shape.

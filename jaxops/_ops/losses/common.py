@@ -1,4 +1,4 @@
-"""What the losses share: their operands and weights."""
+"""Code that the losses share: checking and broadcasting operands, and applying weights."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -31,20 +31,20 @@ def elementwise_loss(
     allows_fma: bool = False,
     **options: Any,
 ) -> Array:
-    """Check the operands, and give `function(*operands, **options)` wide floats.
+    """Check the operands, and call `function(*operands, **options)` on floats of at least 32 bits.
 
-    They all get one shape. The first two must be given, and the others may be None. They are
-    rounded as if they had been stored, unless the loss `allows_fma` with what makes them.
+    They are broadcast to one shape. The first two are required, and the others may be None. They
+    pass through `block_fma`, unless the loss `allows_fma` with the ops that produce them.
     """
     arrays = {
         name: as_operand(value, name)  # type: ignore[arg-type]
-        for place, (name, value) in enumerate(operands.items())
-        if value is not None or place < 2
+        for position, (name, value) in enumerate(operands.items())
+        if value is not None or position < 2
     }
     shape = common_shape({name: x.shape for name, x in arrays.items()})
     names = list(arrays)
     for group in (names[: names.index("label") + 1], names):
-        _check_one_keeps_its_shape({name: arrays[name].shape for name in group})
+        _check_no_mutual_broadcast({name: arrays[name].shape for name in group})
     dtype = common_float_dtype(*arrays.values())
     return _compute(
         *map(arrays.get, operands),
@@ -56,8 +56,8 @@ def elementwise_loss(
     )
 
 
-def _check_one_keeps_its_shape(shapes: Mapping[str, Shape]) -> None:
-    """(n, 1) against (n,) would compare each prediction with every label."""
+def _check_no_mutual_broadcast(shapes: Mapping[str, Shape]) -> None:
+    """Refuse shapes such as (n, 1) and (n,), which compare each prediction with every label."""
     full = common_shape(dict(shapes))
     if all(padded(shape, len(full)) != full for shape in shapes.values()):
         listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
@@ -78,31 +78,32 @@ def _compute(
     allows_fma: bool,
     **options: Any,
 ) -> Array:
-    pin = force_rounding if allows_fma else block_fma
+    rounded = force_rounding if allows_fma else block_fma
     wide = [
-        x if x is None else replicate(widen_to_float(pin(x), dtype), shape=shape) for x in arrays
+        x if x is None else replicate(widen_to_float(rounded(x), dtype), shape=shape)
+        for x in arrays
     ]
     return cast(function(*wide, **options), dtype)
 
 
-def weigh(weight: Array | None, x: Array) -> Array:
+def apply_weight(weight: Array | None, x: Array) -> Array:
     """`weight * x` for arrays of one shape. A weight of 0 gives 0 even if `x` is infinite."""
     return x if weight is None else _weighted(weight, x)
 
 
-def _unless_absent(weight: Array, x: Array) -> Array:
+def _mask_unweighted_inf(weight: Array, x: Array) -> Array:
     return jnp.where((weight == 0) & jnp.isinf(x), 0, x)
 
 
 def _weighted_backward(g: Array, _: Array, weight: Array, x: Array) -> tuple[Array, Array]:
-    return g * _unless_absent(weight, x), g * weight
+    return g * _mask_unweighted_inf(weight, x), g * weight
 
 
 @gradient_rule(_weighted_backward)
 def _weighted(weight: Array, x: Array) -> Array:
-    return with_derivative_of(operator.mul, lambda w, x: w * _unless_absent(w, x), weight, x)
+    return with_derivative_of(operator.mul, lambda w, x: w * _mask_unweighted_inf(w, x), weight, x)
 
 
-def log_beside(weight: Array, p: Array) -> Array:
-    """log(p), to be weighed. Where both are 0 it is 0, since a slope of inf times 0 is NaN."""
+def safe_log(weight: Array, p: Array) -> Array:
+    """log(p), for use with `weight`. It is 0 where both are 0, to avoid a derivative of inf * 0."""
     return jnp.log(jnp.where((weight == 0) & (p == 0), 1, p))
