@@ -1,4 +1,4 @@
-"""PaddlePaddle's tensor ops as pure JAX functions, with checked arguments and sound gradients."""
+"""PaddlePaddle's tensor ops as pure JAX functions, with checked arguments and correct gradients."""
 
 from jaxops import geometric, linalg, nn, spatial
 from jaxops._core.faults import check_indices
@@ -39,7 +39,7 @@ from jaxops._ops.elementwise.comparisons import (
     logical_xor,
     not_equal,
 )
-from jaxops._ops.elementwise.plane import atan2, complex
+from jaxops._ops.elementwise.coordinates import atan2, complex
 from jaxops._ops.elementwise.powers import pow
 from jaxops._ops.elementwise.selection import fmax, fmin, masked_fill, maximum, minimum, where
 from jaxops._ops.indexing.assignment import index_put
@@ -66,17 +66,17 @@ from jaxops._ops.products.contraction import einsum
 from jaxops._ops.products.matrices import addmm, bmm, matmul, mm, mv
 from jaxops._ops.products.vectors import cross, dot, outer
 from jaxops._ops.reductions.extremes import amax, amin, max, min
+from jaxops._ops.reductions.logical import all, any
 from jaxops._ops.reductions.means import mean, nanmean
 from jaxops._ops.reductions.products import prod
-from jaxops._ops.reductions.spreads import std, var
-from jaxops._ops.reductions.totals import logsumexp, sum
-from jaxops._ops.reductions.truths import all, any
-from jaxops._ops.scans.running import cumprod, cumsum, logcumsumexp
+from jaxops._ops.reductions.sums import logsumexp, sum
+from jaxops._ops.reductions.variance import std, var
+from jaxops._ops.scans.cumulative import cumprod, cumsum, logcumsumexp
 from jaxops._ops.search.bisection import searchsorted
-from jaxops._ops.search.distinct import bincount, unique
 from jaxops._ops.search.medians import median
 from jaxops._ops.search.sorting import argmax, argmin, argsort, sort
 from jaxops._ops.search.top_k import topk
+from jaxops._ops.search.unique import bincount, unique
 from jaxops._ops.shape.combinations import combinations
 from jaxops._ops.shape.diagonals import diag, diagonal, trace, tril, triu
 from jaxops._ops.shape.expansion import (
@@ -103,8 +103,8 @@ from jaxops._ops.shape.reshaping import (
 )
 from jaxops._ops.shape.slicing import slice, strided_slice
 from jaxops._ops.shape.transposing import moveaxis, permute, t, transpose
+from jaxops._ops.unary.complex_parts import as_complex, as_real, imag, real
 from jaxops._ops.unary.exponentials import erf, exp, expm1, log, log1p, log2, log10
-from jaxops._ops.unary.parts import as_complex, as_real, imag, real
 from jaxops._ops.unary.powers import abs, reciprocal, rsqrt, sign, sqrt, square
 from jaxops._ops.unary.predicates import isfinite, isinf, isnan, logical_not
 from jaxops._ops.unary.rounding import ceil, clip, floor, nan_to_num, round

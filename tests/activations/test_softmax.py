@@ -23,11 +23,11 @@ from tests.helpers import (
     with_gradients,
 )
 
-everywhere = on(*names_of(softmax))
+on_every_implementation = on(*names_of(softmax))
 TAIL = 2.0611536e-9  # exp(-20)
 
 
-@everywhere
+@on_every_implementation
 def test_a_masked_row_is_zero_and_passes_no_gradient():
     x, weights = f32([[-inf, -inf], [0, -inf]]), f32([[1, 2], [1, 2]])
     assert_close(F.softmax(x), [[0, 0], [1, 0]])
@@ -36,17 +36,17 @@ def test_a_masked_row_is_zero_and_passes_no_gradient():
     assert_close(grad_of_sum(lambda x: F.log_softmax(x)[:, 0], x), np.zeros((2, 2)))
 
 
-@everywhere
-def test_no_clamp_and_no_lost_digits():
+@on_every_implementation
+def test_no_clamp_and_no_lost_precision():
     x = f32([[0, -100], [20, 0], [1e8, 1e8]])
     assert_close(F.log_softmax(x), [[0, -100], [-TAIL, -20], [-np.log(2)] * 2], atol=1e-37)
     for op in (F.softmax, F.log_softmax):
         assert_close(grad_of_sum(lambda x, op=op: op(x)[0], x[1]), [TAIL, -TAIL])
 
 
-@everywhere
+@on_every_implementation
 @pytest.mark.parametrize("op", [F.softmax, F.log_softmax])
-def test_infinity_wins_and_nan_spoils_its_own_row(op):
+def test_infinity_wins_and_nan_poisons_its_own_row(op):
     x = np.zeros((4, 37), np.float32)
     x[0, 5], x[1, 0], x[2, 36], x[3, 3:5] = nan, nan, nan, inf
     x[1, 1:], x[2, 0] = -inf, inf
@@ -55,7 +55,7 @@ def test_infinity_wins_and_nan_spoils_its_own_row(op):
     assert_close(y[3] if op is F.softmax else np.exp(y[3]), (x[3] == inf) / 2)
 
 
-@everywhere
+@on_every_implementation
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 @pytest.mark.parametrize("shape", [(300, 3), (2, 40, 203)])
 def test_against_scipy(shape, dtype, rtol):
@@ -64,8 +64,8 @@ def test_against_scipy(shape, dtype, rtol):
     p = np.exp(logs)
 
     def both(x, g):
-        (y, by_y), (z, by_z) = jax.vjp(F.softmax, x), jax.vjp(jax.vmap(F.log_softmax), x)
-        return y, z, *by_y(g), *by_z(g)
+        (y, y_vjp), (z, z_vjp) = jax.vjp(F.softmax, x), jax.vjp(jax.vmap(F.log_softmax), x)
+        return y, z, *y_vjp(g), *z_vjp(g)
 
     with jax.enable_x64(dtype == np.float64):
         got = run(both, x, g)
@@ -75,7 +75,7 @@ def test_against_scipy(shape, dtype, rtol):
     assert_close(got[3], g - p * g.sum(-1, keepdims=True, dtype=float), rtol, rtol)
 
 
-@everywhere
+@on_every_implementation
 def test_a_long_row():
     x = np.full(3_000_000, 0.1, np.float32)
     x[0] = 1

@@ -1,4 +1,4 @@
-"""Divisors at the edge of a dtype."""
+"""Edge cases of division, powers, `atan2`, maxima and minima."""
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +32,7 @@ def test_no_tie_is_lost_between_a_computed_and_a_given_operand(op, dtype):
     assert_close(gradient, np.full(64, 0.5))
 
 
-def test_a_zero_divisor_spoils_only_its_own_entries_of_the_jacobian():
+def test_a_zero_divisor_poisons_only_its_own_entries_of_the_jacobian():
     by_x, by_y = jax.jacrev(jaxops.divide, (0, 1))(f32([1, 6]), f32([0, 2]))
     assert_close(by_x[:, 1], [0, 0.5])
     assert_close(by_y[:, 1], [0, -1.5])
@@ -46,16 +46,18 @@ def test_powers_of_zero():
     assert grad_of_sum(lambda x: jaxops.pow(x, 0.0), 0.0) == 0
 
 
-@pytest.mark.parametrize(("size", "slope"), [(1e-22, 5e21), (1e22, 5e-23), (0, 0)])
-def test_the_slopes_of_an_angle_keep_their_range(size, slope):
-    assert_close(grad_of_sum(jaxops.atan2, f32(size), f32(size), argnums=(0, 1)), [slope, -slope])
+@pytest.mark.parametrize(("size", "derivative"), [(1e-22, 5e21), (1e22, 5e-23), (0, 0)])
+def test_the_gradient_of_atan2_is_accurate_at_any_magnitude(size, derivative):
+    assert_close(
+        grad_of_sum(jaxops.atan2, f32(size), f32(size), argnums=(0, 1)), [derivative, -derivative]
+    )
 
 
-def test_a_remainder_has_the_slope_of_its_own_quotient():
+def test_the_gradient_of_a_remainder_uses_the_exact_quotient():
     assert grad_of_sum(jaxops.remainder, f32(1), f32(0.1), argnums=1) == -9
 
 
-def test_a_nan_that_is_passed_over_gets_no_gradient():
+def test_an_ignored_nan_gets_no_gradient():
     x, y = f32([np.nan, 1, 2]), f32([3, np.nan, 2])
     assert_close(jaxops.fmax(x, y), [3, 1, 2])
     assert_close(grad_of_sum(jaxops.fmin, x, y), [0, 1, 0.5])
@@ -70,6 +72,6 @@ def test_a_remainder_of_zero_has_the_sign_of_the_divisor():
     assert np.signbit(jaxops.remainder([-6.0, 6.0], [3.0, -3.0])).tolist() == [False, True]
 
 
-@pytest.mark.parametrize(("op", "sound"), [(jaxops.floor_divide, 3), (jaxops.remainder, 1)])
-def test_a_traced_integer_divisor_of_zero_gives_the_highest_value(op, sound):
-    assert jax.jit(op)(np.int32([7, 7]), np.int32([2, 0])).tolist() == [sound, 2**31 - 1]
+@pytest.mark.parametrize(("op", "valid"), [(jaxops.floor_divide, 3), (jaxops.remainder, 1)])
+def test_a_traced_integer_divisor_of_zero_gives_the_highest_value(op, valid):
+    assert jax.jit(op)(np.int32([7, 7]), np.int32([2, 0])).tolist() == [valid, 2**31 - 1]

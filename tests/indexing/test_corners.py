@@ -1,4 +1,4 @@
-"""Bad indices, duplicates and ties, with answers worked by hand."""
+"""Bad indices, duplicates and ties, against explicit expected values."""
 
 import jax
 import jax.numpy as jnp
@@ -95,7 +95,7 @@ def test_a_mean_whose_sum_overflows():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_no_winner_is_lost_among_computed_operands(dtype):
+def test_amax_of_computed_operands_loses_no_gradient(dtype):
     def largest(values, shift):
         start, index = jnp.zeros((100, 16), dtype), np.arange(5000)[:, None] % 100
         return (

@@ -1,4 +1,4 @@
-"""Reductions at extremes, with answers worked by hand."""
+"""Edge cases of the reductions, against explicit expected values."""
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ def test_logsumexp_at_extremes(x, value, gradient):
 
 @pytest.mark.parametrize("value", [2, 0.1, 1e10])
 @pytest.mark.parametrize("where", [None, [True] * 7])
-def test_no_spread(value, where):
+def test_std_of_equal_values(value, where):
     x = f32([value] * 7)
     assert jaxops.std(x, where=where) == 0
     assert_close(grad_of_sum(lambda x: jaxops.std(x, where=where), x), np.zeros(7))

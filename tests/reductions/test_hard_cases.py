@@ -1,4 +1,4 @@
-"""Range, small beside large, and computed operands, compiled as for users."""
+"""Overflow, cancellation and operands computed in the same jit, compiled as for users."""
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +41,7 @@ def test_only_the_items_that_need_it_are_rescaled():
 
 
 @pytest.mark.parametrize("op", [jaxops.mean, jaxops.std, jaxops.prod, jaxops.logsumexp])
-def test_a_repair_stays_a_branch_under_vmap(op):
+def test_a_fallback_stays_a_branch_under_vmap(op):
     assert "stablehlo.case" in lowered(jax.vmap(op), spec(8, 100))
 
 
@@ -69,7 +69,7 @@ def test_logsumexp_of_large_computed_operands():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_no_winner_is_lost_where_the_gradient_shares_work_with_the_operand(dtype):
+def test_max_loses_no_gradient_where_the_gradient_shares_work_with_the_operand(dtype):
     def loss(x, shift):
         return jaxops.max((x * x * 0.7 + x) * x + shift, 1).astype(np.float32).sum()
 

@@ -26,17 +26,17 @@ from tests.helpers import (
 def test_values_ties_and_nan_among_computed_operands(kind, shape, axes):
     x = np.round(2 * normal(*shape))
     x.flat[[0, -1]] = np.nan
-    best, pullback_of_best = run(with_gradients(lambda x: getattr(jaxops, kind)(x * 1.37, axes)), x)
+    best, gradients = run(with_gradients(lambda x: getattr(jaxops, kind)(x * 1.37, axes)), x)
     want = getattr(np, kind)(x.astype(float), axes, keepdims=True)
     wins = (x == want) | np.isnan(x)
     assert_close(best, 1.37 * want.squeeze(axes))
     is_number = np.broadcast_to(~np.isnan(want), shape)
     shares = wins / wins.sum(axes, keepdims=True)
-    assert_close(pullback_of_best[0][is_number], (1.37**2 * want * shares)[is_number])
+    assert_close(gradients[0][is_number], (1.37**2 * want * shares)[is_number])
 
 
 @needs_kernels
-def test_rows_take_the_kernel_and_seek_winners_only_for_a_gradient():
+def test_rows_take_the_kernel_and_find_ties_only_for_a_gradient():
     x = spec(2048, 2048)
     assert chosen(with_gradients(lambda x: jaxops.max(x, 1)), x) == {"extremes.native"}
     assert kernel_calls(lambda x: jax.vmap(jaxops.max)(x), x) == {"extremes": 1}

@@ -1,4 +1,4 @@
-"""Where the obvious formula is inexact, or has no slope."""
+"""Where the obvious formula is inexact, or has no derivative."""
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ def test_the_logarithm_of_a_power_is_whole(op, base, most):
     assert_close(op(f32([0, np.inf, -1])), [-np.inf, np.inf, nan])
 
 
-def test_slopes_keep_their_digits_and_range():
+def test_derivatives_are_accurate_and_do_not_overflow():
     near_one = f32(1 - 2**-20)
     assert_close(grad_of_sum(jaxops.asin, near_one), (1 - float(near_one) ** 2) ** -0.5)
     assert_close(grad_of_sum(jaxops.expm1, -20.0), np.exp(-20))

@@ -1,1 +1,1 @@
-"""Activations. Each is right in its tails, and finite in value and gradient at any finite input."""
+"""Activations, accurate in their tails and finite in value and gradient at any finite input."""

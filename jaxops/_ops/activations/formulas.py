@@ -1,4 +1,4 @@
-"""The activations' values and slopes."""
+"""The activations' values and derivatives."""
 
 import math
 import operator
@@ -22,31 +22,34 @@ def gated(gate: Callable[[Array], Array]) -> UnaryOp:
     def value(x: Array) -> Array:
         return jnp.where(x < -_SATURATED, -_SATURATED, x) * gate(clamp(x, -_SATURATED, _SATURATED))
 
-    def slope(x: Array, _: Array) -> Array:
+    def derivative(x: Array, _: Array) -> Array:
         x = clamp(x, -_SATURATED, _SATURATED)
         return operator.add(*jax.jvp(gate, (x,), (x,)))
 
-    return UnaryOp(value, slope)
+    return UnaryOp(value, derivative)
 
 
-def sigmoid_unit(x: Array) -> Array:
-    """`gated` by the sigmoid, which needs no clamp. XLA would store a clamped `x`."""
+def silu_value(x: Array) -> Array:
+    """`x * sigmoid(x)`. Unlike `gated`, it does not clamp the gate's input.
+
+    The sigmoid needs no clamp, and XLA would store the clamped `x` in memory.
+    """
     return jnp.where(x < -_SATURATED, -_SATURATED, x) * lax.logistic(x)
 
 
-def sigmoid_unit_slope(x: Array, _: Array) -> Array:
-    """Its derivative."""
+def silu_derivative(x: Array, _: Array) -> Array:
+    """The derivative of SiLU."""
     gate = lax.logistic(x)
     return gate * (1 + clamp(x, -_SATURATED, _SATURATED) * (1 - gate))
 
 
-def normal_gate(x: Array) -> Array:
-    """The normal distribution function. `1 + erf` would lose its lower tail."""
+def normal_cdf(x: Array) -> Array:
+    """The standard normal CDF. `1 + erf` would be inaccurate in the lower tail."""
     return 0.5 * lax.erfc(x * -math.sqrt(0.5))
 
 
-def cubic_gate(x: Array) -> Array:
-    """Its approximation `(1 + tanh(u)) / 2`, which is `sigmoid(2 * u)`."""
+def normal_cdf_tanh(x: Array) -> Array:
+    """GELU's approximation of the normal CDF: `(1 + tanh(u)) / 2`, as `sigmoid(2 * u)`."""
     return lax.logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
 
 
@@ -58,38 +61,38 @@ def mish_gate(x: Array) -> Array:
     return jnp.where(x > 0, 1 - 2 * share, excess * share)
 
 
-def ramp(x: Array, low: float, high: float) -> Array:
-    """`x` between two bounds. On a bound it has no gradient, as in Paddle."""
+def hardtanh(x: Array, low: float, high: float) -> Array:
+    """`x` clamped to two bounds. The gradient on a bound is 0, as in Paddle."""
     return jnp.where(x <= low, low, jnp.where(x >= high, high, x))
 
 
-def hard_swish(x: Array) -> Array:
+def hardswish_value(x: Array) -> Array:
     """`x * relu6(x + 3) / 6`."""
-    inner = ramp(x, -3, 3)
+    inner = hardtanh(x, -3, 3)
     return jnp.where(x >= 3, x, inner * (inner + 3) / 6)
 
 
-def exponential_unit(x: Array, alpha: float, scale: float) -> Array:
+def elu_value(x: Array, alpha: float, scale: float) -> Array:
     """ELU, times `scale`."""
     return scale * jnp.where(x > 0, x, alpha * jnp.expm1(x))
 
 
-def exponential_unit_slope(x: Array, _: Array, alpha: float, scale: float) -> Array:
-    """By `exp`, since `expm1(x) + 1` loses the tail."""
+def elu_derivative(x: Array, _: Array, alpha: float, scale: float) -> Array:
+    """The derivative of ELU. It uses `exp`, since `expm1(x) + 1` cancels far below 0."""
     return scale * jnp.where(x > 0, 1, alpha * jnp.exp(jnp.where(x > 0, 0, x)))
 
 
-def soft_plus(x: Array, beta: float, threshold: float) -> Array:
+def softplus_value(x: Array, beta: float, threshold: float) -> Array:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself beyond the threshold."""
     return jnp.where(beta * x > threshold, x, softplus_pair(beta * x)[0] / beta)
 
 
-def soft_plus_slope(x: Array, _: Array, beta: float, threshold: float) -> Array:
-    """Its derivative."""
+def softplus_derivative(x: Array, _: Array, beta: float, threshold: float) -> Array:
+    """The derivative of softplus."""
     return jnp.where(beta * x > threshold, 1, sigmoid_pair(beta * x)[0])
 
 
-def soft_sign(x: Array) -> Array:
+def softsign_value(x: Array) -> Array:
     """`x / (1 + |x|)`, which is 1 at infinity."""
     x = clamp(x, -1e30, 1e30)
     return x / (1 + jnp.abs(x))

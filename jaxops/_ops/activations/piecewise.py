@@ -1,4 +1,4 @@
-"""Activations with kinks."""
+"""Piecewise activations: ReLU, ELU and their variants."""
 
 from __future__ import annotations
 
@@ -9,21 +9,21 @@ from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import op
 from jaxops._numerics.piecewise import positive_part
 from jaxops._ops.activations.formulas import (
-    exponential_unit,
-    exponential_unit_slope,
-    hard_swish,
-    ramp,
+    elu_derivative,
+    elu_value,
+    hardswish_value,
+    hardtanh,
 )
 from jaxops._ops.unary.body import UnaryOp, unary
 
 _RELU = UnaryOp(positive_part)
-_RELU6 = UnaryOp(lambda x: ramp(x, 0, 6))
+_RELU6 = UnaryOp(lambda x: hardtanh(x, 0, 6))
 _LEAKY_RELU = UnaryOp(
     lambda x, slope: jnp.where(x >= 0, x, slope * x) if slope else positive_part(x)
 )
-_HARDSIGMOID = UnaryOp(lambda x, slope, offset: ramp(slope * x + offset, 0, 1))
-_HARDSWISH = UnaryOp(hard_swish)
-_ELU = UnaryOp(exponential_unit, exponential_unit_slope)
+_HARDSIGMOID = UnaryOp(lambda x, slope, offset: hardtanh(slope * x + offset, 0, 1))
+_HARDSWISH = UnaryOp(hardswish_value)
+_ELU = UnaryOp(elu_value, elu_derivative)
 
 
 @op

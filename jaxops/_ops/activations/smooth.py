@@ -1,4 +1,4 @@
-"""Activations without kinks."""
+"""Smooth activations: sigmoid, SiLU, GELU, softplus and their relatives."""
 
 from __future__ import annotations
 
@@ -9,30 +9,30 @@ from jaxops._core.arguments import ArrayLike, as_flag, as_number, as_option
 from jaxops._core.errors import error, op
 from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
 from jaxops._ops.activations.formulas import (
-    cubic_gate,
     gated,
     mish_gate,
-    normal_gate,
-    sigmoid_unit,
-    sigmoid_unit_slope,
-    soft_plus,
-    soft_plus_slope,
-    soft_sign,
+    normal_cdf,
+    normal_cdf_tanh,
+    silu_derivative,
+    silu_value,
+    softplus_derivative,
+    softplus_value,
+    softsign_value,
 )
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import SIGMOID
 
 _LOG_SIGMOID = UnaryOp(lambda x: -softplus_pair(x)[1], lambda x, _: sigmoid_pair(x)[1])
-_SILU = UnaryOp(sigmoid_unit, sigmoid_unit_slope)
+_SILU = UnaryOp(silu_value, silu_derivative)
 _MISH = gated(mish_gate)
-_GELU = {False: gated(normal_gate), True: gated(cubic_gate)}
-_SOFTPLUS = UnaryOp(soft_plus, soft_plus_slope)
-_SOFTSIGN = UnaryOp(soft_sign, lambda x, _: jnp.square(1 / (1 + jnp.abs(x))))
+_GELU = {False: gated(normal_cdf), True: gated(normal_cdf_tanh)}
+_SOFTPLUS = UnaryOp(softplus_value, softplus_derivative)
+_SOFTSIGN = UnaryOp(softsign_value, lambda x, _: jnp.square(1 / (1 + jnp.abs(x))))
 
 
 @op
 def sigmoid(x: ArrayLike, name: str | None = None) -> Array:
-    """`1 / (1 + exp(-x))`. Its gradient keeps its digits where the value rounds to 1.
+    """`1 / (1 + exp(-x))`. Its gradient stays accurate where the value rounds to 1.
 
     Args:
         x: An array of any dtype, possibly empty.
@@ -128,7 +128,7 @@ def swish(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def gelu(x: ArrayLike, approximate: bool | str = False, name: str | None = None) -> Array:
-    """`x` times the normal distribution function at `x`, with the lower tail kept.
+    """`x` times the standard normal CDF at `x`. It stays accurate in the lower tail.
 
     Args:
         x: A real array, possibly empty.

@@ -22,9 +22,9 @@ from jaxops._steps import softmax as steps
 def softmax(
     x: ArrayLike, axis: IntLike = -1, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Array:
-    """`exp(x)` over its sum along an axis, at any magnitude.
+    """`exp(x)` divided by its sum along an axis, without overflow at any magnitude.
 
-    A row of nothing but -inf is masked whole: it gives zeros, and gradient 0.
+    A row that is all -inf counts as fully masked: it gives zeros, and gradient 0.
 
     Args:
         x: A real array, possibly empty.
@@ -45,9 +45,9 @@ def softmax(
 def log_softmax(
     x: ArrayLike, axis: IntLike = -1, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Array:
-    """The logarithm of `softmax`. It keeps its digits near 0 and, unlike Paddle's, has no floor.
+    """The logarithm of `softmax`. It is accurate near 0 and, unlike Paddle's, is not clamped.
 
-    A row of nothing but -inf stays so, and has gradient 0.
+    A row that is all -inf stays -inf, and has gradient 0.
 
     Args:
         x: A real array, possibly empty.
@@ -65,13 +65,13 @@ def log_softmax(
 
 
 def checked_softmax(x: ArrayLike, axis: IntLike, dtype: Any, *, log: bool) -> Array:
-    """`softmax` for a user's arguments."""
+    """Check a user's arguments, and compute the softmax or, with `log`, the log-softmax."""
     x = as_array(x, "x")
     target = as_real_float_dtype(dtype, x)
-    return _in_any_dtype(x, axis=as_axis(axis, x.ndim), dtype=target, log=log)
+    return _softmax_in_dtype(x, axis=as_axis(axis, x.ndim), dtype=target, log=log)
 
 
 @compiled
-def _in_any_dtype(x: Array, *, axis: int, dtype: DType, log: bool) -> Array:
+def _softmax_in_dtype(x: Array, *, axis: int, dtype: DType, log: bool) -> Array:
     logits = widen(force_rounding(cast(jnp.atleast_1d(x), dtype)))
     return cast(steps.softmax(logits, axis=axis, log=log), dtype).reshape(x.shape)

@@ -1,4 +1,4 @@
-"""Arrays from other values, and in other dtypes."""
+"""Conversion of values to arrays, and casts between dtypes."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ _PYTHON_DEFAULTS = {"f": np.float32, "c": np.complex64}
 
 
 def own_dtype(value: ArrayLike, name: str) -> DType:
-    """The dtype of a value, before JAX narrows it."""
+    """The dtype of a value, before JAX narrows 64-bit types to 32 bits."""
     is_on_device = isinstance(value, Array) or is_traced(value)
     return (as_array if is_on_device else as_numbers)(value, name).dtype
 
 
 def converted(value: ArrayLike, name: str, dtype: DType) -> Array:
-    """`value` in `dtype`. One from the host is rounded once, and must not wrap."""
+    """`value` in `dtype`. A host value is rounded only once, and raises if it would wrap."""
     if isinstance(value, Array) or is_traced(value):
         return _convert(as_array(value, name), dtype=dtype)
     host = as_numbers(value, name)

@@ -12,8 +12,8 @@ _NEGATIVE = Refusal(Call([2, -1]), ValueError, "shape[1] must be at least 0")
 _NO_DTYPE = Refusal(Call([2], "real"), TypeError, "dtype must be a dtype")
 
 
-def _by_example(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An array as the first argument stands for its shape and dtype, which the audit varies."""
+def _shape_from_array(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let an array as the first argument supply the shape and dtype, so the audit can vary them."""
 
     def call(shape: Any, *args: Any, **options: Any) -> Any:
         if hasattr(shape, "dtype"):
@@ -24,7 +24,7 @@ def _by_example(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _constant(name: str, value: int) -> list[Record]:
-    reference = _by_example(lambda shape, dtype=None: np.full(shape, value))
+    reference = _shape_from_array(lambda shape, dtype=None: np.full(shape, value))
     return [
         Record(
             name,
@@ -32,7 +32,7 @@ def _constant(name: str, value: int) -> list[Record]:
             Call(floats(B, 3)),
             [Call([]), Call([2, 0], "int8"), Call(3)],
             [_NEGATIVE, _NO_DTYPE],
-            adapter=_by_example(getattr(filling, name)),
+            adapter=_shape_from_array(getattr(filling, name)),
         ),
         Record(
             f"{name}_like",
@@ -44,8 +44,8 @@ def _constant(name: str, value: int) -> list[Record]:
     ]
 
 
-def _sized_by_example(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """An array as the argument `name` stands for its length and dtype."""
+def _size_from_array(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Let an array as the argument `name` supply the length and dtype."""
 
     def call(*args: Any, **options: Any) -> Any:
         if hasattr(options.get(name), "dtype"):
@@ -90,7 +90,7 @@ RECORDS = [
     *_constant("empty", 0),
     Record(
         "full",
-        _by_example(
+        _shape_from_array(
             lambda shape, value, dtype=None: np.full(
                 shape, np.float64(value) if isinstance(value, str) else value
             )
@@ -102,7 +102,7 @@ RECORDS = [
             Refusal(Call([2], 256, dtype="uint8"), ValueError, "holds 256"),
             Refusal(Call([2**31], 0), ValueError, "limit"),
         ],
-        adapter=_by_example(filling.full),
+        adapter=_shape_from_array(filling.full),
     ),
     Record(
         "full_like",
@@ -113,7 +113,7 @@ RECORDS = [
     ),
     Record(
         "arange",
-        _sized_by_example(
+        _size_from_array(
             lambda start=0, end=None, step=1, dtype=None: np.arange(
                 0 if end is None else start, start if end is None else end, step
             ),
@@ -134,25 +134,25 @@ RECORDS = [
             Refusal(Call(np.inf), ValueError, "end must be finite"),
         ],
         {"bool": "truth values have no steps"},
-        adapter=_sized_by_example(sequences.arange, "end"),
+        adapter=_size_from_array(sequences.arange, "end"),
     ),
     Record(
         "linspace",
-        _sized_by_example(_linspace, "num"),
+        _size_from_array(_linspace, "num"),
         Call(between(0.5, 2), between(0.5, 2), num=floats(B)),
         [Call(-7, 9, 6, "int32"), Call(2, 3, 1), Call(0, 1, 0)],
         [Refusal(Call(0, 1, -2), ValueError, "num must be at least 0")],
         {"complex64": "its ends are real"},
-        adapter=_sized_by_example(sequences.linspace, "num"),
+        adapter=_size_from_array(sequences.linspace, "num"),
     ),
     Record(
         "eye",
-        _sized_by_example(
+        _size_from_array(
             lambda num_rows, num_columns=None, dtype=None: np.eye(num_rows, num_columns), "num_rows"
         ),
         Call(num_rows=floats(B), num_columns=3),
         [Call(2), Call(0)],
         [Refusal(Call(-1), ValueError, "num_rows must be at least 0")],
-        adapter=_sized_by_example(sequences.eye, "num_rows"),
+        adapter=_size_from_array(sequences.eye, "num_rows"),
     ),
 ]

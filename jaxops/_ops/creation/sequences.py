@@ -54,7 +54,7 @@ def arange(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Array:
-    """The values from `start` up to but without `end`. Floats are rounded once, from float64.
+    """The values from `start` up to but excluding `end`. Floats are rounded once, from float64.
 
     Args:
         start: Static. Given alone, it is the end, and the start is 0.
@@ -78,10 +78,13 @@ def arange(
     if dtype == bool or not (is_inexact(dtype) or first % 1 == stride % 1 == 0):
         raise error(TypeError, f"dtype {dtype} cannot hold steps of {stride} from {first}.")
     if any(map(is_symbolic, bounds)):
-        count = jax.core.max_dim(_steps_within(last - first, stride), 0)
+        count = jax.core.max_dim(_symbolic_range_length(last - first, stride), 0)
         return _progression(jnp.asarray(first), jnp.asarray(stride), count=count, dtype=dtype)
     count = max(
-        _float_steps(first, last, stride, dtype) if has_float else -((first - last) // stride), 0
+        _float_range_length(first, last, stride, dtype)
+        if has_float
+        else -((first - last) // stride),
+        0,
     )
     check_result_size((count,))
     if is_inexact(dtype):
@@ -90,13 +93,17 @@ def arange(
     check_integers_fit(
         np.array([first, first + stride * (count - 1)][:count], object), dtype, "the range"
     )
-    # Sums wrap alike, so a step that does not fit the dtype does no harm.
+    # Integer arithmetic is modular, so the values are right even if the step wraps in the dtype.
     wrapped = np.array([first % 2**64, stride % 2**64], np.uint64).astype(dtype)
     return _progression(*wrapped, count=count, dtype=dtype)
 
 
-def _float_steps(first: float, last: float, step: float, dtype: DType) -> int:
-    """Paddle counts in float32, where 2.1 / 0.3 is not above 7. That serves unless it is coarse."""
+def _float_range_length(first: float, last: float, step: float, dtype: DType) -> int:
+    """The number of elements in a range of floats.
+
+    Paddle divides in float32, where 2.1 / 0.3 is not above 7. A float32 range does the same, unless
+    float32 is too coarse for the step or the bounds are near its limits.
+    """
     steps = (last - first) / step
     largest = max(abs(first), abs(last), abs(step))
     if dtype == np.float32 and 1e-30 < largest < min(abs(step) * 2**20, 1e38):
@@ -104,7 +111,7 @@ def _float_steps(first: float, last: float, step: float, dtype: DType) -> int:
     return math.ceil(steps)
 
 
-def _steps_within(span: Size, step: Any) -> Size:
+def _symbolic_range_length(span: Size, step: Any) -> Size:
     """How many steps start within a symbolic span."""
     ratio = Fraction(step).limit_denominator() if isinstance(step, float) else step
     return -(-span * getattr(ratio, "denominator", 1) // getattr(ratio, "numerator", ratio))
@@ -146,29 +153,32 @@ def linspace(
         first, last = (_as_bound(value, key) for key, value in ends.items())
         return converted(np.linspace(first, last, count), "the range", dtype)
     arrays = (as_scalar(as_real_array(value, key), key) for key, value in ends.items())
-    return _between(*arrays, count=count, dtype=dtype)
+    return _traced_linspace(*arrays, count=count, dtype=dtype)
 
 
 @compiled
-def _between(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
+def _traced_linspace(start: Array, stop: Array, *, count: Size, dtype: DType) -> Array:
     if dtype.kind in "iu" and not (is_inexact(start.dtype) or is_inexact(stop.dtype)):
-        return _whole_between(start, stop, count, accumulation_dtype(dtype)).astype(dtype)
+        return _integer_linspace(start, stop, count, accumulation_dtype(dtype)).astype(dtype)
     wide = real_dtype(accumulation_dtype(inexact_dtype(dtype)))
     first, last = (x.astype(wide) for x in (start, stop))
-    place, steps = lax.iota(wide, count), jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(wide)
+    index, steps = lax.iota(wide, count), jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(wide)
     if is_inexact(dtype):
-        share = exact_divide(place, steps)
-        return lerp_exact_ends(first, last, share).astype(dtype)
-    # Dividing last keeps whole values whole, so that truncation does not lower them.
-    return exact_divide(first * (steps - place) + last * place, steps).astype(dtype)
+        fraction = exact_divide(index, steps)
+        return lerp_exact_ends(first, last, fraction).astype(dtype)
+    # Dividing last keeps integer values exact, so that truncation does not lower them.
+    return exact_divide(first * (steps - index) + last * index, steps).astype(dtype)
 
 
-def _whole_between(start: Array, stop: Array, count: Size, dtype: DType) -> Array:
-    """Exactly: each value is the mean of `steps` integers, of which `place` are `stop`."""
+def _integer_linspace(start: Array, stop: Array, count: Size, dtype: DType) -> Array:
+    """An exact linspace of integers.
+
+    Each value is the mean of `steps` integers: `index` copies of `stop`, and the rest `start`.
+    """
     steps = jnp.asarray(jax.core.max_dim(count - 1, 1)).astype(dtype)
-    place, first, last = lax.iota(dtype, count), start.astype(dtype), stop.astype(dtype)
+    index, first, last = lax.iota(dtype, count), start.astype(dtype), stop.astype(dtype)
     return integer_mean(
-        lambda digit: digit(first) * (steps - place) + digit(last) * place, steps, count, dtype
+        lambda digit: digit(first) * (steps - index) + digit(last) * index, steps, count, dtype
     )
 
 

@@ -1,4 +1,4 @@
-"""A scale and a shift."""
+"""The `scale` op: multiply by a scalar, add a bias, and optionally apply an activation."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def scale(
 
 
 def _as_coefficient(value: ArrayLike, name: str, x: Array) -> Array:
-    """Whole numbers stay exact for integers, which a float would round."""
+    """A scalar coefficient. For integer `x`, a whole float becomes an int, to avoid rounding."""
     is_whole = type(value) is float and value.is_integer() and not is_inexact(x.dtype)
     number = as_real_array(int(value) if is_whole else value, name, "it is a coefficient")  # type: ignore[arg-type]
     return as_scalar(number, name)

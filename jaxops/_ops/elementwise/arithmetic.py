@@ -77,7 +77,7 @@ def subtract(x: ArrayLike, y: ArrayLike, name: str | None = None, *, alpha: Arra
 
 
 def _difference(x: Array, y: Array) -> Array:
-    """The sign comes before the broadcast, so that the gradient negates a sum, not its terms."""
+    """`x - y`. Negating before the broadcast lets the gradient negate one sum, not each term."""
     shape = jnp.broadcast_shapes(x.shape, y.shape)
     return replicate(x, shape=shape) + replicate(-y, shape=shape)
 
@@ -110,7 +110,7 @@ def divide(
     Args:
         x: An array.
         y: An array that broadcasts with `x`.
-        rounding_mode: Static. None divides truly, so integers give floats. "floor" and "trunc"
+        rounding_mode: Static. None is true division, so integers give floats. "floor" and "trunc"
             round to a whole number, keep the dtype and have zero gradient. With them a concrete
             integer 0 in `y` raises ValueError; a traced one gives the highest integer.
 
@@ -127,10 +127,12 @@ def divide(
         return binary(BinaryOp(quotient, gives_float=True, broadcasts=True, allows_fma=True), x, y)
     mode = as_option(rounding_mode, "rounding_mode", ("floor", "trunc"))
     rounded = _floor_quotient if mode == "floor" else _truncated_quotient
-    return _whole_division(rounded, x, y)
+    return _rounded_division(rounded, x, y)
 
 
-def _whole_division(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike) -> Array:
+def _rounded_division(
+    function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike
+) -> Array:
     result = binary(BinaryOp(function, takes_bool=False, takes_complex=False), x, y)
     if is_inexact(result.dtype):
         return result
@@ -177,12 +179,12 @@ def floor_divide(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.floor_divide([7, -7], 2).tolist()
         [3, -4]
     """
-    return _whole_division(_floor_quotient, x, y)
+    return _rounded_division(_floor_quotient, x, y)
 
 
 @op
 def remainder(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """What `floor_divide` leaves of `x`. It has the sign of `y`, as in Python.
+    """The remainder of `floor_divide`. It has the sign of `y`, as in Python.
 
     Args:
         x: A real array, possibly empty.
@@ -195,7 +197,7 @@ def remainder(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.remainder([7, -7], 3).tolist()
         [1, 2]
     """
-    return _whole_division(_remainder, x, y)
+    return _rounded_division(_remainder, x, y)
 
 
 def _remainder_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, Array]:
@@ -206,7 +208,8 @@ def _remainder_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, 
 @gradient_rule(_remainder_backward)
 def _remainder(x: Array, y: Array) -> Array:
     rest = jnp.remainder(x, y)
-    return jnp.copysign(rest, y) if is_inexact(rest.dtype) else rest  # JAX's 0 has the sign of x.
+    # JAX gives a zero remainder the sign of x, but Python gives it the sign of y.
+    return jnp.copysign(rest, y) if is_inexact(rest.dtype) else rest
 
 
 @op

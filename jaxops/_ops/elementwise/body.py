@@ -1,4 +1,4 @@
-"""The body that the elementwise ops of two operands share."""
+"""Argument checks, type promotion and broadcasting for all binary elementwise ops."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from jaxops._numerics.workarounds import block_fma
 
 
 class BinaryOp(NamedTuple):
-    """What sets one op apart from its like.
+    """The definition of a binary elementwise op.
 
     Attributes:
         function: The op on two arrays of one shape and dtype.
@@ -35,9 +35,10 @@ class BinaryOp(NamedTuple):
         compares: Whether ties matter. Both operands are then rounded to the result's dtype first.
             Otherwise a Python scalar need not fit a half type, so long as the result does.
         broadcasts: Whether `function` takes operands of different shapes itself.
-        gives_bool: Whether the result is a truth value.
-        allows_fma: Whether XLA may fuse it with what makes its operands. Only plain arithmetic
-            does. Otherwise the operands are rounded first, as if they had been stored.
+        gives_bool: Whether the result is boolean.
+        allows_fma: Whether XLA may fuse the op with its operands' producers into a fused
+            multiply-add. Only plain arithmetic allows it. Otherwise the operands are rounded
+            first, as if they had been stored in memory.
     """
 
     function: Callable[[Array, Array], Array]
@@ -51,7 +52,7 @@ class BinaryOp(NamedTuple):
 
 
 def binary(kind: BinaryOp, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Array:
-    """`x` combined with `alpha * y`."""
+    """Check the arguments, and apply the op to `x` and `alpha * y`."""
     first, second, factor = as_array(x, "x"), as_array(y, "y"), as_alpha(alpha)
     shape = common_shape({"x": first.shape, "y": second.shape})
     dtype = common_dtype(first, second, *(() if factor is None else (factor,)))

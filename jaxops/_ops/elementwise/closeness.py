@@ -41,7 +41,7 @@ def isclose(
         [True, False]
     """
     tolerances = as_number(rtol, "rtol"), as_number(atol, "atol")
-    return binary(_closeness(*tolerances, as_flag(equal_nan, "equal_nan")), x, y)
+    return binary(_isclose_op(*tolerances, as_flag(equal_nan, "equal_nan")), x, y)
 
 
 @op
@@ -53,7 +53,7 @@ def allclose(
     equal_nan: bool = False,
     name: str | None = None,
 ) -> Array:
-    """Whether `isclose` holds for every element, as it does if there is none.
+    """Whether `isclose` holds for every element. Empty arrays give true.
 
     Returns:
         A boolean scalar. The arguments are those of `isclose`.
@@ -66,16 +66,16 @@ def allclose(
 
 
 @functools.lru_cache(maxsize=256)
-def _closeness(rtol: float, atol: float, equal_nan: bool) -> BinaryOp:
+def _isclose_op(rtol: float, atol: float, equal_nan: bool) -> BinaryOp:
     def are_close(x: Array, y: Array) -> Array:
-        is_within = _gap(x, y) <= atol + rtol * jnp.abs(widen_to_float(y))
+        is_within = _abs_difference(x, y) <= atol + rtol * jnp.abs(widen_to_float(y))
         is_close = (x == y) | (is_within & jnp.isfinite(x) & jnp.isfinite(y))
         return is_close | (jnp.isnan(x) & jnp.isnan(y)) if equal_nan else is_close
 
     return BinaryOp(are_close, compares=True, gives_bool=True)
 
 
-def _gap(x: Array, y: Array) -> Array:
+def _abs_difference(x: Array, y: Array) -> Array:
     """|x - y|. Integers are subtracted exactly, before a float can round them."""
     if is_inexact(x.dtype):
         return jnp.abs(x - y)

@@ -1,4 +1,4 @@
-"""Comparisons, and logic."""
+"""Comparisons and logical ops."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ def _compare(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLi
     )
 
 
-def _connect(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike) -> Array:
+def _logical(function: Callable[[Array, Array], Array], x: ArrayLike, y: ArrayLike) -> Array:
     first, second = as_array(x, "x"), as_array(y, "y")
     shape = common_shape({"x": first.shape, "y": second.shape})
-    return _of_truths(first, second, function=function, rank=len(shape))
+    return _apply_to_bools(first, second, function=function, rank=len(shape))
 
 
 @compiled
-def _of_truths(*arrays: Array, function: Callable[..., Array], rank: int) -> Array:
+def _apply_to_bools(*arrays: Array, function: Callable[..., Array], rank: int) -> Array:
     return function(*(with_rank(force_rounding(x) != np.zeros((), x.dtype), rank) for x in arrays))
 
 
@@ -157,7 +157,7 @@ def logical_and(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.logical_and([0, 2], True).tolist()
         [False, True]
     """
-    return _connect(jnp.logical_and, x, y)
+    return _logical(jnp.logical_and, x, y)
 
 
 @op
@@ -175,7 +175,7 @@ def logical_or(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.logical_or([0, 2], True).tolist()
         [True, True]
     """
-    return _connect(jnp.logical_or, x, y)
+    return _logical(jnp.logical_or, x, y)
 
 
 @op
@@ -193,4 +193,4 @@ def logical_xor(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.logical_xor([0, 2], True).tolist()
         [True, False]
     """
-    return _connect(jnp.logical_xor, x, y)
+    return _logical(jnp.logical_xor, x, y)

@@ -23,7 +23,7 @@ _MAX_UNROLLED_POWER = 8
 @op
 @refusing_overflow
 def pow(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """`x ** y`. At `x = 0` the gradient by `y` is 0, and so is that by `x` if `y` is 0.
+    """`x ** y`. At `x = 0` the gradient for `y` is 0, and so is that for `x` if `y` is 0.
 
     Args:
         x: An array, possibly empty.
@@ -42,30 +42,31 @@ def pow(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     return binary(BinaryOp(_any_power, takes_bool=False), x, y)
 
 
-def _by_products(x: Array, _: Array, *, exponent: int) -> Array:
+def _unrolled_power(x: Array, _: Array, *, exponent: int) -> Array:
     return lax.integer_pow(x, exponent)
 
 
 _UNROLLED: dict[Any, BinaryOp] = {
-    n: BinaryOp(functools.partial(_by_products, exponent=n)) for n in range(_MAX_UNROLLED_POWER + 1)
+    n: BinaryOp(functools.partial(_unrolled_power, exponent=n))
+    for n in range(_MAX_UNROLLED_POWER + 1)
 }
 
 
 def _any_power(x: Array, y: Array) -> Array:
     if is_inexact(x.dtype):
         return _power(x, y)
-    # By squaring, over all bits of the exponent: `jnp.power` reads only six.
+    # Exponentiation by squaring, over all bits of the exponent: `jnp.power` reads only six.
     power, square = jnp.ones_like(x), x
     for bit in range(jnp.iinfo(y.dtype).bits):
         power, square = jnp.where((y >> bit) & 1, power * square, power), square * square
-    # Only 1 and -1 survive a negative power.
+    # A negative power truncates to 0, unless the base is 1 or -1.
     return jnp.where((y < 0) & (jnp.abs(x) != 1), 0, power)
 
 
 def _power_backward(g: Array, power: Array, x: Array, y: Array) -> tuple[Array, Array]:
-    by_x = y * _power(x, jnp.where((x == 0) & (y == 0), 1, y - 1))
+    dx = y * _power(x, jnp.where((x == 0) & (y == 0), 1, y - 1))
     is_flat = (x == 0) | (power == 0)
-    return g * by_x, g * (jnp.where(is_flat, 0, power) * jnp.log(jnp.where(is_flat, 1, x)))
+    return g * dx, g * (jnp.where(is_flat, 0, power) * jnp.log(jnp.where(is_flat, 1, x)))
 
 
 @gradient_rule(_power_backward)

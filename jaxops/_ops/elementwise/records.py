@@ -20,7 +20,7 @@ from jaxops._core.records import (
     integers,
 )
 
-_MISFIT = Refusal(
+_SHAPE_MISMATCH = Refusal(
     Call(floats(2, 0), floats(3)), ValueError, "x of shape (2, 0) with y of shape (3,)"
 )
 
@@ -34,7 +34,7 @@ def _binary(
         reference,
         Call(floats(B, 1), floats(3)),
         calls,
-        [_MISFIT],
+        [_SHAPE_MISMATCH],
         refuses or {},
     )
 
@@ -98,7 +98,7 @@ RECORDS = [
 ]
 
 
-def _test(
+def _predicate(
     name: str, reference: Any, *samples: Call, refuses: Mapping[str, str] | None = None
 ) -> Record:
     return Record(
@@ -106,7 +106,7 @@ def _test(
         reference,
         Call(floats(B, 1), floats(3)),
         samples,
-        [_MISFIT],
+        [_SHAPE_MISMATCH],
         refuses or {},
     )
 
@@ -135,7 +135,7 @@ RECORDS += [
             Call(between(1, 2, 3), -0.5),
             Call(np.array([2, 1, -1, 3]), np.array([-1, -2, -3, 2])),
         ],
-        [_MISFIT],
+        [_SHAPE_MISMATCH],
         {"bool": "truth values have no powers"},
     ),
     Record(
@@ -177,14 +177,14 @@ RECORDS += [
         ],
     ),
     *(
-        _test(name, getattr(np, name), _TIES_AND_NAN)
+        _predicate(name, getattr(np, name), _TIES_AND_NAN)
         for name in ("equal", "not_equal", "logical_and", "logical_or", "logical_xor")
     ),
     *(
-        _test(name, getattr(np, name.removesuffix("_than")), _TIES_AND_NAN, refuses=UNORDERED)
+        _predicate(name, getattr(np, name.removesuffix("_than")), _TIES_AND_NAN, refuses=UNORDERED)
         for name in ("less_than", "less_equal", "greater_than", "greater_equal")
     ),
-    _test(
+    _predicate(
         "isclose",
         np.isclose,
         Call(*_NEAR, 0.2),
@@ -192,7 +192,7 @@ RECORDS += [
         Call(np.array([2**30 + 1]), 2**30, 0, 0.5),
     ),
     dataclasses.replace(
-        _test("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
+        _predicate("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
         exceptions={"sharing": "it holds the result of `isclose` for each item"},
     ),
 ]

@@ -27,7 +27,7 @@ _MAXIMUM, _MINIMUM = (
 
 @op
 def maximum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """The larger of `x` and `y`; NaN wins. Nothing is static; empty operands give an empty result.
+    """The larger of `x` and `y`; NaN propagates. Nothing is static; operands may be empty.
 
     Args:
         x: A real array.
@@ -45,7 +45,7 @@ def maximum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def minimum(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """The smaller of `x` and `y`; NaN wins. Nothing is static; empty operands give an empty result.
+    """The smaller of `x` and `y`; NaN propagates. Nothing is static; operands may be empty.
 
     Args:
         x: A real array.
@@ -94,19 +94,19 @@ def _select(condition: Array, x: Array, y: Array, *, shape: Shape, dtype: DType)
     return jnp.where(jnp.broadcast_to(condition, shape), x, y)
 
 
-def _pick_number(x: Array, y: Array, *, kind: str) -> Array:
+def _pick_ignoring_nan(x: Array, y: Array, *, kind: str) -> Array:
     return pick(jnp.where(jnp.isnan(x), y, x), jnp.where(jnp.isnan(y), x, y), kind=kind)
 
 
 _FMAX, _FMIN = (
-    BinaryOp(functools.partial(_pick_number, kind=kind), takes_complex=False, compares=True)
+    BinaryOp(functools.partial(_pick_ignoring_nan, kind=kind), takes_complex=False, compares=True)
     for kind in ("max", "min")
 )
 
 
 @op
 def fmax(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """The larger of `x` and `y`; a number beats NaN. A tie shares the gradient.
+    """The larger of `x` and `y`; NaN only if both are NaN. A tie shares the gradient.
 
     Args:
         x: A real array, possibly empty.
@@ -124,7 +124,7 @@ def fmax(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def fmin(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """The smaller of `x` and `y`; a number beats NaN. A tie shares the gradient.
+    """The smaller of `x` and `y`; NaN only if both are NaN. A tie shares the gradient.
 
     Args:
         x: A real array, possibly empty.

@@ -31,8 +31,8 @@ from jaxops._core.sizes import MAX_AXIS, Shape, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._ops.indexing.masking import coordinates_of, count_selected
-from jaxops._ops.indexing.merging import merge
 from jaxops._ops.indexing.operands import check_addressable, flatten_coordinates
+from jaxops._ops.indexing.scatter_reduce import scatter_reduce
 
 
 @op
@@ -57,7 +57,7 @@ def index_put(
         value: An array that broadcasts to the indices' shape followed by the remaining axes of `x`.
         accumulate: Static. Whether to add instead, so that duplicates add up.
         size: Static. The most true elements that a traced mask may hold; any more are not written.
-            A lone mask needs none if all that it selects get the same value.
+            A single mask needs no size if every selected slice gets the same value.
 
     Returns:
         An array with the shape and dtype of `x`.
@@ -101,7 +101,7 @@ def index_put(
 
 
 def _as_mask_or_integers(value: ArrayLike, name: str) -> Any:
-    """Integers stay on the host until their range is checked."""
+    """A boolean mask or an integer index. Host integers stay there until their range is checked."""
     array = (
         as_array(value, name)
         if isinstance(value, Array) or is_traced(value)
@@ -124,6 +124,6 @@ def _put(x: Array, value: Array, *columns: Array, shape: Shape, reduce: str) -> 
     )
     merged, index = flatten_coordinates(x, stacked)
     value = replicate(cast(value, x.dtype), shape=(*shape, *merged.shape[1:]))
-    return merge(
+    return scatter_reduce(
         merged, index, value.reshape(index.size, *merged.shape[1:]), 0, reduce, True
     ).reshape(x.shape)

@@ -1,4 +1,4 @@
-"""The places of the true elements of a mask."""
+"""Stream compaction: the indices of the true elements of a mask."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -12,7 +12,7 @@ from jaxops._steps.along_axis import scatter
 
 
 def nonzero_indices(mask: Array, size: Size) -> Array:
-    """The first `size` places at which a vector is true. Its length stands in for missing ones."""
+    """The first `size` indices at which a vector is true, padded with the vector's length."""
     mask, length = block_constant_folding(mask), mask.shape[0]
     rank = jnp.cumsum(mask, dtype=default_int()) - 1
     slots = jnp.where(mask & (rank < size_like(size, rank)), rank, size_like(size, rank))

@@ -48,9 +48,8 @@ def nonzero(
     Args:
         x: An array of any dtype, at least 1-D and possibly empty.
         as_tuple: Static. Whether to give one vector for each axis.
-        size: Static. How many to give, which must be said if `x` is traced. Later ones are left
-            out.
-        fill_value: Static. What stands in for coordinates if there are fewer.
+        size: Static. How many to return; required if `x` is traced. Later ones are left out.
+        fill_value: Static. The padding, if there are fewer than `size` coordinates.
 
     Returns:
         Integers of shape (count, x.ndim), or `x.ndim` vectors.
@@ -64,22 +63,24 @@ def nonzero(
     array, as_tuple = as_array(x, "x"), as_flag(as_tuple, "as_tuple")
     assert_min_rank(array, "x", 1)
     count = count_selected(size, x, "x", array.shape)
-    fill, room = as_size(fill_value, "fill_value"), room_for(count, size, array)
-    found = coordinates_of(array, size=room, fill=fill)
+    fill, capacity = as_size(fill_value, "fill_value"), room_for(count, size, array)
+    found = coordinates_of(array, size=capacity, fill=fill)
     result = found if as_tuple else compiled(jnp.stack)(found, axis=1)
     return jax.tree.map(lambda part: trimmed(part, count), result)
 
 
 @compiled
 def coordinates_of(x: Array, *, size: Size, fill: Size) -> tuple[Array, ...]:
-    """For each axis, where the first `size` elements lie that are not 0."""
+    """The coordinates of the first `size` non-zero elements, as one vector for each axis."""
     if 0 in x.shape:
         return (jnp.full(size, fill, default_int()),) * x.ndim
-    rest = places = nonzero_indices(force_rounding(x).reshape(-1) != np.zeros((), x.dtype), size)
+    rest = indices = nonzero_indices(force_rounding(x).reshape(-1) != np.zeros((), x.dtype), size)
     found = []
     for length in reversed(x.shape):
-        rest, place = jnp.divmod(rest, size_like(length, places))
-        found.append(jnp.where(places < size_like(x.size, places), place, size_like(fill, places)))
+        rest, coordinate = jnp.divmod(rest, size_like(length, indices))
+        found.append(
+            jnp.where(indices < size_like(x.size, indices), coordinate, size_like(fill, indices))
+        )
     return tuple(reversed(found))
 
 
@@ -97,9 +98,8 @@ def masked_select(
     Args:
         x: An array of any dtype, possibly empty.
         mask: A boolean array. It broadcasts with `x`, which may grow too.
-        size: Static. How many to give, which must be said if `mask` is traced. Later ones are left
-            out.
-        fill_value: The scalar that stands in for elements if there are fewer.
+        size: Static. How many to return; required if `mask` is traced. Later ones are left out.
+        fill_value: The scalar padding, if there are fewer than `size` elements.
 
     Returns:
         A vector in the dtype of `x`.
@@ -113,17 +113,17 @@ def masked_select(
     shape = common_shape({"x": x.shape, "mask": flags.shape})
     padding = None if is_literal_zero(fill_value) else as_fill_for(x, fill_value, "fill_value")
     count = count_selected(size, mask, "mask", shape)
-    room = room_for(count, size, x, flags, padding)
-    return trimmed(_select(x, flags, padding, shape=shape, size=room), count)
+    capacity = room_for(count, size, x, flags, padding)
+    return trimmed(_select(x, flags, padding, shape=shape, size=capacity), count)
 
 
 @compiled
 @chunked_under_vmap()
 def _select(x: Array, mask: Array, fill: Array | None, *, shape: Shape, size: Size) -> Array:
     values = replicate(x, shape=shape).reshape(-1)
-    places = nonzero_indices(jnp.broadcast_to(mask, shape).reshape(-1), size)
-    picked = read(values, places, axis=0)
-    is_found = places < size_like(values.size, places)
+    indices = nonzero_indices(jnp.broadcast_to(mask, shape).reshape(-1), size)
+    picked = read(values, indices, axis=0)
+    is_found = indices < size_like(values.size, indices)
     if fill is None:
         return jnp.where(is_found, picked, np.zeros((), x.dtype))
     return jnp.where(is_found, picked, replicate(cast(fill, x.dtype), shape=(size,)))

@@ -1,4 +1,4 @@
-"""How the index of a gather-like or scatter-like op must fit its array."""
+"""Checks and normalisation of the indices of gather-like and scatter-like ops."""
 
 import functools
 import math
@@ -27,13 +27,13 @@ def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
 
 
 def check_order(index: ArrayLike, axis: Any, order: str) -> None:
-    """Refuse `(x, axis, index)`, which an index of one element would let pass as another call."""
+    """Refuse PyTorch's order `(x, axis, index)`, which a one-element index would let pass."""
     is_array = isinstance(axis, list | tuple) or getattr(axis, "ndim", 0) > 0
     if is_array and isinstance(index, int | np.integer):
-        raise pytorchs_order("axis", order)
+        raise pytorch_order_error("axis", order)
 
 
-def pytorchs_order(name: str, order: str, advice: str = "") -> TypeError:
+def pytorch_order_error(name: str, order: str, advice: str = "") -> TypeError:
     """The error for an int as the index, and an array as the argument `name`."""
     return error(
         TypeError,
@@ -71,7 +71,7 @@ def _check_other_axes(
 
 
 def check_index_list(index: Array, name: str, *, scalar: bool = False) -> None:
-    """Require a vector of positions. Like Paddle, take a single column as one."""
+    """Require a vector of indices. As in Paddle, shape (n, 1) counts as a vector."""
     if not (index.ndim == 2 and index.shape[1] == 1) and index.ndim != 1:
         assert_rank(index, name, *((0, 1) if scalar else (1,)))
 
@@ -96,7 +96,7 @@ def coordinates(x: Array, index: ArrayLike) -> Array:
 
 
 def check_addressable(x: Array, depth: int, name: str) -> None:
-    """Require that one index can count the slices behind the first `depth` axes."""
+    """Require that the first `depth` axes, once flattened, are short enough to index."""
     if surely_less(MAX_AXIS, math.prod(x.shape[:depth])):
         raise error(
             ValueError,

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxops._core.records import B, Call, Record, Refusal, flags, floats, integers
 
-_MERGES: dict[str, Any] = {
+_REDUCERS: dict[str, Any] = {
     "assign": lambda items: items[-1],
     "add": np.sum,
     "mul": np.prod,
@@ -43,13 +43,13 @@ def put_along_axis(
         )
     if broadcast or np.ndim(values) == 0:
         values = np.broadcast_to(values, indices.shape)
-    arriving = defaultdict(list)
-    for place in np.ndindex(indices.shape):
-        slot = (*place[:axis], indices[place] % arr.shape[axis], *place[axis + 1 :])
-        arriving[slot].append(values[place])
+    updates_at = defaultdict(list)
+    for position in np.ndindex(indices.shape):
+        slot = (*position[:axis], indices[position] % arr.shape[axis], *position[axis + 1 :])
+        updates_at[slot].append(values[position])
     result = arr.copy()
-    for slot, items in arriving.items():
-        result[slot] = _MERGES[reduce.lower()]([arr[slot], *items] if include_self else items)
+    for slot, items in updates_at.items():
+        result[slot] = _REDUCERS[reduce.lower()]([arr[slot], *items] if include_self else items)
     return result
 
 
@@ -58,7 +58,7 @@ def _take(x: Any, index: Any, axis: int = 0) -> Any:
 
 
 def _gather_nd(x: Any, index: Any) -> Any:
-    rows = [x[tuple(index[place])] for place in np.ndindex(index.shape[:-1])]
+    rows = [x[tuple(index[position])] for position in np.ndindex(index.shape[:-1])]
     return np.reshape(rows, index.shape[:-1] + x.shape[index.shape[-1] :])
 
 
@@ -72,8 +72,8 @@ def _scatter(x: Any, index: Any, updates: Any, overwrite: bool = True) -> Any:
 
 def _scatter_nd_add(x: Any, index: Any, updates: Any) -> Any:
     result = x.copy()
-    for place in np.ndindex(index.shape[:-1]):
-        result[tuple(index[place])] += updates[place]
+    for position in np.ndindex(index.shape[:-1]):
+        result[tuple(index[position])] += updates[position]
     return result
 
 
@@ -208,18 +208,18 @@ def _index_put(
     return result
 
 
-def _to_size(found: Any, size: int, fill: Any) -> Any:
+def _pad_or_cut(found: Any, size: int, fill: Any) -> Any:
     return np.concatenate([found, np.full((size, *found.shape[1:]), fill)])[:size]
 
 
 def _nonzero(x: Any, as_tuple: bool = False, *, size: int, fill_value: int = -1) -> Any:
-    found = _to_size(np.argwhere(x), size, fill_value)
+    found = _pad_or_cut(np.argwhere(x), size, fill_value)
     return tuple(found.T) if as_tuple else found
 
 
 def _masked_select(x: Any, mask: Any, *, size: int, fill_value: Any = 0) -> Any:
     x, mask = np.broadcast_arrays(x, mask)
-    return _to_size(x[mask], size, fill_value)
+    return _pad_or_cut(x[mask], size, fill_value)
 
 
 RECORDS += [

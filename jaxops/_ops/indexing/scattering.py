@@ -33,7 +33,6 @@ from jaxops._core.indices import as_index
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sizes import check_result_size, surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._ops.indexing.merging import merge
 from jaxops._ops.indexing.operands import (
     along_axis_index,
     array_and_axis,
@@ -42,8 +41,9 @@ from jaxops._ops.indexing.operands import (
     coordinates,
     flatten_coordinates,
     leading_block,
-    pytorchs_order,
+    pytorch_order_error,
 )
+from jaxops._ops.indexing.scatter_reduce import scatter_reduce
 from jaxops._steps import along_axis
 from jaxops._steps.along_axis import resolve, slice_index
 
@@ -51,7 +51,7 @@ _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 
 
 def _written_values(_: Any, __: Any, values: Any, *___: Any) -> Any:
-    """Under vmap, each item writes its own copy of these."""
+    """Tell `chunked_under_vmap` that each batch item needs its own copy of `values`."""
     return values
 
 
@@ -96,7 +96,8 @@ def put_along_axis(
     """
     arr, axis = array_and_axis(arr, "arr", axis)
     reduce = as_option(reduce, "reduce", _REDUCTIONS).replace("multiply", "mul")
-    keep, broadcast = as_flag(include_self, "include_self"), as_flag(broadcast, "broadcast")
+    include_self = as_flag(include_self, "include_self")
+    broadcast = as_flag(broadcast, "broadcast")
     if reduce in ("amax", "amin"):
         assert_real(arr, "arr")
     index = along_axis_index(arr, indices, axis, broadcast, arr_can_grow=False)
@@ -111,21 +112,30 @@ def put_along_axis(
                 f"values of shape {values.shape} must be no smaller than indices of shape "
                 f"{index.shape} when broadcast=False.",
             )
-    return _put_along(arr, index, values, axis=axis, reduce=reduce, keep=keep, broadcast=broadcast)
+    return _put_along(
+        arr, index, values, axis=axis, reduce=reduce, include_self=include_self, broadcast=broadcast
+    )
 
 
 @compiled
 @chunked_under_vmap(_written_values)
 def _put_along(
-    x: Array, index: Array, values: Array, *, axis: int, reduce: str, keep: bool, broadcast: bool
+    x: Array,
+    index: Array,
+    values: Array,
+    *,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+    broadcast: bool,
 ) -> Array:
     """Elements written along `axis`."""
     index = resolve(index, x.shape[axis])
     if broadcast:
-        return merge(x, index, values, axis, reduce, keep)
+        return scatter_reduce(x, index, values, axis, reduce, include_self)
     block = leading_block(x, with_size(index.shape, axis, x.shape[axis]))
     values = leading_block(values, index.shape) if values.ndim else values
-    block = merge(block, index, values, axis, reduce, keep)
+    block = scatter_reduce(block, index, values, axis, reduce, include_self)
     return lax.dynamic_update_slice(x, block, (0,) * x.ndim)
 
 
@@ -163,7 +173,7 @@ def scatter(
         and isinstance(overwrite, Array | np.ndarray | list)
         and np.ndim(overwrite)
     ):
-        raise pytorchs_order(
+        raise pytorch_order_error(
             "overwrite", "x, index, updates, overwrite", " Along an axis, use put_along_axis."
         )
     x = as_array(x, "x")
@@ -181,9 +191,9 @@ def scatter(
 @compiled
 @chunked_under_vmap(_written_values)
 def _put_rows(x: Array, index: Array, rows: Array, *, reduce: str) -> Array:
-    """Rows replaced, by the last or by the sum of those that arrive."""
+    """Replace each indexed row by the last of its updates, or by their sum."""
     rows = rows if rows.ndim == x.ndim else rows[None]
-    return merge(x, slice_index(index, x.shape, 0), rows[: index.size], 0, reduce, False)
+    return scatter_reduce(x, slice_index(index, x.shape, 0), rows[: index.size], 0, reduce, False)
 
 
 @op
@@ -221,7 +231,7 @@ def _add_at_coordinates(x: Array, coordinates: Array, values: Array) -> Array:
     """`values` added to the slices that the last axis of `coordinates` addresses."""
     merged, index = flatten_coordinates(x, coordinates)
     values = values.reshape(index.size, *merged.shape[1:])
-    return merge(merged, index, values, 0, "add", True).reshape(x.shape)
+    return scatter_reduce(merged, index, values, 0, "add", True).reshape(x.shape)
 
 
 @op

@@ -1,4 +1,4 @@
-"""The body that all reductions share. What a mask hides is never read."""
+"""Argument checks and masking for all reductions. Masked elements never affect a result."""
 
 import math
 from collections.abc import Callable
@@ -31,9 +31,11 @@ def reduce_over(
 ) -> Array:
     """Check a reduction's arguments, and compute `function(x, mask, axes=axes, **options)`.
 
-    `mask` is None or has the rank of `x`. The function keeps the reduced axes, with size 1. `x` is
-    rounded as if it had been stored, which can cost a copy. A function that has no ties or
-    differences, or that stores `x` itself, `allows_fma` with what makes `x`, and saves that.
+    `mask` is None or has the rank of `x`. The function keeps the reduced axes, with size 1.
+
+    By default `x` is rounded as if it had been stored in memory, which can cost a copy.
+    `allows_fma=True` saves the copy, and lets XLA fuse the producer of `x` into a multiply-add.
+    That is safe if the function does not compare or subtract elements, or materialises `x` itself.
     """
     x = as_array(x, "x")
     mask = None if where is None else as_array(where, "where")
@@ -75,7 +77,7 @@ def count_of(x: Array, mask: Array | None, axes: Axes) -> Array:
     size = math.prod(x.shape[axis] for axis in axes)
     if mask is None:
         return number_like(size, x)
-    # XLA adds floats faster, and float32 counts this far exactly.
+    # XLA adds floats faster, and float32 counts exactly up to 2**24.
     counter = jnp.float32 if surely_less(size, 2**24) else jnp.int32
     counts = cast(total(mask.astype(counter), axes, keepdims=True), x.dtype)
     copies = math.prod(x.shape[axis] for axis in axes if mask.shape[axis] != x.shape[axis])

@@ -28,7 +28,7 @@ def max(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """The largest element over axes; NaN wins. Ties share the gradient.
+    """The largest element over axes; NaN propagates. Ties share the gradient.
 
     An empty axis raises ValueError. Where the mask hides everything, the result is the dtype's
     lowest value, with zero gradient.
@@ -90,7 +90,7 @@ def min(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """The smallest element over axes; NaN wins. Ties share the gradient.
+    """The smallest element over axes; NaN propagates. Ties share the gradient.
 
     An empty axis raises ValueError. Where the mask hides everything, the result is the dtype's
     highest value, with zero gradient.
@@ -150,25 +150,28 @@ def _extreme(
     assert_real(x, "x")
     if 0 in x.shape:
         check_not_empty(x.shape, as_axes(axis, x.ndim), "x", f"a {kind}imum")
-    return reduce_over(_best, x, axis, keepdim, where, allows_fma=True, kind=kind)
+    return reduce_over(_masked_extreme, x, axis, keepdim, where, allows_fma=True, kind=kind)
 
 
-def _best(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
+def _masked_extreme(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
     if not is_inexact(x.dtype) or 0 in x.shape:
         return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)
-    return cast(_best_and_winners(widen(x), mask, axes=axes, kind=kind)[0], x.dtype)
+    return cast(_extreme_with_ties(widen(x), mask, axes=axes, kind=kind)[0], x.dtype)
 
 
 def _backward(cotangents: Any, results: Any, *_: Any, **__: Any) -> tuple[Array, None]:
-    _best, ties, winners = results
-    return jnp.where(winners, cotangents[0] / lax.stop_gradient(jnp.maximum(ties, 1)), 0), None
+    _value, ties, is_extreme = results
+    return jnp.where(is_extreme, cotangents[0] / lax.stop_gradient(jnp.maximum(ties, 1)), 0), None
 
 
 @gradient_rule(_backward)
-def _best_and_winners(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> tuple[Array, ...]:
-    """The winners are saved, since an element that is computed again may have moved."""
+def _extreme_with_ties(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> tuple[Array, ...]:
+    """The extreme, how many elements attain it, and a mask of those elements.
+
+    The gradient needs the saved mask, because XLA may round a recomputed element differently.
+    """
     x = masked(x, mask, extreme_identity(x.dtype, kind))
-    best, ties, winners = extremes(x, axes=axes, kind=kind)
+    best, ties, is_extreme = extremes(x, axes=axes, kind=kind)
     if mask is None:
-        return best, ties, winners
-    return best, total(cast(winners & mask, x.dtype), axes, keepdims=True), winners & mask
+        return best, ties, is_extreme
+    return best, total(cast(is_extreme & mask, x.dtype), axes, keepdims=True), is_extreme & mask

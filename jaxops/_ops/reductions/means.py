@@ -26,7 +26,7 @@ def mean(
     dtype: DTypeLike | None = None,
     where: ArrayLike | None = None,
 ) -> Array:
-    """The mean over axes; NaN over nothing. Half types are summed in float32.
+    """The mean over axes; NaN over no elements. Half types are summed in float32.
 
     Args:
         x: An array of any dtype. Unlike in Paddle, integers and bools give a float.
@@ -83,7 +83,7 @@ def nanmean(
 
 
 def _mean(x: Array, mask: Array | None, *, axes: Axes, dtype: DType, skip_nan: bool) -> Array:
-    """The mean, after a cast to the inexact `dtype`. Over nothing it is 0 / 0."""
+    """The mean, after a cast to the inexact `dtype`. Over no elements it is 0 / 0."""
     values = widen(cast(x, dtype))
     if skip_nan:
         mask = masked(~jnp.isnan(values), mask, False)

@@ -1,4 +1,4 @@
-"""Products, in range wherever the answer is."""
+"""Products that overflow or underflow only if the result itself does."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def prod(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """The product over axes; 1 over nothing. The gradient is right at zero factors.
+    """The product over axes; 1 over no elements. The gradient is right at zero factors.
 
     Args:
         x: An array of any dtype.
@@ -66,7 +66,7 @@ def _prod(x: Array, mask: Array | None, *, axes: Axes, dtype: DType) -> Array:
     return cast(_product(factors, axes=axes), dtype)
 
 
-class _Split(NamedTuple):
+class _ScaledFloat(NamedTuple):
     """`mantissa * 2**exponent`, times some zeros and infinities that are only counted."""
 
     mantissa: Array
@@ -75,7 +75,7 @@ class _Split(NamedTuple):
     infinities: Array
 
     @classmethod
-    def of(cls, x: Array) -> _Split:
+    def of(cls, x: Array) -> _ScaledFloat:
         exponent, is_zero, is_infinite = exponent_of(x), x == 0, jnp.isinf(x)
         signs = cast(jnp.copysign(jnp.ones_like(x.real), x.real), x.dtype)
         mantissa = jnp.where(is_zero | is_infinite, signs, times_power_of_two(x, -exponent))
@@ -83,7 +83,7 @@ class _Split(NamedTuple):
             mantissa, exponent, cast(is_zero, exponent.dtype), cast(is_infinite, exponent.dtype)
         )
 
-    def product(self, axes: Axes) -> _Split:
+    def product(self, axes: Axes) -> _ScaledFloat:
         def times(a: Any, b: Any) -> tuple[Array, Array]:
             mantissa = a[0] * b[0]
             is_low = jnp.abs(mantissa) < 0.5
@@ -95,10 +95,12 @@ class _Split(NamedTuple):
             *lax.reduce(self[:2], one, times, axes),
             *(n.sum(axes, jnp.int32) for n in self[2:]),
         )
-        return _Split(*(jnp.expand_dims(part, axes) for part in parts))
+        return _ScaledFloat(*(jnp.expand_dims(part, axes) for part in parts))
 
-    def without(self, factor: _Split) -> _Split:
-        return _Split(self.mantissa / factor.mantissa, *map(operator.sub, self[1:], factor[1:]))
+    def without(self, factor: _ScaledFloat) -> _ScaledFloat:
+        return _ScaledFloat(
+            self.mantissa / factor.mantissa, *map(operator.sub, self[1:], factor[1:])
+        )
 
     def value(self) -> Array:
         extreme = jnp.where(self.infinities > 0, self.mantissa * jnp.inf, self.mantissa)
@@ -108,25 +110,29 @@ class _Split(NamedTuple):
         )
 
 
-def _quick_product(x: Array, axes: Axes) -> tuple[Array, Array]:
-    """The plain product, and where it is sound: a partial one that leaves the range stays out."""
+def _fast_product(x: Array, axes: Axes) -> tuple[Array, Array]:
+    """The plain product, and where it is valid.
+
+    A partial product that overflows or underflows never comes back into range, so a finite,
+    non-zero result is valid.
+    """
     product = x.prod(axes, keepdims=True)
     return product, jnp.isfinite(product) & (product != 0)
 
 
-def _others(x: Array, axes: Axes) -> Array:
+def _product_of_others(x: Array, axes: Axes) -> Array:
     """For each factor, the product of the others."""
 
     def guarded() -> Array:
-        factors = _Split.of(x)
+        factors = _ScaledFloat.of(x)
         return factors.product(axes).without(factors).value()
 
-    product, is_sound = _quick_product(x, axes)
-    return with_fallback(is_sound, lambda: product / x, guarded)
+    product, in_range = _fast_product(x, axes)
+    return with_fallback(in_range, lambda: product / x, guarded)
 
 
-def _plain_others(x: Array, axes: Axes) -> Array:
-    """The same, with derivatives that are right at zero factors."""
+def _differentiable_product_of_others(x: Array, axes: Axes) -> Array:
+    """For each factor, the product of the others, with derivatives that are right at zeros."""
 
     def product(x: Array) -> Array:
         if is_static(*(x.shape[axis] for axis in axes)):
@@ -144,11 +150,16 @@ def _plain_others(x: Array, axes: Axes) -> Array:
 
 
 def _product_backward(g: Array, _: Array, x: Array, *, axes: Axes) -> tuple[Array]:
-    plain, guarded = (functools.partial(form, axes=axes) for form in (_plain_others, _others))
+    plain, guarded = (
+        functools.partial(form, axes=axes)
+        for form in (_differentiable_product_of_others, _product_of_others)
+    )
     return (g * with_derivative_of(plain, guarded, x),)
 
 
 @gradient_rule(_product_backward)
 def _product(x: Array, *, axes: Axes) -> Array:
-    product, is_sound = _quick_product(x, axes)
-    return with_fallback(is_sound, lambda: product, lambda: _Split.of(x).product(axes).value())
+    product, in_range = _fast_product(x, axes)
+    return with_fallback(
+        in_range, lambda: product, lambda: _ScaledFloat.of(x).product(axes).value()
+    )

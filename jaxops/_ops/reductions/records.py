@@ -23,8 +23,8 @@ def _reduction(of_vector: Callable[..., Any]) -> Callable[..., Any]:
         shape = [1 if i in axes else n for i, n in enumerate(x.shape)]
         mask = np.broadcast_to(where, x.shape)
         blocks = [
-            tuple(slice(None) if i in axes else n for i, n in enumerate(place))
-            for place in np.ndindex(*shape)
+            tuple(slice(None) if i in axes else n for i, n in enumerate(position))
+            for position in np.ndindex(*shape)
         ]
         result = np.reshape(
             [of_vector(np.ravel(x[b])[np.ravel(mask[b])], **options) for b in blocks], shape
@@ -36,8 +36,8 @@ def _reduction(of_vector: Callable[..., Any]) -> Callable[..., Any]:
 
 def _var(values: Any, unbiased: bool | None = None, correction: float = 1) -> Any:
     deviations = values * 1.0 - np.mean(values)
-    freedom = values.size - (correction if unbiased is None else unbiased)
-    return np.sum(np.abs(deviations) ** 2) / np.float64(max(freedom, 0))
+    dof = values.size - (correction if unbiased is None else unbiased)
+    return np.sum(np.abs(deviations) ** 2) / np.float64(max(dof, 0))
 
 
 def _reducing(
@@ -47,7 +47,7 @@ def _reducing(
     refuses: Mapping[str, str] | None = None,
     refusals: tuple[Refusal, ...] = (),
 ) -> Record:
-    hidden_nan = np.array([[1.5, np.nan, -2], [np.inf, 0.5, 1]])
+    masked_nan = np.array([[1.5, np.nan, -2], [np.inf, 0.5, 1]])
     return Record(
         name,
         _reduction(of_vector),
@@ -55,7 +55,7 @@ def _reducing(
         [
             Call(floats(), axis=-1),
             Call(floats(2, 3, 4), axis=[0, -1], keepdim=True, where=flags(3, 4)),
-            Call(hidden_nan, axis=[], where=np.isfinite(hidden_nan)),
+            Call(masked_nan, axis=[], where=np.isfinite(masked_nan)),
             *samples,
         ],
         [
@@ -70,10 +70,10 @@ def _reducing(
 
 
 _TIE = Call(np.array([3.0, 3, 1, 1]))
-_ALL_HIDDEN = Call(floats(2, 3), axis=1, where=np.array([[True], [False]]))
-_NOTHING = (Refusal(Call(floats(2, 0)), ValueError, "empty along axis 1"),)
+_ALL_MASKED = Call(floats(2, 3), axis=1, where=np.array([[True], [False]]))
+_EMPTY_AXIS = (Refusal(Call(floats(2, 0)), ValueError, "empty along axis 1"),)
 _MAX, _MIN = (
-    _reducing(name, getattr(np, name), _TIE, refuses=UNORDERED, refusals=_NOTHING)
+    _reducing(name, getattr(np, name), _TIE, refuses=UNORDERED, refusals=_EMPTY_AXIS)
     for name in ("max", "min")
 )
 
@@ -81,21 +81,21 @@ RECORDS = [
     _reducing(
         "sum",
         np.sum,
-        _ALL_HIDDEN,
+        _ALL_MASKED,
         refusals=(Refusal(Call(floats(2), dtype="real"), TypeError, "dtype must be"),),
     ),
     dataclasses.replace(
-        _reducing("prod", np.prod, _ALL_HIDDEN, Call(np.array([2.0, 0, 3]))),
+        _reducing("prod", np.prod, _ALL_MASKED, Call(np.array([2.0, 0, 3]))),
         large=[Call(floats(20, 3000), axis=0)],
     ),
     _reducing(
         "mean",
         np.mean,
-        _ALL_HIDDEN,
+        _ALL_MASKED,
         refusals=(Refusal(Call(floats(2), dtype="int32"), TypeError, "float or complex"),),
     ),
     dataclasses.replace(
-        _reducing("nanmean", np.nanmean, _ALL_HIDDEN, Call(np.array([1, np.nan, 4]))),
+        _reducing("nanmean", np.nanmean, _ALL_MASKED, Call(np.array([1, np.nan, 4]))),
         exceptions={"transpose": "its count depends on the values; use `mean` with a mask"},
     ),
     _MAX,
@@ -103,12 +103,12 @@ RECORDS = [
     _MAX.alias("amax"),
     _MIN.alias("amin"),
     _reducing(
-        "logsumexp", lambda v: np.log(np.sum(np.exp(v * 1.0))), _ALL_HIDDEN, refuses=UNORDERED
+        "logsumexp", lambda v: np.log(np.sum(np.exp(v * 1.0))), _ALL_MASKED, refuses=UNORDERED
     ),
     _reducing(
         "var",
         _var,
-        _ALL_HIDDEN,
+        _ALL_MASKED,
         Call(floats(4), correction=1.5),
         Call(floats(4), unbiased=False),
         refusals=(Refusal(Call(floats(2), unbiased=True, correction=0), ValueError, "either"),),
@@ -116,7 +116,7 @@ RECORDS = [
     _reducing(
         "std",
         lambda v, **k: np.sqrt(_var(v, **k)),
-        _ALL_HIDDEN,
+        _ALL_MASKED,
         Call(np.full(3, 0.1), unbiased=False),
     ),
     *(_reducing(name, getattr(np, name), Call(flags(4, 2), axis=1)) for name in ("all", "any")),

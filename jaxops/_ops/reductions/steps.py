@@ -1,4 +1,4 @@
-"""The step that finds maxima or minima together with their winners."""
+"""The step that finds maxima or minima, and a mask of the elements that attain them."""
 
 import math
 from typing import Any
@@ -15,13 +15,14 @@ from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.extremes import extreme_and_winners
 from jaxops._numerics.sums import total
 
-# The kernel shares out rows and runs of 512 columns, so it needs a few of either.
+# The kernel's threads split the work by rows and by blocks of 512 columns. It is only faster than
+# XLA if that gives a few tasks.
 _MIN_TASKS = 4
 
 
 def _in_xla(x: Array, *, axes: Axes, kind: str) -> tuple[Array, Array, Array]:
-    best, winners = extreme_and_winners(kind, x, axes)
-    return best, total(winners.astype(x.dtype), axes, keepdims=True), winners
+    best, is_extreme = extreme_and_winners(kind, x, axes)
+    return best, total(is_extreme.astype(x.dtype), axes, keepdims=True), is_extreme
 
 
 def _as_three_axes(x: Array, axes: Axes) -> tuple[int, ...]:
@@ -30,21 +31,21 @@ def _as_three_axes(x: Array, axes: Axes) -> tuple[int, ...]:
 
 
 def _by_kernel(x: Array, *, axes: Axes, kind: str) -> tuple[Array, Array, Array]:
-    """Two calls, so that XLA drops the second where no gradient is taken."""
+    """Call the kernel twice, so that XLA can drop the tie mask if no gradient is taken."""
     flat, kept = x.reshape(_as_three_axes(x, axes)), reduced_shape(x.shape, axes, True)
-    each = jax.ShapeDtypeStruct((flat.shape[0], 1, flat.shape[2]), x.dtype)
-    best = call("extremes", each, flat, kind=kind)
-    ties, winners = call(
-        "extremes", [each, jax.ShapeDtypeStruct(flat.shape, bool)], flat, kind=kind
+    reduced = jax.ShapeDtypeStruct((flat.shape[0], 1, flat.shape[2]), x.dtype)
+    best = call("extremes", reduced, flat, kind=kind)
+    ties, is_extreme = call(
+        "extremes", [reduced, jax.ShapeDtypeStruct(flat.shape, bool)], flat, kind=kind
     )
-    return best.reshape(kept), ties.reshape(kept), winners.reshape(x.shape)
+    return best.reshape(kept), ties.reshape(kept), is_extreme.reshape(x.shape)
 
 
 def _has_adjacent_axes(x: Array, *, axes: Axes, **_: Any) -> bool:
     return is_native_float(x.dtype) and bool(axes) and max(axes) - min(axes) < len(axes)
 
 
-def _has_tasks(x: Array, *, axes: Axes, **_: Any) -> bool:
+def _has_enough_tasks(x: Array, *, axes: Axes, **_: Any) -> bool:
     outer, _length, inner = _as_three_axes(x, axes)
     return outer * -(-inner // 512) >= _MIN_TASKS and (inner == 1 or inner >= 8)
 
@@ -55,7 +56,7 @@ def _batch(step: Step, size: Size, mapped: Any, x: Array, *, axes: Axes, kind: s
 
 @step(
     [
-        native(_by_kernel, _has_adjacent_axes, is_faster=_has_tasks),
+        native(_by_kernel, _has_adjacent_axes, is_faster=_has_enough_tasks),
         Implementation("plain", _in_xla),
     ],
     backward=None,
@@ -63,5 +64,5 @@ def _batch(step: Step, size: Size, mapped: Any, x: Array, *, axes: Axes, kind: s
 )
 def extremes(x: Array, *, axes: Axes, kind: str) -> tuple[Any, Any, Any]:
     """The "max" or "min" of floats over axes, how many elements attain it, and which."""
-    each = jax.ShapeDtypeStruct(reduced_shape(x.shape, axes, True), x.dtype)
-    return each, each, jax.ShapeDtypeStruct(x.shape, jnp.bool)
+    reduced = jax.ShapeDtypeStruct(reduced_shape(x.shape, axes, True), x.dtype)
+    return reduced, reduced, jax.ShapeDtypeStruct(x.shape, jnp.bool)

@@ -1,1 +1,1 @@
-"""Running sums and products. Half types run in float32."""
+"""Cumulative sums and products. Half types are accumulated in float32."""

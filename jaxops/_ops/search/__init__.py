@@ -1,1 +1,1 @@
-"""Ops that go by the order of values. NaN is the largest, and ties keep their order."""
+"""Sorting and searching. NaN counts as the largest value, and ties keep their order."""

@@ -1,4 +1,4 @@
-"""Searching sorted sequences."""
+"""Binary search in sorted sequences."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def searchsorted(
         values: Real. Of any shape for one sequence, and else of shape (..., K).
         out_int32: Static. Whether to give int32 rather than JAX's default integer.
         right: Static. Whether a value goes after its equals rather than before them.
-        side: Static. "left" or "right", as another way to say that.
+        side: Static. "left" or "right", as an alternative to `right`.
         sorter: Integers that sort `sorted_sequence` if it is not sorted, as `argsort` gives them.
 
     Returns:
@@ -50,15 +50,15 @@ def searchsorted(
         >>> jaxops.searchsorted([1, 3, 5], [3, 9]).tolist()
         [1, 3]
     """
-    sequence, sought = (
+    sequence, queries = (
         as_real_array(sorted_sequence, "sorted_sequence"),
         as_real_array(values, "values"),
     )
     assert_min_rank(sequence, "sorted_sequence", 1)
-    if sequence.ndim > 1 and sequence.shape[:-1] != sought.shape[:-1]:
+    if sequence.ndim > 1 and sequence.shape[:-1] != queries.shape[:-1]:
         raise error(
             ValueError,
-            f"values of shape {sought.shape} must match sorted_sequence of shape {sequence.shape} "
+            f"values of shape {queries.shape} must match sorted_sequence of shape {sequence.shape} "
             "in all axes but the last.",
         )
     right = as_flag(right, "right")
@@ -69,11 +69,11 @@ def searchsorted(
     if sorter is not None:
         sorter = as_index(sorter, "sorter", sequence.shape[-1])
         assert_shape(sorter, "sorter", sequence.shape, "like sorted_sequence")
-    common = common_dtype(sequence, sought)
+    common = common_dtype(sequence, queries)
     check_scalars_fit(common, values=values)
     dtype = np.dtype(np.int32) if as_flag(out_int32, "out_int32") else default_int()
     return _bisect(
-        sequence, sought, sorter, right=right or side == "right", common=common, dtype=dtype
+        sequence, queries, sorter, right=right or side == "right", common=common, dtype=dtype
     )
 
 
@@ -91,19 +91,19 @@ def _bisect(
     if length == 0 or 0 in values.shape:
         return jnp.zeros(values.shape, dtype)
     keys = sort_keys(cast(sequence, common))
-    sought = sort_keys(cast(values, common)).reshape(*batch, -1)
+    queries = sort_keys(cast(values, common)).reshape(*batch, -1)
     if sorter is not None:
         keys = gather(keys, resolve(sorter, length), len(batch))
     bits = (length if is_static(length) else MAX_AXIS).bit_length()
 
-    def settle_bit(done: Array, count: Array) -> Array:
-        """`count` is how many elements are known to come before the value."""
-        trial = count | (1 << (bits - 1 - cast(done, count.dtype)))
-        last = gather(keys, trial - 1, len(batch))
-        is_before = (last <= sought if right else last < sought) & (
-            trial <= size_like(length, trial)
+    def decide_bit(done: Array, count: Array) -> Array:
+        """Decide the next bit of `count`, the number of elements known to precede the value."""
+        candidate = count | (1 << (bits - 1 - cast(done, count.dtype)))
+        last = gather(keys, candidate - 1, len(batch))
+        is_before = (last <= queries if right else last < queries) & (
+            candidate <= size_like(length, candidate)
         )
-        return jnp.where(is_before, trial, count)
+        return jnp.where(is_before, candidate, count)
 
-    start = vary_like(jnp.zeros(sought.shape, jnp.int32), (keys, sought))
-    return cast(lax.fori_loop(0, bits, settle_bit, start), dtype).reshape(values.shape)
+    start = vary_like(jnp.zeros(queries.shape, jnp.int32), (keys, queries))
+    return cast(lax.fori_loop(0, bits, decide_bit, start), dtype).reshape(values.shape)

@@ -29,7 +29,7 @@ def median(
     mode: str = "avg",
     name: str | None = None,
 ) -> Array | tuple[Array, Array]:
-    """The middle value along an axis. It is NaN if any element is, and over nothing.
+    """The middle value along an axis. It is NaN if any element is, or if there are none.
 
     Args:
         x: A real array.
@@ -37,10 +37,10 @@ def median(
         keepdim: Static. Whether reduced axes stay, with size 1.
         mode: Static. "avg" averages the middle two, in float32 unless `x` is float64, and ties
             share the gradient. "min" takes the lower one, which alone gets the gradient; over
-            nothing it raises ValueError.
+            no elements it raises ValueError.
 
     Returns:
-        The shape of `x` without the reduced axes. With "min" and an axis, values and their places.
+        The shape of `x` without the reduced axes. With "min" and an axis, values and their indices.
 
     Examples:
         >>> float(jaxops.median([4, 1, 3, 2]))
@@ -54,8 +54,8 @@ def median(
     if as_option(mode, "mode", ("avg", "min")) == "avg":
         return _average_median(x, axes=axes, shape=shape)
     check_not_empty(x.shape, axes, "x", 'the median in mode "min"')
-    values, places = _lower_median(x, axes=axes, shape=shape)
-    return values if axis is None else (values, places)
+    values, indices = _lower_median(x, axes=axes, shape=shape)
+    return values if axis is None else (values, indices)
 
 
 def _as_rows(x: Array, axes: Axes) -> Array:
@@ -69,13 +69,13 @@ def _lower_median(x: Array, *, axes: Axes, shape: Shape) -> tuple[Array, Array]:
         sorted_with_indices(sort_keys(rows), rows.ndim - 1)[1], (rows.shape[-1] - 1) // 2, -1
     )
     is_nan = jnp.isnan(rows)
-    place = jnp.where(
+    index = jnp.where(
         is_nan.any(-1, keepdims=True),
         lax.argmax(is_nan, rows.ndim - 1, middle.dtype)[..., None],
         middle,
     )
-    value = read(rows, place, axis=rows.ndim - 1)
-    return value.reshape(shape), cast(place, default_int()).reshape(shape)
+    value = read(rows, index, axis=rows.ndim - 1)
+    return value.reshape(shape), cast(index, default_int()).reshape(shape)
 
 
 @compiled

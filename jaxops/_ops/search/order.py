@@ -1,4 +1,4 @@
-"""Sorting keys, and the dtype of places."""
+"""Integer sort keys, and the dtype of returned indices."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from jaxops._numerics.workarounds import force_rounding, ordered_bits
 
 
 def as_index_dtype(value: Any) -> DType:
-    """A `dtype` argument for places."""
+    """Check the `dtype` argument of an op that returns indices."""
     dtype = as_exact_dtype(value)
     if dtype not in (np.int32, np.int64):
         raise error(TypeError, f"dtype must be 'int32' or 'int64', got {dtype}.")
@@ -22,12 +22,12 @@ def as_index_dtype(value: Any) -> DType:
 
 
 def sort_keys(x: Array) -> Array:
-    """Integers in the order of `x`, with NaN last and -0 equal to 0. XLA sorts them faster."""
+    """Integers that sort like `x`, with NaN last and -0 equal to 0. XLA sorts integers faster."""
     x = widen(force_rounding(lax.stop_gradient(x)))
     return ordered_bits(jnp.where(x == 0, 0, x), "max")
 
 
 def sorted_with_indices(keys: Array, axis: int) -> tuple[Array, Array]:
     """The keys in ascending order, and where each came from."""
-    places = lax.broadcasted_iota(jnp.int32, keys.shape, axis)
-    return lax.sort_key_val(keys, vary_like(places, keys), axis, is_stable=True)
+    indices = lax.broadcasted_iota(jnp.int32, keys.shape, axis)
+    return lax.sort_key_val(keys, vary_like(indices, keys), axis, is_stable=True)

@@ -10,8 +10,8 @@ from jaxops._ops.search.bisection import searchsorted
 from jaxops._ops.search.medians import median
 
 _NO_AXIS = Refusal(Call(floats(2), 1), ValueError, "axis 1 is out of range")
-_ODD = np.array([1, -np.inf, 0.0, np.nan, -0.0, -np.nan, np.inf])
-# So far apart that finite differences leave their order alone.
+_SPECIAL_VALUES = np.array([1, -np.inf, 0.0, np.nan, -0.0, -np.nan, np.inf])
+# Values so far apart that finite differences do not change their order.
 _SPACED = Drawn((2000, 20), lambda rng, shape, _: 1 + rng.random(shape).argsort(0) / shape[0])
 
 
@@ -26,12 +26,12 @@ def _sort(x: Any, axis: int = -1, descending: bool = False) -> Any:
     return np.take_along_axis(x, _argsort(x, axis, descending), axis) if x.ndim else x
 
 
-def _place(name: str) -> Record:
+def _arg_extreme(name: str) -> Record:
     return Record(
         name,
         lambda x, axis=None, keepdim=False: getattr(np, name)(x, axis, keepdims=keepdim),
         Call(floats(B, 3), 0),
-        [Call(floats(2, 3), None, True), Call(_ODD), Call(floats())],
+        [Call(floats(2, 3), None, True), Call(_SPECIAL_VALUES), Call(floats())],
         [
             _NO_AXIS,
             Refusal(Call(floats(2, 0)), ValueError, "empty along axis 1"),
@@ -44,8 +44,8 @@ def _place(name: str) -> Record:
 def _median(x: Any, axis: Any = None, keepdim: bool = False, mode: str = "avg") -> Any:
     if mode == "avg":
         return np.median(x * 1.0, axis, keepdims=keepdim)
-    place = np.take(_argsort(x, axis), [(x.shape[axis] - 1) // 2], axis)
-    return np.take_along_axis(x, place, axis).squeeze(axis), place.squeeze(axis)
+    index = np.take(_argsort(x, axis), [(x.shape[axis] - 1) // 2], axis)
+    return np.take_along_axis(x, index, axis).squeeze(axis), index.squeeze(axis)
 
 
 def _median_in_own_dtype(x: Any, *args: Any, **options: Any) -> Any:
@@ -99,12 +99,12 @@ RECORDS = [
         "argsort",
         _argsort,
         Call(floats(B, 3), 0, True),
-        [Call(_ODD), Call(_ODD, 0, True)],
+        [Call(_SPECIAL_VALUES), Call(_SPECIAL_VALUES, 0, True)],
         [_NO_AXIS],
         UNORDERED,
     ),
-    _place("argmax"),
-    _place("argmin"),
+    _arg_extreme("argmax"),
+    _arg_extreme("argmin"),
     Record(
         "median",
         _median,
@@ -148,7 +148,7 @@ RECORDS = [
         ),
         Call(floats(B, 3)),
         [
-            Call(_ODD, np.sort(_ODD), right=True),
+            Call(_SPECIAL_VALUES, np.sort(_SPECIAL_VALUES), right=True),
             Call(floats(2, 3), np.array([[-1.0, 1], [0, 3]])),
             Call(floats(5), np.array([1.0, -1, 0]), sorter=np.array([1, 2, 0])),
         ],

@@ -1,4 +1,4 @@
-"""Sorts, and the places of extremes."""
+"""`sort`, `argsort`, `argmax` and `argmin`."""
 
 from __future__ import annotations
 
@@ -18,17 +18,19 @@ from jaxops._ops.search.order import as_index_dtype, sort_keys, sorted_with_indi
 from jaxops._steps.along_axis import read
 
 
-def _sort(x: ArrayLike, axis: IntLike, descending: bool, stable: bool, gives_places: bool) -> Array:
+def _sort(
+    x: ArrayLike, axis: IntLike, descending: bool, stable: bool, return_indices: bool
+) -> Array:
     x, _ = as_real_array(x, "x"), as_flag(stable, "stable")
     axis, descending = as_axis(axis, x.ndim), as_flag(descending, "descending")
-    return _sorted(x, axis=axis, descending=descending, gives_places=gives_places)
+    return _sorted(x, axis=axis, descending=descending, return_indices=return_indices)
 
 
 @compiled
-def _sorted(x: Array, *, axis: int, descending: bool, gives_places: bool) -> Array:
+def _sorted(x: Array, *, axis: int, descending: bool, return_indices: bool) -> Array:
     rows = jnp.atleast_1d(x)
-    places = sorted_with_indices(~sort_keys(rows) if descending else sort_keys(rows), axis)[1]
-    result = cast(places, default_int()) if gives_places else read(rows, places, axis=axis)
+    indices = sorted_with_indices(~sort_keys(rows) if descending else sort_keys(rows), axis)[1]
+    result = cast(indices, default_int()) if return_indices else read(rows, indices, axis=axis)
     return result.reshape(x.shape)
 
 
@@ -55,7 +57,7 @@ def sort(
         >>> jaxops.sort([3, 1, 2], descending=True).tolist()
         [3, 2, 1]
     """
-    return _sort(x, axis, descending, stable, gives_places=False)
+    return _sort(x, axis, descending, stable, return_indices=False)
 
 
 @op
@@ -66,7 +68,7 @@ def argsort(
     stable: bool = False,
     name: str | None = None,
 ) -> Array:
-    """The places from which `sort` takes its elements. The arguments are those of `sort`.
+    """The indices from which `sort` takes its elements. The arguments are those of `sort`.
 
     Returns:
         Integers of the shape of `x`.
@@ -75,21 +77,23 @@ def argsort(
         >>> jaxops.argsort([3, 1, 3], descending=True).tolist()
         [0, 2, 1]
     """
-    return _sort(x, axis, descending, stable, gives_places=True)
+    return _sort(x, axis, descending, stable, return_indices=True)
 
 
-def _find(kind: str, x: ArrayLike, axis: IntLike | None, keepdim: bool | None, dtype: Any) -> Array:
+def _checked_arg_extreme(
+    kind: str, x: ArrayLike, axis: IntLike | None, keepdim: bool | None, dtype: Any
+) -> Array:
     x, keepdim = as_real_array(x, "x"), keepdim is not None and as_flag(keepdim, "keepdim")
     axes = as_axes(None if axis is None else as_int(axis, "axis"), x.ndim)
     check_not_empty(x.shape, axes, "x", f"the place of the {kind}imum")
-    return _place_of(x, kind=kind, axes=axes, keepdim=keepdim, dtype=as_index_dtype(dtype))
+    return _arg_extreme(x, kind=kind, axes=axes, keepdim=keepdim, dtype=as_index_dtype(dtype))
 
 
 @compiled
-def _place_of(x: Array, *, kind: str, axes: Axes, keepdim: bool, dtype: DType) -> Array:
+def _arg_extreme(x: Array, *, kind: str, axes: Axes, keepdim: bool, dtype: DType) -> Array:
     rows, axis = (x, axes[0]) if len(axes) == 1 else (x.reshape(-1), 0)
-    place = (lax.argmax if kind == "max" else lax.argmin)(widen(force_rounding(rows)), axis, dtype)
-    return place.reshape(reduced_shape(x.shape, axes, keepdim))
+    index = (lax.argmax if kind == "max" else lax.argmin)(widen(force_rounding(rows)), axis, dtype)
+    return index.reshape(reduced_shape(x.shape, axes, keepdim))
 
 
 @op
@@ -100,7 +104,7 @@ def argmax(
     dtype: DTypeLike = "int64",
     name: str | None = None,
 ) -> Array:
-    """The place of the first maximum, or of the first NaN. Over nothing it raises ValueError.
+    """The index of the first maximum, or of the first NaN. An empty axis raises ValueError.
 
     Args:
         x: A real or boolean array.
@@ -115,7 +119,7 @@ def argmax(
         >>> jaxops.argmax([[1, 9, 9], [7, 2, 3]], axis=1).tolist()
         [1, 0]
     """
-    return _find("max", x, axis, keepdim, dtype)
+    return _checked_arg_extreme("max", x, axis, keepdim, dtype)
 
 
 @op
@@ -126,7 +130,7 @@ def argmin(
     dtype: DTypeLike = "int64",
     name: str | None = None,
 ) -> Array:
-    """The place of the first minimum, or of the first NaN. The arguments are those of `argmax`.
+    """The index of the first minimum, or of the first NaN. The arguments are those of `argmax`.
 
     Returns:
         Integers, in the shape of `x` without the searched axes.
@@ -135,4 +139,4 @@ def argmin(
         >>> int(jaxops.argmin([[4, 9], [1, 2]]))
         2
     """
-    return _find("min", x, axis, keepdim, dtype)
+    return _checked_arg_extreme("min", x, axis, keepdim, dtype)

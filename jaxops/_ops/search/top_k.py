@@ -25,7 +25,7 @@ def topk(
     sorted: bool = True,
     name: str | None = None,
 ) -> tuple[Array, Array]:
-    """The k largest or smallest elements along an axis, and their places.
+    """The k largest or smallest elements along an axis, and their indices.
 
     NaN counts as the largest value. Among ties the earliest are chosen, and they alone get
     gradient. Unlike in Paddle, `k=0` is allowed and gives empty results.
@@ -60,7 +60,7 @@ def topk(
 
 @compiled
 def _top(x: Array, *, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
-    """The k first elements in descending or ascending order, and their places."""
+    """The k first elements in descending or ascending order, and their indices."""
     shape = with_size(x.shape, axis, k)
     if 0 in shape:
         return jnp.zeros(shape, x.dtype), jnp.zeros(shape, default_int())

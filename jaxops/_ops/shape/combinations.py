@@ -1,4 +1,4 @@
-"""Choices of elements, listed on the host."""
+"""Combinations of elements. Their indices are listed on the host."""
 
 from __future__ import annotations
 
@@ -68,15 +68,15 @@ def _ascending_tuples(pool: int, r: int) -> np.ndarray:
     """All strictly ascending r-tuples below `pool`, in lexicographic order."""
     levels = []
     last = np.array([-1], np.int32)
-    for place in range(r):
-        choices = pool - r + place - last
+    for column in range(r):
+        choices = pool - r + column - last
         firsts = np.cumsum(choices, dtype=np.int32) - choices
         last = np.arange(choices.sum(), dtype=np.int32) + np.repeat(last + 1 - firsts, choices)
         levels.append((choices, last))
     tuples = np.empty((last.size, r), np.int32)
     spans = np.ones(last.size, np.int32)
-    for place in reversed(range(r)):
-        choices, values = levels[place]
-        tuples[:, place] = np.repeat(values, spans)
+    for column in reversed(range(r)):
+        choices, values = levels[column]
+        tuples[:, column] = np.repeat(values, spans)
         spans = np.add.reduceat(spans, np.cumsum(choices) - choices)
     return tuples

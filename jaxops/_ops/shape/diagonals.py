@@ -32,7 +32,7 @@ def _triangle(function: Callable[..., Array], x: ArrayLike, diagonal: IntLike) -
 
 @op
 def tril(x: ArrayLike, diagonal: IntLike = 0, name: str | None = None) -> Array:
-    """`x` with zeros above a diagonal, whatever stood there.
+    """`x` with zeros above a diagonal, whatever values were there.
 
     Args:
         x: Matrices of any dtype, of shape (..., M, N), possibly empty.
@@ -50,7 +50,7 @@ def tril(x: ArrayLike, diagonal: IntLike = 0, name: str | None = None) -> Array:
 
 @op
 def triu(x: ArrayLike, diagonal: IntLike = 0, name: str | None = None) -> Array:
-    """`x` with zeros below a diagonal, whatever stood there.
+    """`x` with zeros below a diagonal, whatever values were there.
 
     Args:
         x: Matrices of any dtype, of shape (..., M, N), possibly empty.
@@ -97,8 +97,8 @@ def diag(
 def _embed(x: Array, padding: Array, *, offset: int) -> Array:
     side = x.size + abs(offset)
     row = jnp.pad(x, (max(offset, 0), max(-offset, 0)))
-    spread, rest = (replicate(a, shape=(side, side)) for a in (row, cast(padding, x.dtype)))
-    return jnp.where(jnp.eye(side, k=offset, dtype=bool), spread, rest)
+    values, rest = (replicate(a, shape=(side, side)) for a in (row, cast(padding, x.dtype)))
+    return jnp.where(jnp.eye(side, k=offset, dtype=bool), values, rest)
 
 
 def _diagonal_of(x: ArrayLike, offset: IntLike, axis1: IntLike, axis2: IntLike) -> Array:
@@ -118,9 +118,9 @@ def _diagonal(x: Array, *, offset: int, axes: tuple[int, int]) -> Array:
     length = jax.core.max_dim(jax.core.min_dim(rows - top, columns - left), 0)
     if length == 0:
         return jnp.zeros((*batch, 0), x.dtype)
-    places = (top * columns + left) + (columns + 1) * lax.iota(default_int(), length)
+    indices = (top * columns + left) + (columns + 1) * lax.iota(default_int(), length)
     flat = x.reshape(*batch, rows * columns)
-    return read(flat, with_rank(places, flat.ndim), axis=len(batch))
+    return read(flat, with_rank(indices, flat.ndim), axis=len(batch))
 
 
 @op

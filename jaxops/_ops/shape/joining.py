@@ -31,7 +31,7 @@ def stack(x: Sequence[ArrayLike], axis: IntLike = 0, name: str | None = None) ->
     Args:
         x: A list of k arrays of one shape, which may be empty. Unlike in Paddle, mixed dtypes
             are promoted.
-        axis: Static. The new axis's place in the result.
+        axis: Static. The new axis's position in the result.
 
     Returns:
         An array with an axis of size k inserted.

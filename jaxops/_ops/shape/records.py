@@ -281,7 +281,7 @@ def _unstack(x: Any, axis: int = 0, num: int | None = None) -> Any:
     return list(np.moveaxis(x, axis, 0))
 
 
-def _moving(
+def _record(
     name: str, reference: Any, typical: Call, samples: list[Call], *refusals: Refusal
 ) -> Record:
     return Record(name, reference, typical, samples, refusals)
@@ -295,12 +295,12 @@ RECORDS += [
     _BY_NAME["assign"].alias("clone"),
     _BY_NAME["concat"].alias("cat"),
     *(
-        _moving(
+        _record(
             name, getattr(np, name), Call(floats(B, 3), 1), [Call(floats(2, 3, 2), -1)], _VECTOR
         )
         for name in ("tril", "triu")
     ),
-    _moving(
+    _record(
         "diag",
         _diag,
         Call(floats(B), -1),
@@ -308,7 +308,7 @@ RECORDS += [
         Refusal(Call(floats(1, 1, 1)), ValueError, "1-D or 2-D"),
     ),
     *(
-        _moving(
+        _record(
             name,
             getattr(np, name),
             Call(floats(B, 3, 4), 1, 1, 2),
@@ -318,57 +318,57 @@ RECORDS += [
         )
         for name in ("diagonal", "trace")
     ),
-    _moving(
+    _record(
         "chunk",
         np.split,
         Call(floats(B, 4), 2, 1),
         [Call(floats(0, 2), 3)],
         Refusal(Call(floats(5), 2), ValueError, "positive divisor of 5"),
     ),
-    _moving("unbind", _unstack, Call(floats(B, 2), 1), [Call(floats(0, 2))], _NO_AXIS),
-    _moving(
+    _record("unbind", _unstack, Call(floats(B, 2), 1), [Call(floats(0, 2))], _NO_AXIS),
+    _record(
         "unstack",
         _unstack,
         Call(floats(B, 2), -1, 2),
         [Call(floats(3))],
         Refusal(Call(floats(3), 0, 2), ValueError, "to give num arrays"),
     ),
-    _moving(
+    _record(
         "t",
         np.transpose,
         Call(floats(B, 3)),
         [Call(floats(2))],
         Refusal(Call(floats(1, 1, 1)), ValueError, "input must be"),
     ),
-    _moving(
+    _record(
         "permute",
         np.transpose,
         Call(floats(B, 3, 2), [2, 0, -2]),
         [],
         Refusal(Call(floats(2, 2), [0, 0]), ValueError, "dims must name each axis"),
     ),
-    _moving(
+    _record(
         "moveaxis",
         np.moveaxis,
         Call(floats(B, 3, 2), [0, 1], [-1, 0]),
         [Call(floats(2, 3), 0, 1)],
         Refusal(Call(floats(2, 2), [0, 0], [0, 1]), ValueError, "distinct axes"),
     ),
-    _moving(
+    _record(
         "flip",
         lambda x, axis: np.flip(x, tuple(np.ravel(axis).astype(int))),
         Call(floats(B, 3), [0, -1]),
         [Call(floats(2), [])],
         _NO_AXIS,
     ),
-    _moving(
+    _record(
         "roll",
         np.roll,
         Call(floats(B, 3), [2, -4], [0, 1]),
         [Call(floats(2, 3), 7), Call(floats(2, 3), integers(2, low=-9, below=9), [1, 1])],
         Refusal(Call(floats(2, 2), [1, 1], 0), ValueError, "one number for each axis"),
     ),
-    _moving(
+    _record(
         "view",
         _view,
         Call(floats(B, 4), [-1, 2]),
@@ -376,14 +376,14 @@ RECORDS += [
         Refusal(Call(floats(3), [2]), ValueError, "3 elements"),
         Refusal(Call(flags(3), "int16"), ValueError, "holds 3 bytes"),
     ),
-    _moving(
+    _record(
         "view_as",
         lambda x, other: x.reshape(other.shape),
         Call(floats(B, 4), flags(2, B, 2)),
         [],
         Refusal(Call(floats(3), floats(2)), ValueError, "as many elements"),
     ),
-    _moving(
+    _record(
         "slice",
         _slice,
         Call(floats(B, 5), [0, -1], [1, -4], [2**31, -1]),
@@ -391,7 +391,7 @@ RECORDS += [
         Refusal(Call(floats(2), [0], [0, 1], [1]), ValueError, "starts must hold one number"),
         Refusal(Call(floats(2), [0, -1], [0, 0], [1, 1]), ValueError, "twice"),
     ),
-    _moving(
+    _record(
         "strided_slice",
         _slice,
         Call(floats(B, 5), [0, 1], [0, 9], [-1, 0], [2, -3]),

@@ -70,7 +70,7 @@ def _roll(x: Array, shifts: Any, *, axes: Axes) -> Array:
     if 0 in x.shape or not x.ndim:
         return x
     rolled = x if axes else x.reshape(-1)
-    for place, axis in enumerate(axes or (0,)):
-        shift, size = shifts[place], rolled.shape[axis]
+    for i, axis in enumerate(axes or (0,)):
+        shift, size = shifts[i], rolled.shape[axis]
         rolled = jnp.roll(rolled, signed(shift) if isinstance(shift, Array) else shift % size, axis)
     return rolled.reshape(x.shape)

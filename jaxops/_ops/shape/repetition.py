@@ -49,7 +49,7 @@ def _result_size(repeats: Any, length: Size, output_size: Size) -> Size:
 
 @compiled
 def _summary(repeats: Array, *, copies: Size, size: Size) -> tuple[Array, Array, Array]:
-    """The least repeat, the size that is stated, and the true one."""
+    """The smallest repeat, the stated output size, and the true output size."""
     repeats = signed(repeats)
     total = repeats.sum() * size_like(copies, repeats.sum())
     return repeats.min(), size_like(size, total), total
@@ -65,7 +65,7 @@ def repeat_interleave(
     *,
     output_size: IntLike | None = None,
 ) -> Array:
-    """Repeat each slice of `x` in place. A repeat of 0 drops its slice; an empty `x` stays empty.
+    """Repeat each slice of `x` consecutively. A repeat of 0 drops it; an empty `x` stays empty.
 
     Args:
         x: An array of any dtype.
@@ -105,7 +105,7 @@ def repeat_interleave(
 
 @compiled
 def _repeat_each(x: Array, *, count: int, axis: int) -> Array:
-    """Repeat each slice of `x` along `axis` in place."""
+    """Repeat each slice of `x` along `axis`, consecutively."""
     spaced = jnp.expand_dims(x, axis + 1)
     copies = replicate(spaced, shape=with_size(spaced.shape, axis + 1, count))
     return copies.reshape(with_size(x.shape, axis, x.shape[axis] * count))
@@ -113,7 +113,7 @@ def _repeat_each(x: Array, *, count: int, axis: int) -> Array:
 
 @compiled
 def _repeat_by(x: Array, repeats: Array, *, axis: int, size: int) -> Array:
-    """Slice i repeated `repeats[i]` times; places beyond the total read as out of range."""
+    """Slice i repeated `repeats[i]` times; positions beyond the total read as out of range."""
     ends = jnp.cumsum(jnp.maximum(signed(repeats), 0))
     sources = jnp.cumsum(scatter(jnp.zeros(size, ends.dtype), ends, jnp.ones_like(ends), 0, "add"))
     return read(x, slice_index(sources, x.shape, axis), axis=axis)

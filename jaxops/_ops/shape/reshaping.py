@@ -47,7 +47,7 @@ def reshape(x: ArrayLike, shape: IntsLike, name: str | None = None) -> Array:
     Args:
         x: An array of any dtype.
         shape: Static. One size may be -1, to be inferred. A 0 copies the size of `x` at that
-            place, unless `x` is empty: then 0 means 0, and a -1 beside it is inferred from the
+            position, unless `x` is empty: then 0 means 0, and a -1 beside it is inferred from the
             sizes that are not 0.
 
     Returns:
@@ -97,7 +97,7 @@ def flatten(
         stop_axis: Static. Its last axis, inclusive.
 
     Returns:
-        An array with the product of the run's sizes in the run's place.
+        An array in which one axis, of the product of their sizes, replaces those axes.
 
     Examples:
         >>> jaxops.flatten(jnp.ones((2, 3, 4)), start_axis=1).shape

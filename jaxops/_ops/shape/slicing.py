@@ -15,24 +15,28 @@ from jaxops._core.sizes import Size, is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._steps.along_axis import take_slices
 
-# Bounds this far out mean "to the end", which cannot be compared with a symbolic size.
+# A bound this large means "to the end". It is a special case because it cannot be compared with
+# a symbolic size.
 _OPEN = 2**31 - 1
 
 
 def _cut(x: Array, axes: IntsLike, **bounds: IntsLike) -> Array:
-    places = [as_axis(item, x.ndim, "axes entry") for item in as_sizes(axes, "axes")]
-    if len(set(places)) != len(places):
-        raise error(ValueError, f"axes {tuple(places)} names an axis twice; each may stand once.")
+    sliced_axes = [as_axis(item, x.ndim, "axes entry") for item in as_sizes(axes, "axes")]
+    if len(set(sliced_axes)) != len(sliced_axes):
+        raise error(
+            ValueError, f"axes {tuple(sliced_axes)} names an axis twice; each may stand once."
+        )
     lists = {name: as_sizes(value, name) for name, value in bounds.items()}
     for name, values in lists.items():
-        if len(values) != len(places):
+        if len(values) != len(sliced_axes):
             raise error(
                 ValueError,
-                f"{name} must hold one number for each of the {len(places)} axes, got {values}.",
+                f"{name} must hold one number for each of the {len(sliced_axes)} axes, "
+                f"got {values}.",
             )
     if 0 in lists.get("strides", ()):
         raise error(ValueError, f"strides must not hold 0, got {lists['strides']}.")
-    ranges = dict(zip(places, zip(*lists.values(), strict=True), strict=True))
+    ranges = dict(zip(sliced_axes, zip(*lists.values(), strict=True), strict=True))
     return _slice(x, ranges=tuple(ranges.get(axis, (None,)) for axis in range(x.ndim)))
 
 
@@ -46,22 +50,22 @@ def _slice(x: Array, *, ranges: tuple[tuple[Size, ...], ...]) -> Array:
 
 def _slice_along(x: Array, axis: int, start: Size, end: Size, stride: int = 1) -> Array:
     size = x.shape[axis]
-    if stride < 0:  # Place i of the reversed axis is place -1 - i of the original.
+    if stride < 0:  # Index i of the reversed axis is index -1 - i of the original.
         return _slice_along(lax.rev(x, (axis,)), axis, -1 - start, -1 - end, -stride)
 
-    def placed(bound: Size) -> Size:
+    def clipped(bound: Size) -> Size:
         if surely_less(bound, 0):
             return jax.core.max_dim(bound + size, 0) if not surely_less(bound, 1 - _OPEN) else 0
         return size if surely_less(_OPEN - 1, bound) else jax.core.min_dim(bound, size)
 
-    first = placed(start)
-    last = jax.core.max_dim(placed(end), first)
+    first = clipped(start)
+    last = jax.core.max_dim(clipped(end), first)
     if stride == 1 or is_static(size, first, last):
         return lax.slice_in_dim(x, first, last, stride, axis)
     # JAX cannot transpose a stride along a symbolic axis.
     steps = lax.iota(np.int32, -((first - last) // stride))
-    places = size_like(first, steps) + stride * steps
-    return take_slices(x, places, axis=axis, index_shape=places.shape)
+    indices = size_like(first, steps) + stride * steps
+    return take_slices(x, indices, axis=axis, index_shape=indices.shape)
 
 
 @op

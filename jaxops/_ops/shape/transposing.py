@@ -10,7 +10,8 @@ from jaxops._core.axes import as_axis
 from jaxops._core.errors import error, op
 from jaxops._core.staging import jit_with_options
 
-_transpose = jit_with_options(lax.transpose)  # Explicit meshes have an exact rule for this.
+# This needs no `compiled`: on explicit meshes, JAX's own sharding rule for a transpose is exact.
+_transpose = jit_with_options(lax.transpose)
 
 
 def _permuted(x: Array, name: str, order: IntsLike, order_name: str) -> Array:
@@ -76,12 +77,12 @@ def t(input: ArrayLike, name: str | None = None) -> Array:
 def moveaxis(
     x: ArrayLike, source: IntsLike, destination: IntsLike, name: str | None = None
 ) -> Array:
-    """Move some axes to new places. The others keep their order.
+    """Move some axes to new positions. The others keep their order.
 
     Args:
         x: An array of any dtype, possibly empty.
         source: Static. One axis, or several distinct ones.
-        destination: Static. As many distinct places.
+        destination: Static. As many distinct positions.
 
     Returns:
         An array of the rank of `x`.

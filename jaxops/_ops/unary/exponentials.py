@@ -40,7 +40,7 @@ def exp(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def expm1(x: ArrayLike, name: str | None = None) -> Array:
-    """`exp(x) - 1`, which keeps its digits near 0, as its gradient does far below 0.
+    """`exp(x) - 1`, which is accurate near 0. Its gradient stays accurate far below 0.
 
     Args:
         x: An array of any dtype, possibly empty.
@@ -74,7 +74,7 @@ def log(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def log1p(x: ArrayLike, name: str | None = None) -> Array:
-    """`log(1 + x)`, which keeps its digits near 0.
+    """`log(1 + x)`, which is accurate near 0.
 
     Args:
         x: An array of any dtype, possibly empty.

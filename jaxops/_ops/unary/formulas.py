@@ -1,4 +1,4 @@
-"""The formulas that `jax.numpy` lacks, or gives too loosely."""
+"""Formulas that `jax.numpy` lacks, or computes too inaccurately."""
 
 import math
 
@@ -18,13 +18,13 @@ _LOG10_2 = (1233 / 4096, 4.605038981195214e-06)
 
 
 def _split_log(x: Array) -> tuple[Array, Array]:
-    """e and the natural log of m, for x = m * 2**e with m near 1."""
+    """The exponent e and log(m), where x = m * 2**e with m near 1."""
     exponent = exponent_of(x * math.sqrt(0.5))
     return cast(exponent, x.dtype), jnp.log(times_power_of_two(x, -exponent))
 
 
 def binary_log(x: Array) -> Array:
-    """Exact at powers of two. JAX gives 12.999999 for 8192."""
+    """log2, exact at powers of two. JAX gives 12.999999 for 8192."""
     if is_complex(x.dtype):
         return jnp.log2(x)
     exponent, rest = _split_log(x)
@@ -32,32 +32,32 @@ def binary_log(x: Array) -> Array:
 
 
 def decimal_log(x: Array) -> Array:
-    """Exact at powers of ten."""
+    """log10, exact at powers of ten."""
     if is_complex(x.dtype):
         return jnp.log10(x)
     exponent, rest = _split_log(x)
     return exponent * _LOG10_2[0] + (exponent * _LOG10_2[1] + rest * math.log10(math.e))
 
 
-def arcsine_slope(x: Array) -> Array:
-    """1 / sqrt(1 - x²), which keeps its digits near 1."""
+def arcsine_derivative(x: Array) -> Array:
+    """1 / sqrt(1 - x²), in a form that is accurate near 1."""
     return lax.rsqrt((1 - x) * (1 + x))
 
 
 def absolute(x: Array) -> Array:
-    """|x|, with slope 0 at 0."""
+    """|x|, with derivative 0 at 0."""
     return abs_real(x) if x.dtype.kind == "f" else jnp.abs(x)
 
 
-def direction(x: Array) -> Array:
-    """The sign. For a complex number JAX gives it no gradient, though it turns with `x`."""
+def sign_of(x: Array) -> Array:
+    """The sign. JAX gives a complex sign no gradient, although it changes with the phase of `x`."""
     if not is_complex(x.dtype):
         return jnp.sign(x)
     safe = jnp.where(x == 0, 1, x)
     return jnp.where(x == 0, 0, safe / cast(jnp.abs(safe), x.dtype))
 
 
-def to_decimals(x: Array, decimals: int) -> Array:
+def round_to_decimals(x: Array, decimals: int) -> Array:
     """`x` rounded to a decimal place, with halves to even."""
     if not is_inexact(x.dtype):
         return x if decimals >= 0 else _to_multiple(x, 10**-decimals)
@@ -80,12 +80,14 @@ def _to_multiple(x: Array, unit: int) -> Array:
     return (count + cast(is_up, x.dtype)) * step
 
 
-def finite(
+def replace_non_finite(
     x: Array, replacements: tuple[float, float | None, float | None], largest: float
 ) -> Array:
     """`x` with NaN, inf and -inf replaced; None stands for the largest number of that sign."""
     if is_complex(x.dtype):
-        return lax.complex(*(finite(part, replacements, largest) for part in (x.real, x.imag)))
+        return lax.complex(
+            *(replace_non_finite(part, replacements, largest) for part in (x.real, x.imag))
+        )
     if not is_inexact(x.dtype):
         return x
     nan, high, low = replacements

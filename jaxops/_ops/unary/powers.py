@@ -9,10 +9,10 @@ from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._ops.unary.body import UnaryOp, unary
-from jaxops._ops.unary.formulas import absolute, direction
+from jaxops._ops.unary.formulas import absolute, sign_of
 
 _ABS = UnaryOp(absolute, keeps_integers=True, takes_complex=True)
-_SIGN = UnaryOp(direction, keeps_integers=True, takes_complex=True)
+_SIGN = UnaryOp(sign_of, keeps_integers=True, takes_complex=True)
 _SQUARE = UnaryOp(jnp.square, keeps_integers=True, takes_complex=True)
 _SQRT = UnaryOp(jnp.sqrt, takes_complex=True)
 _RSQRT = UnaryOp(lax.rsqrt, takes_complex=True)
@@ -38,7 +38,7 @@ def abs(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def sign(x: ArrayLike, name: str | None = None) -> Array:
-    """Each element over its magnitude, and 0 for 0.
+    """Each element divided by its magnitude, and 0 for 0.
 
     Args:
         x: An array of any dtype, possibly empty.
@@ -73,7 +73,7 @@ def square(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def sqrt(x: ArrayLike, name: str | None = None) -> Array:
-    """The square root of each element; NaN for a negative real one. Its slope at 0 is infinite.
+    """The square root of each element; NaN for a negative real one. The gradient at 0 is inf.
 
     Args:
         x: An array of any dtype, possibly empty.

@@ -1,4 +1,4 @@
-"""Questions about each element."""
+"""Elementwise predicates."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _LOGICAL_NOT = UnaryOp(lambda x: x == 0, keeps_integers=True, takes_complex=True
 
 @op
 def isnan(x: ArrayLike, name: str | None = None) -> Array:
-    """Whether each element, or either of its parts, is NaN.
+    """Whether each element, or its real or imaginary part, is NaN.
 
     Args:
         x: An array of any dtype, possibly empty.
@@ -34,7 +34,7 @@ def isnan(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def isinf(x: ArrayLike, name: str | None = None) -> Array:
-    """Whether each element, or either of its parts, is infinite.
+    """Whether each element, or its real or imaginary part, is infinite.
 
     Args:
         x: An array of any dtype, possibly empty.

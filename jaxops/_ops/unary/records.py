@@ -19,7 +19,7 @@ from jaxops._core.records import (
 )
 
 _NOT_AN_ARRAY = Refusal(Call("one"), TypeError, "x must be an array")
-_ODD = Call(np.array([np.nan, np.inf, -np.inf, 0, 1]))
+_SPECIAL_VALUES = Call(np.array([np.nan, np.inf, -np.inf, 0, 1]))
 
 
 def _unary(
@@ -43,7 +43,7 @@ def _unary(
 
 
 _TANH = _unary("tanh", np.tanh)
-_NO_PAIR = dict.fromkeys(
+_NO_COMPLEX_DTYPE = dict.fromkeys(
     ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
 )
 
@@ -78,7 +78,7 @@ RECORDS = [
     _TANH,
     _TANH.alias("nn.functional.tanh"),
     _unary("erf", np.vectorize(math.erf, [float]), refuses=REAL_ONLY),
-    *(_unary(name, getattr(np, name), _ODD) for name in ("isnan", "isinf", "isfinite")),
+    *(_unary(name, getattr(np, name), _SPECIAL_VALUES) for name in ("isnan", "isinf", "isfinite")),
     *(_unary(name, getattr(np, name), refuses=UNORDERED) for name in ("floor", "ceil")),
     _unary(
         "round",
@@ -123,6 +123,6 @@ RECORDS = [
         Call(floats(B, 2)),
         [],
         [Refusal(Call(floats(3)), ValueError, "needs 2")],
-        _NO_PAIR,
+        _NO_COMPLEX_DTYPE,
     ),
 ]

@@ -1,4 +1,4 @@
-"""Ops that move each element to a nearby or an allowed value."""
+"""Rounding, clipping, and replacing non-finite values."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.unary.body import UnaryOp, unary
-from jaxops._ops.unary.formulas import finite, to_decimals
+from jaxops._ops.unary.formulas import replace_non_finite, round_to_decimals
 
 _FLOOR, _CEIL, _ROUND = (
-    UnaryOp(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, to_decimals)
+    UnaryOp(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, round_to_decimals)
 )
-_FINITE = UnaryOp(finite, keeps_integers=True, takes_complex=True)
+_NAN_TO_NUM = UnaryOp(replace_non_finite, keeps_integers=True, takes_complex=True)
 
 
 @op
@@ -117,7 +117,7 @@ def nan_to_num(
     )
     replacements = float(as_static_number(nan, "nan")), high, low
     largest = float(jnp.finfo(float_dtype(x.dtype)).max)
-    return unary(_FINITE, x, replacements=replacements, largest=largest)
+    return unary(_NAN_TO_NUM, x, replacements=replacements, largest=largest)
 
 
 @op

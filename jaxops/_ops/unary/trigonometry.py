@@ -8,13 +8,13 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
 from jaxops._ops.unary.body import UnaryOp, unary
-from jaxops._ops.unary.formulas import TANH, arcsine_slope
+from jaxops._ops.unary.formulas import TANH, arcsine_derivative
 
 _SIN = UnaryOp(jnp.sin, takes_complex=True)
 _COS = UnaryOp(jnp.cos, takes_complex=True)
 _TAN = UnaryOp(jnp.tan, takes_complex=True)
-_ASIN = UnaryOp(jnp.arcsin, lambda x, _: arcsine_slope(x), takes_complex=True)
-_ACOS = UnaryOp(jnp.arccos, lambda x, _: -arcsine_slope(x), takes_complex=True)
+_ASIN = UnaryOp(jnp.arcsin, lambda x, _: arcsine_derivative(x), takes_complex=True)
+_ACOS = UnaryOp(jnp.arccos, lambda x, _: -arcsine_derivative(x), takes_complex=True)
 _ATAN = UnaryOp(jnp.arctan, takes_complex=True)
 _SINH = UnaryOp(jnp.sinh, takes_complex=True)
 _COSH = UnaryOp(jnp.cosh, takes_complex=True)
@@ -158,7 +158,7 @@ def cosh(x: ArrayLike, name: str | None = None) -> Array:
 
 @op
 def tanh(x: ArrayLike, name: str | None = None) -> Array:
-    """The hyperbolic tangent. Its gradient keeps its digits where the value rounds to ±1.
+    """The hyperbolic tangent. Its gradient stays accurate where the value rounds to ±1.
 
     Args:
         x: An array of any dtype, possibly empty.

@@ -33,7 +33,7 @@ def var(
 ) -> Array:
     """The variance: squared deviations, summed and divided by `count - correction`.
 
-    Over nothing it is NaN. With `count <= correction` it is NaN or inf, with zero gradient.
+    Over no elements it is NaN. With `count <= correction` it is NaN or inf, with zero gradient.
 
     Args:
         x: An array of any dtype.
@@ -74,7 +74,7 @@ def std(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """The standard deviation; NaN over nothing. Equal values give 0, with zero gradient.
+    """The standard deviation; NaN over no elements. Equal values give 0, with zero gradient.
 
     Args:
         x: An array of any dtype.
@@ -100,11 +100,11 @@ def std(
 def _variance(x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool) -> Array:
     """The variance, or with `root` the standard deviation."""
     values = masked(widen_to_float(x), mask, 0)
-    spread, _ = _spread(values, mask, axes=axes, correction=correction, root=root)
-    return cast(spread, real_dtype(inexact_dtype(x.dtype)))
+    result, _ = _var_or_std(values, mask, axes=axes, correction=correction, root=root)
+    return cast(result, real_dtype(inexact_dtype(x.dtype)))
 
 
-class _Centre(NamedTuple):
+class _SplitMean(NamedTuple):
     """The mean as `(origin + offset) * 2**exponent`. Only the offset has a derivative."""
 
     origin: Array
@@ -112,7 +112,7 @@ class _Centre(NamedTuple):
     exponent: Array
 
     def deviations(self, x: Array, mask: Array | None) -> Array:
-        """`x` less the mean, in units of `2**exponent`."""
+        """`x` minus the mean, in units of `2**exponent`."""
         origin, offset = (replicate(part, shape=x.shape) for part in self[:2])
         return masked(
             times_power_of_two(x, -self.exponent) - lax.stop_gradient(origin) - offset, mask, 0
@@ -122,13 +122,13 @@ class _Centre(NamedTuple):
 def _counts(
     x: Array, mask: Array | None, axes: Axes, correction: float
 ) -> tuple[Array, Array, Array]:
-    """The count and the degrees of freedom, made safe to divide by, and where they were so."""
+    """The count and the degrees of freedom, made safe to divide by, and where both were valid."""
     count = count_of(x.real, mask, axes)
     is_defined = (count > correction) & (count > 0)
     return jnp.maximum(count, 1), jnp.where(is_defined, count - correction, 1), is_defined
 
 
-def _spread_backward(
+def _var_or_std_backward(
     cotangents: Any,
     results: Any,
     x: Array,
@@ -138,36 +138,36 @@ def _spread_backward(
     correction: float,
     root: bool,
 ) -> tuple[Array, None]:
-    (g, g_centre), (spread, centre) = cotangents, results
-    count, freedom, is_defined = _counts(x, mask, axes, correction)
+    (g, g_centre), (result, centre) = cotangents, results
+    count, dof, is_defined = _counts(x, mask, axes, correction)
     # The deviations sum to zero, so the path through the mean adds nothing to the first order.
     deviations = jnp.conj(centre.deviations(x, mask))
     if root:
-        is_defined &= spread != 0
+        is_defined &= result != 0
         scaled = times_power_of_two(
-            jnp.where(is_defined, spread, 1), -centre.exponent * is_defined.astype(jnp.int32)
+            jnp.where(is_defined, result, 1), -centre.exponent * is_defined.astype(jnp.int32)
         )
-        slope = jnp.where(is_defined, 1 / (freedom * scaled), 0)
+        factor = jnp.where(is_defined, 1 / (dof * scaled), 0)
     else:
         deviations = times_power_of_two(deviations, centre.exponent)
-        slope = jnp.where(is_defined, 2 / freedom, 0)
-    by_offset = cast(times_power_of_two(jnp.ones_like(spread) / count, -centre.exponent), x.dtype)
+        factor = jnp.where(is_defined, 2 / dof, 0)
+    d_offset = cast(times_power_of_two(jnp.ones_like(result) / count, -centre.exponent), x.dtype)
     return masked(
-        deviations * cast(g * slope, x.dtype) + g_centre.offset * by_offset, mask, 0
+        deviations * cast(g * factor, x.dtype) + g_centre.offset * d_offset, mask, 0
     ), None
 
 
-@gradient_rule(_spread_backward)
-def _spread(
+@gradient_rule(_var_or_std_backward)
+def _var_or_std(
     x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool
-) -> tuple[Array, _Centre]:
-    return unfused(lambda x, mask: _spread_and_centre(x, mask, axes, correction, root), x, mask)
+) -> tuple[Array, _SplitMean]:
+    return unfused(lambda x, mask: _var_or_std_and_mean(x, mask, axes, correction, root), x, mask)
 
 
-def _spread_and_centre(
+def _var_or_std_and_mean(
     x: Array, mask: Array | None, axes: Axes, correction: float, root: bool
-) -> tuple[Array, _Centre]:
-    count, freedom, is_defined = _counts(x, mask, axes, correction)
+) -> tuple[Array, _SplitMean]:
+    count, dof, is_defined = _counts(x, mask, axes, correction)
 
     def mean(values: Array) -> Array:
         return masked(values, mask, 0).sum(axes, keepdims=True) / cast(count, x.dtype)
@@ -175,24 +175,25 @@ def _spread_and_centre(
     def squares(deviations: Array) -> Array:
         return squared_magnitude(masked(deviations, mask, 0)).sum(axes, keepdims=True)
 
-    def guarded() -> tuple[Array, _Centre]:
-        """Scaled into range, about a mean that is refined until equal values give themselves."""
+    def guarded() -> tuple[Array, _SplitMean]:
+        """Scale `x` into range, and refine the mean so that equal values have no deviation."""
         exponent = exponent_of(jnp.abs(x).max(axes, keepdims=True, initial=0))
         scaled = times_power_of_two(x, -exponent)
         origin = mean(scaled)
         origin += mean(scaled - origin)
-        centre = _Centre(origin, mean(scaled - origin), exponent)
+        centre = _SplitMean(origin, mean(scaled - origin), exponent)
         return squares(centre.deviations(x, mask)), centre
 
     origin = mean(x)
-    quick = (
+    fast = (
         squares(x - origin),
-        _Centre(origin, jnp.zeros_like(origin), jnp.zeros(origin.shape, jnp.int32)),
+        _SplitMean(origin, jnp.zeros_like(origin), jnp.zeros(origin.shape, jnp.int32)),
     )
-    # Sound if no square left the range, and the mean's rounding is small beside the spread.
-    size, limits = jnp.sqrt(quick[0] / count), jnp.finfo(x.dtype)
+    # The fast result is accurate if no square overflowed or underflowed, and the mean's rounding
+    # error is small compared with the standard deviation.
+    size, limits = jnp.sqrt(fast[0] / count), jnp.finfo(x.dtype)
     floor = jnp.maximum(jnp.abs(origin) / 128, math.sqrt(limits.tiny) / float(limits.eps))
-    total, centre = with_fallback((size > floor) & (size < jnp.inf), lambda: quick, guarded)
-    spread = jnp.sqrt(total / freedom) if root else total / freedom
-    spread = times_power_of_two(spread, centre.exponent * (1 if root else 2))
-    return jnp.where(is_defined, spread, jnp.where(total > 0, jnp.inf, jnp.nan)), centre
+    total, centre = with_fallback((size > floor) & (size < jnp.inf), lambda: fast, guarded)
+    result = jnp.sqrt(total / dof) if root else total / dof
+    result = times_power_of_two(result, centre.exponent * (1 if root else 2))
+    return jnp.where(is_defined, result, jnp.where(total > 0, jnp.inf, jnp.nan)), centre

@@ -1,4 +1,4 @@
-"""Two coordinates as a point of the plane: its angle, and its complex number."""
+"""Ops on Cartesian coordinates: `atan2` gives their angle, and `complex` their complex number."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from jaxops._ops.elementwise.body import BinaryOp, binary
 
 @op
 def atan2(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
-    """The angle of the point whose height is `x` and whose width is `y`, from -π to π.
+    """The angle, from -π to π, of the point with vertical coordinate `x` and horizontal `y`.
 
-    The gradient is 0 at the origin, and right however near to it or far from it the point lies.
+    The gradient is 0 at the origin, and accurate at any distance from it, however small or large.
 
     Args:
         x: A real array, possibly empty.
@@ -43,9 +43,9 @@ def atan2(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 def _angle_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, Array]:
     largest = lax.stop_gradient(jnp.maximum(jnp.abs(x), jnp.abs(y)))
-    is_corner, scale = (largest == 0) | (largest == jnp.inf), range_scale(largest)
-    x, y = (jnp.where(is_corner, 0, a * scale) for a in (x, y))
-    square = jnp.where(is_corner, 1, x * x + y * y)
+    is_singular, scale = (largest == 0) | (largest == jnp.inf), range_scale(largest)
+    x, y = (jnp.where(is_singular, 0, a * scale) for a in (x, y))
+    square = jnp.where(is_singular, 1, x * x + y * y)
     return g * (y / square * scale), g * (-x / square * scale)
 
 
@@ -56,7 +56,7 @@ def _angle(x: Array, y: Array) -> Array:
 
 @op
 def complex(real: ArrayLike, imag: ArrayLike, name: str | None = None) -> Array:
-    """`real + imag * 1j`, with neither part touching the other, even if it is infinite.
+    """`real + imag * 1j`, except that neither part affects the other, even if it is infinite.
 
     Args:
         real: A float32 or float64 array, possibly empty.

@@ -1,4 +1,4 @@
-"""Reductions of truth values."""
+"""Logical reductions: `all` and `any`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from jaxops._core.errors import op
 from jaxops._ops.reductions.body import masked, reduce_over
 
 
-def _truth(x: Array, mask: Array | None, *, axes: Axes, every: bool) -> Array:
+def _all_or_any(x: Array, mask: Array | None, *, axes: Axes, every: bool) -> Array:
     flags = masked(x != np.zeros((), x.dtype), mask, every)
     return (jnp.all if every else jnp.any)(flags, axes, keepdims=True)
 
@@ -26,7 +26,7 @@ def all(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """Whether every element along the axes is true or not 0; true over nothing.
+    """Whether every element along the axes is true or not 0; true over no elements.
 
     Args:
         x: An array of any dtype.
@@ -41,7 +41,7 @@ def all(
         >>> jaxops.all([[1, 0], [2, 3]], axis=1).tolist()
         [False, True]
     """
-    return reduce_over(_truth, x, axis, keepdim, where, every=True)
+    return reduce_over(_all_or_any, x, axis, keepdim, where, every=True)
 
 
 @op
@@ -53,7 +53,7 @@ def any(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """Whether some element along the axes is true or not 0; false over nothing.
+    """Whether some element along the axes is true or not 0; false over no elements.
 
     Args:
         x: An array of any dtype.
@@ -68,4 +68,4 @@ def any(
         >>> jaxops.any([[0, 0], [0, 3]], axis=1).tolist()
         [False, True]
     """
-    return reduce_over(_truth, x, axis, keepdim, where, every=False)
+    return reduce_over(_all_or_any, x, axis, keepdim, where, every=False)

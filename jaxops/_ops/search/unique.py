@@ -65,17 +65,18 @@ def unique(
 
     Args:
         x: A real or boolean array, possibly empty.
-        return_index: Static. Whether to add where each first occurs.
-        return_inverse: Static. Whether to add each item's place among them, as a flat vector.
-        return_counts: Static. Whether to add how often each occurs.
+        return_index: Static. Whether to also return the index of each first occurrence.
+        return_inverse: Static. Whether to also return each item's index among the distinct ones,
+            as a flat vector.
+        return_counts: Static. Whether to also return how often each occurs.
         axis: Static. If given, the items are the slices along it, compared as after `swapaxes(0,
             axis)`.
-        dtype: Static. That of the added results: "int32", or "int64" for JAX's default integer.
+        dtype: Static. The dtype of those extras: "int32", or "int64" for JAX's default integer.
         sorted: Static. The result is sorted either way.
-        size: Static. How many to give, which must be said if `x` is traced. Larger ones are left
+        size: Static. How many to return; required if `x` is traced. Larger ones are left
             out, though the inverse still counts them.
-        fill_value: The scalar that stands in for values if there are fewer. Their index is -1 and
-            their count 0.
+        fill_value: The scalar padding, if there are fewer than `size` values. Padding has index -1
+            and count 0.
 
     Returns:
         The values, or a tuple of them and what was asked for.
@@ -96,17 +97,17 @@ def unique(
     along = along if array.ndim else None
     fill = as_fill_for(array, fill_value, "fill_value")
     with keeping_concrete(x):
-        order, is_first = _group(as_array(x, "x"), axis=along)
+        order, is_first = _sort_and_mark_firsts(as_array(x, "x"), axis=along)
     count = as_result_size(size, lambda: jnp.count_nonzero(is_first), is_first)
-    room = room_for(count, size, array, fill)
-    found = _describe(array, fill, order, is_first, axis=along, size=room, dtype=dtype)
+    capacity = room_for(count, size, array, fill)
+    found = _unique_results(array, fill, order, is_first, axis=along, size=capacity, dtype=dtype)
     values = trimmed(found[0], count, along or 0)
     extras = trimmed(found[1], count), found[2], trimmed(found[3], count)
     return (values, *itertools.compress(extras, wanted)) if any(wanted) else values
 
 
 @compiled
-def _group(x: Array, *, axis: int | None) -> tuple[Array, Array]:
+def _sort_and_mark_firsts(x: Array, *, axis: int | None) -> tuple[Array, Array]:
     """The order that sorts the items, and which of the sorted ones differ from the one before."""
     x = x.reshape(-1) if axis is None else x.swapaxes(0, axis)
     rows = x.reshape(x.shape[0], math.prod(x.shape[1:]))
@@ -125,7 +126,7 @@ def _group(x: Array, *, axis: int | None) -> tuple[Array, Array]:
 
 
 @compiled
-def _describe(
+def _unique_results(
     x: Array,
     fill: Array,
     order: Array,
@@ -163,8 +164,8 @@ def bincount(
         x: A vector of integers, possibly empty. A concrete one that is negative, or not below
             `size`, raises IndexError; see `check_indices` for a traced negative one.
         weights: None, or a vector of one weight for each element.
-        minlength: Static. The result is at least so long.
-        size: Static. The result's length, which must be said if `x` is traced.
+        minlength: Static. The result is at least this long.
+        size: Static. The result's length; required if `x` is traced.
 
     Returns:
         A vector of JAX's default integer, or in the weights' dtype. Integer weights give the widest
@@ -186,12 +187,12 @@ def bincount(
     check_result_size((length,))
     # Under jit, `size` cuts the result, as in JAX.
     limit = length if is_readable(ids) else MAX_AXIS
-    room = room_for(length, size, ids, weights)
-    return trimmed(_tally(as_index(ids, "x", limit, "labels"), weights, length=room), length)
+    capacity = room_for(length, size, ids, weights)
+    return trimmed(_bincount(as_index(ids, "x", limit, "labels"), weights, length=capacity), length)
 
 
 @compiled
-def _tally(ids: Array, weights: Array | None, *, length: Size) -> Array:
+def _bincount(ids: Array, weights: Array | None, *, length: Size) -> Array:
     if weights is None:
         weights = jnp.ones(ids.shape, default_int())
     elif not is_inexact(weights.dtype):

@@ -1,4 +1,4 @@
-"""Sums, and sums of exponentials."""
+"""`sum` and `logsumexp`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def sum(
     *,
     where: ArrayLike | None = None,
 ) -> Array:
-    """The sum over axes; 0 over nothing. Half types are summed in float32.
+    """The sum over axes; 0 over no elements. Half types are summed in float32.
 
     Args:
         x: An array of any dtype.
@@ -75,7 +75,7 @@ def logsumexp(
 ) -> Array:
     """`log(sum(exp(x)))` without overflow.
 
-    Over nothing, or over nothing but -inf, it is -inf with zero gradient.
+    Over no elements, or if all are -inf, it is -inf with zero gradient.
 
     Args:
         x: A real array.
@@ -101,8 +101,8 @@ def _logsumexp(x: Array, mask: Array | None, *, axes: Axes) -> Array:
     return cast(_log_of_sum(values, axes=axes), inexact_dtype(x.dtype))
 
 
-def _below_peak(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
-    """The largest element, exp(x - that), and its sum, which is 1 in place of 0."""
+def _shifted_exponentials(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
+    """The maximum `peak`, `exp(x - peak)`, and the sum of that, with 1 in place of a zero sum."""
     peak = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
     weights = exp_below(block_fma(x), peak)
     total = sums.total(weights, axes, keepdims=True)
@@ -110,18 +110,18 @@ def _below_peak(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
 
 
 def _log_of_sum_backward(g: Array, _: Array, x: Array, *, axes: Axes) -> tuple[Array]:
-    _, weights, total = _below_peak(x, axes)
+    _, weights, total = _shifted_exponentials(x, axes)
     return (weights * (g / total),)
 
 
 @gradient_rule(_log_of_sum_backward)
 def _log_of_sum(x: Array, *, axes: Axes) -> Array:
-    peak, _, total = _below_peak(x, axes)
+    peak, _, total = _shifted_exponentials(x, axes)
 
     def guarded() -> Array:
-        """The peak's own 1 would round the other terms away, so it is left to log1p."""
-        peak, weights, _ = _below_peak(x, axes)
+        """The maximum's term is 1, which would round small terms away, so `log1p` adds it."""
+        peak, weights, _ = _shifted_exponentials(x, axes)
         return peak + jnp.log1p(sums.total(jnp.where(x == peak, 0, weights), axes, keepdims=True))
 
-    is_delicate = (total < 1.125) & (jnp.abs(peak) < 1)
-    return with_fallback(~is_delicate, lambda: peak + jnp.log(total), guarded)
+    needs_log1p = (total < 1.125) & (jnp.abs(peak) < 1)
+    return with_fallback(~needs_log1p, lambda: peak + jnp.log(total), guarded)

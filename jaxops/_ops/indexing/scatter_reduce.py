@@ -1,4 +1,4 @@
-"""Merging values into an array along an axis, right in value and gradient when indices repeat."""
+"""Scatter with a reduction along an axis, right in value and gradient when indices repeat."""
 
 from typing import Any
 
@@ -27,8 +27,10 @@ from jaxops._steps.along_axis import gather, scatter, selection_shape
 _ELEMENTS_PER_WRITE = 4
 
 
-def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: bool) -> Array:
-    """Merge `values` into `x`; with `keep`, what an element held takes part in the merge."""
+def scatter_reduce(
+    x: Array, index: Array, values: Array, axis: int, reduce: str, include_self: bool
+) -> Array:
+    """Scatter `values` into `x`. With `include_self`, an element's old value is reduced too."""
     values = replicate(cast(values, x.dtype), shape=selection_shape(x.shape, index.shape, axis))
     if 0 in values.shape or 0 in x.shape:
         return x
@@ -37,16 +39,18 @@ def merge(x: Array, index: Array, values: Array, axis: int, reduce: str, keep: b
     if reduce in ("amax", "amin"):
         x, values = force_rounding(x), force_rounding(values)
     start, values = widen(x), widen(values)
-    arrivals = scatter(_slots(x, index, axis), index, jnp.ones_like(index), axis, "add")
-    own = jnp.full((1,) * x.ndim, True) if keep else arrivals == 0
+    counts = scatter(_slots(x, index, axis), index, jnp.ones_like(index), axis, "add")
+    includes_x = jnp.full((1,) * x.ndim, True) if include_self else counts == 0
     if reduce in ("amax", "amin"):
-        return cast(_extreme(start, own, index, values, axis=axis, kind=reduce[1:])[0], x.dtype)
+        return cast(
+            _extreme(start, includes_x, index, values, axis=axis, kind=reduce[1:])[0], x.dtype
+        )
     if reduce == "mul":
-        return cast(_multiply(jnp.where(own, start, 1), index, values, axis), x.dtype)
-    start = start if keep else jnp.where(own, start, 0)
+        return cast(_multiply(jnp.where(includes_x, start, 1), index, values, axis), x.dtype)
+    start = start if include_self else jnp.where(includes_x, start, 0)
     if reduce == "mean":
         return cast(
-            _mean(start, index, values, arrivals + cast(own, arrivals.dtype), axis), x.dtype
+            _mean(start, index, values, counts + cast(includes_x, counts.dtype), axis), x.dtype
         )
     return cast(scatter(start, index, values, axis, "add"), x.dtype)
 
@@ -92,17 +96,21 @@ def _mean(x: Array, index: Array, values: Array, count: Array, axis: int) -> Arr
 
 
 def _assign(x: Array, index: Array, values: Array, axis: int) -> Array:
-    """XLA leaves the order of duplicate writes open, so each element's last is found first."""
+    """Assign so that the last duplicate wins.
+
+    XLA does not define the order of duplicate writes, so the last write to each element is found
+    first.
+    """
     position = lax.broadcasted_iota(index.dtype, index.shape, axis)
     last = scatter(_slots(x, index, axis) - 1, index, position, axis, "max")
     is_last = position == gather(last, index, axis, -1)
     if surely_less(x.shape[axis], _ELEMENTS_PER_WRITE * index.shape[axis]):
-        return _pick_up(x, values, last, index, is_last, axis=axis)
+        return _assign_by_gather(x, values, last, index, is_last, axis=axis)
     distinct = jnp.where(is_last, index, size_like(x.shape[axis], index) + position)
-    return _write(x, distinct, values, axis=axis)
+    return _assign_by_scatter(x, distinct, values, axis=axis)
 
 
-def _pick_up_backward(
+def _assign_by_gather_backward(
     g: Array,
     _: Array,
     x: Array,
@@ -113,25 +121,25 @@ def _pick_up_backward(
     *,
     axis: int,
 ) -> tuple[Array | None, ...]:
-    by_values = jnp.where(is_last, gather(g, index, axis), 0)
-    return jnp.where(last < 0, g, 0), by_values, None, None, None
+    d_values = jnp.where(is_last, gather(g, index, axis), 0)
+    return jnp.where(last < 0, g, 0), d_values, None, None, None
 
 
-@gradient_rule(_pick_up_backward)
-def _pick_up(
+@gradient_rule(_assign_by_gather_backward)
+def _assign_by_gather(
     x: Array, values: Array, last: Array, index: Array, is_last: Array, *, axis: int
 ) -> Array:
     return jnp.where(last < 0, x, gather(values, jnp.maximum(last, 0), axis))
 
 
-def _write_backward(
+def _assign_by_scatter_backward(
     g: Array, _: Array, x: Array, index: Array, values: Array, *, axis: int
 ) -> tuple[Array, None, Array]:
     return scatter(g, index, jnp.zeros_like(values), axis, "set"), None, gather(g, index, axis)
 
 
-@gradient_rule(_write_backward)
-def _write(x: Array, index: Array, values: Array, *, axis: int) -> Array:
+@gradient_rule(_assign_by_scatter_backward)
+def _assign_by_scatter(x: Array, index: Array, values: Array, *, axis: int) -> Array:
     return scatter(x, index, values, axis, "set")
 
 
@@ -139,7 +147,7 @@ def _extreme_backward(
     cotangents: Any,
     results: Any,
     x: Array,
-    own: Array,
+    includes_x: Array,
     index: Array,
     values: Array,
     *,
@@ -159,14 +167,16 @@ def _extreme_backward(
 
 @gradient_rule(_extreme_backward)
 def _extreme(
-    x: Array, own: Array, index: Array, values: Array, *, axis: int, kind: str
+    x: Array, includes_x: Array, index: Array, values: Array, *, axis: int, kind: str
 ) -> tuple[Array, Array, Array]:
     """The extremes, and which elements of `x` and of `values` attain them."""
 
-    def find(x: Array, own: Array, index: Array, values: Array) -> tuple[Array, Array, Array]:
-        start = jnp.where(own, x, extreme_identity(x.dtype, kind))
+    def find(
+        x: Array, includes_x: Array, index: Array, values: Array
+    ) -> tuple[Array, Array, Array]:
+        start = jnp.where(includes_x, x, extreme_identity(x.dtype, kind))
         bits = scatter(ordered_bits(start, kind), index, ordered_bits(values, kind), axis, kind)
         best = from_ordered_bits(bits, x.dtype)
-        return best, attains(x, best) & own, attains(values, gather(best, index, axis))
+        return best, attains(x, best) & includes_x, attains(values, gather(best, index, axis))
 
-    return materialised(find, x, own, index, values)
+    return materialised(find, x, includes_x, index, values)

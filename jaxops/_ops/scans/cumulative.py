@@ -1,4 +1,4 @@
-"""The scans, and the body that they share."""
+"""`cumsum`, `cumprod` and `logcumsumexp`."""
 
 from __future__ import annotations
 
@@ -43,8 +43,8 @@ def _run(x: Array, *, function: Callable[..., Array], axis: int | None, dtype: D
     return cast(function(widen(x), axis or 0), dtype)
 
 
-def _prefixes(combine: Callable[[Any, Any], Any], items: Any, axis: int) -> Any:
-    """Each prefix combined. JAX's parallel scan needs to know the length."""
+def _inclusive_scan(combine: Callable[[Any, Any], Any], items: Any, axis: int) -> Any:
+    """`lax.associative_scan`, or a sequential scan if the length is symbolic."""
     if is_static(jax.tree.leaves(items)[0].shape[axis]):
         return lax.associative_scan(combine, items, axis=axis)
     items = jax.tree.map(lambda x: jnp.moveaxis(x, axis, 0), items)
@@ -82,9 +82,13 @@ def cumsum(
         [[1, 3], [3, 7]]
     """
     x = as_array(x, "x")
-    is_counted = dtype is None and not is_inexact(x.dtype)
+    gives_default_int = dtype is None and not is_inexact(x.dtype)
     return _scan(
-        lax.cumsum, x, axis, "axis", default_int() if is_counted else as_target_dtype(dtype, x)
+        lax.cumsum,
+        x,
+        axis,
+        "axis",
+        default_int() if gives_default_int else as_target_dtype(dtype, x),
     )
 
 
@@ -112,11 +116,11 @@ def cumprod(
         [2, 6, 24]
     """
     x = as_array(x, "x")
-    return _scan(_running_product, x, dim, "dim", as_target_dtype(dtype, x))
+    return _scan(_cumprod, x, dim, "dim", as_target_dtype(dtype, x))
 
 
-def _running_product(x: Array, axis: int) -> Array:
-    return lax.cumprod(x, axis) if is_static(x.shape[axis]) else _prefixes(lax.mul, x, axis)
+def _cumprod(x: Array, axis: int) -> Array:
+    return lax.cumprod(x, axis) if is_static(x.shape[axis]) else _inclusive_scan(lax.mul, x, axis)
 
 
 @op
@@ -126,7 +130,7 @@ def logcumsumexp(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Array:
-    """`log(cumsum(exp(x)))` at any magnitude. A leading run of -inf stays so, with gradient 0.
+    """`log(cumsum(exp(x)))` at any magnitude. Leading -inf values stay -inf, with gradient 0.
 
     Args:
         x: A real array, possibly empty.
@@ -141,35 +145,38 @@ def logcumsumexp(
         [1000.0, 1000.69]
     """
     x = as_array(x, "x")
-    return _scan(_running_log_sum, x, axis, "axis", as_real_float_dtype(dtype, x))
+    return _scan(_logcumsumexp, x, axis, "axis", as_real_float_dtype(dtype, x))
 
 
-def _running_log_sum(x: Array, axis: int) -> Array:
+def _logcumsumexp(x: Array, axis: int) -> Array:
     peak, excess = _peak_and_excess(block_fma(x), axis=axis)
     return jnp.where(peak == -jnp.inf, -jnp.inf, peak + excess)
 
 
 def _excess_backward(cotangents: Any, results: Any, x: Array, *, axis: int) -> tuple[Array]:
-    """Each element's share of every later sum, as a scan from the end. Peaks are constants."""
+    """A reverse scan adds up each element's share of every later sum. Maxima count as constants."""
     peak, excess = results
 
     def pass_back(later: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[Array, Array]:
         return own[0], own[1] + exp_below(own[0], later[0]) * later[1]
 
     items = jnp.flip(peak, axis), jnp.flip(cotangents[1] * jnp.exp(-excess), axis)
-    return (exp_below(x, peak) * jnp.flip(_prefixes(pass_back, items, axis)[1], axis),)
+    return (exp_below(x, peak) * jnp.flip(_inclusive_scan(pass_back, items, axis)[1], axis),)
 
 
 @gradient_rule(_excess_backward)
 def _peak_and_excess(x: Array, *, axis: int) -> tuple[Array, Array]:
     """The running maximum, and how far the logarithm of the sum lies above it."""
-    peak, others = _prefixes(_add_exponentials, (x, jnp.zeros_like(x)), axis)
+    peak, others = _inclusive_scan(_add_exponentials, (x, jnp.zeros_like(x)), axis)
     return peak, jnp.log1p(others)
 
 
 def _add_exponentials(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-    """A pair stands for exp(peak) * (1 + others). One logarithm would round `others` away."""
+    """Add two sums, each held as a pair (peak, others) that means `exp(peak) * (1 + others)`.
+
+    Holding a sum as a single logarithm would round a small `others` away.
+    """
     a_leads = (a[0] >= b[0]) | jnp.isnan(a[0])
     peak, others = (jnp.where(a_leads, u, v) for u, v in zip(a, b, strict=True))
-    lesser, its_others = (jnp.where(a_leads, v, u) for u, v in zip(a, b, strict=True))
-    return peak, others + exp_below(lesser, peak) * (1 + its_others)
+    lesser, lesser_others = (jnp.where(a_leads, v, u) for u, v in zip(a, b, strict=True))
+    return peak, others + exp_below(lesser, peak) * (1 + lesser_others)
