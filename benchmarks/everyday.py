@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-_Draw = Callable[[np.random.Generator], np.ndarray]
+_Sampler = Callable[[np.random.Generator], np.ndarray]
 
 
-def _normal(*shape: int) -> _Draw:
+def _normal(*shape: int) -> _Sampler:
     return lambda rng: rng.standard_normal(shape, np.float32)
 
 
-def _chances(*shape: int) -> _Draw:
+def _probabilities(*shape: int) -> _Sampler:
     return lambda rng: rng.uniform(0.05, 0.95, shape).astype(np.float32)
 
 
-def _ids(bound: int, *shape: int) -> _Draw:
+def _ids(bound: int, *shape: int) -> _Sampler:
     return lambda rng: rng.integers(0, bound, shape)
 
 
@@ -36,10 +36,10 @@ def _warp(rng: np.random.Generator) -> np.ndarray:
 
 
 _SIDE = 1536
-_X, _P, _ROW = _normal(_SIDE, _SIDE), _chances(_SIDE, _SIDE), _normal(_SIDE)
+_X, _P, _ROW = _normal(_SIDE, _SIDE), _probabilities(_SIDE, _SIDE), _normal(_SIDE)
 _MATRIX, _IMAGES = _normal(512, 512), _normal(8, 32, 128, 128)
 
-_SHARED_INPUTS: dict[str, list[_Draw]] = {
+_SHARED_INPUTS: dict[str, list[_Sampler]] = {
     """cast clone zeros_like ones_like full_like tril triu diagonal trace chunk t permute moveaxis
     flip roll view view_as slice strided_slice abs sign square exp expm1 sin cos atan tanh sinh cosh
     erf floor ceil round real imag isnan isinf isfinite clip nan_to_num scale argmax argmin cumsum
@@ -85,12 +85,12 @@ _SHARED_INPUTS: dict[str, list[_Draw]] = {
     "conv2d": [_normal(8, 32, 32, 32), _normal(32, 32, 3, 3), _normal(32)],
     "affine_grid": [_normal(64, 2, 3)],
 }
-INPUTS = {op: draws for ops, draws in _SHARED_INPUTS.items() for op in ops.split()}
+INPUTS = {op: samplers for ops, samplers in _SHARED_INPUTS.items() for op in ops.split()}
 
 _SCORES = [_normal(512, 50_000), _ids(50_000, 512)]
 _SMALL_IMAGES = [_normal(8, 32, 64, 64)]
 # Title: op and inputs.
-BESIDE_PYTORCH: dict[str, tuple[str, list[_Draw]]] = {
+BESIDE_PYTORCH: dict[str, tuple[str, list[_Sampler]]] = {
     "cross_entropy, 512 x 50,000": ("cross_entropy", _SCORES),
     "cross_entropy, the same with smoothing": ("smoothed_cross_entropy", _SCORES),
     "grid_sample, 8 x 32 x 128 x 128": ("grid_sample", [_IMAGES, _warp]),
@@ -103,11 +103,13 @@ BESIDE_PYTORCH: dict[str, tuple[str, list[_Draw]]] = {
 }
 
 
-def drawing(draws: list[_Draw]) -> Callable[..., tuple[list[np.ndarray], list[np.ndarray]]]:
-    """A workload's inputs."""
+def input_builder(
+    samplers: list[_Sampler],
+) -> Callable[..., tuple[list[np.ndarray], list[np.ndarray]]]:
+    """A function that samples a workload's inputs: the float arrays, then the others."""
 
     def build(rng: np.random.Generator) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        arrays = [draw(rng) for draw in draws]
+        arrays = [sample(rng) for sample in samplers]
         count = sum(x.dtype.kind == "f" for x in arrays)
         return arrays[:count], arrays[count:]
 

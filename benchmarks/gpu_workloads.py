@@ -28,10 +28,10 @@ _Rows = Iterator[tuple[str, str, Any, dict[str, int]]]
 
 def _graphs(times: int) -> _Rows:
     sized = functools.partial(graph, 50_000 * times, 10**6 * times)
-    for route, prefix in (("prepared", "prepared_"), ("unsorted", "")):
-        yield f"{route}: weighted sum", f"{prefix}mul_sum", sized(weights=(1,)), _SPARSE
-        yield f"{route}: mean", f"{prefix}u_mean", sized(), _SPARSE
-        yield f"{route}: max", f"{prefix}u_max", sized(), _PYG
+    for edge_format, prefix in (("prepared", "prepared_"), ("unsorted", "")):
+        yield f"{edge_format}: weighted sum", f"{prefix}mul_sum", sized(weights=(1,)), _SPARSE
+        yield f"{edge_format}: mean", f"{prefix}u_mean", sized(), _SPARSE
+        yield f"{edge_format}: max", f"{prefix}u_max", sized(), _PYG
     yield "prepared: weighted sum, hub", "prepared_mul_sum", sized(weights=(1,), hub=True), _SPARSE
     yield "unsorted: weighted sum, 4 heads", "mul_sum", sized((4, 16), (4, 1)), _PYG
     yield "unsorted: attention layer", "attention", functools.partial(attention, times=times), _PYG

@@ -27,7 +27,7 @@ def _cross_entropy(x: Array, label: Array, smoothing: float = 0) -> Array:
     return -((1 - smoothing) * own + smoothing * logs.mean()) if smoothing else -own
 
 
-def _of_chances(p: Array, label: Array, epsilon: float = 0) -> Array:
+def _binary_cross_entropy(p: Array, label: Array, epsilon: float = 0) -> Array:
     return -label * jnp.log(p + epsilon) - (1 - label) * jnp.log(1 - p + epsilon)
 
 
@@ -39,7 +39,7 @@ def _layer_norm(x: Array, weight: Array, bias: Array) -> Array:
 def _grid_sample(x: Array, grid: Array) -> Array:
     def image(channels: Array, points: Array) -> Array:
         y, x = ((points[..., 1 - i] + 1) * (n - 1) / 2 for i, n in enumerate(channels.shape[1:]))
-        return jax.vmap(lambda plane: ndimage.map_coordinates(plane, [y, x], 1))(channels)
+        return jax.vmap(lambda channel: ndimage.map_coordinates(channel, [y, x], 1))(channels)
 
     return jax.vmap(image)(x, grid)
 
@@ -178,8 +178,8 @@ OPS: dict[str, _Pair] = {
         F.margin_ranking_loss,
         lambda x, y, label: jnp.maximum(0, label * (y - x)).mean(),
     ),
-    "binary_cross_entropy": (F.binary_cross_entropy, lambda *xs: _of_chances(*xs).mean()),
-    "log_loss": (F.log_loss, partial(_of_chances, epsilon=1e-4)),
+    "binary_cross_entropy": (F.binary_cross_entropy, lambda *xs: _binary_cross_entropy(*xs).mean()),
+    "log_loss": (F.log_loss, partial(_binary_cross_entropy, epsilon=1e-4)),
     "binary_cross_entropy_with_logits": (
         F.binary_cross_entropy_with_logits,
         lambda *xs: optax.sigmoid_binary_cross_entropy(*xs).mean(),

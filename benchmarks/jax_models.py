@@ -90,5 +90,5 @@ def loss_of_schnet(
             h = interact(h, lengths, layer)
         return (h @ weights["head"]).sum()
 
-    value, slopes = jax.value_and_grad(energy)(x)
-    return (value / len(x)) ** 2 + ((slopes + forces) ** 2).mean()
+    value, gradient = jax.value_and_grad(energy)(x)
+    return (value / len(x)) ** 2 + ((gradient + forces) ** 2).mean()

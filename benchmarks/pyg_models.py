@@ -93,8 +93,8 @@ def train_schnet(inputs: Inputs, tensor: Any, finish: Any) -> Callable[[], list[
         for layer in layers:
             h = h + layer(h, edges, lengths, basis)
         energy = (h @ head).sum()
-        (slopes,) = torch.autograd.grad(energy, positions, create_graph=True)
-        return (energy / len(x)) ** 2 + ((slopes + forces) ** 2).mean()
+        (gradient,) = torch.autograd.grad(energy, positions, create_graph=True)
+        return (energy / len(x)) ** 2 + ((gradient + forces) ** 2).mean()
 
     # Far Gaussians are subnormal, which XLA flushes too. They would slow every product.
     torch.set_flush_denormal(True)

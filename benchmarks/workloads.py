@@ -65,7 +65,10 @@ def graph(
     weights: tuple[int, ...] | None = None,
     hub: bool = False,
 ) -> Callable[..., Inputs]:
-    """Unsorted edges with skewed degrees; with `hub`, node 0 is either end of a tenth of them."""
+    """Unsorted (COO) edges with skewed degrees.
+
+    With `hub`, node 0 has a very high degree: it is either end of a tenth of the edges.
+    """
 
     def build(rng: np.random.Generator) -> Inputs:
         ends = [(nodes * rng.random(edges) ** 2).astype(np.int64) for _ in range(2)]
@@ -313,9 +316,12 @@ MODELS = [
 
 PAIRS = [
     Workload(
-        f"{route}: {message}, {reduce}", f"{prefix}{message}_{reduce}", _WEIGHTED, libraries=_OURS
+        f"{edge_format}: {message}, {reduce}",
+        f"{prefix}{message}_{reduce}",
+        _WEIGHTED,
+        libraries=_OURS,
     )
-    for route, prefix in (("unsorted", ""), ("prepared", "prepared_"))
+    for edge_format, prefix in (("unsorted", ""), ("prepared", "prepared_"))
     for message in ("add", "sub", "mul", "div")
     for reduce in ("sum", "mean", "max", "min")
 ]
@@ -395,21 +401,26 @@ ROUTINE = [
 
 EVERYDAY = [
     Workload(
-        op, op, everyday.drawing(draws), "plain", _WITHIN_A_TENTH, libraries=("jaxops", "plain")
+        op,
+        op,
+        everyday.input_builder(samplers),
+        "plain",
+        _WITHIN_A_TENTH,
+        libraries=("jaxops", "plain"),
     )
-    for op, draws in everyday.INPUTS.items()
+    for op, samplers in everyday.INPUTS.items()
 ]
 LAYERS = [
     Workload(
         title,
         op,
-        everyday.drawing(draws),
+        everyday.input_builder(samplers),
         "torch",
         1,
         libraries=_NO_PADDLE,
         wrong=("plain",) * op.startswith("bicubic"),  # JAX's cubic has another parameter.
     )
-    for title, (op, draws) in everyday.BESIDE_PYTORCH.items()
+    for title, (op, samplers) in everyday.BESIDE_PYTORCH.items()
 ]
 
 GROUPS = {

@@ -28,7 +28,7 @@ def _normal(*shape: int) -> np.ndarray:
     return _RNG.standard_normal(shape)
 
 
-def _chances(*shape: int) -> np.ndarray:
+def _probabilities(*shape: int) -> np.ndarray:
     return _RNG.uniform(0.05, 0.95, shape)
 
 
@@ -131,8 +131,12 @@ def _windows() -> Iterator[Call]:
 
 
 def _classifying() -> Iterator[Call]:
-    scores, labels, soft = _chances(5, 4), np.array([0, 3, 2, 2, 1]), _RNG.dirichlet([1] * 4, 5)
-    common = {"weight": [None, _chances(4)], "reduction": _REDUCTIONS}
+    scores, labels, soft = (
+        _probabilities(5, 4),
+        np.array([0, 3, 2, 2, 1]),
+        _RNG.dirichlet([1] * 4, 5),
+    )
+    common = {"weight": [None, _probabilities(4)], "reduction": _REDUCTIONS}
     kinds = {"use_softmax": _BOTH, "label_smoothing": [0.0, 0.2], **common}
     for label in (labels, labels[:, None]):
         yield from _grid("F.cross_entropy", scores, label, ignore_index=[-100, 2], **kinds)
@@ -146,17 +150,19 @@ def _classifying() -> Iterator[Call]:
     yield from _grid(op, scores, labels[:, None], ignore_index=[-100, 2], return_softmax=_BOTH)
     yield from _grid(op, scores, soft, soft_label=[True])
     yield from _grid(op, scores.T, soft.T, soft_label=[True], axis=[0])
-    yield from _grid("F.label_smooth", soft, prior_dist=[None, _chances(1, 4)], epsilon=[0.1, 0.6])
+    yield from _grid(
+        "F.label_smooth", soft, prior_dist=[None, _probabilities(1, 4)], epsilon=[0.1, 0.6]
+    )
 
 
 def _other_losses() -> Iterator[Call]:
-    x, y, p, q = _normal(5, 4), _normal(5, 4), _chances(5, 4), _chances(5, 4)
-    each, weights = {"reduction": _REDUCTIONS}, [None, _chances(4)]
+    x, y, p, q = _normal(5, 4), _normal(5, 4), _probabilities(5, 4), _probabilities(5, 4)
+    each, weights = {"reduction": _REDUCTIONS}, [None, _probabilities(4)]
     yield from _grid("F.binary_cross_entropy", p, q, weight=weights, **each)
     yield from _grid(
         "F.binary_cross_entropy_with_logits", x, q, weight=weights, pos_weight=weights, **each
     )
-    focal = {"normalizer": [None, _chances(1)], "alpha": [0.25, 0.8], "gamma": [2.0, 0.5]}
+    focal = {"normalizer": [None, _probabilities(1)], "alpha": [0.25, 0.8], "gamma": [2.0, 0.5]}
     yield from _grid("F.sigmoid_focal_loss", x, q, **focal, **each)
     yield from _grid("F.kl_div", x, q, reduction=[*_REDUCTIONS, "batchmean"], log_target=_BOTH)
     yield from _grid("F.smooth_l1_loss", x, y, delta=[1.0, 0.4], is_huber=_BOTH, **each)
@@ -167,7 +173,7 @@ def _other_losses() -> Iterator[Call]:
 
 
 def _layers() -> Iterator[Call]:
-    keep = (_chances(2, 1, 3, 5) < 0.7) | (np.arange(5) == 0)
+    keep = (_probabilities(2, 1, 3, 5) < 0.7) | (np.arange(5) == 0)
     for heads in (4, 2, 1):
         operands = _normal(2, 3, 4, 8), _normal(2, 5, heads, 8), _normal(2, 5, heads, 8)
         for masking in ({"attn_mask": [None, keep, _normal(2, 4, 3, 5)]}, {"is_causal": [True]}):

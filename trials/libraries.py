@@ -12,8 +12,8 @@ import numpy as np
 from trials.grids import Call
 
 _PATIENCE_S = 10
-# The results and, by each float argument's place or name, the gradient of a weighted sum of the
-# first result.
+# The results and, by each float argument's position or name, the gradient of a weighted sum of
+# the first result.
 Answer = tuple[list[np.ndarray], dict[int | str, np.ndarray | None]]
 
 
@@ -31,7 +31,7 @@ def _results(library: Any, call: Call, convert: Callable[[Any, np.ndarray], Any]
         key: convert(key, value) if isinstance(value, np.ndarray) else value
         for key, value in _arguments(call).items()
     }
-    args = [given.pop(place) for place in range(len(call.args))]
+    args = [given.pop(position) for position in range(len(call.args))]
     results = operator.attrgetter(call.op)(library)(*args, **given)
     return list(results) if isinstance(results, (tuple, list)) else [results]
 

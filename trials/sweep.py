@@ -42,15 +42,18 @@ def _pick(rng: np.random.Generator, options: Any) -> Any:
 
 
 def _reduction(rng: np.random.Generator) -> Case:
-    """Of a broadcast. The first axis is mostly both spread and reduced, as the known race needs."""
+    """A reduction of a broadcast.
+
+    The first axis is usually both broadcast and reduced, which triggers a known race in XLA.
+    """
     full = _pick(rng, _SHAPES)
-    chances = [0.8, *[0.4] * (len(full) - 1)]
-    shape = tuple(1 if rng.random() < p else n for n, p in zip(full, chances, strict=True))
-    axes = tuple(i for i, p in enumerate(chances) if rng.random() < p + 0.2) or (0,)
+    probabilities = [0.8, *[0.4] * (len(full) - 1)]
+    shape = tuple(1 if rng.random() < p else n for n, p in zip(full, probabilities, strict=True))
+    axes = tuple(i for i, p in enumerate(probabilities) if rng.random() < p + 0.2) or (0,)
     mask, other = rng.random(shape) < 0.9, rng.uniform(1, 2, shape)
     mask.flat[0] = True
     weights = np.float32(rng.uniform(1, 2, full[-1]))
-    spreads = {
+    broadcasts = {
         "expand": lambda o, x: o.expand(x, full),
         "tile": lambda o, x: o.tile(x, [n // own for n, own in zip(full, shape, strict=True)]),
     }
@@ -70,9 +73,9 @@ def _reduction(rng: np.random.Generator) -> Case:
             for name in ("mse_loss", "smooth_l1_loss", "dist")
         },
     }
-    spread, reduce = _pick(rng, spreads), _pick(rng, reductions)
-    title = f"{reduce} over {axes} of {spread} from {shape} to {full}"
-    return Case(title, lambda o, x: reductions[reduce](o, spreads[spread](o, x)), shape)
+    broadcast, reduce = _pick(rng, broadcasts), _pick(rng, reductions)
+    title = f"{reduce} over {axes} of {broadcast} from {shape} to {full}"
+    return Case(title, lambda o, x: reductions[reduce](o, broadcasts[broadcast](o, x)), shape)
 
 
 def _product(rng: np.random.Generator) -> Case:
@@ -128,12 +131,13 @@ def problem_of(seed: int, compiler_options: dict[str, Any] | None = None) -> str
     # Along the gradient's own signs, so that no errors cancel.
     direction = np.sign(results[0][1]) * rng.uniform(0.5, 1.5, x.shape)
     ahead, behind = (case.chain(NUMPY, x + step * direction) for step in (_STEP, -_STEP))
-    slope = np.sum((ahead - behind) * weights) / (2 * _STEP)
+    derivative = np.sum((ahead - behind) * weights) / (2 * _STEP)
     for result, gradient in results:
         if not abs(result - want).max() <= _TOLERANCE * abs(want).max():
             return f"{case.title}: the value is off by {abs(result - want).max():.3g}"
-        if not abs((found := np.sum(gradient * direction)) - slope) <= _TOLERANCE * abs(slope):
-            return f"{case.title}: the slope is {found:.6g}, not {slope:.6g}"
+        found = np.sum(gradient * direction)
+        if not abs(found - derivative) <= _TOLERANCE * abs(derivative):
+            return f"{case.title}: the derivative is {found:.6g}, not {derivative:.6g}"
     return None
 
 

@@ -45,7 +45,7 @@ class Beside:
             lambda: self._evaluate(jaxops, expression, ours),
         )
 
-    def slopes(
+    def gradients(
         self, expression: str, seen_by: Callable[[Any], Any] = lambda g: g, **arrays: Any
     ) -> None:
         """The gradient of its sum by `x`, or what `seen_by` makes of that."""
