@@ -59,7 +59,7 @@ from jaxops._ops.indexing.scattering import (
     scatter_nd_add,
 )
 from jaxops._ops.linalg.systems import inverse
-from jaxops._ops.linalg.triangles import cholesky
+from jaxops._ops.linalg.triangular import cholesky
 from jaxops._ops.norms.lengths import dist
 from jaxops._ops.norms.matrices import norm
 from jaxops._ops.products.contraction import einsum

@@ -3,7 +3,7 @@
 from jaxops._ops.linalg.det import det, slogdet
 from jaxops._ops.linalg.lu import lu, lu_solve, lu_unpack
 from jaxops._ops.linalg.systems import inv, solve
-from jaxops._ops.linalg.triangles import cholesky, cholesky_solve, triangular_solve
+from jaxops._ops.linalg.triangular import cholesky, cholesky_solve, triangular_solve
 from jaxops._ops.norms.lengths import vector_norm
 from jaxops._ops.norms.matrices import norm
 

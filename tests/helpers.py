@@ -55,10 +55,13 @@ def normal(*shape, seed=0, dtype=np.float32):
 
 
 def run_checks(function, reference, call, *names):
-    """Run some of the audit's checks on one call. "slopes" is "gradient" in float64 alone."""
+    """Run some of the audit's checks on one call, or the cheaper "gradient_float64"."""
     record = Record("op", reference, call, [], [], adapter=function)
     probe = probe_of(record, call)
-    checks = {**checks_of(record, probe), "slopes": lambda: check_finite_differences(probe)}
+    checks = {
+        **checks_of(record, probe),
+        "gradient_float64": lambda: check_finite_differences(probe),
+    }
     for name in names:
         checks[name]()
 

@@ -31,7 +31,7 @@ def as_result_size(size: Any, count: Callable[[], Any], *sources: Any, name: str
     return int(counted)
 
 
-def rounded_up(size: int) -> int:
+def next_power_of_two(size: int) -> int:
     """The smallest power of two that is at least `size`."""
     return 1 << max(size - 1, 0).bit_length()
 
@@ -39,7 +39,7 @@ def rounded_up(size: int) -> int:
 def padded_on_host(values: Any, name: str, fill: int = -1) -> np.ndarray:
     """A concrete vector of integers, padded with `fill` to a length that is a power of two."""
     values = as_host_array(values, name)
-    padded = np.full(rounded_up(len(values)), fill, signed_dtype(values.dtype))
+    padded = np.full(next_power_of_two(len(values)), fill, signed_dtype(values.dtype))
     padded[: len(values)] = values
     return padded
 
@@ -49,12 +49,12 @@ def signed_dtype(dtype: Any) -> Any:
     return np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
 
 
-def room_for(count: Size, size: Any, *arrays: Any) -> Size:
+def padded_size(count: Size, size: Any, *arrays: Any) -> Size:
     """The padded length at which to compute a result, which `trimmed` then cuts to `count`.
 
     It is `count` itself if the user gave a `size`, or if an array is not readable.
     """
-    return rounded_up(count) if size is None and are_readable(*arrays) else count
+    return next_power_of_two(count) if size is None and are_readable(*arrays) else count
 
 
 def trimmed(values: Array, length: Size, axis: int = 0) -> Array:

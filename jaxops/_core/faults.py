@@ -95,7 +95,7 @@ def raises_faults() -> bool:
     return _mode.value == "raise"
 
 
-def raising(is_faulty: Array, template: str, *numbers: Array) -> Array:
+def raise_if_checking(is_faulty: Array, template: str, *numbers: Array) -> Array:
     """The scalar flag `is_faulty`, which inside `check_indices()` raises if it is true.
 
     The message is `template.format(*numbers)`. The op's result must depend on the returned flag, or
@@ -121,7 +121,7 @@ def report_inputs(arrays: Any) -> None:
 
 
 @contextlib.contextmanager
-def collecting(reports: _Reports | None) -> Iterator[None]:
+def collect_faults(reports: _Reports | None) -> Iterator[None]:
     """A scope whose faults go to `reports`. Pass None to isolate a user's function from its op."""
     token = _reports.set(reports)
     try:
@@ -140,7 +140,7 @@ def poisoning(function: _Function) -> _Function:
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         reports = _Reports([], [])
-        with collecting(reports):
+        with collect_faults(reports):
             result = function(*args, **kwargs)
             if not reports.flags:
                 return result

@@ -5,7 +5,7 @@ large operand, such as an embedding table, that takes too much memory. Three mec
 
 | If each item | The remedy is |
 |---|---|
-| Reads part of the operand, in a step that can batch all items in one call | The step's `shares` |
+| Reads part of it, in a step that batches all items in one call | `Step.merge_avoids_copies` |
 | Goes through any other hand-written gradient rule | Automatic, in `pushforward` |
 | Makes an array of the operand's size in the forward pass | `chunked_under_vmap` |
 """

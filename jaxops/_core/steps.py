@@ -80,7 +80,7 @@ class _Call(NamedTuple):
 
 
 def is_unsharded(target: Target, *_: Any, **__: Any) -> bool:
-    """A predicate for `Step.merges`: merge only if the batch cannot be sharded over devices."""
+    """For `Step.should_merge`: merge only if the batch cannot be sharded over devices."""
     return not target.is_partitioned
 
 
@@ -111,12 +111,12 @@ class Step:
             the same structure, flags. As in `gradient_rule`, it must be linear in the cotangent,
             and is used for both modes and every order. Without it, JAX differentiates the XLA
             implementation.
-        merges: `merges(target, mapped, *args, **options)` says whether to use `batch` at lowering.
-            Return False where the merged call would copy or all-gather much data; JAX then maps the
-            implementation. By default it is always True.
+        should_merge: Given `(target, mapped, *args, **options)`, whether to use `batch` at
+            lowering. Return False where the merged call would copy or all-gather much data; JAX
+            then maps the implementation. By default it is always True.
         is_linear: `is_linear(*live, **options)` says whether the step is affine in the flagged
             arrays. `backward` is then its transpose, and must not read them or the result.
-        shares: `shares(mapped, *types, **options)` says, from one item's types, whether the merged
+        merge_avoids_copies: Given `(mapped, *types, **options)` for one item, whether the merged
             call avoids copying the large unmapped arrays. If so, their gradients are taken through
             the merged call, rather than once per item.
         tangent: The JVP rule, `tangent(*tangents, args=args, **options)`, in which the tangent of
@@ -129,9 +129,9 @@ class Step:
     implementations: Sequence[Implementation]
     batch: Callable[..., Any]
     backward: Callable[..., Sequence[Any]] | None = None
-    merges: Callable[..., bool] = _always
+    should_merge: Callable[..., bool] = _always
     is_linear: Callable[..., bool] = _never
-    shares: Callable[..., bool] = _never
+    merge_avoids_copies: Callable[..., bool] = _never
     tangent: Callable[..., Any] | None = None
     shows_nan: bool = True
     skips_unused: bool = False
@@ -173,7 +173,7 @@ class Step:
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
             mapped = call.arguments(call.maps[0].is_mapped)
-            if len(call.maps) > 1 or not self.merges(target, mapped, *args, **options):
+            if len(call.maps) > 1 or not self.should_merge(target, mapped, *args, **options):
                 return call.maps[0].apply(
                     lambda x: self._compute(target, *x, call=call.item), leaves
                 )
@@ -206,7 +206,7 @@ class Step:
             own = elements_of(x.shape for x in (*itertools.compress(leaves, is_mapped), *results))
             is_large = max_chunk_items(shared, own) < elements_of([(size,)])
             args = call.arguments(is_mapped), *call.arguments(call.item_types(leaves))
-            if shared and is_large and self.shares(*args, **dict(call.options)):
+            if shared and is_large and self.merge_avoids_copies(*args, **dict(call.options)):
                 return True
         return False
 

@@ -19,28 +19,28 @@ def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
     return result if kind == "sum" or not is_inexact(x.dtype) else restoring_nan(result, x, axes)
 
 
-def attains(x: Array, extreme: Array) -> Array:
+def equals_extreme(x: Array, extreme: Array) -> Array:
     """A mask of the elements that equal their maximum or minimum, `extreme`. A NaN always does."""
     return (x == extreme) | jnp.isnan(x)
 
 
-def share_among(g: Array, winners: Array, axes: Axes) -> Array:
+def split_among_ties(g: Array, winners: Array, axes: Axes) -> Array:
     """Split the cotangent `g` equally among the elements that the mask `winners` marks."""
     count = total(cast(winners, real_dtype(g.dtype)), axes, keepdims=True)
     return jnp.where(winners, g / cast(jnp.maximum(count, 1), g.dtype), 0)
 
 
-def below(x: Array, peak: Array) -> Array:
+def subtract_max(x: Array, peak: Array) -> Array:
     """`x - peak` for a maximum `peak`, avoiding inf - inf: +inf gives 0, and -inf stays -inf."""
     return jnp.where(x == jnp.inf, 0, x - jnp.where(peak == -jnp.inf, 0, peak))
 
 
-def exp_below(x: Array, peak: Array) -> Array:
+def exp_minus_max(x: Array, peak: Array) -> Array:
     """exp(x - peak), which is 1 for +inf and 0 for -inf."""
-    return jnp.exp(below(x, peak))
+    return jnp.exp(subtract_max(x, peak))
 
 
-def extreme_and_winners(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
+def extreme_and_mask(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
     """The "max" or "min" of floats over `axes`, and a mask of the elements that equal it.
 
     A gradient rule must save the mask. If XLA recomputes `x`, it may round differently, and then no
@@ -49,7 +49,7 @@ def extreme_and_winners(kind: str, x: Array, axes: Axes) -> tuple[Array, Array]:
 
     def find(x: Array) -> tuple[Array, Array]:
         best = reduce_by(kind, x, axes)
-        return best, attains(x, best)
+        return best, equals_extreme(x, best)
 
     return materialised(find, x)
 
@@ -64,7 +64,7 @@ def _pick_backward(g: Array, _: Array, x: Array, y: Array, *, kind: str) -> tupl
 
 
 @gradient_rule(_pick_backward)
-def pick(x: Array, y: Array, *, kind: str) -> Array:
+def elementwise_extreme(x: Array, y: Array, *, kind: str) -> Array:
     """The elementwise "max" or "min". Ties split the gradient equally.
 
     The operands must have one shape, and have passed through `block_fma`.

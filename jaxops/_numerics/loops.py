@@ -31,7 +31,7 @@ class Window(NamedTuple):
         """`x` with the window's rows replaced."""
         return write_block(x, part, self)
 
-    def fresh(self) -> Array:
+    def is_new(self) -> Array:
         """A mask of the items that no earlier window has covered. Sums must count only these."""
         return lax.iota(jnp.int32, self.size) >= self.repeated
 

@@ -16,14 +16,14 @@ from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, native
 from jaxops._numerics import sums
-from jaxops._numerics.extremes import below, exp_below
+from jaxops._numerics.extremes import exp_minus_max, subtract_max
 from jaxops._numerics.workarounds import block_fma
 
 # For fewer elements, calling the kernel costs more than it saves.
 _MIN_ELEMENTS = 4096
 
 
-def peak_of(x: Array, axis: int) -> Array:
+def stop_gradient_max(x: Array, axis: int) -> Array:
     """The maximum along `axis`, with keepdims and no gradient, to subtract before exp."""
     return lax.stop_gradient(x).max(axis, keepdims=True, initial=-jnp.inf)
 
@@ -31,10 +31,10 @@ def peak_of(x: Array, axis: int) -> Array:
 def _softmax_in_xla(x: Array, *, axis: int, log: bool) -> Array:
     x = block_fma(x)
     if not log:
-        weights = exp_below(x, peak_of(x, axis))
+        weights = exp_minus_max(x, stop_gradient_max(x, axis))
         total = weights.sum(axis, keepdims=True)
         return weights / jnp.where(total == 0, 1, total)
-    shifted = below(x, peak_of(x, axis))
+    shifted = subtract_max(x, stop_gradient_max(x, axis))
     # The maximum contributes exp(0) = 1, which would round small terms away, so log1p adds it.
     others = jnp.where(shifted == 0, 0, jnp.exp(shifted)).sum(axis, keepdims=True)
     peaks = cast(shifted == 0, x.dtype).sum(axis, keepdims=True)

@@ -33,7 +33,7 @@ from jaxops._ops.losses.binary import (
     log_loss,
     sigmoid_focal_loss,
 )
-from jaxops._ops.losses.classes import cross_entropy, nll_loss, softmax_with_cross_entropy
+from jaxops._ops.losses.classification import cross_entropy, nll_loss, softmax_with_cross_entropy
 from jaxops._ops.losses.distributions import kl_div, label_smooth
 from jaxops._ops.losses.regression import (
     l1_loss,
@@ -43,8 +43,8 @@ from jaxops._ops.losses.regression import (
     square_error_cost,
 )
 from jaxops._ops.losses.triplets import triplet_margin_loss
-from jaxops._ops.norms.directions import cosine_similarity, normalize
 from jaxops._ops.norms.lengths import pairwise_distance
+from jaxops._ops.norms.unit_vectors import cosine_similarity, normalize
 from jaxops._ops.unary.trigonometry import tanh
 from jaxops._ops.windows.convolution import conv2d
 from jaxops._ops.windows.patches import fold, unfold

@@ -84,7 +84,7 @@ def check_nesting(probe: Probe) -> None:
 
 
 def check_checkify(probes: Sequence[Probe]) -> None:
-    """The values and gradients of sound calls set off none of checkify's checks."""
+    """The values and gradients of valid calls set off none of checkify's checks."""
 
     def run(arrays: list[Any], weights: list[Any]) -> list[Any]:
         return [probe.vjp(*args) for probe, *args in zip(probes, arrays, weights, strict=True)]

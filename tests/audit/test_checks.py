@@ -1,4 +1,4 @@
-"""The audit passes sound functions, and each check catches a function broken on purpose."""
+"""The audit passes correct functions, and each check catches a function broken on purpose."""
 
 import dataclasses
 import json

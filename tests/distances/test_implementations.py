@@ -35,7 +35,9 @@ FOR_ANY_ORDER = [name for name in NAMES if not name.startswith("product")]
 
 @on(*NAMES)
 @pytest.mark.parametrize(
-    "checks", [("float64", "slopes"), ("forward",), in_ci(("vmap", "hessian"))], ids="-".join
+    "checks",
+    [("float64", "gradient_float64"), ("forward",), in_ci(("vmap", "hessian"))],
+    ids="-".join,
 )
 def test_euclidean_distances_over_uneven_tiles(checks):
     run_checks(jaxops.cdist, reference.cdist, Call(floats(2, 7, 19), floats(5, 19)), *checks)
@@ -49,13 +51,13 @@ def test_other_orders_over_uneven_tiles(orders):
         lambda x, y: [reference.cdist(x, y, p) for p in orders],
         Call(floats(2, 7, 19), floats(5, 19)),
         "float64",
-        "slopes",
+        "gradient_float64",
     )
 
 
 @on("product_tiles")
 @pytest.mark.parametrize(
-    "checks", [("float64", "slopes", "hessian"), in_ci(("forward", "vmap"))], ids="-".join
+    "checks", [("float64", "gradient_float64", "hessian"), in_ci(("forward", "vmap"))], ids="-".join
 )
 def test_the_unchecked_product(checks):
     op = functools.partial(jaxops.cdist, compute_mode="use_mm_for_euclid_dist")
@@ -67,7 +69,9 @@ def test_pdist_of_many_small_items():
     def in_scipy(x):
         return np.stack([distance.pdist(item) for item in x])
 
-    run_checks(jax.vmap(jaxops.pdist), in_scipy, Call(floats(3, 11, 3)), "float64", "slopes")
+    run_checks(
+        jax.vmap(jaxops.pdist), in_scipy, Call(floats(3, 11, 3)), "float64", "gradient_float64"
+    )
 
 
 @on("product_tiles")
@@ -77,7 +81,7 @@ def test_many_small_batch_items():
         reference.cdist,
         Call(floats(11, 2, 12), floats(11, 2, 12)),
         "float64",
-        "slopes",
+        "gradient_float64",
     )
 
 

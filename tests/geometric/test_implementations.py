@@ -48,7 +48,7 @@ def check_pairs(graph, messages, reduce, call, *checks):
 @pytest.mark.parametrize("reduce", ["sum", "max", in_ci("mean"), in_ci("min")])
 def test_all_sixteen_pairs(graph, reduce):
     call = Call(floats(NODES, 2, 4), floats(EDGES, 2, 1))
-    check_pairs(graph, MESSAGES, reduce, call, "float64", "slopes")
+    check_pairs(graph, MESSAGES, reduce, call, "float64", "gradient_float64")
 
 
 @on_every_implementation
@@ -58,13 +58,13 @@ def test_messages_between_both_ends(graph):
         lambda x, y: [reference.send_uv(x, y, SRC, DST, message) for message in MESSAGES],
         Call(floats(NODES, 2, 4), floats(TARGETS, 2, 1)),
         "float64",
-        "slopes",
+        "gradient_float64",
     )
 
 
 @on_every_implementation
 @pytest.mark.parametrize(
-    "checks", [("slopes", "float64"), in_ci(("forward", "vmap"))], ids="-".join
+    "checks", [("gradient_float64", "float64"), in_ci(("forward", "vmap"))], ids="-".join
 )
 def test_an_attention_layer(graph, checks):
     def layer(x, y):
@@ -98,7 +98,7 @@ def test_dtypes_that_no_kernel_takes(dtype):
 )
 def test_features_that_broadcast_either_way(graph, shapes):
     call = Call(floats(NODES, *shapes[0]), floats(EDGES, *shapes[1]))
-    check_pairs(graph, ["mul"], "sum", call, "float64", "slopes")
+    check_pairs(graph, ["mul"], "sum", call, "float64", "gradient_float64")
 
 
 @on_every_implementation

@@ -90,7 +90,9 @@ CALLS = [
 
 @on(*NAMES)
 @pytest.mark.parametrize(("op", "call"), CALLS)
-@pytest.mark.parametrize("checks", [("float64", "slopes"), in_ci(("forward",))], ids="-".join)
+@pytest.mark.parametrize(
+    "checks", [("float64", "gradient_float64"), in_ci(("forward",))], ids="-".join
+)
 def test_values_and_derivatives(op, call, checks):
     record = RECORDS[f"linalg.{op}"]
     run_checks(function_of(record), record.reference, call, *checks)

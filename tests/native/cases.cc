@@ -132,7 +132,7 @@ Case Generator::graph_case() {
                   {"neighbours", rows.at("neighbour")},
                   {"kind", any_of({"sum", "sum", "max", "min"})},
                   {"op", any_of({"mul", "mul", "mul", "add", "sub", "div"})},
-                  {"contest", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
+                  {"compared_op", any_of({"mul", "mul", "mul", "add", "sub", "div"})}}};
   if (kernel == "spmm_csr") {
     result.outputs = {zeros(DType::kInt32, {owners + 1}), zeros(DType::kInt32, {edges, 2})};
     kernels().at("build_csr")(result.as_call({}));
@@ -206,7 +206,8 @@ Case Generator::distance_case() {
 Case Generator::matrix_case() {
   const std::string kernel = any_of({"factor", "lu_vjp", "substitute", "determinant", "cofactors"});
   const int64_t height = size(one_in(3) ? 64 : 8);
-  const int64_t width = kernel.rfind("factor", 0) == 0 && one_in(2) ? size(64) : height;
+  const bool takes_rectangles = kernel == "factor" || kernel == "lu_vjp";
+  const int64_t width = takes_rectangles && one_in(2) ? size(64) : height;
   const int64_t steps = std::min(height, width);
   const int64_t items = size(kMaxWork / 2 / (height * width + 16) / (steps + 4));
   const Shape shape = {items, height, width};

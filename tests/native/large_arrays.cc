@@ -67,7 +67,7 @@ void check_graphs(const Pool& pool) {
                {copies.array},
                {{"first", "neighbour"s}, {"owners", int64_t{1}}, {"neighbours", int64_t{kRows}}},
                pool};
-  call.options.insert({{"op", "mul"s}, {"contest", "mul"s}, {"kind", "sum"s}});
+  call.options.insert({{"op", "mul"s}, {"compared_op", "mul"s}, {"kind", "sum"s}});
   for (const char* name : {"second", "divisor", "x", "y", "best", "partner", "counts"}) {
     call.options[name] = "none"s;
   }

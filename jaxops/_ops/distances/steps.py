@@ -53,7 +53,7 @@ def _cdist_jvp_backward(
     [native.CDIST_JVP, *xla.implementations(xla.cdist_jvp, by_product=False)],
     backward=_cdist_jvp_backward,
     batch=merge_batch_axes,
-    merges=_can_merge_batches,
+    should_merge=_can_merge_batches,
 )
 def cdist_jvp(points: Points, tangents: Points, norms: Array) -> Any:
     """The derivative of the Euclidean `norms` along the points' `tangents`; 0 at zero distance."""
@@ -71,13 +71,18 @@ def _cdist_vjp_backward(
 _GRADIENTS = [native.GRADIENTS, *xla.implementations(xla.gradients)]
 
 
-@step(_GRADIENTS, backward=_cdist_vjp_backward, batch=merge_batch_axes, merges=_can_merge_batches)
+@step(
+    _GRADIENTS,
+    backward=_cdist_vjp_backward,
+    batch=merge_batch_axes,
+    should_merge=_can_merge_batches,
+)
 def cdist_vjp(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> Any:
     """The gradients of Euclidean `norms` for the cotangent `g`; 0 at zero distance."""
     return _types(points)
 
 
-@step(_GRADIENTS, backward=None, batch=merge_batch_axes, merges=_can_merge_batches)
+@step(_GRADIENTS, backward=None, batch=merge_batch_axes, should_merge=_can_merge_batches)
 def cdist_vjp_any_p(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> Any:
     """`cdist_vjp` for p other than 2."""
     return _types(points)
@@ -107,8 +112,8 @@ def _batch(step: Step, size: Size, mapped: Any, points: Points, **options: Any) 
     [native.DISTANCES, *xla.implementations(xla.distances)],
     backward=_backward,
     batch=_batch,
-    shares=lambda *_, **__: True,
-    merges=is_unsharded,
+    merge_avoids_copies=lambda *_, **__: True,
+    should_merge=is_unsharded,
 )
 def distances(points: Points, *, p: float, mode: str, squared: bool) -> Any:
     """The p-norm of each pair's difference, or for p=2 its square."""

@@ -15,12 +15,12 @@ from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.extremes import pick
+from jaxops._numerics.extremes import elementwise_extreme
 from jaxops._numerics.replication import replicate
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
 _MAXIMUM, _MINIMUM = (
-    BinaryOp(functools.partial(pick, kind=kind), takes_complex=False, compares=True)
+    BinaryOp(functools.partial(elementwise_extreme, kind=kind), takes_complex=False, compares=True)
     for kind in ("max", "min")
 )
 
@@ -95,7 +95,9 @@ def _select(condition: Array, x: Array, y: Array, *, shape: Shape, dtype: DType)
 
 
 def _pick_ignoring_nan(x: Array, y: Array, *, kind: str) -> Array:
-    return pick(jnp.where(jnp.isnan(x), y, x), jnp.where(jnp.isnan(y), x, y), kind=kind)
+    return elementwise_extreme(
+        jnp.where(jnp.isnan(x), y, x), jnp.where(jnp.isnan(y), x, y), kind=kind
+    )
 
 
 _FMAX, _FMIN = (

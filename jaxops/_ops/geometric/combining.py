@@ -90,8 +90,8 @@ def _is_linear(_: Any, live: Message, *, at: tuple[TableSpec], kind: str) -> boo
     [native.COMBINE, *xla.implementations(xla.combine)],
     backward=_backward,
     batch=batch_over_edges,
-    merges=merging_is_faster,
-    shares=shares_tables,
+    should_merge=merging_is_faster,
+    merge_avoids_copies=shares_tables,
     is_linear=_is_linear,
 )
 def combine(edges: Edges, message: Message, *, at: tuple[TableSpec], kind: str) -> tuple[Any, ...]:

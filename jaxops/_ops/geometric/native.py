@@ -68,12 +68,12 @@ class _Term(NamedTuple):
         return call(kernel, results, *index, *rows, **roles, **options)
 
 
-def _op_options(op: str, contest: str = "copy") -> dict[str, str]:
-    """The kernel's op options. `contest` is the op of the message that is compared with `best`.
+def _op_options(op: str, compared_op: str = "copy") -> dict[str, str]:
+    """The kernel's op options. `compared_op` is the op of the message that is compared with `best`.
 
     A copy has no second operand, so any op will do; the tuned loops expect "mul".
     """
-    return {"op": op.replace("copy", "mul"), "contest": contest.replace("copy", "mul")}
+    return {"op": op.replace("copy", "mul"), "compared_op": compared_op.replace("copy", "mul")}
 
 
 def _result_type(rows: int, features: Shape, spec: TableSpec) -> jax.ShapeDtypeStruct:

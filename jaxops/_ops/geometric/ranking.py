@@ -14,7 +14,7 @@ from jaxops._core.faults import poisoning
 from jaxops._core.indices import signed, size_like
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.extremes import attains
+from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.workarounds import force_rounding, materialised, ordered_bits
 from jaxops._ops.geometric.edges import Edges, per_row
 from jaxops._ops.geometric.messages import at_edges, at_targets, in_degree
@@ -129,7 +129,7 @@ def _arg_extreme(edges: Edges, data: Array, *, kind: str) -> Array:
         return jnp.full((edges.num_targets, *data.shape[1:]), -1, default_int())
 
     def find(edges: Edges, x: Array) -> Array:
-        is_extreme = attains(x, at_edges(edges, at_targets(edges, x, kind)))
+        is_extreme = equals_extreme(x, at_edges(edges, at_targets(edges, x, kind)))
         rows = lax.broadcasted_iota(jnp.int32, x.shape, 0)
         return at_targets(edges, jnp.where(is_extreme, rows, size_like(x.shape[0], rows)), "min")
 

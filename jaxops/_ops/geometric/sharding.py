@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
 from jaxops._core.staging import jit_with_options
-from jaxops._numerics.extremes import attains
+from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.workarounds import block_constant_folding, extreme_across
 from jaxops._ops.geometric.edges import Edges, Role, Table
 
@@ -50,7 +50,7 @@ def compiled_by_shard(result_role: Role) -> Callable[[_Function], _Function]:
 def _best_of_shards_backward(
     g: Array, best: Array, local: Array, ties: Array, *, kind: str, axes: tuple[Any, ...]
 ) -> tuple[Array, None]:
-    ties = jnp.where(attains(local, best), ties, 0)
+    ties = jnp.where(equals_extreme(local, best), ties, 0)
     return g * (ties / jnp.maximum(lax.psum(ties, axes), 1)), None
 
 

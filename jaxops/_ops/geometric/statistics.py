@@ -13,7 +13,7 @@ from jaxops._core.errors import op
 from jaxops._core.faults import poisoning
 from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import compiled
-from jaxops._numerics.extremes import exp_below
+from jaxops._numerics.extremes import exp_minus_max
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import block_fma, direct_divide
 from jaxops._ops.geometric.attention import softmax
@@ -162,7 +162,7 @@ def _logsumexp_backward(g: Array, _: Array, edges: Edges, x: Array) -> tuple[Non
 def _logsumexp(edges: Edges, x: Array) -> Array:
     """The maximum's own term is left out of the sum, so that `log1p` keeps the small terms."""
     maxima = at_targets(edges, x, "max")
-    terms = exp_below(x, at_edges(edges, maxima))
+    terms = exp_minus_max(x, at_edges(edges, maxima))
     ties = at_targets(edges, cast(terms == 1, x.dtype), "sum")
     rest = at_targets(edges, jnp.where(terms == 1, 0, terms), "sum")
     return jnp.where(

@@ -58,8 +58,8 @@ def _is_linear(_: Any, live: Form, *, at: tuple[TableSpec, ...]) -> bool:
     [native.SPMM_SDDMM, *xla.implementations(xla.spmm_sddmm)],
     backward=_backward,
     batch=batch_over_edges,
-    merges=merging_is_faster,
-    shares=shares_tables,
+    should_merge=merging_is_faster,
+    merge_avoids_copies=shares_tables,
     is_linear=_is_linear,
 )
 def spmm_sddmm(edges: Edges, form: Form, *, at: tuple[TableSpec, ...]) -> tuple[Any, ...]:

@@ -84,8 +84,8 @@ def _backward(g: Array, _: Any, indices: Array, *parts: Any, live: Any, pixels: 
     [native(_by_kernel, _can_run), Implementation("rows", _by_rows)],
     backward=_backward,
     batch=_batch,
-    shares=_shares_images,
-    merges=is_unsharded,
+    merge_avoids_copies=_shares_images,
+    should_merge=is_unsharded,
     is_linear=lambda *live, **_: sum(map(bool, live)) == 1,
 )
 def blend(indices: Array, images: Any, weights: Any, samples: Any, *, pixels: Size) -> Any:

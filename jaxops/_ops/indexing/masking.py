@@ -11,7 +11,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_siz
 from jaxops._core.asserts import assert_bool, assert_min_rank
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.chunking import chunked_under_vmap
-from jaxops._core.counts import as_result_size, room_for, trimmed
+from jaxops._core.counts import as_result_size, padded_size, trimmed
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import op
 from jaxops._core.indices import size_like
@@ -63,7 +63,7 @@ def nonzero(
     array, as_tuple = as_array(x, "x"), as_flag(as_tuple, "as_tuple")
     assert_min_rank(array, "x", 1)
     count = count_selected(size, x, "x", array.shape)
-    fill, capacity = as_size(fill_value, "fill_value"), room_for(count, size, array)
+    fill, capacity = as_size(fill_value, "fill_value"), padded_size(count, size, array)
     found = coordinates_of(array, size=capacity, fill=fill)
     result = found if as_tuple else compiled(jnp.stack)(found, axis=1)
     return jax.tree.map(lambda part: trimmed(part, count), result)
@@ -113,7 +113,7 @@ def masked_select(
     shape = common_shape({"x": x.shape, "mask": flags.shape})
     padding = None if is_literal_zero(fill_value) else as_fill_for(x, fill_value, "fill_value")
     count = count_selected(size, mask, "mask", shape)
-    capacity = room_for(count, size, x, flags, padding)
+    capacity = padded_size(count, size, x, flags, padding)
     return trimmed(_select(x, flags, padding, shape=shape, size=capacity), count)
 
 

@@ -10,7 +10,7 @@ from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.surrogates import with_transpose_of
-from jaxops._numerics.extremes import attains
+from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.integer_means import integer_mean
 from jaxops._numerics.products import grouped_product
 from jaxops._numerics.ranges import mean_in_range
@@ -177,6 +177,10 @@ def _extreme(
         start = jnp.where(includes_x, x, extreme_identity(x.dtype, kind))
         bits = scatter(ordered_bits(start, kind), index, ordered_bits(values, kind), axis, kind)
         best = from_ordered_bits(bits, x.dtype)
-        return best, attains(x, best) & includes_x, attains(values, gather(best, index, axis))
+        return (
+            best,
+            equals_extreme(x, best) & includes_x,
+            equals_extreme(values, gather(best, index, axis)),
+        )
 
     return materialised(find, x, includes_x, index, values)

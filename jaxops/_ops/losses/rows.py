@@ -14,11 +14,11 @@ from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
 from jaxops._numerics import sums
 from jaxops._numerics.division import average
-from jaxops._numerics.extremes import below, exp_below
+from jaxops._numerics.extremes import exp_minus_max, subtract_max
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.losses.common import apply_weight, safe_log
 from jaxops._steps.along_axis import gather, read_checked
-from jaxops._steps.softmax import peak_of, softmax
+from jaxops._steps.softmax import softmax, stop_gradient_max
 
 
 def soft_label_losses(scores: Array, label: Array, axis: int, kind: str) -> Array:
@@ -32,16 +32,18 @@ def hard_label_losses(
 ) -> Array:
     """The cross entropy with class indices, optionally smoothed. Ignored rows are not read."""
     if kind == "logits":
-        peak = jnp.where(is_counted, peak_of(scores, axis), 0)
+        peak = jnp.where(is_counted, stop_gradient_max(scores, axis), 0)
         others, label_logit = _split_off_label(scores, peak, label, is_counted, axis=axis)
-        loss, log_total = _loss_from_split(others, -below(block_fma(label_logit), peak))
+        loss, log_total = _loss_from_split(others, -subtract_max(block_fma(label_logit), peak))
     else:
         picked = jnp.where(is_counted, read_checked(scores, label, axis=axis), 1)
         loss = -(picked if kind == "logs" else jnp.log(picked))
     if smoothing:
         scores = jnp.where(is_counted, scores, 1)
         class_losses = (
-            log_total - below(block_fma(scores), peak) if kind == "logits" else -jnp.log(scores)
+            log_total - subtract_max(block_fma(scores), peak)
+            if kind == "logits"
+            else -jnp.log(scores)
         )
         uniform_loss = average(class_losses, None, number_like(scores.shape[axis], scores), (axis,))
         loss = apply_weight(jnp.full_like(loss, 1 - smoothing), loss) + smoothing * uniform_loss
@@ -69,7 +71,7 @@ def _terms(
 ) -> tuple[Array, Array]:
     is_label = lax.broadcasted_iota(label.dtype, x.shape, axis) == label
     # The `where` also blocks FMA fusion into `x`. One `block_fma` for all uses would store `x`.
-    return is_label, exp_below(jnp.where(is_label | ~is_counted, -jnp.inf, x), peak)
+    return is_label, exp_minus_max(jnp.where(is_label | ~is_counted, -jnp.inf, x), peak)
 
 
 def _split_off_label_backward(

@@ -10,7 +10,7 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.extremes import pick
+from jaxops._numerics.extremes import elementwise_extreme
 from jaxops._numerics.piecewise import positive_part
 from jaxops._ops.losses.reduction import as_reduction, reduced
 from jaxops._ops.norms.orders import as_order
@@ -89,6 +89,6 @@ def _triplet_loss(
         return norm_over(difference(x, y, x.shape, dtype) + epsilon, p, (x.ndim - 1,))[..., 0]
 
     far = between(anchor, negative)
-    far = pick(far, between(positive, negative), kind="min") if swap else far
+    far = elementwise_extreme(far, between(positive, negative), kind="min") if swap else far
     excess = between(anchor, positive) - far + margin
     return cast(reduced(positive_part(excess), reduction), real_dtype(dtype))

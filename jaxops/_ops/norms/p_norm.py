@@ -10,7 +10,7 @@ from jaxops._core.axes import Axes, reduced_shape
 from jaxops._core.dtypes import DType, cast, real_dtype, widen_to_float
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
-from jaxops._numerics.extremes import extreme_and_winners, share_among
+from jaxops._numerics.extremes import extreme_and_mask, split_among_ties
 from jaxops._numerics.norms import norm_by, norm_derivative
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import block_fma, unfused
@@ -49,10 +49,11 @@ def _extreme_magnitude_backward(
 ) -> tuple[Array]:
     norm, is_extreme = results
     return (
-        norm_derivative(x, norm, 1.0) * cast(share_among(cotangents[0], is_extreme, axes), x.dtype),
+        norm_derivative(x, norm, 1.0)
+        * cast(split_among_ties(cotangents[0], is_extreme, axes), x.dtype),
     )
 
 
 @gradient_rule(_extreme_magnitude_backward)
 def _extreme_magnitude(x: Array, *, kind: str, axes: Axes) -> tuple[Array, Array]:
-    return extreme_and_winners(kind, jnp.abs(x), axes)
+    return extreme_and_mask(kind, jnp.abs(x), axes)

@@ -12,7 +12,7 @@ from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, step
 from jaxops._native.calls import call, is_native_float, native
-from jaxops._numerics.extremes import extreme_and_winners
+from jaxops._numerics.extremes import extreme_and_mask
 from jaxops._numerics.sums import total
 
 # The kernel's threads split the work by rows and by blocks of 512 columns. It is only faster than
@@ -21,7 +21,7 @@ _MIN_TASKS = 4
 
 
 def _in_xla(x: Array, *, axes: Axes, kind: str) -> tuple[Array, Array, Array]:
-    best, is_extreme = extreme_and_winners(kind, x, axes)
+    best, is_extreme = extreme_and_mask(kind, x, axes)
     return best, total(is_extreme.astype(x.dtype), axes, keepdims=True), is_extreme
 
 

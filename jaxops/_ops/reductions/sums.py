@@ -15,7 +15,7 @@ from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics import sums
-from jaxops._numerics.extremes import exp_below
+from jaxops._numerics.extremes import exp_minus_max
 from jaxops._numerics.ranges import with_fallback
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.reductions.body import masked, reduce_over
@@ -104,7 +104,7 @@ def _logsumexp(x: Array, mask: Array | None, *, axes: Axes) -> Array:
 def _shifted_exponentials(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
     """The maximum `peak`, `exp(x - peak)`, and the sum of that, with 1 in place of a zero sum."""
     peak = lax.stop_gradient(x).max(axes, keepdims=True, initial=-jnp.inf)
-    weights = exp_below(block_fma(x), peak)
+    weights = exp_minus_max(block_fma(x), peak)
     total = sums.total(weights, axes, keepdims=True)
     return peak, weights, jnp.where(total == 0, 1, total)
 

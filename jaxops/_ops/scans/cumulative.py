@@ -20,7 +20,7 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.extremes import exp_below
+from jaxops._numerics.extremes import exp_minus_max
 from jaxops._numerics.workarounds import block_fma
 
 
@@ -158,10 +158,10 @@ def _excess_backward(cotangents: Any, results: Any, x: Array, *, axis: int) -> t
     peak, excess = results
 
     def pass_back(later: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[Array, Array]:
-        return own[0], own[1] + exp_below(own[0], later[0]) * later[1]
+        return own[0], own[1] + exp_minus_max(own[0], later[0]) * later[1]
 
     items = jnp.flip(peak, axis), jnp.flip(cotangents[1] * jnp.exp(-excess), axis)
-    return (exp_below(x, peak) * jnp.flip(_inclusive_scan(pass_back, items, axis)[1], axis),)
+    return (exp_minus_max(x, peak) * jnp.flip(_inclusive_scan(pass_back, items, axis)[1], axis),)
 
 
 @gradient_rule(_excess_backward)
@@ -179,4 +179,4 @@ def _add_exponentials(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[A
     a_leads = (a[0] >= b[0]) | jnp.isnan(a[0])
     peak, others = (jnp.where(a_leads, u, v) for u, v in zip(a, b, strict=True))
     lesser, lesser_others = (jnp.where(a_leads, v, u) for u, v in zip(a, b, strict=True))
-    return peak, others + exp_below(lesser, peak) * (1 + lesser_others)
+    return peak, others + exp_minus_max(lesser, peak) * (1 + lesser_others)

@@ -15,7 +15,7 @@ from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.extremes import share_among
+from jaxops._numerics.extremes import split_among_ties
 from jaxops._numerics.workarounds import force_rounding, from_ordered_bits, materialised
 from jaxops._ops.search.order import sort_keys, sorted_with_indices
 from jaxops._steps.along_axis import read
@@ -89,7 +89,7 @@ def _average_median(x: Array, *, axes: Axes, shape: Shape) -> Array:
 
 def _middle_backward(cotangents: Any, results: Any, x: Array) -> tuple[Array]:
     g, last = cotangents[0] / 2, (x.ndim - 1,)
-    return (share_among(g, results[1], last) + share_among(g, results[2], last),)
+    return (split_among_ties(g, results[1], last) + split_among_ties(g, results[2], last),)
 
 
 @gradient_rule(_middle_backward)

@@ -22,7 +22,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.axes import as_axis
-from jaxops._core.counts import as_result_size, room_for, trimmed
+from jaxops._core.counts import as_result_size, padded_size, trimmed
 from jaxops._core.dtypes import (
     DType,
     accumulation_dtype,
@@ -99,7 +99,7 @@ def unique(
     with keeping_concrete(x):
         order, is_first = _sort_and_mark_firsts(as_array(x, "x"), axis=along)
     count = as_result_size(size, lambda: jnp.count_nonzero(is_first), is_first)
-    capacity = room_for(count, size, array, fill)
+    capacity = padded_size(count, size, array, fill)
     found = _unique_results(array, fill, order, is_first, axis=along, size=capacity, dtype=dtype)
     values = trimmed(found[0], count, along or 0)
     extras = trimmed(found[1], count), found[2], trimmed(found[3], count)
@@ -187,7 +187,7 @@ def bincount(
     check_result_size((length,))
     # Under jit, `size` cuts the result, as in JAX.
     limit = length if is_readable(ids) else MAX_AXIS
-    capacity = room_for(length, size, ids, weights)
+    capacity = padded_size(length, size, ids, weights)
     return trimmed(_bincount(as_index(ids, "x", limit, "labels"), weights, length=capacity), length)
 
 

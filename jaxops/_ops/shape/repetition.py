@@ -12,7 +12,7 @@ from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_size, is_rea
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.axes import as_axis
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.faults import poisoning, raising, report
+from jaxops._core.faults import poisoning, raise_if_checking, report
 from jaxops._core.indices import as_integers, signed, size_like
 from jaxops._core.sizes import Size, check_result_size, is_static, is_symbolic, with_size
 from jaxops._core.staging import compiled
@@ -41,8 +41,10 @@ def _result_size(repeats: Any, length: Size, output_size: Size) -> Size:
             "the repeats, as a static int.",
         )
     least, size, found = _summary(repeats, copies=copies, size=output_size)
-    is_negative = raising(least < 0, f"{op_name()}: {_NEGATIVE}", least)
-    is_wrong = raising((found != size) & ~is_negative, f"{op_name()}: {_WRONG_TOTAL}", size, found)
+    is_negative = raise_if_checking(least < 0, f"{op_name()}: {_NEGATIVE}", least)
+    is_wrong = raise_if_checking(
+        (found != size) & ~is_negative, f"{op_name()}: {_WRONG_TOTAL}", size, found
+    )
     report(lambda: is_negative | is_wrong)
     return output_size
 

@@ -52,7 +52,7 @@ def _in_windows(
         return (window.read(indices) + item * size_like(count, item)).ravel()
 
     def count_in(counts: Array, window: Window) -> Array:
-        return add_rows(counts, rows_in(window), jnp.repeat(window.fresh().astype(jnp.int32), k))
+        return add_rows(counts, rows_in(window), jnp.repeat(window.is_new().astype(jnp.int32), k))
 
     sums = PartialSums()
     if is_long(queries.shape[1] * k, points.dtype):
@@ -69,7 +69,7 @@ def _in_windows(
         derivatives = _norm_gradients(differences, jnp.where(is_differentiable, found, 1), p)
         terms = jnp.where(is_differentiable, window.read(g)[..., None], 0) * derivatives
         index = sums.row_of(index, window.start * k + lax.iota(jnp.int32, index.size))
-        fresh = jnp.where(window.fresh()[:, None, None], -terms, 0).reshape(-1, features)
+        fresh = jnp.where(window.is_new()[:, None, None], -terms, 0).reshape(-1, features)
         return window.write(totals[0], terms.sum(1)), sums.add(totals[1], index, fresh)
 
     zeros = jnp.zeros_like(own), sums.with_spare_rows(jnp.zeros_like(others))
@@ -77,7 +77,7 @@ def _in_windows(
     return by_queries.reshape(queries.shape), sums.total(by_points).reshape(points.shape)
 
 
-@step(tiles_and_blocks(_in_windows), batch=merge_batch_axes, merges=is_unsharded)
+@step(tiles_and_blocks(_in_windows), batch=merge_batch_axes, should_merge=is_unsharded)
 def knn_vjp(
     g: Array, distances: Array, queries: Array, points: Array, indices: Array, *, p: float
 ) -> Any:
@@ -102,8 +102,8 @@ def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array
     [Implementation("plain", lambda found, *_, **__: found)],
     backward=_backward,
     batch=_batch,
-    merges=is_unsharded,
-    shares=lambda mapped, *_, **__: not mapped[2],
+    should_merge=is_unsharded,
+    merge_avoids_copies=lambda mapped, *_, **__: not mapped[2],
     shows_nan=False,
 )
 def with_knn_gradient(

@@ -22,10 +22,10 @@ from jaxops._core.arguments import (
     keeping_concrete,
 )
 from jaxops._core.asserts import assert_rank, assert_real
-from jaxops._core.counts import padded_on_host, rounded_up, trimmed
+from jaxops._core.counts import next_power_of_two, padded_on_host, trimmed
 from jaxops._core.dtypes import cast, common_dtype, default_int
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.faults import poisoned, poisoning, raising
+from jaxops._core.faults import poisoned, poisoning, raise_if_checking
 from jaxops._core.indices import size_like
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
@@ -134,8 +134,8 @@ def radius_graph(
 def _poison_if_incomplete(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
     count, limit = edges.num_edges, size_like(capacity, edges.num_edges)
     flags = [
-        raising(count < 0, f"{op_name()}: {_UNSEARCHABLE}", count),
-        raising(count > limit, f"{op_name()}: {_OVERFLOW_MESSAGE}.", count, limit),
+        raise_if_checking(count < 0, f"{op_name()}: {_UNSEARCHABLE}", count),
+        raise_if_checking(count > limit, f"{op_name()}: {_OVERFLOW_MESSAGE}.", count, limit),
     ]
     return RadiusGraph(*poisoned(edges[:2], flags), *edges[2:])
 
@@ -173,7 +173,7 @@ def _search_concrete(search: Callable[..., RadiusGraph], capacity: Size) -> Radi
     if count == MAX_AXIS:
         raise error(ValueError, f"r gives {MAX_AXIS:,} edges or more. Check its unit.")
     if capacity is None:
-        edges = search(capacity=rounded_up(count))
+        edges = search(capacity=next_power_of_two(count))
         src, dst, shifts = (trimmed(part, count) for part in edges[:3])
         return RadiusGraph(src, dst, shifts, edges.num_edges)
     if count > capacity:

@@ -37,7 +37,7 @@ def _batch_queries(
 @step(
     [native.NEAREST, *tiles_and_blocks(ranking.nearest)],
     batch=_batch_queries,
-    merges=is_unsharded,
+    should_merge=is_unsharded,
 )
 def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool) -> Any:
     """Each query's k smallest distances and those points' indices, padded with inf and -1."""
@@ -47,7 +47,7 @@ def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool
 @step(
     [native.WITHIN, *tiles_and_blocks(within.pairs_within)],
     batch=loop_over_batch,
-    merges=is_unsharded,
+    should_merge=is_unsharded,
 )
 def pairs_within(
     cloud: Cloud, radius: Array, lattices: Array, *, capacity: Size, loop: bool
@@ -62,7 +62,7 @@ def pairs_within(
 @step(
     [native.FARTHEST, Implementation("rounds", sampling.farthest)],
     batch=merge_batch_axes,
-    merges=is_unsharded,
+    should_merge=is_unsharded,
 )
 def farthest(cloud: Cloud, starts: Array, *, k: int) -> Any:
     """For each item, the samples of `farthest_point_sample`."""

@@ -98,7 +98,7 @@ def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, pois
 @step(
     [native.GATHER, Implementation("plain", xla.gather)],
     batch=_batch_gather,
-    shares=lambda *_, **__: True,
+    merge_avoids_copies=lambda *_, **__: True,
     backward=_gather_backward,
     tangent=_gather_tangent,
     is_linear=lambda *_, **__: True,

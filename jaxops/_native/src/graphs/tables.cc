@@ -55,7 +55,7 @@ std::vector<int64_t> head_starts(const Array& array, const Shape& full, size_t e
 }  // namespace
 
 Tables::Tables(const Call& call, const Array* by_edge, std::array<int64_t, 3> rows_by_role)
-    : formula{{}, op_named(call, "op"), op_named(call, "contest")}, rows(rows_by_role) {
+    : formula{{}, op_named(call, "op"), op_named(call, "compared_op")}, rows(rows_by_role) {
   Arrays arrays{};
   size_t name = 0;
   size_t input = 2;

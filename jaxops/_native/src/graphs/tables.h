@@ -50,7 +50,7 @@ struct Access {
 struct Formula {
   std::array<Access, kNumTables> access;
   Op op = Op::kMul;
-  Op message_op = Op::kMul;  // From the option "contest".
+  Op message_op = Op::kMul;  // From the option "compared_op".
 
   // Whether the term is just `first op second`.
   [[nodiscard]] bool is_basic() const {

@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._numerics.extremes import attains
+from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.norms import norm_derivative
 from jaxops._ops.distances.xla.differences import Fold, distances, over_differences
 
@@ -37,7 +37,7 @@ def gradients(
 
     def derivative(difference: Array, norm: Array) -> Array:
         if math.isinf(p):
-            return jnp.where(attains(abs(difference), norm), jnp.sign(difference), 0)
+            return jnp.where(equals_extreme(abs(difference), norm), jnp.sign(difference), 0)
         return norm_derivative(difference, norm, p)
 
     def gradient_for(points: Array, others: Array, others_axis: int) -> Array:

@@ -43,7 +43,7 @@ def fold_in_blocks(term: Callable[..., Array], arrays: tuple[Array, ...], kind: 
         return fold_in_steps(term, arrays, kind)
 
     def step(running: tuple[Array, ...], window: Window) -> tuple[Array, ...]:
-        is_new = window.fresh().reshape(-1, *[1] * like.ndim)
+        is_new = window.is_new().reshape(-1, *[1] * like.ndim)
         part = reduced(jnp.where(is_new, jax.vmap(term)(*map(window.read, arrays)), 0))
         return add_to(running, part) if kind == "sum" else (jnp.maximum(running[0], part),)
 
@@ -59,7 +59,7 @@ def fold_in_steps(term: Callable[..., Array], arrays: tuple[Array, ...], kind: s
     unroll = _UNROLL if is_static(count) else 1
 
     def step(running: tuple[Array, ...], window: Window) -> tuple[Array, ...]:
-        parts, fresh = [window.read(a) for a in arrays], window.fresh()
+        parts, fresh = [window.read(a) for a in arrays], window.is_new()
         terms = [term(*(part[i] for part in parts)) for i in range(window.size)]
         if is_static(count) and count > unroll and count % unroll:
             terms = [jnp.where(fresh[i], value, 0) for i, value in enumerate(terms)]

@@ -67,7 +67,7 @@ def gradients(
         x, y = tile.points(points)
 
         def load() -> tuple[Array, Array]:
-            return jnp.where(tile.fresh(), read_block(g, *tile), 0), read_block(norms, *tile)
+            return jnp.where(tile.is_new(), read_block(g, *tile), 0), read_block(norms, *tile)
 
         def from_differences() -> tuple[Array, Array]:
             return derivatives.gradients(*load(), x, y, p, _fold(in_cache))
@@ -117,9 +117,9 @@ class _Tile(NamedTuple):
         x, y = points[0], points[-1]
         return read_block(x, self.batch, self.rows), read_block(y, self.batch, self.columns)
 
-    def fresh(self) -> Array:
+    def is_new(self) -> Array:
         """A mask of the pairs that no earlier, overlapping tile has covered."""
-        batch, rows, columns = (window.fresh() for window in self)
+        batch, rows, columns = (window.is_new() for window in self)
         return batch[:, None, None] & rows[None, :, None] & columns[None, None, :]
 
 

@@ -68,7 +68,7 @@ class Schedule(NamedTuple):
 
         def step(number: Array, carry: Any) -> Any:
             window = nth_window(number % chunks, total, self.chunk_length)
-            is_active = window.read(is_real) & window.fresh()
+            is_active = window.read(is_real) & window.is_new()
             chunk_indices = {
                 r: jnp.where(is_active, window.read(indices[r]), placeholders[r]) for r in indices
             }

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.errors import error
-from jaxops._core.faults import collecting, report_inputs
+from jaxops._core.faults import collect_faults, report_inputs
 from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.avals import varying_axes
 from jaxops._core.internals.jaxprs import Traced, call_with
@@ -55,7 +55,7 @@ def pass_messages(
     if explicit_mesh(constants):
         return compute(edges, *tables)
     report_inputs(constants)
-    with collecting(None):
+    with collect_faults(None):
         return compiled_by_shard("edge" if reduce_op is None else "target")(compute)(edges, *tables)
 
 

@@ -72,7 +72,7 @@ def _backward(
     _implementations(chunks.accumulate),
     backward=_backward,
     batch=loop_over_batch,
-    merges=is_unsharded,
+    should_merge=is_unsharded,
     is_linear=lambda _, live, *, program: program.is_linear(live),
     skips_unused=True,
 )
@@ -81,7 +81,7 @@ def run_program(edges: Edges, arrays: Sequence[Array], *, program: Program) -> A
     return [result.type_for(edges) for result in program.results]
 
 
-@step(_implementations(extremes.find_extremes), batch=loop_over_batch, merges=is_unsharded)
+@step(_implementations(extremes.find_extremes), batch=loop_over_batch, should_merge=is_unsharded)
 def program_extremes(edges: Edges, arrays: Sequence[Array], *, program: Program, kind: str) -> Any:
     """The "max" or "min" of each result at the targets, and bitmasks of what attains them."""
     return extremes.result_types(edges, program)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jaxops._core.errors import error
-from jaxops._core.faults import collecting
+from jaxops._core.faults import collect_faults
 from jaxops._core.internals.jaxprs import Traced, without_closure
 
 _KEYWORDS = ("src", "dst", "edge")
@@ -25,7 +25,7 @@ def trace_message(message: Callable[..., Any], structure: Any, rows: list[Any]) 
     """`message` as a function of the leaves of its three arguments, for rows like these."""
 
     def of_leaves(*leaves: Any) -> Any:
-        with collecting(None):
+        with collect_faults(None):
             return message(*jax.tree.unflatten(structure, leaves))
 
     try:

@@ -29,7 +29,7 @@ def _by_sorting(ids: Array) -> Array:
         Implementation("sorting", _by_sorting),
     ],
     batch=loop_over_batch,
-    merges=is_unsharded,
+    should_merge=is_unsharded,
 )
 def first_occurrences(ids: Array) -> Any:
     """For each id, the index at which its value first occurs."""

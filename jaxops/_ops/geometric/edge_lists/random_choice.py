@@ -100,7 +100,7 @@ def _by_gumbel_noise(
     return jnp.zeros_like(drawn).at[order].set(drawn, unique_indices=True)
 
 
-@step(tiles_and_blocks(_by_gumbel_noise), batch=loop_over_batch, merges=is_unsharded)
+@step(tiles_and_blocks(_by_gumbel_noise), batch=loop_over_batch, should_merge=is_unsharded)
 def by_weight(starts: Array, degrees: Array, weights: Array, keys: Array, *, k: int) -> Any:
     """Each draw takes a remaining edge with a probability proportional to its weight."""
     return jax.ShapeDtypeStruct((degrees.shape[0], k), np.int32)

@@ -23,9 +23,9 @@ from jaxops._core.arguments import (
     keeping_concrete,
 )
 from jaxops._core.asserts import assert_real, assert_shape
-from jaxops._core.counts import padded_on_host, rounded_up, signed_dtype, trimmed
+from jaxops._core.counts import next_power_of_two, padded_on_host, signed_dtype, trimmed
 from jaxops._core.errors import error, op, op_name
-from jaxops._core.faults import poisoned, poisoning, raising
+from jaxops._core.faults import poisoned, poisoning, raise_if_checking
 from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, check_result_size, is_static
@@ -176,7 +176,9 @@ def _sample(
     check_result_size((size,))
     neighbours, found, *rest = _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
     needed, capacity = found.sum(dtype=np.int32), size_like(size, found)
-    overflows = raising(needed > capacity, f"{op_name()}: {_OVERFLOW_MESSAGE}", needed, capacity)
+    overflows = raise_if_checking(
+        needed > capacity, f"{op_name()}: {_OVERFLOW_MESSAGE}", needed, capacity
+    )
     neighbours, *rest = poisoned([neighbours, *rest], [overflows])
     return neighbours, found, *rest
 
@@ -188,7 +190,7 @@ def _sample_unpadded(
         return _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=total)
     with keeping_concrete():
         found = _neighbours(
-            arrays, padded_on_host(nodes, "input_nodes"), k=k, size=rounded_up(total)
+            arrays, padded_on_host(nodes, "input_nodes"), k=k, size=next_power_of_two(total)
         )
         return tuple(map(trimmed, found, (total, len(nodes), total)))
 

@@ -57,7 +57,7 @@ class Chunk(NamedTuple):
     def owners(self, side: Role, size: Size) -> Array:
         """Each edge's node at `side`, or `size` for padding and edges of an earlier window."""
         index = self.nodes[side]
-        return jnp.where(self.real & self.window.fresh(), index, size_like(size, index))
+        return jnp.where(self.real & self.window.is_new(), index, size_like(size, index))
 
     def _pick(self, table: Table) -> Array:
         if table.role == "edge":

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.sizes import Shape
-from jaxops._numerics.extremes import attains
+from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import exact_divide, sum_by_product
 from jaxops._ops.geometric.edges import (
@@ -74,7 +74,7 @@ def _term(form: Form, spec: TableSpec, reader: RowReader) -> Array:
     if form.mask is None:
         return term
     message, best = form.mask
-    return jnp.where(attains(_message(message, reader), reader.read(best)), term, 0)
+    return jnp.where(equals_extreme(_message(message, reader), reader.read(best)), term, 0)
 
 
 def _sum_features(rows: Array, features: Shape) -> Array:

@@ -76,7 +76,7 @@ def _batch(
     [native.SUBSTITUTE, *implementations(_formula)],
     backward=_backward,
     batch=_batch,
-    shares=lambda mapped, *_, **__: not (mapped[0] or mapped[1]),
+    merge_avoids_copies=lambda mapped, *_, **__: not (mapped[0] or mapped[1]),
     is_linear=lambda lu, *_, **__: not lu,
 )
 def substitute(

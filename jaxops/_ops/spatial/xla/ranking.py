@@ -47,7 +47,7 @@ def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list
     def visit(best: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
         others, other_ids = (window.read(a, 1) for a in points)
         positions = window.start + lax.iota(jnp.int32, window.size)
-        is_candidate = (other_ids >= 0) & window.fresh()[None]
+        is_candidate = (other_ids >= 0) & window.is_new()[None]
         is_eligible = (ids[..., None] == other_ids[:, None]) & is_candidate[:, None]
         is_eligible &= skipped[..., None] != positions[None, None]
         lengths = jnp.minimum(distances(queries, others, p, fold_in_steps), farthest)

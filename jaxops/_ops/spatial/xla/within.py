@@ -54,7 +54,7 @@ class _Search(NamedTuple):
             counts = (is_near & ((sources != targets) | self.loop)).astype(jnp.int32)
         else:
             counts = self.images(self.periodic, sources, targets).counts()
-        own_ids = jnp.where(window.fresh(), window.read(self.ids), -1)[:, None]
+        own_ids = jnp.where(window.is_new(), window.read(self.ids), -1)[:, None]
         return jnp.where((own_ids >= 0) & (own_ids == self.ids[None]), counts, 0)
 
     def images(self, periodic: _PeriodicPoints, sources: Array, targets: Array) -> Images:
