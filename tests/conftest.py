@@ -1,3 +1,4 @@
+import collections
 import gc
 import hashlib
 import os
@@ -37,29 +38,21 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--sample",
-        action="store_true",
-        help="run a quarter of the tests, but all of those that concern JAX's internals and faults",
-    )
-
-
-def _lot(item, salt, lots):
-    """Drawn by a hash, since every second case could be every case of one implementation."""
-    return hashlib.sha256(f"{salt}{item.nodeid}".encode()).digest()[0] % lots
+def _lot(item):
+    """Drawn by a hash, since every fourth case could be every case of one implementation."""
+    return hashlib.sha256(item.nodeid.encode()).digest()
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
+    """Of each sampled test, leave three cases in four to the exhaustive run."""
+    cases = collections.defaultdict(list)
     for item in items:
-        if item.get_closest_marker("halved") and _lot(item, "halved", 2) == 1:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("exhaustive"):
+            cases[item.path, item.originalname].append(item)
+    for own in cases.values():
+        for item in sorted(own, key=_lot)[max(len(own) // 4, 1) :]:
             item.add_marker(pytest.mark.exhaustive)
-    if config.getoption("sample"):
-        whole = ("core", "numerics", "native")
-        items[:] = [
-            item for item in items if item.path.parent.name in whole or _lot(item, "sample", 4) == 0
-        ]
 
 
 def pytest_collection_finish():

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from jaxops.testing._records import RECORDS
+from jaxops.testing._records import RECORDS, select_records
 from tools import pages
 
 
@@ -33,9 +33,13 @@ def _audit(ops: str, parts: int) -> list[dict]:
 
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.support", description=__doc__)
-    parser.add_argument("ops", nargs="?", help="regular expression for op names; by default all")
+    parser.add_argument("ops", nargs="?", default=".*", help="regular expression for op names")
     ops = parser.parse_args().ops
-    lines = _audit(ops, 1) if ops else _audit(".*", os.cpu_count() or 1)
+    try:
+        count = len(select_records(ops))
+    except ValueError as problem:
+        parser.error(str(problem))
+    lines = _audit(ops, min(os.cpu_count() or 1, count))
     known = json.loads(pages.AUDITED_OPS.read_text()) | {x["op"]: x["not_run"] for x in lines}
     rows = (f"{json.dumps(op)}: {json.dumps(known[op])}" for op in sorted(known) if op in RECORDS)
     pages.AUDITED_OPS.write_text("{\n" + ",\n".join(rows) + "\n}\n")

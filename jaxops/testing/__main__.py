@@ -13,7 +13,7 @@ from jaxops import use_implementation
 from jaxops._core.records import Record
 from jaxops.testing._findings import Findings
 from jaxops.testing._probe import has_float64
-from jaxops.testing._records import RECORDS
+from jaxops.testing._records import select_records
 from jaxops.testing._report import report
 from jaxops.testing._suite import audit, audit_alias
 
@@ -34,12 +34,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _chosen(pattern: str, part: str) -> list[Record]:
     """Shares are dealt out in turn, so that each has some of the slow families."""
-    try:
-        chosen = [r for op, r in RECORDS.items() if re.fullmatch(rf"(.*\.)?({pattern})", op)]
-    except re.error as problem:
-        raise ValueError(f"{pattern!r} is not a regular expression: {problem}") from None
-    if not chosen:
-        raise ValueError(f"no op matches {pattern!r}")
+    chosen = select_records(pattern)
     share = re.fullmatch(r"(\d+)/(\d+)", part)
     if not share or not 1 <= int(share[1]) <= int(share[2]) <= len(chosen):
         raise ValueError(f"--part must be I/N with 1 <= I <= N <= {len(chosen)}, got {part!r}")

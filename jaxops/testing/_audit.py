@@ -61,7 +61,7 @@ def check_op(
     | `hessian` | Second derivatives, in all four mixes of modes, agree with finite differences. |
     | `range` | From 1e-25 to 3e38, float32 loses no result or gradient that fits it. |
     | `large` | With the longest first axis repeated, sums keep 1e-4 and the gradient is right. |
-    | `devices` | Split along an axis that the device count divides, NaN appears as on one device. |
+    | `devices` | Split along an axis that the device count divides, a NaN acts as on one device. |
     | `sharing` | `vmap` and its gradient hold no copy per item of a large array that is shared. |
 
     The checks from `computed` on run once the others pass. `computed` tries a scale, a bias and a

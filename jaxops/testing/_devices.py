@@ -40,9 +40,9 @@ def _split(arrays: Arrays, axes: Sequence[int | None], mesh: Mesh) -> list[Any]:
 
 
 def check_devices(probe: Probe) -> None:
-    """With an axis split over the devices, NaN appears where it does on one device."""
+    """With an axis split over the devices, a NaN has the effect that it has on one device."""
     count = _device_count()
-    probe.needs_derivative()
+    probe.needs_float_argument()
     size = max((n for x in probe.arrays for n in x.shape if n and n % count == 0), default=0)
     if not size:
         raise NotApplicable("the number of devices divides no axis of the sample")
@@ -64,7 +64,7 @@ def check_devices(probe: Probe) -> None:
             with jax.set_mesh(mesh):
                 got = host(probe.compiled(_split(arrays, axes, mesh)))
             what = f"with a NaN, on an {kind.name} mesh against one device"
-            require_close(inexact(got), inexact(want), tolerance([*arrays, *want]), what)
+            require_close(got, want, tolerance([*arrays, *want]), what)
 
 
 def check_sharding(probe: Probe, axes: Sequence[int | None], want: Arrays) -> None:

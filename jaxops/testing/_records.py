@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pkgutil
+import re
 from typing import Any
 
 import jaxops
@@ -14,6 +15,17 @@ RECORDS: dict[str, Record] = {
     for family in pkgutil.iter_modules(_ops.__path__)
     for record in importlib.import_module(f"{_ops.__name__}.{family.name}.records").RECORDS
 }
+
+
+def select_records(pattern: str) -> list[Record]:
+    """The records of the ops whose name, with or without its module, matches the pattern."""
+    try:
+        chosen = [r for op, r in RECORDS.items() if re.fullmatch(rf"(.*\.)?({pattern})", op)]
+    except re.error as problem:
+        raise ValueError(f"{pattern!r} is not a regular expression: {problem}") from None
+    if not chosen:
+        raise ValueError(f"no op matches {pattern!r}")
+    return chosen
 
 
 def function_of(record: Record) -> Any:

@@ -58,7 +58,8 @@ def expected(record: Record, probe: Probe, arrays: Arrays) -> Arrays:
         return host(jax.tree.leaves(record.reference(*args, **kwargs)))
 
 
-def _require_reference(record: Record, probe: Probe, arrays: Arrays, got: Arrays) -> None:
+def require_reference(record: Record, probe: Probe, arrays: Arrays, got: Arrays) -> None:
+    """Compare results with the reference's."""
     want = expected(record, probe, arrays)
     require_close(got, want, tolerance([*arrays, *got]), "against NumPy", dtypes=False)
 
@@ -67,16 +68,16 @@ def _check_samples(record: Record, typical: Probe) -> None:
     for number, call in enumerate(record.samples):
         probe = probe_of(record, call)
         try:
-            _require_reference(record, probe, probe.arrays, probe.eager(probe.arrays))
+            require_reference(record, probe, probe.arrays, probe.eager(probe.arrays))
             with double_precision():
                 arrays = in_double(probe.arrays)
-                _require_reference(record, probe, arrays, probe.gradients(arrays)[0])
+                require_reference(record, probe, arrays, probe.gradients(arrays)[0])
             check_finite_differences(probe)
         except AuditFailure as failure:
             raise AuditFailure(f"sample {number}: {failure}") from None
     tied = probe_of(record, record.typical, tied=True).arrays
     results, gradients = typical.gradients(tied)
-    _require_reference(record, typical, tied, results)
+    require_reference(record, typical, tied, results)
     require_finite(gradients, "with ties, the gradient")
     for arrays in with_one_nan(typical.arrays):
         got, want = typical.gradients(arrays)[0], expected(record, typical, arrays)
@@ -102,7 +103,7 @@ def _check_large(record: Record, probe: Probe) -> None:
         check_large(probe)
     for call in record.large:
         large = probe_of(record, call)
-        _require_reference(record, large, large.arrays, large.gradients(large.arrays)[0])
+        require_reference(record, large, large.arrays, large.gradients(large.arrays)[0])
         check_at_size(large, large.arrays)
         check_finite_differences(large)
         check_computed(large, [probe_of(record, call, tied=True).arrays], dtypes=["float32"])
@@ -133,7 +134,7 @@ def _check_empty(record: Record, probe: Probe) -> None:
         _require_refusal(record, lambda: probe.eager(arrays), ValueError, "empty")
     else:
         results, gradients = probe.gradients(arrays)
-        _require_reference(record, probe, arrays, results)
+        require_reference(record, probe, arrays, results)
         require_finite(gradients, "with no items, the gradient")
 
 
@@ -187,7 +188,7 @@ def _check_dtype(record: Record, probe: Probe, name: str) -> None:
         outcome = check_backward_in(probe, arrays)
         results, gradients = outcome or (probe.eager(arrays), [])
         weights = probe.cotangents(arrays)
-    _require_reference(record, probe, arrays, results)
+    require_reference(record, probe, arrays, results)
     if not gradients:
         return
     if any(
@@ -220,7 +221,7 @@ def _check_export(record: Record, probe: Probe) -> None:
     for size in _EXPORT_SIZES:
         arrays = probe_of(record, record.typical, batch=size).arrays
         results, gradients = map(host, restored(arrays, probe.cotangents(arrays)))
-        _require_reference(record, probe, arrays, results)
+        require_reference(record, probe, arrays, results)
         require_finite(gradients, f"at size {size}, the gradient")
         if size == DEFAULT_BATCH:
             want = probe.gradients(arrays)[1]

@@ -16,6 +16,8 @@ from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import probe_of
 from tests.helpers import as_users_compile, in_ci, lowered, spec, with_gradients
 
+pytestmark = pytest.mark.sampled
+
 NODES, ENDS = spec(500_000, 64), spec(10**7, dtype=np.int32)
 GRAPH, POINTS, CLOUD = (NODES, spec(10**7, 1), ENDS, ENDS), spec(6500, 64), spec(200_000, 3)
 

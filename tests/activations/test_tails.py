@@ -8,6 +8,8 @@ from scipy import special
 from jaxops.nn import functional as F
 from tests.helpers import assert_close, f32, grad_of_sum, inf, nan, run
 
+pytestmark = pytest.mark.sampled
+
 
 def normal_pdf(x):
     return np.exp(-x * x / 2) / np.sqrt(2 * np.pi)

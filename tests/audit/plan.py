@@ -6,6 +6,7 @@ from unittest import mock
 import jax
 
 from jaxops._core import staging
+from jaxops.testing._probe import inexact
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import probe_of
 
@@ -15,9 +16,13 @@ class _Reached(Exception):
 
 
 def body_of(record):
-    """The first compiled function that the op calls, or else its own name."""
+    """The first compiled function of a family that the op gives floats to, or else its name."""
+    call = staging.call_on_any_mesh
 
-    def stop(function, *_):
+    def stop(function, *args):
+        is_helper = function.func.__module__.startswith(("jaxops._core", "jaxops._numerics"))
+        if is_helper or not inexact(map(jax.typeof, jax.tree.leaves(args))):
+            return call(function, *args)
         raise _Reached(function.func)
 
     probe = probe_of(record, record.typical)
@@ -33,3 +38,13 @@ BODIES = defaultdict(list)
 for _record in RECORDS.values():
     if not _record.alias_of:
         BODIES[body_of(_record)].append(_record.op)
+
+# Every op meets these, which share one program in float32 and one in float64.
+_OWN = {"errors", "gradient", "float32", "float64", "range", "transpose"}
+# These mostly test the body. Its first op meets `computed`, and each other op one of these.
+_DEALT = ["vmap", "bfloat16", "empty", "jit", "hessian", "forward", "sharding", "scan", "export"]
+QUICK_CHECKS = {
+    op: _OWN | {_DEALT[(number + position) % len(_DEALT)] if position else "computed"}
+    for number, ops in enumerate(BODIES.values())
+    for position, op in enumerate(ops)
+}

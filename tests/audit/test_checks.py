@@ -13,13 +13,15 @@ import jaxops
 from jaxops._core.records import Call, Refusal, floats
 from jaxops.testing import check_op
 from jaxops.testing.__main__ import _main
-from jaxops.testing._audit import CHECKS, FURTHER_CHECKS, problem_of
+from jaxops.testing._audit import CHECKS, FURTHER_CHECKS
+from jaxops.testing._findings import Findings
 from jaxops.testing._probe import Probe
 from jaxops.testing._records import RECORDS
-from jaxops.testing._suite import audit_alias, checks_of, probe_of
+from jaxops.testing._report import report
+from jaxops.testing._suite import audit, audit_alias
 from tests.helpers import in_ci, normal, run_python
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 X = normal(3, 2)
 
@@ -110,6 +112,32 @@ def test_all_failures_come_in_one_error():
     assert failed_checks(lambda x: broken(x[0]), X, skip="dtypes") == {"gradient", "empty"}
 
 
+@pytest.mark.parametrize(
+    ("check", "function", "sample", "reason"),
+    [
+        ("transpose", jnp.sin, X, "it is linear in no argument"),
+        ("devices", jnp.sin, X, "the number of devices divides no axis"),
+        ("sharing", jnp.sin, X, "it needs from 2 to 6 array arguments"),
+        ("large", lambda x: x.reshape(2, 3), X, "the sample's longest first axis cannot grow"),
+        ("range", jnp.sin, 0 * X, "the sample is all zeros"),
+        ("empty", jnp.sin, X[0, 0], "no argument has an axis"),
+        ("hessian", jnp.argmax, X, "no result is a float array"),
+        ("computed", jnp.negative, np.arange(3), "no argument is a float array"),
+        ("float16", jnp.linalg.cholesky, np.eye(2), "the function refuses this dtype"),
+    ],
+)
+def test_a_check_that_cannot_apply_says_so(check, function, sample, reason, capsys):
+    others = {*CHECKS, *FURTHER_CHECKS} - {check, "jit", "gradient", "forward"}
+    check_op(function, sample, skip=others, thorough=True)
+    assert f"{check} was not run, since {reason}" in capsys.readouterr().err
+
+
+def test_the_table_says_not_run_and_why():
+    table = report({"sin": Findings({"jit": None}, {"devices": "there is only one device"})})
+    assert re.search(r"\| not run \| yes \| not run .* sin \|", table)
+    assert "| devices | there is only one device | sin |" in table
+
+
 def test_misuse():
     with pytest.raises(ValueError, match="skip names"):
         check_op(jnp.sin, X, skip="typo")
@@ -117,6 +145,10 @@ def test_misuse():
         check_op(jnp.sin, 1.0)
     with pytest.raises(AssertionError, match="on the sample itself"):
         check_op(jnp.matmul, X, X)
+
+
+def wrong_on_a_mesh(x):
+    return 2 * x if jax.typeof(x).sharding.mesh.explicit_axes else x
 
 
 def frozen_derivative(x):
@@ -135,24 +167,25 @@ def frozen_derivative(x):
         ("scan", {"adapter": with_derivative(lambda x: wrong_when_mapped(x))}),
         ("checkify", {"adapter": lambda x: jnp.where(x > 9, jnp.log(x), x)}),
         ("samples", {"adapter": jnp.nan_to_num}),
+        ("sharding", {"adapter": wrong_on_a_mesh}),
         ("export", {"adapter": lambda x: x[: len(x)]}),
     ],
 )
 def test_checks_that_need_a_record_catch_their_faults(check, changes):
     record = dataclasses.replace(RECORDS["assign"], **changes)
-    assert problem_of(checks_of(record, probe_of(record, record.typical))[check])
+    assert audit(record, {check}).failures
 
 
 def test_an_alias_that_differs_is_caught(monkeypatch):
     monkeypatch.setattr(jaxops, "amax", jaxops.min)
-    assert all(audit_alias(RECORDS["amax"]).values())
+    assert set(audit_alias(RECORDS["amax"]).failures) == {"samples", "errors"}
 
 
 def test_command_gives_an_alias_the_findings_of_its_op(monkeypatch, capsys):
     audited = []
-    found = {"float32": "wrong", "jit": None}
+    found = Findings({"float32": "wrong", "jit": None})
     monkeypatch.setattr(
-        "jaxops.testing.__main__.audit", lambda record, _: audited.append(record.op) or found
+        "jaxops.testing.__main__.audit", lambda record: audited.append(record.op) or found
     )
     assert (_main(["a?max"]), _main(["amin"]), audited) == (1, 1, ["max", "amin"])
     assert "FAILED amax, float32: wrong" in capsys.readouterr().err
@@ -164,7 +197,7 @@ def test_parts_cover_the_ops_and_are_written_as_they_go(monkeypatch, tmp_path):
 
     def audit(*_):
         lines_so_far.append(path.read_text().count("\n"))
-        return {"float32": None, "jit": None}
+        return Findings({"float32": None, "jit": None})
 
     monkeypatch.setattr("jaxops.testing.__main__.audit", audit)
     for part in ("1/2", "2/2"):

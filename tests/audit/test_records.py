@@ -1,38 +1,61 @@
-"""Every op's record meets every check of the audit."""
+"""Every op passes the audit, with the outcome that the support table shows."""
 
+import jax
 import pytest
 
 import jaxops
+from jaxops.testing._probe import host
 from jaxops.testing._records import RECORDS
-from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias
-from tests.audit.plan import LEFT_OUT, LEFT_TO_OTHERS, QUICK_CHECKS
+from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias, probe_of, require_reference
+from tests.audit.plan import BODIES, QUICK_CHECKS
 from tests.helpers import needs_kernels
+from tools.pages import recorded_findings
+
+RECORDED = recorded_findings()
 
 
-def problems(findings):
-    return {check: problem for check, problem in findings.items() if problem}
+def assert_as_in_the_table(op, checks):
+    found = audit(RECORDS[op], checks)
+    assert found.failures == {}
+    not_run = {check: why for check, why in RECORDED[op].not_run.items() if check in checks}
+    assert found.not_run == not_run, f"run `python -m tools.support {op}`"
 
 
 @pytest.mark.parametrize("op", QUICK_CHECKS)
 def test_op_passes_its_share_of_the_audit(op):
-    assert problems(audit(RECORDS[op], skip=frozenset(CHECK_NAMES) - QUICK_CHECKS[op])) == {}
+    assert_as_in_the_table(op, QUICK_CHECKS[op])
 
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("op", QUICK_CHECKS)
 def test_op_passes_the_rest_of_the_audit(op):
-    assert problems(audit(RECORDS[op], skip=frozenset(QUICK_CHECKS[op] | LEFT_OUT[op]))) == {}
+    assert_as_in_the_table(op, set(CHECK_NAMES) - QUICK_CHECKS[op])
+
+
+@pytest.mark.parametrize("op", QUICK_CHECKS)
+def test_all_samples_in_one_program_give_numpys_values(op):
+    record = RECORDS[op]
+    probes = [probe_of(record, call) for call in record.samples]
+    run = jax.jit(lambda arrays: [p.apply(x) for p, x in zip(probes, arrays, strict=True)])
+    for probe, got in zip(probes, run([p.arrays for p in probes]), strict=True):
+        require_reference(record, probe, probe.arrays, host(got))
+
+
+def test_ops_are_grouped_by_the_function_that_they_share():
+    body_of = {op: body for body, ops in BODIES.items() for op in ops}
+    assert body_of["sin"] is body_of["nn.functional.relu"] is not body_of["add"]
+    assert body_of["cdist"] is not body_of["expand"]
+
+
+def test_the_table_has_every_op():
+    assert set(RECORDED) == set(RECORDS), "run `python -m tools.support` for the new op"
 
 
 # These run no kernel whatever is chosen, so they would only be repeated.
-_ALWAYS_IN_XLA = frozenset({"errors", "empty", "export", "devices", "complex64", "bool"})
+_ALWAYS_IN_XLA = {"errors", "empty", "export", "devices", "sharding", "complex64", "bool"}
+_MAY_RUN_KERNELS = set(CHECK_NAMES) - _ALWAYS_IN_XLA
 _WITH_STEPS = ("cdist", "pdist", "max", "softmax", "log_softmax", "interpolate", "grid_sample")
 _WITHOUT_STEPS = ("norm", "add_self_loops", "subgraph", "batch_graphs", "sample_neighbors")
-
-
-def left_to_others(op):
-    """`max` is audited here for its whole body."""
-    return frozenset() if op == "max" else LEFT_TO_OTHERS[op]
 
 
 def has_steps(op):
@@ -45,7 +68,7 @@ def has_steps(op):
 @pytest.mark.parametrize("op", list(filter(has_steps, QUICK_CHECKS)))
 def test_op_passes_the_audit_without_kernels(op):
     with jaxops.use_implementation("xla"):
-        assert problems(audit(RECORDS[op], skip=_ALWAYS_IN_XLA | left_to_others(op))) == {}
+        assert audit(RECORDS[op], _MAY_RUN_KERNELS).failures == {}
 
 
 @needs_kernels
@@ -56,12 +79,12 @@ def test_op_passes_the_audit_without_kernels(op):
 def test_op_passes_the_audit_with_kernels_at_any_size(op):
     """Left to choose, graphs and searches take their kernels, but a few matrices or rows do not."""
     with jaxops.use_implementation("native"):
-        assert problems(audit(RECORDS[op], skip=_ALWAYS_IN_XLA)) == {}
+        assert audit(RECORDS[op], _MAY_RUN_KERNELS).failures == {}
 
 
 @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if record.alias_of])
 def test_alias_is_its_op(op):
-    assert problems(audit_alias(RECORDS[op])) == {}
+    assert audit_alias(RECORDS[op]).failures == {}
 
 
 def test_every_public_op_has_a_record():

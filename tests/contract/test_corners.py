@@ -10,6 +10,8 @@ from jaxops import geometric, linalg
 from jaxops.nn import functional
 from tests.helpers import assert_close, f32, grad_of_sum, inf, nan
 
+pytestmark = pytest.mark.sampled
+
 HALF_DTYPES = [jnp.bfloat16, jnp.float16]
 ORDERS = [0, 0.5, 1, 2, 3, inf]
 

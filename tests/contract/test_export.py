@@ -43,7 +43,7 @@ def test_empty_shapes_are_exported_statically():
         lambda x: F.grid_sample(x, normal(1, 2, 3, 2)),
     ],
 )
-@pytest.mark.halved
+@pytest.mark.sampled
 def test_symbolic_lengths_and_image_sizes_give_what_static_ones_do(function):
     step, x = with_gradients(function), normal(1, 2, 7, 6)
     got = exported(step, ("1, 2, h, w", "float32"))(x)

@@ -10,6 +10,8 @@ from jaxops import geometric, linalg
 from jaxops.nn import functional as F
 from tests.helpers import assert_close, exported, in_ci, mesh_of, split
 
+pytestmark = pytest.mark.sampled
+
 X = np.array([10.0, 20, 30], np.float32)
 nan = np.nan
 RUNTIME_ERRORS = (jax.errors.JaxRuntimeError, ValueError)

@@ -9,7 +9,7 @@ from jaxops import geometric, spatial
 from jaxops.nn import functional as F
 from tests.helpers import assert_close, grad_of_sum, in_ci, normal
 
-pytestmark = pytest.mark.usefixtures("either_choice")
+pytestmark = [pytest.mark.usefixtures("either_choice"), pytest.mark.sampled]
 
 
 def with_a_hub(terms, others, size):

@@ -12,6 +12,8 @@ import jaxops
 from jaxops import geometric, spatial
 from tests.helpers import assert_close, exported, f32, in_ci, normal
 
+pytestmark = pytest.mark.sampled
+
 COUNT = 20_000  # Enough for send_recv to loop.
 IDS = np.arange(COUNT, dtype=np.int32) % 2
 MEANS = {

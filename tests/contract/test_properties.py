@@ -13,7 +13,7 @@ from jaxops.testing._probe import Probe, host, require_close, tolerance
 from jaxops.testing._records import RECORDS, function_of
 from jaxops.testing._suite import expected
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 SIZES = st.sampled_from([0, 1, 1, 2, 2, 3])
 SHAPES = st.lists(SIZES, max_size=5).map(tuple)

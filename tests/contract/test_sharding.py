@@ -17,6 +17,8 @@ from tests.helpers import (
     split,
 )
 
+pytestmark = pytest.mark.sampled
+
 
 def test_vmap_over_an_explicit_axis():
     x, index = normal(8, 5), np.int32([4, 0, 0])

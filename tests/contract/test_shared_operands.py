@@ -18,6 +18,8 @@ from tests.helpers import (
     split,
 )
 
+pytestmark = pytest.mark.sampled
+
 
 def mapped_gradient(function):
     """The value and gradient of a mapped loss, with respect to the shared first operand."""

@@ -19,6 +19,8 @@ from tests.helpers import (
     spec,
 )
 
+pytestmark = pytest.mark.sampled
+
 COUNT, FEATURES = 601, 24
 
 

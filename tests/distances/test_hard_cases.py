@@ -10,7 +10,7 @@ from jaxops._core.dispatch import prefer
 from jaxops._ops.distances.steps import distances
 from tests.helpers import assert_close, case_for, f32, names_of, normal, run
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 
 @pytest.fixture(autouse=True, params=list(map(case_for, names_of(distances))))

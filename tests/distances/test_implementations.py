@@ -27,7 +27,7 @@ from tests.helpers import (
     split,
 )
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 NAMES = names_of(distances, cdist_vjp)
 FOR_ANY_ORDER = [name for name in NAMES if not name.startswith("product")]

@@ -7,6 +7,8 @@ import pytest
 import jaxops
 from tests.helpers import assert_close, in_ci, kernel_calls, normal, on
 
+pytestmark = pytest.mark.sampled
+
 
 def reference(x, y, g, p):
     """Distances, both gradients, and the JVP along the tangents `x**2` and `y**2`."""

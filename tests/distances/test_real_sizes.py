@@ -21,6 +21,8 @@ from tests.helpers import (
     with_gradients,
 )
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.fixture
 def in_xla():

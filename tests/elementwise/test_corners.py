@@ -8,6 +8,8 @@ import pytest
 import jaxops
 from tests.helpers import assert_close, f32, grad_of_sum, normal, run
 
+pytestmark = pytest.mark.sampled
+
 
 def test_integer_division_by_zero():
     with pytest.raises(ValueError, match="divide: y holds 0"):

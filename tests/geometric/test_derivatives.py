@@ -12,7 +12,7 @@ from jaxops._ops.geometric import records as reference
 from tests.geometric.graphs import DST, EDGES, IDS, NODES, PADDING, SRC
 from tests.helpers import assert_close, normal
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 # name: (jaxops, NumPy, the shape of y)
 LAYERS = {

@@ -14,7 +14,7 @@ from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
 from jaxops._ops.geometric.edge_lists.records import reindexed
 from tests.helpers import assert_close, f32, grad_of_sum, inf, names_of, nan, normal, on, run
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 KEY = jax.random.key(0)
 # The graph of Paddle's documentation.

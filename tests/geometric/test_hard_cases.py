@@ -13,7 +13,7 @@ from jaxops._ops.geometric import records as reference
 from tests.geometric.graphs import IMPLEMENTATIONS, unprepared
 from tests.helpers import assert_close, case_for, f32, in_ci, normal, run
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 X, Y = normal(100, 16), normal(5000, 16, seed=1)
 SRC, DST = np.random.default_rng(0).integers(0, 100, 5000), np.arange(5000) % 100

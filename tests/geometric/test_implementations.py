@@ -24,7 +24,7 @@ from tests.geometric.graphs import (
 )
 from tests.helpers import assert_close, exported, grad_of_sum, in_ci, normal, on, run_checks
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 MESSAGES = ["add", "sub", "mul", "div"]
 

@@ -7,6 +7,8 @@ import pytest
 from jaxops import geometric
 from tests.helpers import assert_close, in_ci, kernel_calls, normal, on, scratch_megabytes
 
+pytestmark = pytest.mark.sampled
+
 NODES, EDGES = 50, 9000
 _rng = np.random.default_rng(0)
 # At either end, node 0 has so many edges that the kernels split them into several pieces. The last

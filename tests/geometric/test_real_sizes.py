@@ -22,6 +22,8 @@ from tests.helpers import (
     with_gradients,
 )
 
+pytestmark = pytest.mark.sampled
+
 NODES, EDGES, FEATURES = 50_000, 1_000_000, 64
 # An array of edges by features would take 256 MB, and one of nodes by features takes 12.8.
 X, WEIGHTS, ENDS = spec(NODES, FEATURES), spec(EDGES, 1), spec(EDGES, dtype=np.int32)

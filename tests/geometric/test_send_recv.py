@@ -34,7 +34,7 @@ from tests.helpers import (
     with_gradients,
 )
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 EVERY_IMPLEMENTATION = on(*names_of(run_program))
 

@@ -20,6 +20,8 @@ from tests.helpers import (
     split,
 )
 
+pytestmark = pytest.mark.sampled
+
 SRC, DST = np.random.default_rng(0).integers(-1, 5, (2, 44), np.int32)
 X, WEIGHTS = np.round(normal(5, 8)), np.round(normal(44, 1, seed=1))  # Whole numbers, for ties.
 

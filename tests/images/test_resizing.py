@@ -23,6 +23,8 @@ from tests.helpers import (
     with_gradients,
 )
 
+pytestmark = pytest.mark.sampled
+
 on_every_implementation = on(*names_of(resample))
 
 

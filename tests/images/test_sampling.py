@@ -25,7 +25,7 @@ from tests.helpers import (
     with_gradients,
 )
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 on_every_implementation = on(*names_of(blend))
 MODES = {"zeros": "grid-constant", "border": "nearest", "reflection": "mirror"}

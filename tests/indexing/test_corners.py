@@ -19,6 +19,8 @@ from tests.helpers import (
     with_gradients,
 )
 
+pytestmark = pytest.mark.sampled
+
 X = np.array([10.0, 20, 30], np.float32)
 
 

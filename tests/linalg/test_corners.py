@@ -10,6 +10,8 @@ import scipy.linalg
 from jaxops import linalg
 from tests.helpers import assert_close, normal
 
+pytestmark = pytest.mark.sampled
+
 
 def of_rank(rank, size, dtype):
     """A matrix of small whole numbers, so that its rank is exact."""

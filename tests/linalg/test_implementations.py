@@ -23,7 +23,7 @@ from tests.helpers import (
     run_checks,
 )
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 NAMES = names_of(factor, lu_vjp, substitute, determinant, svd)
 BATCH = 7

@@ -8,6 +8,8 @@ from scipy import special
 from jaxops.nn import functional as F
 from tests.helpers import assert_close, f32, inf, megabytes, nan, normal, run, spec, with_gradients
 
+pytestmark = pytest.mark.sampled
+
 TAIL = 2.0611536e-9  # exp(-20)
 
 

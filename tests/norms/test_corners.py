@@ -12,6 +12,8 @@ from jaxops import linalg
 from jaxops.nn import functional
 from tests.helpers import assert_close, f32, grad_of_sum, normal, run
 
+pytestmark = pytest.mark.sampled
+
 HALVES = [jnp.bfloat16, jnp.float16]
 
 

@@ -11,6 +11,8 @@ from tests.compiler import USERS_OPTIONS
 from tests.helpers import as_users_compile, assert_close, in_ci, normal, run
 from trials import sweep
 
+pytestmark = pytest.mark.sampled
+
 
 def assert_always(want, function, *args):
     program = as_users_compile(function, *args)

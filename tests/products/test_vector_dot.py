@@ -7,6 +7,8 @@ import jaxops
 from jaxops.nn import functional as F
 from tests.helpers import assert_close, normal, run
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.mark.parametrize("length", [2048, 2049, 4096, 5000])
 def test_blocks_and_what_is_left_over(length):

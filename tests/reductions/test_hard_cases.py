@@ -8,6 +8,8 @@ import pytest
 import jaxops
 from tests.helpers import assert_close, f32, grad_of_sum, inf, lowered, nan, normal, run, spec
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.mark.parametrize(
     ("op", "x", "value", "gradient"),

@@ -19,6 +19,8 @@ from tests.helpers import (
     with_gradients,
 )
 
+pytestmark = pytest.mark.sampled
+
 
 @on(*names_of(extremes))
 @pytest.mark.parametrize(("shape", "axes"), [((5, 203), (1,)), ((2, 3, 4, 531), (1, 2))], ids=str)

@@ -9,6 +9,8 @@ from jaxops._ops.spatial import records, steps
 from tests.helpers import f32, names_of, nan, on
 from tests.spatial.clouds import KINDS, cloud
 
+pytestmark = pytest.mark.sampled
+
 EVERY_IMPLEMENTATION = on(*names_of(steps.farthest))
 
 

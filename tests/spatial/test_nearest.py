@@ -27,6 +27,8 @@ from tests.helpers import (
 )
 from tests.spatial.clouds import KINDS, cloud
 
+pytestmark = pytest.mark.sampled
+
 EVERY_IMPLEMENTATION = on(*loops_of(steps.nearest))
 
 

@@ -22,7 +22,7 @@ from tests.helpers import (
 )
 from tests.spatial.clouds import KINDS, cloud
 
-pytestmark = pytest.mark.halved
+pytestmark = pytest.mark.sampled
 
 EVERY_IMPLEMENTATION = on(*loops_of(steps.pairs_within))
 CELLS = {
