@@ -64,6 +64,7 @@ def test_a_solve_on_cuda_takes_no_step_for_each_row():
     assert "stablehlo.while" not in lowered(solve, spec(9, 40, 40), spec(9, 40), platform="cuda")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("dropping")  # Poisoning bad indices with NaN adds a loop.
 def test_the_loop_of_a_message_has_a_length_that_the_compiler_knows():
     def lengths_of(implementation):

@@ -234,6 +234,7 @@ def test_float64_moves_to_the_host_if_the_device_has_none(monkeypatch):
     assert seen == {("float32", True), ("float64", False)}
 
 
+@pytest.mark.exhaustive
 def test_command_prints_a_table():
     result = run_python("-m", "jaxops.testing", "assign")
     assert result.returncode == 0, result.stderr
@@ -241,6 +242,7 @@ def test_command_prints_a_table():
     assert "[1/1] assign" in result.stderr
 
 
+@pytest.mark.exhaustive
 def test_command_fails_on_a_broken_op(monkeypatch, capsys):
     monkeypatch.setattr(jaxops, "assign", jax.lax.stop_gradient)
     assert _main(["assign"]) == 1
@@ -264,6 +266,7 @@ def winners_by_comparing(x):
     return largest(x)
 
 
+@pytest.mark.exhaustive
 def test_a_lost_winner_is_caught():
     x = normal(50, 8)
     assert failed_checks(winners_by_comparing, x) == {"computed"}

@@ -76,6 +76,7 @@ def test_ties_share_the_gradient(largest):
     assert_close(grad_of_sum(largest, f32([3, 3, 1, 3])), [1 / 3, 1 / 3, 0, 1 / 3])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", HALF_DTYPES)
 def test_half_types_sum_in_float32(dtype):
     count = 1000 if dtype == jnp.bfloat16 else 4000

@@ -96,6 +96,7 @@ def test_a_bad_read_poisons_the_gradient_unless_it_is_masked(op):
     assert_close(gradient(X, index, np.array([True, False])), [0, 1, 0])
 
 
+@pytest.mark.exhaustive
 def test_edges_numbered_from_one_poison_value_and_gradient_in_an_export_too():
     def total(x, src, dst):
         return geometric.send_u_recv(x, src, dst).sum()

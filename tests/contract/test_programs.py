@@ -84,14 +84,14 @@ def check(program):
 
 
 # Shrinking would compile hundreds of programs, and these are short already.
-@settings(max_examples=5, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(PROGRAMS)
 def test_a_few_programs(program):
     check(program)
 
 
 @pytest.mark.exhaustive
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=28, phases=[Phase.generate])
 @given(PROGRAMS)
 def test_more_programs(program):
     check(program)

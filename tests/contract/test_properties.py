@@ -136,6 +136,7 @@ def test_matches_numpy_or_refuses(op, data):
     check(op, args, {}, valid)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("op", REDUCTIONS.split())
 @given(data=st.data())
 def test_reduction_matches_numpy_or_refuses(op, data):

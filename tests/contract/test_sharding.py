@@ -28,6 +28,7 @@ def test_vmap_over_an_explicit_axis():
         assert_close(grad_of_sum(mapped, split(mesh, x)), [[2 / 3, 0, 0, 0, 1 / 3]] * 8)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_a_sharded_batch_under_vmap_is_not_gathered(kind):
     def model(x, w, src, dst):

@@ -158,6 +158,7 @@ def test_all_pairs_by_two_vmaps(op):
     assert megabytes(mapped_gradient(to_all), spec(1024, 256), spec(1024, 256)) < 40
 
 
+@pytest.mark.exhaustive
 def test_a_half_precision_gradient_is_summed_in_float32():
     gradient = mapped_gradient(lambda x, y: F.l1_loss(x, y, "sum") ** 0.5)
     found = jax.jit(gradient)(jnp.ones(2**16, jnp.bfloat16), jnp.zeros(2048, jnp.bfloat16))[1]

@@ -107,6 +107,7 @@ def test_unusual_numpy_arrays():
         jaxops.sum(np.ma.array([1, 2], mask=[False, True]))
 
 
+@pytest.mark.exhaustive
 def test_every_refusal_survives_disabled_asserts():
     chex.disable_asserts()
     try:

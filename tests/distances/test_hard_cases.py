@@ -27,6 +27,7 @@ def test_max_norm_gradient_with_computed_operands():
     assert_close(got, 1.37 * (np.sign(differences) * is_largest).sum(1), atol=1e-5)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_equal_computed_points_have_zero_distance(dtype):
     def diagonal(p, q):
@@ -43,6 +44,7 @@ def test_very_wide_points():
     assert_close(jaxops.cdist(zeros, tenths), [[0.1 * 150_528**0.5]], rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_the_gradient_of_one_point_among_millions():
     others = np.tile(f32([[3, 4]]), (4 * 10**6, 1))
     gradient = jax.jit(jax.grad(lambda x, y: jaxops.cdist(x, y).sum()))(

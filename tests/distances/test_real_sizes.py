@@ -100,6 +100,7 @@ def test_differences_are_unrolled_sixteen_at_a_time():
     assert "tensor<16x1x512xf32>" in text
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("in_xla")
 def test_pdist_in_xla():
     step, x = with_gradients(jaxops.pdist), spec(1024, 64)

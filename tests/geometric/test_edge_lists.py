@@ -62,6 +62,7 @@ def test_weights_count_across_the_tiles_of_a_high_degree_node():
     assert stats.binomtest(int(thirds[2]), 3000, 2 / 3).pvalue > 1e-3
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("weights", [(), (np.ones(4000),)], ids=["uniform", "weighted"])
 def test_two_hops_under_jit_are_those_of_the_eager_calls(weights):
     rng = np.random.default_rng(0)

@@ -44,6 +44,7 @@ def test_a_max_of_scaled_operands_keeps_its_gradient(build_graph):
     )
 
 
+@pytest.mark.exhaustive
 def test_a_min_inside_a_scan_keeps_its_gradient(build_graph):
     graph = build_graph(SRC, DST, 100, 100)
 
@@ -61,6 +62,7 @@ def test_a_min_inside_a_scan_keeps_its_gradient(build_graph):
     assert_close(run(jax.grad(lambda y: by_a_step(y).sum()), Y), want, atol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("full_size_implementation")
 def test_a_max_in_bfloat16_keeps_its_gradient():
     y, bias, eye = (
@@ -89,6 +91,7 @@ def test_a_high_degree_node_in_a_prepared_graph():
     assert_close(total[:, 0], 0.1 * np.bincount(ends), rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("full_size_implementation")
 def test_long_segments():
     ids = np.zeros(2 * 10**7, np.int8)

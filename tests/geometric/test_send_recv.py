@@ -188,6 +188,7 @@ def test_ties_nan_integers_and_range():
     assert (means[1].dtype, means[1].tolist()) == (np.int8, [-2, 127, 0, 0])
 
 
+@pytest.mark.exhaustive
 @on("chunks")
 def test_transformations():
     floats, ends = problem()
@@ -273,6 +274,7 @@ def test_shared_weights_inside_shard_map_beside_a_device_of_padding():
     assert_trees_close(got, in_double("sum", edges=48)[1][2])
 
 
+@pytest.mark.exhaustive
 @needs_kernels
 def test_a_real_size_takes_the_kernels_and_sorts_once():
     floats, ends = problem(edges=30_000, nodes=500)
@@ -322,6 +324,7 @@ def test_out_size_cuts_or_pads_the_targets():
     assert send(**tables, out_size=4).tolist() == [15, 14, 0, 0]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("either_choice")
 @pytest.mark.parametrize("reduce_op", ["sum", in_ci("max")])
 def test_no_array_of_edges_by_features_at_second_order(reduce_op):

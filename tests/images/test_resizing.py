@@ -108,6 +108,7 @@ def test_a_symbolic_size_refuses_a_scale_whose_rounding_would_differ():
         exported(lambda x: F.interpolate(x, scale_factor=0.7), ("1, 1, n", "float32"))
 
 
+@pytest.mark.exhaustive
 def test_long_images():
     area = F.interpolate(np.full((1, 1, 1_000_003), 0.1, np.float32), [2], mode="area")
     assert_close(area, [[[0.1, 0.1]]], 1e-4)

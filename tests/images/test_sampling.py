@@ -68,6 +68,7 @@ def test_values_and_gradients(shape, points, padding):
         assert_close(d_grid[..., axis], (want * change).sum(1) / 2e-7, 1e-3, 1e-2)
 
 
+@pytest.mark.exhaustive
 @on_every_implementation
 def test_transformations():
     call = Call(floats(2, 2, 3, 4), between(-1.2, 1.2, 2, 2, 3, 2))

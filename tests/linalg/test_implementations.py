@@ -105,6 +105,7 @@ def test_cofactors_of_singular_and_regular_matrices():
     assert_close(grad_of_sum(linalg.det, a), want)
 
 
+@pytest.mark.exhaustive
 @on(*NAMES)
 def test_determinants():
     def check(function, matrix, want, **tolerances):
@@ -121,6 +122,7 @@ def test_determinants():
     check(gradient, np.eye(4, k=1), -np.eye(4, k=-3))
 
 
+@pytest.mark.exhaustive
 @on(*NAMES)
 @pytest.mark.parametrize("size", [2, 4])
 def test_a_zero_pivot_hides_no_nan(size):

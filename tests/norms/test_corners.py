@@ -57,6 +57,7 @@ def test_a_cosine_is_at_most_one():
     assert functional.cosine_similarity(v, -v).min() == -1
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_equal_computed_operands_have_zero_distance(dtype):
     def distances(a, b):

@@ -20,6 +20,7 @@ def assert_always(want, function, *args):
         assert_close(program(*args), want, 1e-4)
 
 
+@pytest.mark.exhaustive
 def test_a_mask_that_is_broadcast_along_the_first_axis():
     x, mask = np.ones((8, 64, 64, 64), np.float32), np.ones((64, 1, 1), bool)
     assert_always(1, lambda x, mask: jaxops.mean(x, where=mask), x, mask)

@@ -116,6 +116,7 @@ def test_chamfer_of_masked_empty_and_nan_clouds():
     assert_close(by_x[:2, :, 0], [[-8, 0], [0, 0]])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("either_choice")
 def test_no_array_of_all_pairs():
     x = spec(20_000, 3)

@@ -45,6 +45,7 @@ def by_vesin(x, r, cell, periodic):
     return sorted(np.column_stack([part.astype(int) for part in found]).tolist())
 
 
+@pytest.mark.exhaustive
 @EVERY_IMPLEMENTATION
 @pytest.mark.parametrize("periodic", [True, [True, False, True]])
 def test_cells_agree_with_vesin(periodic):
@@ -130,6 +131,7 @@ def test_a_cell_that_collapses_costs_no_memory_beyond_max_edges():
     assert rows_of(jitted(900)(x[:8], 14.0, cell=cell)) == rows_of(everything)[:900]
 
 
+@pytest.mark.exhaustive
 @EVERY_IMPLEMENTATION
 @pytest.mark.usefixtures("dropping")
 def test_bad_traced_input_gives_no_edges():
