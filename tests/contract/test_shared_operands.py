@@ -130,6 +130,11 @@ CHUNKED = {
         lambda x, i: -jax.nn.log_softmax(x)[np.arange(600), i].mean(),
         LABELS,
     ),
+    "soft labels": (
+        jax.vmap(lambda x, q: F.cross_entropy(x, q[0], soft_label=True), (0, None)),
+        lambda x, q: -jax.nn.log_softmax(x) @ q[0],
+        np.abs(VECTORS),
+    ),
     "segment_sum": (lambda x, i: geometric.segment_sum(x, i, num_segments=5), _segment_sum, ROWS),
     "index_add": (lambda x, i: jaxops.index_add(jnp.zeros((5, 40)), i, 0, x), _segment_sum, ROWS),
     "knn": (
@@ -150,8 +155,18 @@ def test_items_in_chunks_give_what_plain_jax_gives(op):
         assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
 
 
+def soft_cross_entropy(logits, label):
+    return F.cross_entropy(logits, label, soft_label=True)
+
+
 @pytest.mark.parametrize(
-    "op", [F.pairwise_distance, jaxops.dot, lambda a, b: F.cosine_similarity(a, b, 0)]
+    "op",
+    [
+        F.pairwise_distance,
+        jaxops.dot,
+        lambda a, b: F.cosine_similarity(a, b, 0),
+        soft_cross_entropy,
+    ],
 )
 def test_all_pairs_by_two_vmaps(op):
     to_all = jax.vmap(op, (0, None))

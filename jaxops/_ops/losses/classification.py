@@ -137,6 +137,7 @@ def _with_soft_labels(
 
 
 @compiled
+@chunked_under_vmap()
 def _soft(scores: Array, label: Array, weight: Array | None, *, options: _Options) -> Array:
     axis, smoothing, dtype = options.axis, options.smoothing, float_dtype(scores.dtype)
     scores, label = widen_to_float(force_rounding(scores), dtype), widen_to_float(label, dtype)
