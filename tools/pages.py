@@ -9,7 +9,6 @@ from pathlib import Path
 from jaxops import _ops
 from jaxops.testing._findings import Findings
 from jaxops.testing._report import report, short_name
-from jaxops.testing._suite import CHECK_NAMES
 
 AUDITED_OPS = Path(__file__).with_name("audited_ops.json")
 _DOCS = Path(__file__).parents[1] / "docs"
@@ -18,9 +17,10 @@ _MARK = "<!-- The rest is written by `python -m tools.pages`. -->\n\n"
 
 def recorded_findings() -> dict[str, Findings]:
     """What `python -m tools.support` found for each op. It records only runs without a failure."""
+    audited = json.loads(AUDITED_OPS.read_text())
     return {
-        op: Findings({check: None for check in CHECK_NAMES if check not in not_run}, not_run)
-        for op, not_run in json.loads(AUDITED_OPS.read_text()).items()
+        op: Findings({check: None for check in audited["checks"] if check not in not_run}, not_run)
+        for op, not_run in audited["not_run"].items()
     }
 
 

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from jaxops.testing._records import RECORDS, select_records
+from jaxops.testing._suite import CHECK_NAMES
 from tools import pages
 
 
@@ -39,10 +40,14 @@ def _main() -> None:
         count = len(select_records(ops))
     except ValueError as problem:
         parser.error(str(problem))
+    before = json.loads(pages.AUDITED_OPS.read_text())
+    if count < len(RECORDS) and before["checks"] != list(CHECK_NAMES):
+        parser.error("the audit's checks have changed, so it must run on all ops")
     lines = _audit(ops, min(os.cpu_count() or 1, count))
-    known = json.loads(pages.AUDITED_OPS.read_text()) | {x["op"]: x["not_run"] for x in lines}
+    known = before["not_run"] | {line["op"]: line["not_run"] for line in lines}
     rows = (f"{json.dumps(op)}: {json.dumps(known[op])}" for op in sorted(known) if op in RECORDS)
-    pages.AUDITED_OPS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    head = f'{{"checks": {json.dumps(CHECK_NAMES)},\n"not_run": {{\n'
+    pages.AUDITED_OPS.write_text(head + ",\n".join(rows) + "\n}}\n")  # One line for each op.
     pages.write()
 
 

@@ -102,19 +102,22 @@ def check_op(
         raise ValueError(f"check_op: skip names {sorted(unknown)}; expected any of {known}.")
     if "dtypes" in skipped:
         skipped.update(FLOAT_DTYPES)
-    if skipped & {"jit", "gradient"}:
-        skipped.update(FURTHER_CHECKS)  # They all rest on the compiled gradient.
-    if "forward" in skipped:
-        skipped.add("hessian")
     probe = Probe(fn, args)
     if not probe.arrays:
         raise ValueError("check_op: args must hold at least one JAX or NumPy array, got none.")
     title = f"check_op: {getattr(fn, '__name__', type(fn).__name__)}"
     if fault := run_checks({"sample": lambda: probe.eager(probe.arrays)}).ran["sample"]:
         raise AssertionError(f"{title} failed on the sample itself: it {fault}")
+    if not probe.eager(probe.arrays):
+        raise ValueError("check_op: fn must return at least one array, got none.")
     further = dict(FURTHER_CHECKS) if thorough else {}
     further["computed"] = functools.partial(check_computed, dtypes=set(FLOAT_DTYPES) - skipped)
     found = Findings()
+    for name in sorted(further.keys() - skipped):
+        needs = {"jit", "gradient", "forward"} if name == "hessian" else {"jit", "gradient"}
+        if missing := needs & skipped:
+            found.not_run[name] = f"it rests on {min(missing)}, which is skipped"
+    skipped.update(found.not_run)
     for checks in (CHECKS, further):
         if not found.failures:
             wanted = {name: check for name, check in checks.items() if name not in skipped}

@@ -101,18 +101,18 @@ def require_close(
     dtypes: bool = True,
     atol: float | None = None,
 ) -> None:
-    """Compare result by result, relative to each result's largest finite value."""
+    """Compare result by result: floats relative to the largest finite value, integers exactly."""
     if len(got) != len(want):
         raise AuditFailure(f"{what}: {len(got)} results instead of {len(want)}")
     for a, b in zip(got, want, strict=True):
         if a.shape != b.shape or (dtypes and a.dtype != b.dtype):
             found, expected = (f"{x.dtype}{list(x.shape)}" for x in (a, b))
             raise AuditFailure(f"{what}: a result is {found} instead of {expected}")
+        has_rounding = bool(inexact([a, b]))
         a, b = exact(a), exact(b)
         scale = np.abs(b[np.isfinite(b)]).max(initial=0)
-        wrong = ~np.isclose(
-            a, b, rtol=0, atol=rtol * scale + (rtol**2 if atol is None else atol), equal_nan=True
-        )
+        allowed = rtol * scale + (rtol**2 if atol is None else atol) if has_rounding else 0
+        wrong = ~np.isclose(a, b, rtol=0, atol=allowed, equal_nan=True)
         if wrong.any():
             raise AuditFailure(f"{what}: got {a[wrong][0]:.6g} instead of {b[wrong][0]:.6g}")
 
@@ -186,8 +186,11 @@ class Probe:
     def needs_derivative(self) -> None:
         """Call a check off if there is nothing to differentiate."""
         self.needs_float_argument()
-        if not inexact(self.compiled.eval_shape(self.arrays)):
+        results = inexact(self.gradients(self.arrays)[0])
+        if not results:
             raise NotApplicable("no result is a float array")
+        if not any(np.isfinite(exact(x)).any() for x in results):
+            raise NotApplicable("no element of the result is finite")
 
     def gradients(self, arrays: Arrays, cotangents: Arrays | None = None) -> tuple[Arrays, Arrays]:
         """The compiled results and gradients."""

@@ -122,6 +122,7 @@ def test_all_failures_come_in_one_error():
         ("range", jnp.sin, 0 * X, "the sample is all zeros"),
         ("empty", jnp.sin, X[0, 0], "no argument has an axis"),
         ("hessian", jnp.argmax, X, "no result is a float array"),
+        ("gradient", lambda x: x + jnp.nan, X, "no element of the result is finite"),
         ("computed", jnp.negative, np.arange(3), "no argument is a float array"),
         ("float16", jnp.linalg.cholesky, np.eye(2), "the function refuses this dtype"),
     ],
@@ -130,6 +131,18 @@ def test_a_check_that_cannot_apply_says_so(check, function, sample, reason, caps
     others = {*CHECKS, *FURTHER_CHECKS} - {check, "jit", "gradient", "forward"}
     check_op(function, sample, skip=others, thorough=True)
     assert f"{check} was not run, since {reason}" in capsys.readouterr().err
+
+
+def test_a_check_that_rests_on_a_skipped_one_says_so(capsys):
+    check_op(jnp.sin, X, skip=set(CHECKS) - {"gradient"}, thorough=True)
+    assert "range was not run, since it rests on jit" in capsys.readouterr().err
+
+
+def test_integer_results_must_be_equal():
+    def off_by_one(x):
+        return x, jnp.array([20_000, 1 + isinstance(x, jax.core.Tracer)])
+
+    assert "jit" in failed_checks(off_by_one, X, skip=set(CHECKS) - {"jit"})
 
 
 def test_the_table_says_not_run_and_why():
@@ -143,6 +156,8 @@ def test_misuse():
         check_op(jnp.sin, X, skip="typo")
     with pytest.raises(ValueError, match="at least one"):
         check_op(jnp.sin, 1.0)
+    with pytest.raises(ValueError, match="must return"):
+        check_op(lambda x: None, X)
     with pytest.raises(AssertionError, match="on the sample itself"):
         check_op(jnp.matmul, X, X)
 

@@ -4,14 +4,16 @@ import jax
 import pytest
 
 import jaxops
+from jaxops._core.steps import STEPS
 from jaxops.testing._probe import host
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias, probe_of, require_reference
 from tests.audit.plan import BODIES, QUICK_CHECKS
-from tests.helpers import needs_kernels
+from tests.helpers import chosen, needs_kernels
 from tools.pages import recorded_findings
 
 RECORDED = recorded_findings()
+WITH_KERNELS = {s.name for s in STEPS if s.implementations[0].name == "native"}
 
 
 def assert_as_in_the_table(op, checks):
@@ -47,20 +49,46 @@ def test_ops_are_grouped_by_the_function_that_they_share():
     assert body_of["cdist"] is not body_of["expand"]
 
 
-def test_the_table_has_every_op():
+def test_the_table_has_every_op_and_check():
     assert set(RECORDED) == set(RECORDS), "run `python -m tools.support` for the new op"
+    assert all({*found.ran, *found.not_run} == set(CHECK_NAMES) for found in RECORDED.values())
 
 
 # These run no kernel whatever is chosen, so they would only be repeated.
-_ALWAYS_IN_XLA = {"errors", "empty", "export", "devices", "sharding", "complex64", "bool"}
+_ALWAYS_IN_XLA = {"errors", "export", "devices", "sharding", "complex64", "bool"}
 _MAY_RUN_KERNELS = set(CHECK_NAMES) - _ALWAYS_IN_XLA
-_WITH_STEPS = ("cdist", "pdist", "max", "softmax", "log_softmax", "interpolate", "grid_sample")
+_WITH_STEPS = (
+    "cdist",
+    "pdist",
+    "max",
+    "softmax",
+    "log_softmax",
+    "interpolate",
+    "grid_sample",
+    "gather",
+)
 _WITHOUT_STEPS = ("norm", "add_self_loops", "subgraph", "batch_graphs", "sample_neighbors")
 
 
 def has_steps(op):
     return op.rpartition(".")[2] in _WITH_STEPS or (
         op.startswith(("geometric", "linalg", "spatial")) and not op.endswith(_WITHOUT_STEPS)
+    )
+
+
+@needs_kernels
+@pytest.mark.exhaustive
+def test_the_ops_that_are_listed_reach_every_kernel():
+    reached = set()
+    with jaxops.use_implementation("native"):
+        for record in (RECORDS[op] for op in filter(has_steps, QUICK_CHECKS)):
+            for call in (record.typical, *record.samples, *record.large):
+                probe = probe_of(record, call)
+                reached |= chosen(probe.vjp, probe.arrays, probe.cotangents(probe.arrays))
+    missing = {name for name in WITH_KERNELS if f"{name}.native" not in reached}
+    # One runs only in forward mode, and the other is left to tests/geometric/test_send_recv.py.
+    assert missing == {"cdist_jvp", "program_extremes"}, (
+        "add an op that has this step to _WITH_STEPS"
     )
 
 
