@@ -6,6 +6,7 @@ pass. The decorator wraps the function in a primitive, whose batching rule makes
 """
 
 import functools
+import itertools
 import typing
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -15,9 +16,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dtypes import cast, is_inexact, widen
-from jaxops._core.internals.avals import traced_types, with_zero_tangents
+from jaxops._core.internals.avals import (
+    tangent_type,
+    traced_types,
+    with_zero_tangents,
+    zero_tangent,
+)
 from jaxops._core.internals.primitives import define_primitive
-from jaxops._core.pushforward import over_live_inputs, transposed
+from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import elements_of, is_much_larger, map_and_sum
 from jaxops._core.surrogates import show_to_checkify
@@ -75,8 +81,43 @@ def _apply(function: _OfLeaves, copied: _OfLeaves, arrays: Sequence[Array]) -> l
     return _bind(*arrays, function=function, copied=copied, types=types)
 
 
-def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, function: _OfLeaves, **_: Any) -> Any:
-    return with_zero_tangents(*jax.jvp(*over_live_inputs(function, arrays, tangents)))
+def _jvp(
+    arrays: Sequence[Array],
+    tangents: Sequence[Any],
+    *,
+    function: _OfLeaves,
+    copied: _OfLeaves,
+    types: Sequence[Any],
+) -> Any:
+    live = list(map(is_live, arrays, tangents))
+    may_be_mapped = (flag or not is_inexact(x.dtype) for x, flag in zip(arrays, live, strict=True))
+    frozen = copied(*(MAPPED if flag else x for x, flag in zip(arrays, may_be_mapped, strict=True)))
+    own = elements_of(x.shape for x in (*itertools.compress(arrays, live), *types))
+    if not is_much_larger(elements_of(x.shape for x in frozen), own):
+        return with_zero_tangents(*jax.jvp(*over_live_inputs(function, arrays, tangents)))
+
+    # A `vmap` around the gradient may yet share the large operand that is not differentiated. So
+    # both passes stay inside the primitive, and the backward one recomputes what it needs.
+    count, varies = len(arrays), [is_inexact(t.dtype) for t in types]
+
+    def vjp(*xs: Array) -> list[Array]:
+        def of_live(*varied: Array) -> list[Array]:
+            supply = iter(varied)
+            args = (next(supply) if flag else x for x, flag in zip(xs, live, strict=False))
+            return list(itertools.compress(function(*args), varies))
+
+        return list(jax.vjp(of_live, *itertools.compress(xs, live))[1](list(xs[count:])))
+
+    def pullback(saved: Sequence[Array], cotangents: Sequence[Any]) -> list[Array]:
+        args = [*saved, *with_zeros(cotangents, out_types)]
+        return _apply(vjp, lambda *xs: copied(*xs[:count]), args)
+
+    results = _apply(function, copied, arrays)
+    out_types = [tangent_type(x) for x in itertools.compress(results, varies)]
+    given = list(itertools.compress(tangents, live))
+    pushed = iter(pushforward(pullback, arrays, given, out_types) if out_types and given else ())
+    pairs = zip(results, varies, strict=True)
+    return results, [next(pushed) if flag and given else zero_tangent(x) for x, flag in pairs]
 
 
 def _transpose(*args: Any, function: _OfLeaves, **_: Any) -> list[Array | None]:

@@ -58,17 +58,32 @@ def _cases(probe: Probe, shared: int) -> Iterator[_Case]:
 
 
 def _copies(case: _Case, shared: int) -> float:
-    """The temporary memory of the mapped call and its gradients, in copies of the operand."""
+    """The most temporary memory that a mapped call's gradients need, in copies of the operand.
+
+    They are taken outside `vmap` by all arrays, and inside it by all but the shared one.
+    """
     axes = [None if i == shared else 0 for i in range(len(case.types))]
     mapped = Probe(jax.vmap(case.probe.apply, (axes,)), [case.probe.arrays])
     types: Any = [
         t if axis is None else jax.ShapeDtypeStruct((_ITEMS, *t.shape), t.dtype)
         for t, axis in zip(case.types, axes, strict=True)
     ]
+
+    def with_shared_frozen(arrays: list[Any], weights: list[Any]) -> Any:
+        def of_others(*others: Any) -> list[Any]:
+            return case.probe.apply([*others[:shared], arrays[shared], *others[shared:]])
+
+        others = [x for i, x in enumerate(arrays) if i != shared]
+        samples = [x for i, x in enumerate(case.probe.arrays) if i != shared]
+        return Probe(of_others, samples).vjp(others, weights)
+
+    programs = [mapped.compiled_vjp]
+    if len(inexact(types)) > 1:
+        programs.append(jax.jit(jax.vmap(with_shared_frozen, (axes, 0))))
     weights = inexact(mapped.compiled.eval_shape(types))
-    memory = mapped.compiled_vjp.lower(types, weights).compile().memory_analysis()
-    assert memory is not None
-    return memory.temp_size_in_bytes / (types[shared].size * types[shared].dtype.itemsize)
+    analyses: list[Any] = [p.lower(types, weights).compile().memory_analysis() for p in programs]
+    most = max(analysis.temp_size_in_bytes for analysis in analyses)
+    return most / (types[shared].size * types[shared].dtype.itemsize)
 
 
 def check_sharing(*probes: Probe) -> None:

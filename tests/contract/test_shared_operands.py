@@ -8,6 +8,7 @@ import pytest
 import jaxops
 from jaxops import geometric, linalg, spatial
 from jaxops.nn import functional as F
+from jaxops.testing import check_op
 from tests.helpers import (
     assert_close,
     assert_gathers_nothing,
@@ -153,6 +154,43 @@ def test_items_in_chunks_give_what_plain_jax_gives(op):
     wanted = jax.jit(mapped_gradient(plain))(SHARED, items)
     for got, want in zip(program(SHARED, items), wanted, strict=True):
         assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
+
+
+@pytest.mark.parametrize("op", ["mse_loss", "distance", "soft labels", "knn"])
+def test_gradients_by_item_beside_a_frozen_operand(op):
+    ours, plain, items = CHUNKED[op]
+
+    def by_item(function):
+        return jax.jit(jax.vmap(jax.grad(lambda y: jnp.sin(function(SHARED, y)).sum())))(items)
+
+    want = by_item(plain)
+    assert_close(by_item(ours), want, rtol=1e-4, atol=1e-5 * abs(want).max())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda y: F.smooth_l1_loss(SHARED.astype(y.dtype), y),
+        lambda y: spatial.knn(SHARED.astype(y.dtype), y, 1),
+        lambda y: spatial.knn(y, SHARED.astype(y.dtype), 3),
+    ],
+    ids=["loss", "frozen queries", "frozen points"],
+)
+def test_every_mode_of_derivative_beside_a_frozen_operand(function):
+    check_op(function, VECTORS[0], skip=["empty", "large", "range"], thorough=True)
+
+    def gradient(y):
+        return jax.grad(lambda y: jax.tree.leaves(function(y))[0].sum())(y)
+
+    with jax.set_mesh(mesh := mesh_of(jax.sharding.AxisType.Explicit)):
+        on_devices = jax.shard_map(lambda y: gradient(y[0])[None], out_specs=jax.P("d"))
+        got = jax.jit(on_devices)(split(mesh, VECTORS[:4]))
+    assert_close(got, np.stack([gradient(y) for y in VECTORS[:4]]), atol=1e-4)
+
+
+def test_queries_of_a_frozen_table_do_not_copy_it():
+    by_queries = jax.vmap(jax.grad(lambda q, p: spatial.knn(q, p, 4).distances.sum()), (0, None))
+    assert megabytes(by_queries, spec(128, 2, 256), spec(50_000, 256)) < 2 * 51.2  # The table.
 
 
 def soft_cross_entropy(logits, label):

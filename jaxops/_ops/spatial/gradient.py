@@ -37,8 +37,9 @@ def _in_windows(
     indices: Array,
     *,
     p: float,
+    by_points: bool,
     in_cache: bool,
-) -> tuple[Array, Array]:
+) -> tuple[Array, ...]:
     (items, count, features), k = points.shape, indices.shape[2]
     g, distances, indices = (a.reshape(-1, k) for a in (g, distances, indices))
     own, others = queries.reshape(-1, features), points.reshape(-1, features)
@@ -55,7 +56,7 @@ def _in_windows(
         return add_rows(counts, rows_in(window), jnp.repeat(window.is_new().astype(jnp.int32), k))
 
     sums = PartialSums()
-    if is_long(queries.shape[1] * k, points.dtype):
+    if by_points and is_long(queries.shape[1] * k, points.dtype):
         counts = scan_windows(
             count_in, jnp.zeros(items * count, jnp.int32), own.shape[0], limit, indices
         )
@@ -68,26 +69,47 @@ def _in_windows(
         differences = jnp.where(is_differentiable, window.read(own)[:, None] - neighbours, 0)
         derivatives = _norm_gradients(differences, jnp.where(is_differentiable, found, 1), p)
         terms = jnp.where(is_differentiable, window.read(g)[..., None], 0) * derivatives
+        by_queries = window.write(totals[0], terms.sum(1))
+        if not by_points:
+            return (by_queries,)
         index = sums.row_of(index, window.start * k + lax.iota(jnp.int32, index.size))
         fresh = jnp.where(window.is_new()[:, None, None], -terms, 0).reshape(-1, features)
-        return window.write(totals[0], terms.sum(1)), sums.add(totals[1], index, fresh)
+        return by_queries, sums.add(totals[1], index, fresh)
 
     zeros = jnp.zeros_like(own), sums.with_spare_rows(jnp.zeros_like(others))
-    by_queries, by_points = scan_windows(visit, zeros, own.shape[0], limit, (g, queries))
-    return by_queries.reshape(queries.shape), sums.total(by_points).reshape(points.shape)
+    totals: Any = scan_windows(visit, zeros[: 1 + by_points], own.shape[0], limit, (g, queries))
+    return totals[0].reshape(queries.shape), *(
+        sums.total(x).reshape(points.shape) for x in totals[1:]
+    )
 
 
-@step(tiles_and_blocks(_in_windows), batch=merge_batch_axes, should_merge=is_unsharded)
+def _batch_vjp(step: Step, size: Size, mapped: Any, *args: Array, by_points: bool, p: float) -> Any:
+    """Unmapped points that need no gradient are not copied: the items' queries are concatenated."""
+    if by_points or mapped[3]:
+        return merge_batch_axes(step, size, mapped, *args, by_points=by_points, p=p)
+    g, found, queries, indices = (fold_batch(args[i], mapped[i], size, 1) for i in (0, 1, 2, 4))
+    (by_queries,) = step(g, found, queries, args[3], indices, by_points=False, p=p)
+    return (unfold_batch(by_queries, size, 1),)
+
+
+@step(tiles_and_blocks(_in_windows), batch=_batch_vjp, should_merge=is_unsharded)
 def knn_vjp(
-    g: Array, distances: Array, queries: Array, points: Array, indices: Array, *, p: float
+    g: Array,
+    distances: Array,
+    queries: Array,
+    points: Array,
+    indices: Array,
+    *,
+    p: float,
+    by_points: bool,
 ) -> Any:
-    """The gradients for the queries and for the points."""
-    return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in (queries, points))
+    """The gradient for the queries and, with `by_points`, that for the points."""
+    return tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in (queries, points)[: 1 + by_points])
 
 
 def _backward(g: Array, found: Array, _: Array, *arrays: Array, live: Any, p: float) -> Any:
-    by_sets = (None, None) if p == 0 else knn_vjp(g, found, *arrays, p=p)
-    return None, *by_sets, None
+    by_sets = () if p == 0 else knn_vjp(g, found, *arrays, p=p, by_points=live[2])
+    return None, *by_sets, *[None] * (3 - len(by_sets))
 
 
 def _batch(step: Step, size: Size, mapped: Any, *args: Array, p: float) -> Array:
