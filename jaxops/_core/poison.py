@@ -3,6 +3,9 @@
 A NaN cotangent would reach an input only through valid indices, and there may be none. So each
 input gets an anchor: a scalar zero that the result depends on, and whose cotangent is added to
 every element of the input's gradient. Under vmap, only that scalar is held for each batch item.
+
+That cotangent in turn depends on all the anchors, and on one for the result's cotangent. So a
+gradient of a gradient, as in training on forces, is poisoned too.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,11 +33,11 @@ def nan_if(is_faulty: Array, x: Array, inputs: Sequence[Array]) -> Array:
     return _bind(*vary_like(arrays, arrays), is_primal=True)[0]
 
 
-def _anchor(x: Array) -> Array:
-    """A scalar zero with the derivative of `x.sum()`. The sum itself is never computed."""
+def _anchor(x: Array, batch_rank: int = 0) -> Array:
+    """A zero for each batch item, with the derivative of its sum. No sum is ever computed."""
     return with_derivative_of(
-        lambda x: lax.reduce_sum(x, range(x.ndim)),
-        lambda x: vary_like(jnp.zeros((), x.dtype), x),
+        lambda x: lax.reduce_sum(x, range(batch_rank, x.ndim)),
+        lambda x: zeros_of(jax.typeof(lax.reduce_sum(x, range(batch_rank, x.ndim)))),
         x,
     )
 
@@ -61,17 +64,24 @@ def _lower(target: Target, is_faulty: Array, x: Array, *_: Array, is_primal: boo
 
 def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, is_primal: bool) -> Any:
     dx = zeros_of(jax.typeof(arrays[1])) if is_zero(tangents[1]) else tangents[1]
-    anchors = (t for t in tangents[2:] if not is_zero(t))
+    anchors = (*arrays[2:], *(t for t in tangents[2:] if not is_zero(t)))
     return _bind(*arrays, is_primal=is_primal), _bind(arrays[0], dx, *anchors, is_primal=False)
 
 
 def _transpose(
     cotangents: Sequence[Array], arrays: Sequence[Array], is_linear: Any, **_: Any
 ) -> list[Any]:
-    is_faulty, anchors = arrays[0], arrays[2:]
-    # If the anchors poison all the gradients anyway, skip the pass over the cotangent.
-    g = cotangents[0] if any(is_linear[2:]) else _bind(is_faulty, cotangents[0], is_primal=False)[0]
-    return [None, g, *(jnp.where(is_faulty, np.nan, zero) for zero in anchors)]
+    is_faulty, g, anchors = arrays[0], cotangents[0], list(zip(arrays, is_linear, strict=True))[2:]
+    inputs = [anchor for anchor, flag in anchors if not flag]
+
+    def poisoned(x: Array, *inputs: Array) -> Array:
+        return _bind(is_faulty, x, *inputs, is_primal=False)[0]
+
+    if len(inputs) == len(anchors):
+        return [None, poisoned(g, *inputs), *[None] * len(anchors)]
+    # The anchors poison all the gradients anyway, which saves a pass over the cotangent.
+    inputs.append(_anchor(g, is_faulty.ndim))
+    return [None, g, *(poisoned(zero, *inputs) if flag else None for zero, flag in anchors)]
 
 
 def _batch(

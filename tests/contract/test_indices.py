@@ -235,6 +235,26 @@ def test_a_bad_read_poisons_second_derivatives(rows):
     assert np.isnan(jax.jit(lambda i: jax.jvp(lambda x: force(x, i), (x,), (x,))[1])(index)).any()
 
 
+def _sent(w, x, ids):
+    return geometric.send_recv(lambda u, v, _: jnp.sin(w * u), ids, ids, src=x)
+
+
+@pytest.mark.parametrize(
+    "write", [_sent, lambda w, x, ids: geometric.segment_sum(jnp.sin(w * x), ids, num_segments=3)]
+)
+def test_training_on_forces_is_poisoned_though_no_index_is_valid(write):
+    def loss(weights, ids):
+        force = jax.grad(lambda x: (weights[1] * write(weights[0], x, ids)).sum())(X)
+        return (force**2).sum()
+
+    ids, weights = np.int32([[0, 1, 2], [3, 3, 3]]), (np.float32(0.5), np.float32(2))
+    by_item = np.array(jax.jit(jax.vmap(jax.grad(loss), (None, 0)))(weights, ids))
+    assert_close(by_item[1], [2 * (np.cos(X / 2) ** 2).sum() / 2, np.nan])
+    assert np.isnan(by_item).tolist() == [[False, True]] * 2
+    total = jax.grad(lambda weights, ids: jax.vmap(loss, (None, 0))(weights, ids).sum())
+    assert np.isnan(jax.jit(total)(weights, ids)).all()
+
+
 @pytest.mark.parametrize("size", [3, 2**15])
 def test_a_bad_write_poisons_a_gradient_that_no_cotangent_reaches(size):
     def total(x, ids):
