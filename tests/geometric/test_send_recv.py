@@ -363,3 +363,13 @@ def test_the_gradient_of_a_half_precision_table_in_a_message(count):
     table, x = jnp.ones((3, 32), jnp.bfloat16), jnp.ones((500, 32), jnp.bfloat16)
     found = jax.jit(jax.grad(total))(table, x, ends, kinds)
     assert_close(found.astype(float), np.full((3, 32), count / 3), rtol=2**-7)  # Rounded twice.
+
+
+def test_the_gradient_of_a_half_precision_factor_is_summed_in_float32():
+    def total(w, x, index):
+        sums = jax.vmap(lambda x: geometric.send_recv(lambda u, v, _: u * w, index, index, src=x))
+        return sums(x).astype(jnp.float32).sum()
+
+    x, index = jnp.ones((2048, 8, 16), jnp.bfloat16), np.arange(20, dtype=np.int32) % 8
+    gradient = run(jax.grad(total), jnp.ones(16, jnp.bfloat16), x, index)
+    assert_close(gradient, np.full(16, 2048 * 20))

@@ -118,6 +118,17 @@ def _wide_gather(x: Array, indices: Array, **options: Any) -> Array | None:
     return cast(lax.gather(widen(x), indices, **options), x.dtype) if _is_half(x) else None
 
 
+def _wide_broadcast(function: Callable[..., Array], x: Array, y: Array, **_: Any) -> Array | None:
+    """Widen arithmetic that broadcasts, for the same reason."""
+    is_wide = _is_half(x) and x.dtype == y.dtype and x.shape != y.shape
+    return cast(function(widen(x), widen(y)), x.dtype) if is_wide else None
+
+
+_WIDENED = {"gather": _wide_gather} | {
+    f.__name__: functools.partial(_wide_broadcast, f) for f in (lax.add, lax.sub, lax.mul, lax.div)
+}
+
+
 def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
     def compute(is_real: Array, *arrays: Array) -> list[Array]:
         def for_edge(is_real: Array, *rows: Array) -> list[Array]:
@@ -127,7 +138,7 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
         return jax.vmap(for_edge)(is_real, *arrays[: len(tables)])
 
     if any(_is_half(constant) for constant in traced.constants):
-        compute = functools.partial(call_with, {"gather": _wide_gather}, compute)
+        compute = functools.partial(call_with, _WIDENED, compute)
 
     inputs = [ArraySpec.of(table.role, table.rows) for table in tables]
     results = [ArraySpec("edge", x.shape, x.dtype) for x in jax.tree.leaves(traced.result)]
