@@ -1,11 +1,12 @@
 """Masks, dropout and size in attention."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
 from jaxops.nn.functional import scaled_dot_product_attention as attend
-from tests.helpers import assert_close, grad_of_sum, nan, normal, run
+from tests.helpers import assert_close, grad_of_sum, megabytes, nan, normal, run, spec
 
 
 def test_padding_may_hold_nan():
@@ -40,3 +41,15 @@ def test_causal_grouped_heads_at_a_real_size():
     weights = special.softmax(np.where(np.tri(100), scores, -np.inf), -1)
     got = run(lambda q, k, v: attend(q * 1.37, k, v, is_causal=True), q, k, v)
     assert_close(got, np.einsum("bhqk,bkhd->bqhd", weights, v.repeat(2, 2)), atol=1e-5)
+
+
+def test_a_scan_with_a_changing_mask_saves_no_keys_for_each_step():
+    def decode(k, v, h):
+        def step(h, length):
+            mask = (jnp.arange(1024) < length)[None, None]
+            return attend(h, k, v, mask), None
+
+        return jax.lax.scan(step, h, jnp.arange(1, 101))[0].sum()
+
+    keys = spec(1024, 8, 64)  # 2 MB.
+    assert megabytes(jax.grad(decode, (0, 1, 2)), keys, keys, spec(1, 8, 64)) < 40

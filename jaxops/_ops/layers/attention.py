@@ -140,11 +140,10 @@ def _attend(
     if is_causal:
         causal = with_rank(jnp.tri(q.shape[3], k.shape[3], dtype=bool), 5)
         visible = causal if visible is None else visible & causal
-    if visible is not None:  # A weight of 0 would not stop a NaN in the padding.
-        q = jnp.where(visible.any(4, keepdims=True), q, 0)
-        k, v = (jnp.where(visible.any((2, 3), keepdims=True).mT, x, 0) for x in (k, v))
+    q = q if visible is None else jnp.where(visible.any(4, keepdims=True), q, 0)
+    is_seen = None if visible is None else visible.any((2, 3))[..., None]
     wide = accumulation_dtype(dtype)
-    scores = jnp.einsum("bghqd,bgkd->bghqk", q, k[:, :, 0], preferred_element_type=wide)
+    scores = _product_with_seen("bghqd,bgkd->bghqk", q, k[:, :, 0], is_seen)
     size = number_like(jax.core.max_dim(q.shape[4], 1), scores)
     scores = scores * (lax.rsqrt(size) if scale is None else scale)
     scores = scores if mask is None or mask.dtype == bool else scores + cast(mask, wide)
@@ -153,10 +152,20 @@ def _attend(
     if random_key is not None:
         is_kept = jax.random.bernoulli(random_key, 1 - dropout, weights.shape)
         weights = jnp.where(is_kept, weights / (1 - dropout) if dropout < 1 else weights, 0)
-    out = jnp.einsum(
-        "bghqk,bgkd->bghqd", cast(weights, dtype), v[:, :, 0], preferred_element_type=wide
-    )
+    out = _product_with_seen("bghqk,bgkd->bghqd", cast(weights, dtype), v[:, :, 0], is_seen)
     return cast(out, dtype).transpose(0, 3, 1, 2, 4).reshape(shape)
+
+
+def _product_with_seen(equation: str, a: Array, x: Array, is_seen: Array | None) -> Array:
+    """An einsum with keys or values `x`, whose unseen rows count as 0 even if they hold NaN."""
+
+    def product(a: Array, x: Array, is_seen: Array | None) -> Array:
+        x = x if is_seen is None else jnp.where(is_seen, x, 0)
+        return jnp.einsum(equation, a, x, preferred_element_type=accumulation_dtype(x.dtype))
+
+    # Without the checkpoint, a scan whose mask changes would save a masked `x` for every step.
+    run = product if is_seen is None else jax.checkpoint(product, prevent_cse=False)
+    return run(a, x, is_seen)
 
 
 def _split_head_groups(x: Array, groups: Size) -> Array:
