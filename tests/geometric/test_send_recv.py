@@ -373,3 +373,22 @@ def test_the_gradient_of_a_half_precision_factor_is_summed_in_float32():
     x, index = jnp.ones((2048, 8, 16), jnp.bfloat16), np.arange(20, dtype=np.int32) % 8
     gradient = run(jax.grad(total), jnp.ones(16, jnp.bfloat16), x, index)
     assert_close(gradient, np.full(16, 2048 * 20))
+
+
+def test_small_graphs_share_edge_features_without_copying_them():
+    def ours(w, features, ends):
+        return geometric.send_recv(
+            lambda u, v, e: jnp.tanh(e @ w), ends, ends, edge=features, out_size=30
+        )
+
+    def plain(w, features, ends):
+        return jax.ops.segment_sum(jnp.tanh(features @ w), ends, 30)
+
+    def gradient(layer):
+        return jax.grad(lambda *args: (jax.vmap(layer, (None, None, 0))(*args) ** 2).sum())
+
+    ends = np.random.default_rng(0).integers(-1, 30, (1024, 60), np.int32)
+    args = normal(768, 2) / 30, normal(60, 768, seed=1), ends
+    assert megabytes(gradient(ours), *args) < 10  # A copy for each graph takes 189 MB.
+    want = jax.jit(gradient(plain))(*args)
+    assert_close(jax.jit(gradient(ours))(*args), want, atol=1e-4 * abs(want).max())

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.arguments import is_traced
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast, is_inexact, widen
 from jaxops._core.errors import error
 from jaxops._core.faults import collect_faults, report_inputs
@@ -156,8 +158,18 @@ def _at_once(
     reduce_op: str | None,
 ) -> list[Array]:
     """Run the message on all edges in plain JAX, so that a new function needs no compiling."""
-    messages = program.compute(*_inputs(edges, tables, constants))
-    return [rows if reduce_op is None else at_targets(edges, rows, reduce_op) for rows in messages]
+
+    def run(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -> list[Array]:
+        messages = program.compute(*_inputs(edges, tables, constants))
+        return [x if reduce_op is None else at_targets(edges, x, reduce_op) for x in messages]
+
+    def edge_features(_: Any, tables: Sequence[Table], __: Any) -> list[Array]:
+        return [table.rows for table in tables if table.role == "edge"]
+
+    # `_inputs` replaces the features of padding, so mapped edges would each copy shared features.
+    if is_traced(edges.sources) and edge_features(edges, tables, constants):
+        return chunked_under_vmap(edge_features)(run)(edges, tables, constants)
+    return run(edges, tables, constants)
 
 
 @compiled
