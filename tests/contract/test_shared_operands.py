@@ -188,6 +188,39 @@ def test_every_mode_of_derivative_beside_a_frozen_operand(function):
     assert_close(got, np.stack([gradient(y) for y in VECTORS[:4]]), atol=1e-4)
 
 
+def _training_on_forces(distances):
+    def loss(centres, items):
+        forces = jax.vmap(jax.grad(lambda x: jnp.exp(-distances(x, centres) / 16).sum()))(items)
+        return (forces**2).sum()
+
+    return jax.grad(loss, (0, 1))
+
+
+def _all_norms(x, y):
+    return _norms(x[:, None] - y[None])
+
+
+@pytest.mark.parametrize(
+    ("ours", "plain"),
+    [
+        (jaxops.cdist, _all_norms),
+        (lambda x, y: jaxops.cdist(y, x), _all_norms),
+        (
+            lambda x, y: spatial.knn(x, y, 3).distances,
+            lambda x, y: jnp.sort(_all_norms(x, y))[:, :3],
+        ),
+    ],
+    ids=["cdist", "cdist with shared rows", "knn"],
+)
+def test_training_on_forces_holds_one_gradient_of_shared_points(ours, plain):
+    # A gradient for each item would take 537 MB.
+    assert megabytes(_training_on_forces(ours), spec(4096, 128), spec(256, 1, 128)) < 60
+    items = normal(ITEMS, 2, 40, seed=2)
+    found, wanted = (jax.jit(_training_on_forces(f))(SHARED, items) for f in (ours, plain))
+    for got, want in zip(found, wanted, strict=True):
+        assert_close(got, want, atol=1e-4 * abs(want).max())
+
+
 def test_queries_of_a_frozen_table_do_not_copy_it():
     by_queries = jax.vmap(jax.grad(lambda q, p: spatial.knn(q, p, 4).distances.sum()), (0, None))
     assert megabytes(by_queries, spec(128, 2, 256), spec(50_000, 256)) < 2 * 51.2  # The table.

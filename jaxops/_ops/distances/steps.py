@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.dispatch import Implementation
 from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size, surely_less
 from jaxops._core.steps import Step, fold_batch, is_unsharded, merge_batch_axes, step, unfold_batch
@@ -88,6 +89,45 @@ def cdist_vjp_any_p(points: Points, norms: Array, g: Array, *, p: float, mode: s
     return _types(points)
 
 
+def _one_gradient(points: Points, norms: Array, g: Array, *, side: int, **options: Any) -> Array:
+    return (cdist_vjp if options["p"] == 2 else cdist_vjp_any_p)(points, norms, g, **options)[side]
+
+
+def _shares_other_side(mapped: Any, *_: Any, side: int, **__: Any) -> bool:
+    return not mapped[0][1 - side]
+
+
+def _batch_one_side(
+    step: Step, size: Size, mapped: Any, points: Points, *pairs: Array, side: int, **options: Any
+) -> Array:
+    """The items' own points are joined into one list, and the other side is not copied."""
+    own = fold_batch(points[side], mapped[0][side], size, 1)
+    pairs = tuple(
+        fold_batch(x, flag, size, 1 + side) for x, flag in zip(pairs, mapped[1:], strict=True)
+    )
+    points = (own, points[1]) if side == 0 else (points[0], own)
+    return unfold_batch(step(points, *pairs, side=side, **options), size, 1)
+
+
+@step(
+    [Implementation("plain", _one_gradient)],
+    batch=_batch_one_side,
+    should_merge=lambda target, *args, **options: (
+        is_unsharded(target) and _shares_other_side(*args, **options)
+    ),
+    merge_avoids_copies=_shares_other_side,
+)
+def cdist_vjp_one_side(
+    points: Points, norms: Array, g: Array, *, side: int, p: float, mode: str
+) -> Any:
+    """The gradient of x (side 0) or y alone.
+
+    Under vmap, `cdist_vjp` would give the other side a gradient for each item. That is dead code in
+    a first derivative, but a second one would hold a cotangent for it.
+    """
+    return _types(points)[side]
+
+
 def _backward(
     g: Array, norms: Array, points: Points, *, live: Any, p: float, mode: str, squared: bool
 ) -> Any:
@@ -96,6 +136,10 @@ def _backward(
     if squared:  # Any positive norms would cancel here, but the true ones identify near pairs.
         norms = jnp.clip(jnp.sqrt(lax.stop_gradient(norms)), 2.0**-40, 2.0**60)
         g = g * (2 * norms)
+    if not all(live[0]):
+        side = live[0].index(True)
+        gradient = cdist_vjp_one_side(points, norms, g, side=side, p=p, mode=mode)
+        return ((gradient, None) if side == 0 else (None, gradient),)
     return ((cdist_vjp if p == 2 else cdist_vjp_any_p)(points, norms, g, p=p, mode=mode),)
 
 

@@ -92,7 +92,12 @@ def _batch_vjp(step: Step, size: Size, mapped: Any, *args: Array, by_points: boo
     return (unfold_batch(by_queries, size, 1),)
 
 
-@step(tiles_and_blocks(_in_windows), batch=_batch_vjp, should_merge=is_unsharded)
+@step(
+    tiles_and_blocks(_in_windows),
+    batch=_batch_vjp,
+    should_merge=is_unsharded,
+    merge_avoids_copies=lambda mapped, *_, by_points, **__: not (by_points or mapped[3]),
+)
 def knn_vjp(
     g: Array,
     distances: Array,
