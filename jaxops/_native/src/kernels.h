@@ -8,10 +8,14 @@
 #include "call.h"
 
 // Starts the definition of a kernel, whose body gets `call`, and enters it in the table.
-#define JAXOPS_KERNEL(name)                                                       \
-  static void name##_kernel(const Call& call);                                    \
-  static const bool name##_is_registered = register_kernel(#name, name##_kernel); \
-  static void name##_kernel(const Call& call)
+#define JAXOPS_KERNEL(name)                                                     \
+  namespace {                                                                   \
+  struct name##_kernel {                                                        \
+    static void run(const Call& call);                                          \
+  };                                                                            \
+  const bool name##_is_registered = register_kernel(#name, name##_kernel::run); \
+  }                                                                             \
+  void name##_kernel::run(const Call& call)
 
 namespace jaxops {
 
