@@ -131,19 +131,17 @@ def _attend(
     if 0 in (*shape, k.shape[-3]):
         return jnp.zeros(shape, dtype)
     # Heads come first, as (batch, group, head within it, length, dim).
-    q, k, v = (
-        _split_head_groups(cast(with_rank(x, 4), dtype).swapaxes(1, 2), k.shape[-2])
-        for x in (q, k, v)
-    )
-    mask = None if mask is None else _split_head_groups(with_rank(mask, 4), k.shape[1])
+    length, groups = k.shape[-3:-1]
+    q = _split_head_groups(cast(with_rank(q, 4), dtype).swapaxes(1, 2), groups)
+    mask = None if mask is None else _split_head_groups(with_rank(mask, 4), groups)
     visible = mask if mask is None or mask.dtype == bool else mask != -jnp.inf
     if is_causal:
-        causal = with_rank(jnp.tri(q.shape[3], k.shape[3], dtype=bool), 5)
+        causal = with_rank(jnp.tri(q.shape[3], length, dtype=bool), 5)
         visible = causal if visible is None else visible & causal
     q = q if visible is None else jnp.where(visible.any(4, keepdims=True), q, 0)
     is_seen = None if visible is None else visible.any((2, 3))[..., None]
     wide = accumulation_dtype(dtype)
-    scores = _product_with_seen("bghqd,bgkd->bghqk", q, k[:, :, 0], is_seen)
+    scores = _product_with_seen("bghqd,bgkd->bghqk", q, k, is_seen)
     size = number_like(jax.core.max_dim(q.shape[4], 1), scores)
     scores = scores * (lax.rsqrt(size) if scale is None else scale)
     scores = scores if mask is None or mask.dtype == bool else scores + cast(mask, wide)
@@ -152,7 +150,7 @@ def _attend(
     if random_key is not None:
         is_kept = jax.random.bernoulli(random_key, 1 - dropout, weights.shape)
         weights = jnp.where(is_kept, weights / (1 - dropout) if dropout < 1 else weights, 0)
-    out = _product_with_seen("bghqk,bgkd->bghqd", cast(weights, dtype), v[:, :, 0], is_seen)
+    out = _product_with_seen("bghqk,bgkd->bghqd", cast(weights, dtype), v, is_seen)
     return cast(out, dtype).transpose(0, 3, 1, 2, 4).reshape(shape)
 
 
@@ -160,12 +158,12 @@ def _product_with_seen(equation: str, a: Array, x: Array, is_seen: Array | None)
     """An einsum with keys or values `x`, whose unseen rows count as 0 even if they hold NaN."""
 
     def product(a: Array, x: Array, is_seen: Array | None) -> Array:
+        x = cast(with_rank(x, 4), a.dtype).swapaxes(1, 2)
         x = x if is_seen is None else jnp.where(is_seen, x, 0)
         return jnp.einsum(equation, a, x, preferred_element_type=accumulation_dtype(x.dtype))
 
-    # Without the checkpoint, a scan whose mask changes would save a masked `x` for every step.
-    run = product if is_seen is None else jax.checkpoint(product, prevent_cse=False)
-    return run(a, x, is_seen)
+    # Without the checkpoint, a scan over fixed keys would save a copy of them for every step.
+    return jax.checkpoint(product, prevent_cse=False)(a, x, is_seen)
 
 
 def _split_head_groups(x: Array, groups: Size) -> Array:
