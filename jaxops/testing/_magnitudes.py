@@ -101,9 +101,16 @@ def _compare_with_double(probe: Probe, arrays: Arrays, rtol: float, what: str) -
     with double_precision():
         double = in_double(single)
         types = inexact(probe.compiled.eval_shape(double))
-        want = probe.gradients(
-            double, [w.astype(t.dtype) for w, t in zip(weights, types, strict=True)]
-        )
+        wide = [w.astype(t.dtype) for w, t in zip(weights, types, strict=True)]
+        want = probe.gradients(double, wide)
+        scaled = probe.gradients(double, [np.asarray(1.1 * w) for w in wide])[1]
+    # Where terms cancel, even float64 gives only rounding error, which does not scale with the
+    # cotangents. Such a gradient is no reference.
+    with np.errstate(all="ignore"):
+        is_noise = [
+            np.abs(b / 1.1 - a).max(initial=0) > rtol * np.abs(a).max(initial=0)
+            for a, b in zip(want[1], scaled, strict=True)
+        ]
     for part, found, expected in zip(("results", "gradients"), got, want, strict=True):
         sizes = [np.abs(exact(x)).max(initial=0) for x in expected]
         if not all(
@@ -111,6 +118,8 @@ def _compare_with_double(probe: Probe, arrays: Arrays, rtol: float, what: str) -
         ):
             break  # What does not fit has no right answer, and no gradient.
         fitting = [size == 0 or size > _LIMITS.tiny / rtol for size in sizes]
+        if part == "gradients":
+            fitting = [fits and not noise for fits, noise in zip(fitting, is_noise, strict=True)]
         found, expected = (list(itertools.compress(x, fitting)) for x in (found, expected))
         require_close(
             found,
