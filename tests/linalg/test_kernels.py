@@ -25,7 +25,12 @@ def test_batches_of_several_tasks(batch, size, dtype):
 
     with jax.enable_x64(dtype == np.float64):
         found = everything(a, b)
-    inverse, det = np.linalg.inv(a.astype(float)), np.linalg.det(a.astype(float))
+    # NumPy's determinant errs as much as ours in float64. But a.T @ a is a multiple of I + E for
+    # a tiny E, whose determinant is 1 + trace(E).
+    square = np.longdouble(1 + 1 / size) ** 2
+    trace = (a.astype(np.longdouble) ** 2).sum((1, 2)) / square - size
+    det = (np.sign(np.linalg.det(a)) * np.sqrt(square**size * (1 + trace))).astype(float)
+    inverse = np.linalg.inv(a.astype(float))
     det_gradient = inverse.mT * det[:, None, None] ** 2
     wanted = inverse @ b, inverse.mT @ b, det, det_gradient, inverse.mT, inverse
     for got, want in zip(found, wanted, strict=True):
