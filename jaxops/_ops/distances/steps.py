@@ -89,8 +89,12 @@ def cdist_vjp_any_p(points: Points, norms: Array, g: Array, *, p: float, mode: s
     return _types(points)
 
 
+def _all_gradients(points: Points, norms: Array, g: Array, *, p: float, mode: str) -> Any:
+    return (cdist_vjp if p == 2 else cdist_vjp_any_p)(points, norms, g, p=p, mode=mode)
+
+
 def _one_gradient(points: Points, norms: Array, g: Array, *, side: int, **options: Any) -> Array:
-    return (cdist_vjp if options["p"] == 2 else cdist_vjp_any_p)(points, norms, g, **options)[side]
+    return _all_gradients(points, norms, g, **options)[side]
 
 
 def _shares_other_side(mapped: Any, *_: Any, side: int, **__: Any) -> bool:
@@ -140,7 +144,7 @@ def _backward(
         side = live[0].index(True)
         gradient = cdist_vjp_one_side(points, norms, g, side=side, p=p, mode=mode)
         return ((gradient, None) if side == 0 else (None, gradient),)
-    return ((cdist_vjp if p == 2 else cdist_vjp_any_p)(points, norms, g, p=p, mode=mode),)
+    return (_all_gradients(points, norms, g, p=p, mode=mode),)
 
 
 def _batch(step: Step, size: Size, mapped: Any, points: Points, **options: Any) -> Array:
