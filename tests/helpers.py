@@ -1,5 +1,7 @@
 import collections
+import importlib
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -22,6 +24,11 @@ from tests.compiler import USERS_OPTIONS
 ROOT = Path(__file__).parents[1]
 DEVICES = 4
 inf, nan = np.inf, np.nan
+PUBLIC_MODULES = [jaxops] + [
+    importlib.import_module(module.name)
+    for module in pkgutil.walk_packages(jaxops.__path__, "jaxops.")
+    if "._" not in module.name
+]
 
 
 def f32(values):

@@ -57,7 +57,8 @@ def test_the_generated_pages_are_current():
 def test_every_row_of_the_porting_guide_has_a_trial():
     tables = (ROOT / "docs/porting.md").read_text().partition("## Departures")[2]
     topics = set(re.findall(r"(?m)^\| (.+?) \|", tables)) - {"Topic", "Op"}
-    headings = set(re.findall(r"(?m)^# (.+)", (ROOT / "trials/claims/paddle.txt").read_text()))
+    trials = "".join(path.read_text() for path in ROOT.glob("trials/claims/paddle/*.txt"))
+    headings = set(re.findall(r"(?m)^# (.+)", trials))
     assert topics == headings - {
         "Tensor methods",
         "In-place updates",

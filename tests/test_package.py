@@ -12,7 +12,7 @@ import pytest
 
 import jaxops.testing
 from jaxops.testing._records import RECORDS
-from tests.helpers import ROOT, run_python
+from tests.helpers import PUBLIC_MODULES, ROOT, run_python
 
 PACKAGE = ROOT / "jaxops"
 LAYERS = ["_core", "_native", "_numerics", "_steps", "_ops"]
@@ -80,18 +80,7 @@ def test_undocumented_jax_stands_in_one_folder():
     assert not [path for path, text in texts.items() if "jax._src" in text]
 
 
-@pytest.mark.parametrize(
-    "module",
-    [
-        jaxops,
-        jaxops.linalg,
-        jaxops.geometric,
-        jaxops.spatial,
-        jaxops.nn,
-        jaxops.nn.functional,
-        jaxops.testing,
-    ],
-)
+@pytest.mark.parametrize("module", PUBLIC_MODULES, ids=lambda module: module.__name__)
 def test_only_listed_names_are_public(module):
     assert {name for name in vars(module) if name[0] != "_"} - {"testing"} == set(module.__all__)
 

@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from trials.grids import Call
+from trials.calls import Answer, Call
 
 _PATIENCE_S = 10
-# The results and, by each float argument's position or name, the gradient of a weighted sum of
-# the first result.
-Answer = tuple[list[np.ndarray], dict[int | str, np.ndarray | None]]
 
 
 def _arguments(call: Call) -> dict[int | str, Any]:
@@ -32,7 +29,10 @@ def _results(library: Any, call: Call, convert: Callable[[Any, np.ndarray], Any]
         for key, value in _arguments(call).items()
     }
     args = [given.pop(position) for position in range(len(call.args))]
-    results = operator.attrgetter(call.op)(library)(*args, **given)
+    if call.through:
+        results = call.through(library, *args, **given)
+    else:
+        results = operator.attrgetter(call.op)(library)(*args, **given)
     return list(results) if isinstance(results, (tuple, list)) else [results]
 
 
@@ -69,7 +69,8 @@ def _by_paddle(call: Call) -> Answer:
         paddle, call, lambda key, x: leaves[key] if key in leaves else paddle.to_tensor(x)
     )
     first = results[0].real() if results[0].is_complex() else results[0]
-    (first * paddle.to_tensor(_weights(first), first.dtype)).sum().backward()
+    if not first.stop_gradient:
+        (first * paddle.to_tensor(_weights(first), first.dtype)).sum().backward()
     gradients = {key: None if x.grad is None else x.grad.numpy() for key, x in leaves.items()}
     return [result.numpy() for result in results], gradients
 

@@ -9,7 +9,7 @@ from jaxops.testing._probe import host
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias, probe_of, require_reference
 from tests.audit.plan import BODIES, QUICK_CHECKS
-from tests.helpers import chosen, needs_kernels
+from tests.helpers import PUBLIC_MODULES, chosen, needs_kernels
 from tools.pages import recorded_findings
 
 RECORDED = recorded_findings()
@@ -116,17 +116,9 @@ def test_alias_is_its_op(op):
 
 
 def test_every_public_op_has_a_record():
-    modules = [
-        jaxops,
-        jaxops.linalg,
-        jaxops.geometric,
-        jaxops.spatial,
-        jaxops.nn,
-        jaxops.nn.functional,
-    ]
     public = {
         f"{module.__name__}.{name}".removeprefix("jaxops.")
-        for module in modules
+        for module in PUBLIC_MODULES
         for name in module.__all__
         if callable(getattr(module, name)) and not hasattr(getattr(module, name), "_fields")
     }
@@ -135,4 +127,5 @@ def test_every_public_op_has_a_record():
         "use_implementation",
         "native_library",
         "geometric.Graph",
+        "testing.check_op",
     } == set(RECORDS)

@@ -6,16 +6,18 @@ import sys
 import warnings
 from pathlib import Path
 
-_PAGES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.txt"))}
+_HERE = Path(__file__).parent
+_PAGES = {str(path.relative_to(_HERE).with_suffix("")): path for path in _HERE.rglob("*.txt")}
 
 
 def main() -> int:
     """Print how many trials of each page held."""
     parser = argparse.ArgumentParser(prog="python -m trials.claims", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=_PAGES, default=list(_PAGES))
+    parser.add_argument("--only", nargs="+", choices=["paddle", *_PAGES], default=list(_PAGES))
+    only = parser.parse_args().only
     warnings.simplefilter("ignore")
     failures = 0
-    for name in parser.parse_args().only:
+    for name in sorted(page for page in _PAGES if {page, page.partition("/")[0]} & set(only)):
         failed, tried = doctest.testfile(
             str(_PAGES[name]), module_relative=False, optionflags=doctest.NORMALIZE_WHITESPACE
         )
