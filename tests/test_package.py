@@ -7,6 +7,7 @@ import inspect
 import pydoc
 import re
 import typing
+from operator import attrgetter
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_imports_run_one_way(layer):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_has_one_home(family):
     for record in importlib.import_module(f"jaxops._ops.{family}.records").RECORDS:
-        assert eval(f"jaxops.{record.op}").__module__.startswith(f"jaxops._ops.{family}.")
+        assert attrgetter(record.op)(jaxops).__module__.startswith(f"jaxops._ops.{family}.")
     assert list((ROOT / "tests" / family).glob("test_*.py"))
 
 
@@ -87,7 +88,7 @@ def test_only_listed_names_are_public(module):
 
 def test_every_op_takes_a_name_and_has_an_example():
     for op in RECORDS:
-        function = eval(f"jaxops.{op}")
+        function = attrgetter(op)(jaxops)
         assert inspect.signature(function).parameters["name"].default is None, op
         assert ">>>" in function.__doc__, op
 
@@ -96,7 +97,7 @@ def test_every_op_takes_a_name_and_has_an_example():
     "name", [*RECORDS, "geometric.Graph", "use_implementation", "testing.check_op"]
 )
 def test_help_reads_cleanly(name):
-    function = eval(f"jaxops.{name}")
+    function = attrgetter(name)(jaxops)
     text = pydoc.render_doc(function, renderer=pydoc.plaintext)
     assert max(map(len, text.splitlines())) < 320
     assert not re.search(r"Union\[|numpy\.|'ArrayLike'|\*\*kwargs", text.partition("Examples:")[0])

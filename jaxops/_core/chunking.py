@@ -76,9 +76,12 @@ def _chunked(function: _Function, copied: Callable[..., Any]) -> _Function:
     return typing.cast(_Function, call)
 
 
-def _apply(function: _OfLeaves, copied: _OfLeaves, arrays: Sequence[Array]) -> list[Array]:
+def _apply(
+    function: _OfLeaves, copied: _OfLeaves, arrays: Sequence[Array], copies: int = 0
+) -> list[Array]:
+    """`copies` is the number of elements that the vmaps inside `function` already copy."""
     types = tuple(traced_types(function, *arrays))
-    return _bind(*arrays, function=function, copied=copied, types=types)
+    return _bind(*arrays, function=function, copied=copied, types=types, copies=copies)
 
 
 def _jvp(
@@ -88,6 +91,7 @@ def _jvp(
     function: _OfLeaves,
     copied: _OfLeaves,
     types: Sequence[Any],
+    copies: int,
 ) -> Any:
     live = list(map(is_live, arrays, tangents))
     may_be_mapped = (flag or not is_inexact(x.dtype) for x, flag in zip(arrays, live, strict=True))
@@ -110,9 +114,9 @@ def _jvp(
 
     def pullback(saved: Sequence[Array], cotangents: Sequence[Any]) -> list[Array]:
         args = [*saved, *with_zeros(cotangents, out_types)]
-        return _apply(vjp, lambda *xs: copied(*xs[:count]), args)
+        return _apply(vjp, lambda *xs: copied(*xs[:count]), args, copies)
 
-    results = _apply(function, copied, arrays)
+    results = _apply(function, copied, arrays, copies)
     out_types = [tangent_type(x) for x in itertools.compress(results, varies)]
     given = list(itertools.compress(tangents, live))
     pushed = iter(pushforward(pullback, arrays, given, out_types) if out_types and given else ())
@@ -133,15 +137,17 @@ def _batch(
     function: _OfLeaves,
     copied: _OfLeaves,
     types: Sequence[Any],
+    copies: int,
 ) -> list[Array]:
     pairs = enumerate(zip(arrays, dims, strict=True))
     items = {i: jnp.moveaxis(x, dim, 0) for i, (x, dim) in pairs if dim is not None}
     # Shared indices and masks are only read: they make no large array and have no gradient.
     large = copied(*(MAPPED if i in items else x for i, x in enumerate(arrays)))
-    shared = elements_of(x.shape for x in large if is_inexact(x.dtype))
+    shared = max(elements_of(x.shape for x in large if is_inexact(x.dtype)), copies)
     own = elements_of([*(x.shape[1:] for x in items.values()), *(t.shape for t in types)])
     if not is_much_larger(shared, own):
-        return _apply(vmap(function, tuple(dims)), copied, arrays)
+        size = elements_of([next(iter(items.values())).shape[:1]])
+        return _apply(vmap(function, tuple(dims)), copied, arrays, size * shared)
 
     # Widen before the loop, so that the chunks' gradients are summed in at least 32 bits.
     wide = [widen(x) if is_inexact(x.dtype) else x for x in arrays]

@@ -10,14 +10,14 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_number, as_option
 from jaxops._core.asserts import assert_axis_size
-from jaxops._core.broadcasting import common_shape
+from jaxops._core.batches import map_over_batch
+from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
-from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.distances.pairs import Points, pair_type
 from jaxops._ops.distances.steps import distances
@@ -74,20 +74,19 @@ def cdist(
 @jit_with_options
 def _cdist(x: Array, y: Array, *, batch: Shape, dtype: DType, **options: Any) -> Array:
     """All distances. On an Explicit mesh each device computes the block of its own rows."""
-    x, y = (
-        compiled(replicate)(widen_to_float(block_fma(a), dtype), shape=(*batch, *a.shape[-2:]))
-        for a in (x, y)
-    )
+    x, y = (with_rank(widen_to_float(block_fma(a), dtype), len(batch) + 2) for a in (x, y))
 
     def compute(x: Array, y: Array) -> Array:
-        return cast(_pair_distances((x, y), **options), dtype)
+        pairs = map_over_batch(lambda *points: _pair_distances(points, **options), (x, y), (2, 2))
+        return cast(pairs, dtype)
 
     rows = spec_of(x)[:-1]
     row_mesh_axes = {axis for entry in rows for axis in mesh_axes(entry)}
     columns = None if row_mesh_axes.intersection(mesh_axes(spec_of(y)[-2])) else spec_of(y)[-2]
     if not (row_mesh_axes or columns) or 0 in x.shape or 0 in y.shape:
         return call_on_any_mesh(compute, x, y)
-    return map_shards(compute, (x, y), (rows, (*rows[:-1], columns)), (*rows, columns))
+    y_batch = [None if y.shape[axis] == 1 else rows[axis] for axis in range(len(batch))]
+    return map_shards(compute, (x, y), (rows, (*y_batch, columns)), (*rows, columns))
 
 
 @op

@@ -1,17 +1,17 @@
 """Argument checks for matrices, and flattening of batch axes into the one that the steps take."""
 
-import functools
 import math
 from collections.abc import Callable
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array
 from jaxops._core.asserts import assert_min_rank
+from jaxops._core.broadcasting import padded
 from jaxops._core.errors import error
 from jaxops._core.sizes import Shape
 from jaxops._numerics.replication import replicate
-from jaxops._ops.linalg.matrices import solve_as_columns
 
 
 def as_matrices(value: ArrayLike, name: str) -> Array:
@@ -43,15 +43,10 @@ def solve_batches(
 ) -> Array:
     """Solve for `b`, given `factors` flattened from `factor_batch`. Both broadcast to `batch`."""
     b = replicate(b, shape=(*batch, *b.shape[-2:]))
-    if math.prod(factor_batch) == 1 and math.prod(batch) != 1:
-        return solve_as_columns(functools.partial(solve, *factors), flat_batch(b)[:, None]).reshape(
-            b.shape
-        )
-
-    def broadcast(a: Array) -> Array:
-        core = a.shape[1:]
-        return flat_batch(
-            replicate(a.reshape(*factor_batch, *core), shape=(*batch, *core)), len(core)
-        )
-
-    return solve(*map(broadcast, factors), flat_batch(b)).reshape(b.shape)
+    # Along the axes where the factors repeat, the items of `b` become further columns.
+    sizes = padded(factor_batch, len(batch))
+    shared = [axis for axis, size in enumerate(batch) if sizes[axis] != size]
+    before_columns = range(b.ndim - 1 - len(shared), b.ndim - 1)
+    moved = jnp.moveaxis(b, shared, before_columns)
+    x = solve(*factors, moved.reshape(math.prod(factor_batch), b.shape[-2], -1))
+    return jnp.moveaxis(x.reshape(moved.shape), before_columns, shared)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike
+from jaxops._core.batches import map_over_batch
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype
 from jaxops._core.errors import op
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
@@ -51,20 +53,24 @@ def chamfer_distance(
     batch = common_batch(x=x, y=y)
     x_mask = as_mask(x_mask, "x_mask", (*batch, x.shape[-2]))
     y_mask = as_mask(y_mask, "y_mask", (*batch, y.shape[-2]))
-    return _chamfer(x, y, x_mask, y_mask, batch=batch, dtype=inexact_dtype(common_dtype(x, y)))
+    return _chamfer(x, y, x_mask, y_mask, dtype=inexact_dtype(common_dtype(x, y)))
 
 
 @compiled
+def _chamfer(*arrays: Array | None, dtype: DType) -> Array:
+    return map_over_batch(functools.partial(_chamfer_of_batch, dtype=dtype), arrays, (2, 2, 1, 1))
+
+
 @chunked_under_vmap()
-def _chamfer(
-    x: Array, y: Array, x_mask: Array | None, y_mask: Array | None, *, batch: Shape, dtype: DType
+def _chamfer_of_batch(
+    x: Array, y: Array, x_mask: Array | None, y_mask: Array | None, *, dtype: DType
 ) -> Array:
-    if 0 in (*batch, x.shape[-2], y.shape[-2]):
-        return jnp.full(batch, jnp.nan, dtype)
-    first, second = Cloud.of(x, x_mask, batch, dtype), Cloud.of(y, y_mask, batch, dtype)
+    if 0 in (*x.shape[:2], y.shape[1]):
+        return jnp.full(x.shape[:1], jnp.nan, dtype)
+    first, second = Cloud.of(x, x_mask, dtype), Cloud.of(y, y_mask, dtype)
     total = _one_way(first, second) + _one_way(second, first)
     has_both = (first.ids >= 0).any(1) & (second.ids >= 0).any(1)
-    return cast(jnp.where(has_both, total, jnp.nan), dtype).reshape(batch)
+    return cast(jnp.where(has_both, total, jnp.nan), dtype)
 
 
 def _one_way(own: Cloud, other: Cloud) -> Array:

@@ -12,7 +12,6 @@ from jaxops._core.broadcasting import check_expands, common_shape
 from jaxops._core.dtypes import DType, widen_to_float
 from jaxops._core.indices import as_index, signed, size_like
 from jaxops._core.sizes import MAX_AXIS, Shape, Size
-from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import block_fma
 
 
@@ -26,13 +25,11 @@ class Cloud(NamedTuple):
     ids: Array  # (batch, count), in int32
 
     @classmethod
-    def of(cls, x: Array, labels: Array | None, batch: Shape, dtype: DType) -> "Cloud":
-        """A cloud of checked points and their ids or mask. The batch is broadcast and flattened."""
-        shape = (*batch, *x.shape[-2:])
-        points = replicate(widen_to_float(block_fma(x), dtype), shape=shape)
-        ids = jnp.broadcast_to(_ids_of(labels), shape[:-1])
-        items = math.prod(batch)
-        return cls(points.reshape(items, *shape[-2:]), ids.reshape(items, shape[-2]))
+    def of(cls, x: Array, labels: Array | None, dtype: DType) -> "Cloud":
+        """A cloud of checked points and their ids or mask, with the batch axes flattened."""
+        shape = (math.prod(x.shape[:-2]), *x.shape[-2:])
+        ids = jnp.broadcast_to(_ids_of(labels), x.shape[:-1])
+        return cls(widen_to_float(block_fma(x), dtype).reshape(shape), ids.reshape(shape[:-1]))
 
     @property
     def detached(self) -> "Cloud":

@@ -67,5 +67,5 @@ def _sample(x: Array, mask: Array | None, start: Array, *, k: int) -> Array:
     if 0 in (*x.shape[:-1], k):
         return jnp.full((*batch, k), -1, default_int())
     starts = jnp.broadcast_to(resolve(start, x.shape[-2]).astype(jnp.int32), batch).ravel()
-    samples = farthest(Cloud.of(x, mask, batch, x.dtype).detached, starts, k=k)
+    samples = farthest(Cloud.of(x, mask, x.dtype).detached, starts, k=k)
     return cast(samples, default_int()).reshape(*batch, k)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_count, as_flag, as_number
+from jaxops._core.batches import map_over_batch
 from jaxops._core.chunking import MAPPED, chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int, inexact_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning
 from jaxops._core.narrowing import as_centred_points
-from jaxops._core.sizes import Shape, check_result_size
+from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, common_batch
 from jaxops._ops.spatial.gradient import with_knn_gradient
@@ -76,33 +77,23 @@ def knn(
     query_ids = as_ids(query_batch, "query_batch", (*batch, queries.shape[-2]))
     point_ids = as_ids(point_batch, "point_batch", (*batch, points.shape[-2]))
     dtype = inexact_dtype(common_dtype(queries, points))
-    return _knn(queries, points, query_ids, point_ids, k=k, p=p, batch=batch, dtype=dtype)
+    return _knn(queries, points, query_ids, point_ids, k=k, p=p, dtype=dtype)
 
 
 @compiled
+def _knn(*arrays: Array | None, **options: Any) -> Neighbours:
+    return map_over_batch(functools.partial(_knn_of_batch, **options), arrays, (2, 2, 1, 1))
+
+
 @chunked_under_vmap(lambda x, y, _, y_ids: (x, y) if y_ids is MAPPED else x)
-def _knn(
-    x: Array,
-    y: Array,
-    x_ids: Array | None,
-    y_ids: Array | None,
-    *,
-    k: int,
-    p: float,
-    batch: Shape,
-    dtype: DType,
+def _knn_of_batch(
+    x: Array, y: Array, x_ids: Array | None, y_ids: Array | None, *, k: int, p: float, dtype: DType
 ) -> Neighbours:
-    shape, queries = (*batch, x.shape[-2], k), Cloud.of(x, x_ids, batch, dtype)
-    if math.prod(y.shape[:-2]) == 1 and (y_ids is None or math.prod(y_ids.shape[:-1]) == 1):
-        batch = (1,) * len(batch)  # Points that all items share are searched as one cloud.
-        queries = Cloud(*(a.reshape(1, math.prod(a.shape[:2]), *a.shape[2:]) for a in queries))
-    points = Cloud.of(y, y_ids, batch, dtype)
+    queries, points = Cloud.of(x, x_ids, dtype), Cloud.of(y, y_ids, dtype)
     distances, indices = search(queries, points, k, p)
-    if 0 not in (*shape, *y.shape):
+    if 0 not in (*distances.shape, *y.shape):
         distances = with_knn_gradient(distances, queries.points, points.points, indices, p=p)
-    return Neighbours(
-        cast(distances, dtype).reshape(shape), cast(indices, default_int()).reshape(shape)
-    )
+    return Neighbours(cast(distances, dtype), cast(indices, default_int()))
 
 
 def search(
@@ -156,7 +147,7 @@ def knn_graph(
 @compiled
 @chunked_under_vmap()
 def _knn_graph(x: Array, ids: Array | None, *, k: int, p: float, loop: bool) -> tuple[Array, Array]:
-    cloud = Cloud.of(x, ids, x.shape[:-2], x.dtype)
+    cloud = Cloud.of(x, ids, x.dtype)
     sources = cast(search(cloud, cloud, k, p, skips_self=not loop).indices, default_int())
     targets = jnp.where(sources < 0, -1, lax.broadcasted_iota(sources.dtype, sources.shape, 1))
     shape = (*x.shape[:-2], x.shape[-2] * k)

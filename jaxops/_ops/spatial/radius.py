@@ -194,7 +194,7 @@ def _radius_graph(
 ) -> RadiusGraph:
     if ids is not None and cell is not None and cell.ndim == 3:
         ids = ids_below(ids, cell.shape[0])
-    cloud = Cloud.of(x, ids, (), x.dtype if cell is None else common_dtype(x, cell)).detached
+    cloud = Cloud.of(x, ids, x.dtype if cell is None else common_dtype(x, cell)).detached
     dtype, features = cloud.points.dtype, x.shape[1]
     lattices = jnp.zeros((1, 0, cloud.points.shape[2]), dtype)
     if cell is not None and axes and cell.size != 0:
