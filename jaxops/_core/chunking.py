@@ -25,7 +25,7 @@ from jaxops._core.internals.avals import (
 from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import elements_of, is_much_larger, map_and_sum
+from jaxops._core.sharing import elements_of, is_much_larger, map_and_sum, recomputed
 from jaxops._core.surrogates import show_to_checkify
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -152,7 +152,7 @@ def _batch(
     # Widen before the loop, so that the chunks' gradients are summed in at least 32 bits.
     wide = [widen(x) if is_inexact(x.dtype) else x for x in arrays]
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)
+    @recomputed
     def of_item(item: dict[int, Array]) -> tuple[list[Array], list[Array]]:
         return function(
             *(item[i] if i in item else cast(wide[i], x.dtype) for i, x in enumerate(arrays))

@@ -8,6 +8,9 @@ large operand, such as an embedding table, that takes too much memory. Three mec
 | Reads part of it, in a step that batches all items in one call | `Step.merge_avoids_copies` |
 | Goes through any other hand-written gradient rule | Automatic, in `pushforward` |
 | Makes an array of the operand's size in the forward pass | `chunked_under_vmap` |
+
+A scan saves each step's residuals, so there a copy of a shared operand costs as much. For that, see
+`recomputed`.
 """
 
 import math
@@ -46,6 +49,15 @@ def max_chunk_items(shared: int, own: int) -> int:
     `own` is the number of elements in the data of all items together.
     """
     return max(_MAX_GROWTH * own, _FEW_ELEMENTS) // max(shared, 1)
+
+
+def recomputed(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`function`, saving only its arguments for the backward pass, by `jax.checkpoint`.
+
+    A scan then saves an argument that its steps share only once. Outside a loop this costs nothing,
+    since XLA may merge the two computations.
+    """
+    return jax.checkpoint(function, prevent_cse=False, **options)
 
 
 def map_and_sum(

@@ -278,3 +278,32 @@ def test_the_gradient_of_a_mapped_write_by_shared_and_mapped_operands(axes):
     found = gradients(lambda x, v, i: jaxops.index_add(x, i, 0, v), *args)
     for got, want in zip(found, gradients(lambda x, v, i: x.at[i].add(v), *args), strict=True):
         assert_close(got, want, atol=1e-5)
+
+
+def _rollout_step(weights, x):
+    src, dst = np.nonzero(1 - np.eye(len(x)))
+    return geometric.send_recv(lambda u, *_: jnp.tanh(u @ weights), src, dst, src=x)
+
+
+# The function, its shared operand, each step's own, and the limit in megabytes.
+SCANNED = {
+    "send_recv": (_rollout_step, spec(512, 512), spec(200, 3, 512), 40),
+    "chamfer_distance": (spatial.chamfer_distance, spec(4096, 768), spec(128, 8, 768), 120),
+    "smoothing": (
+        lambda logits, label: F.cross_entropy(logits, label, label_smoothing=0.1),
+        spec(512, 8192),
+        ids(128, 512),
+        120,
+    ),
+    "sigmoid_focal_loss": (F.sigmoid_focal_loss, spec(4096, 80), spec(128, 1, 80), 40),
+}
+
+
+@pytest.mark.parametrize("op", SCANNED)
+def test_a_scan_saves_no_copy_for_each_step(op):
+    function, shared, items, limit = SCANNED[op]
+
+    def total(shared, items):
+        return (jax.lax.map(lambda item: function(shared, item), items) ** 2).sum()
+
+    assert megabytes(jax.value_and_grad(total), shared, items) < limit

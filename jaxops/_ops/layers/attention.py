@@ -13,6 +13,7 @@ from jaxops._core.chunking import MAPPED, chunked_under_vmap
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.scalars import number_like
+from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
 from jaxops._steps.softmax import softmax
@@ -162,8 +163,7 @@ def _product_with_seen(equation: str, a: Array, x: Array, is_seen: Array | None)
         x = x if is_seen is None else jnp.where(is_seen, x, 0)
         return jnp.einsum(equation, a, x, preferred_element_type=accumulation_dtype(x.dtype))
 
-    # Without the checkpoint, a scan over fixed keys would save a copy of them for every step.
-    return jax.checkpoint(product, prevent_cse=False)(a, x, is_seen)
+    return recomputed(product)(a, x, is_seen)
 
 
 def _split_head_groups(x: Array, groups: Size) -> Array:

@@ -13,6 +13,7 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
 from jaxops._core.errors import error
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import with_derivative_of
@@ -79,11 +80,16 @@ def _compute(
     **options: Any,
 ) -> Array:
     rounded = force_rounding if allows_fma else block_fma
-    wide = [
-        x if x is None else replicate(widen_to_float(rounded(x), dtype), shape=shape)
-        for x in arrays
-    ]
-    return cast(function(*wide, **options), dtype)
+
+    @recomputed
+    def loss(*arrays: Array | None) -> Array:
+        wide = [
+            x if x is None else replicate(widen_to_float(rounded(x), dtype), shape=shape)
+            for x in arrays
+        ]
+        return cast(function(*wide, **options), dtype)
+
+    return loss(*arrays)
 
 
 def apply_weight(weight: Array | None, x: Array) -> Array:

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
+from jaxops._core.sharing import recomputed
 from jaxops._numerics import sums
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import exp_minus_max, subtract_max
@@ -39,13 +40,18 @@ def hard_label_losses(
         picked = jnp.where(is_counted, read_checked(scores, label, axis=axis), 1)
         loss = -(picked if kind == "logs" else jnp.log(picked))
     if smoothing:
-        scores = jnp.where(is_counted, scores, 1)
-        class_losses = (
-            log_total - subtract_max(block_fma(scores), peak)
-            if kind == "logits"
-            else -jnp.log(scores)
-        )
-        uniform_loss = average(class_losses, None, number_like(scores.shape[axis], scores), (axis,))
+
+        @recomputed
+        def of_uniform_label(scores: Array) -> Array:
+            scores = jnp.where(is_counted, scores, 1)
+            class_losses = (
+                log_total - subtract_max(block_fma(scores), peak)
+                if kind == "logits"
+                else -jnp.log(scores)
+            )
+            return average(class_losses, None, number_like(scores.shape[axis], scores), (axis,))
+
+        uniform_loss = of_uniform_label(scores)
         loss = apply_weight(jnp.full_like(loss, 1 - smoothing), loss) + smoothing * uniform_loss
     # A checked read poisons the loss of an out-of-range label, and its gradient only if it is used,
     # so that the caller can still mask it.

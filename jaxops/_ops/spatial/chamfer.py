@@ -14,6 +14,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype
 from jaxops._core.errors import op
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sharing import recomputed
 from jaxops._core.staging import compiled
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
@@ -74,7 +75,12 @@ def _chamfer_of_batch(
 
 
 def _one_way(own: Cloud, other: Cloud) -> Array:
-    index, is_valid = search(own, other, 1).indices, own.ids >= 0
+    return _mean_square_to(own, other, search(own, other, 1).indices)
+
+
+@recomputed
+def _mean_square_to(own: Cloud, other: Cloud, index: Array) -> Array:
+    is_valid = own.ids >= 0
     nearest = jnp.where(index >= 0, read(other.points, jnp.maximum(index, 0), axis=1), 0)
     differences = jnp.where(is_valid[..., None], own.points - nearest, 0)
     return _mean_square(differences, jnp.maximum(cast(is_valid.sum(1), differences.dtype), 1))

@@ -18,6 +18,7 @@ from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.avals import varying_axes
 from jaxops._core.internals.jaxprs import Traced, call_with
 from jaxops._core.sharding import explicit_mesh, vary_like
+from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import block_constant_folding
@@ -40,6 +41,7 @@ CHUNK_ELEMENTS = 2**17
 # A wide message still takes this many edges at a time, in a chunk of up to _MAX_CHUNK_GROWTH times
 # CHUNK_ELEMENTS. With fewer, adding up the weights' gradients would dominate the time.
 MIN_CHUNK_EDGES, _MAX_CHUNK_GROWTH = 256, 4
+_MANY_WEIGHTS = 1024
 
 
 def pass_messages(
@@ -166,6 +168,9 @@ def _at_once(
     def edge_features(_: Any, tables: Sequence[Table], __: Any) -> list[Array]:
         return [table.rows for table in tables if table.role == "edge"]
 
+    # `_inputs` copies the message's weights, which must not be saved for each step of a scan.
+    if any(is_traced(x) and not surely_less(x.size, _MANY_WEIGHTS) for x in constants):
+        run = recomputed(run, policy=jax.checkpoint_policies.dots_saveable)
     # `_inputs` replaces the features of padding, so mapped edges would each copy shared features.
     if is_traced(edges.sources) and edge_features(edges, tables, constants):
         return chunked_under_vmap(edge_features)(run)(edges, tables, constants)
