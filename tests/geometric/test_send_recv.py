@@ -392,3 +392,34 @@ def test_small_graphs_share_edge_features_without_copying_them():
     assert megabytes(gradient(ours), *args) < 10  # A copy for each graph takes 189 MB.
     want = jax.jit(gradient(plain))(*args)
     assert_close(jax.jit(gradient(ours))(*args), want, atol=1e-4 * abs(want).max())
+
+
+def _lookup(table, u, kind):
+    return u * table[kind]
+
+
+HALF_PRECISION_READS = {
+    "checkpoint": jax.checkpoint(_lookup),
+    "checkpoint of jit": jax.checkpoint(jax.jit(_lookup)),
+    "cond": lambda *xs: jax.lax.cond(xs[0][0, 0] < 9, _lookup, lambda _, u, __: u, *xs),
+    "scan": lambda w, u, i: jax.lax.scan(lambda u, w: (_lookup(w, u, i), None), u, w[None])[0],
+    "take": lambda w, u, i: u * jnp.take(w, i, 0),
+    "where": lambda w, u, i: jnp.where(i == 0, w[0], jnp.where(i == 1, w[1], w[2])),
+    "stack": lambda w, u, i: jnp.concatenate([w, u[None]])[i],
+    "maximum": lambda w, u, i: jnp.maximum(w, u[None] - 1)[i],
+}
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("way", HALF_PRECISION_READS)
+def test_a_half_precision_table_gets_its_gradient_however_it_is_read(way):
+    def total(table, x, ends, kinds):
+        def message(u, _, kind):
+            return HALF_PRECISION_READS[way](table, u, kind)
+
+        return geometric.send_recv(message, ends, ends, src=x, edge=kinds).astype(float).sum()
+
+    edges = np.arange(30_000, dtype=np.int32)
+    table, x = jnp.ones((3, 16), jnp.bfloat16), jnp.ones((500, 16), jnp.bfloat16)
+    found = run(jax.grad(total), table, x, edges % 500, edges % 3)
+    assert_close(found.astype(float), np.full((3, 16), 10_000), rtol=2**-7)

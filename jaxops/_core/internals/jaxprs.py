@@ -1,5 +1,6 @@
 """A small jaxpr interpreter and closure conversion, for the message function of `send_recv`."""
 
+import functools
 import gc
 import itertools
 import weakref
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import Literal, jaxprs_in_params, take_current_trace
+from jax.extend.core import Literal, jaxprs_in_params, primitives, take_current_trace
 
 # Overrides of primitives, by name. Each takes `(*operands, **parameters)`, and returns the result,
 # or None to run the primitive as usual.
@@ -48,6 +49,34 @@ def call_with(
         return [jnp.asarray(read(atom)) for atom in whole.outvars]
 
     return inline(*arrays, jaxpr=jax.make_jaxpr(function)(*arrays))
+
+
+def inside_control_flow(substitutes: Substitutes) -> Substitutes:
+    """The same overrides, applied inside checkpoints, conditionals and scans too.
+
+    They must close over no array.
+    """
+
+    def rewritten(value: Any) -> Any:
+        if isinstance(value, tuple) and any(hasattr(x, "eqns") for x in value):
+            return tuple(map(rewritten, value))
+        if not hasattr(value, "eqns"):
+            return value
+        inner, consts = getattr(value, "jaxpr", value), getattr(value, "consts", ())
+
+        def evaluate(*operands: Array) -> list[Array]:
+            given = zip((*inner.constvars, *inner.invars), (*consts, *operands), strict=True)
+            return list(map(_eval_equations(inner.eqns, dict(given), nested), inner.outvars))
+
+        traced = jax.make_jaxpr(evaluate)(*(x.aval for x in inner.invars))
+        return traced if isinstance(traced, type(value)) else traced.jaxpr
+
+    def rebind(primitive: Any, *operands: Array, **params: Any) -> Any:
+        return primitive.bind(*operands, **{key: rewritten(x) for key, x in params.items()})
+
+    holders = (primitives.remat_p, primitives.cond_p, primitives.scan_p, primitives.jit_p)
+    nested = {**substitutes, **{p.name: functools.partial(rebind, p) for p in holders}}
+    return nested
 
 
 def _mark_dependent(jaxpr: Any, is_marked: Sequence[bool]) -> Iterator[tuple[Any, bool]]:

@@ -16,7 +16,7 @@ from jaxops._core.errors import error
 from jaxops._core.faults import collect_faults, report_inputs
 from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.avals import varying_axes
-from jaxops._core.internals.jaxprs import Traced, call_with
+from jaxops._core.internals.jaxprs import Traced, call_with, inside_control_flow
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import is_static, surely_less
@@ -142,7 +142,7 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
         return jax.vmap(for_edge)(is_real, *arrays[: len(tables)])
 
     if any(_is_half(constant) for constant in traced.constants):
-        compute = functools.partial(call_with, _WIDENED, compute)
+        compute = functools.partial(call_with, inside_control_flow(_WIDENED), compute)
 
     inputs = [ArraySpec.of(table.role, table.rows) for table in tables]
     results = [ArraySpec("edge", x.shape, x.dtype) for x in jax.tree.leaves(traced.result)]
