@@ -28,7 +28,8 @@ def map_over_batch(
     own = {i: padded(shape, len(batch)) for i, shape in own.items()}
 
     # The axes of each vmap, by the arrays that vary along them.
-    vmaps, common = defaultdict(list), []
+    vmaps: dict[frozenset[int], list[int]] = defaultdict(list)
+    common: list[int] = []
     for axis, size in enumerate(batch):
         varying = frozenset(i for i in own if own[i][axis] == size)
         (common if {0, 1} <= varying else vmaps[varying]).append(axis)

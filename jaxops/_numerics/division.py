@@ -11,9 +11,11 @@ from jax import Array, lax
 from jaxops._core.axes import Axes
 from jaxops._core.broadcasting import with_rank
 from jaxops._core.rules import gradient_rule
+from jaxops._core.scalars import number_like
 from jaxops._core.surrogates import with_derivative_of
-from jaxops._numerics.ranges import mean_in_range
+from jaxops._numerics.ranges import HEADROOM, mean_in_range
 from jaxops._numerics.replication import sum_to_shape
+from jaxops._numerics.row_sums import are_rows, reduce_rows, streamed_sums
 from jaxops._numerics.workarounds import exact_divide, negative_quotient, unfused
 
 
@@ -37,7 +39,23 @@ def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
     def total(x: Array, mask: Array | None) -> Array:
         return (x if mask is None else jnp.where(mask, x, 0)).sum(axes, keepdims=True)
 
+    if mask is None and are_rows(x, axes):
+        return with_derivative_of(
+            lambda x: x.mean(axes, keepdims=True), lambda x: _mean_of_rows(x, axes), x
+        )
     return average_by(total, count, x, mask)
+
+
+def _mean_of_rows(x: Array, axes: Axes) -> Array:
+    def usual(x: Array) -> Array:
+        return average_by(lambda x: x.sum(-1, keepdims=True), number_like(x.shape[-1], x), x)
+
+    def streamed(x: Array) -> Array:
+        sums = streamed_sums(x, lambda x: x, lambda x: x / HEADROOM)
+        mean, scaled = (exact_divide(each, number_like(x.shape[-1], x)) for each in sums)
+        return jnp.where(jnp.isfinite(mean), mean, scaled * HEADROOM)
+
+    return reduce_rows(usual, streamed, x, axes)
 
 
 def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any) -> Array:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_complex
+from jaxops._numerics.row_sums import streamed_sums
 from jaxops._numerics.workarounds import direct_divide
 
 # reduce(term, kind) gives the "sum", "max" or "min" of term(element) over a vector's elements.
@@ -18,10 +19,14 @@ def squared_magnitude(x: Array) -> Array:
     return x.real * x.real + x.imag * x.imag if is_complex(x.dtype) else x * x
 
 
+def _safe_magnitude(x: Array) -> float:
+    """Squares of magnitudes between this and its reciprocal can be summed in the dtype of `x`."""
+    return 2.0 ** (jnp.finfo(x.dtype).maxexp * 5 // 16)
+
+
 def range_scale(largest: Array) -> Array:
     """A power of two that scales `largest` so that sums of squares are safe. Scaling is exact."""
-    step = 2.0 ** (jnp.finfo(largest.dtype).maxexp * 5 // 16)
-    ones = jnp.ones_like(largest)
+    step, ones = _safe_magnitude(largest), jnp.ones_like(largest)
     return jnp.where(largest > step, step**-2, jnp.where(largest < 1 / step, step**2, ones))
 
 
@@ -48,6 +53,17 @@ def norm_by(reduce: Reducer, p: float) -> Array:
         )
     unit = _usable_divisor(dominant)
     return reduce(lambda x: direct_divide(jnp.abs(x), unit) ** p, "sum") ** (1 / p) * unit
+
+
+def streamed_norm(x: Array, p: float) -> Array:
+    """The norm of order 1 or 2 over the last axis of a real array, in one pass."""
+    if p == 1:
+        return streamed_sums(x, jnp.abs)[0]
+    step = _safe_magnitude(x)
+    scales = (1, step**-2, step**2)
+    sums = streamed_sums(x, *(lambda x, scale=scale: jnp.square(x * scale) for scale in scales))
+    norm, large, small = (jnp.sqrt(each) / scale for each, scale in zip(sums, scales, strict=True))
+    return jnp.where(norm > step, large, jnp.where(norm < 1 / step, small, norm))
 
 
 def norm_derivative(x: Array, norm: Array, p: float) -> Array:

@@ -75,7 +75,10 @@ def inside_control_flow(substitutes: Substitutes) -> Substitutes:
         return primitive.bind(*operands, **{key: rewritten(x) for key, x in params.items()})
 
     holders = (primitives.remat_p, primitives.cond_p, primitives.scan_p, primitives.jit_p)
-    nested = {**substitutes, **{p.name: functools.partial(rebind, p) for p in holders}}
+    nested: dict[str, Any] = {
+        **substitutes,
+        **{p.name: functools.partial(rebind, p) for p in holders},
+    }
     return nested
 
 

@@ -15,6 +15,7 @@ from jaxops._core.dtypes import (
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics.workarounds import FUSED_SUMS_FAIL
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
 _MAX_UNROLLED_POWER = 8
@@ -46,8 +47,9 @@ def _unrolled_power(x: Array, _: Array, *, exponent: int) -> Array:
     return lax.integer_pow(x, exponent)
 
 
+# Where fused sums go wrong, blocking FMA also keeps the caller's own sum apart.
 _UNROLLED: dict[Any, BinaryOp] = {
-    n: BinaryOp(functools.partial(_unrolled_power, exponent=n))
+    n: BinaryOp(functools.partial(_unrolled_power, exponent=n), allows_fma=not FUSED_SUMS_FAIL)
     for n in range(_MAX_UNROLLED_POWER + 1)
 }
 

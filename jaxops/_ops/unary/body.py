@@ -10,7 +10,7 @@ from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import accumulation_dtype, cast, float_dtype, is_complex
 from jaxops._core.rules import gradient_rule
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import block_fma
+from jaxops._numerics.workarounds import FUSED_SUMS_FAIL, block_fma, force_rounding
 
 
 class UnaryOp(NamedTuple):
@@ -22,12 +22,15 @@ class UnaryOp(NamedTuple):
             JAX's own derivative is inaccurate, is NaN, or saves more residuals than `x` and `y`.
         keeps_integers: Whether integers and bools keep their dtype. Otherwise they give float32.
         takes_complex: Whether `x` may be complex.
+        allows_fma: Whether `value` adds nothing to `x`, and so needs no `block_fma`. A sum that
+            follows can then be fused with it.
     """
 
     value: Callable[..., Array]
     derivative: Callable[..., Array] | None = None
     keeps_integers: bool = False
     takes_complex: bool = False
+    allows_fma: bool = False
 
 
 def unary(unary_op: UnaryOp, x: ArrayLike, **options: Any) -> Array:
@@ -41,7 +44,9 @@ def unary(unary_op: UnaryOp, x: ArrayLike, **options: Any) -> Array:
 @compiled
 def _unary(x: Array, *, unary_op: UnaryOp, **options: Any) -> Array:
     dtype = x.dtype if unary_op.keeps_integers else float_dtype(x.dtype)
-    x = cast(x if is_complex(x.dtype) else block_fma(x), accumulation_dtype(dtype))
+    # Where fused sums go wrong, `block_fma` also keeps the caller's own sum apart.
+    rounded = force_rounding if unary_op.allows_fma and not FUSED_SUMS_FAIL else block_fma
+    x = cast(x if is_complex(x.dtype) else rounded(x), accumulation_dtype(dtype))
     has_derivative = unary_op.derivative is not None and x.dtype.kind == "f"
     y = (
         _with_derivative(x, unary_op=unary_op, **options)

@@ -12,7 +12,7 @@ from jaxops._core.errors import op
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import binary_log, decimal_log
 
-_EXP = UnaryOp(jnp.exp, takes_complex=True)
+_EXP = UnaryOp(jnp.exp, takes_complex=True, allows_fma=True)
 _EXPM1 = UnaryOp(jnp.expm1, lambda x, _: jnp.exp(x), takes_complex=True)
 _LOG = UnaryOp(jnp.log, takes_complex=True)
 _LOG1P = UnaryOp(jnp.log1p, takes_complex=True)

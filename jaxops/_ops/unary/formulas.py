@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_complex, is_inexact
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.logistic import sigmoid_derivative
 from jaxops._numerics.piecewise import abs_real
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
@@ -46,7 +47,7 @@ def arcsine_derivative(x: Array) -> Array:
 
 def absolute(x: Array) -> Array:
     """|x|, with derivative 0 at 0."""
-    return abs_real(x) if x.dtype.kind == "f" else jnp.abs(x)
+    return with_derivative_of(abs_real, jnp.abs, x) if x.dtype.kind == "f" else jnp.abs(x)
 
 
 def sign_of(x: Array) -> Array:

@@ -11,9 +11,9 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import absolute, sign_of
 
-_ABS = UnaryOp(absolute, keeps_integers=True, takes_complex=True)
+_ABS = UnaryOp(absolute, keeps_integers=True, takes_complex=True, allows_fma=True)
 _SIGN = UnaryOp(sign_of, keeps_integers=True, takes_complex=True)
-_SQUARE = UnaryOp(jnp.square, keeps_integers=True, takes_complex=True)
+_SQUARE = UnaryOp(jnp.square, keeps_integers=True, takes_complex=True, allows_fma=True)
 _SQRT = UnaryOp(jnp.sqrt, takes_complex=True)
 _RSQRT = UnaryOp(lax.rsqrt, takes_complex=True)
 _RECIPROCAL = UnaryOp(lambda x: 1 / x, lambda _, y: -y * y, takes_complex=True)
