@@ -81,7 +81,6 @@ def _compute(
 ) -> Array:
     rounded = force_rounding if allows_fma else block_fma
 
-    @recomputed
     def loss(*arrays: Array | None) -> Array:
         wide = [
             x if x is None else replicate(widen_to_float(rounded(x), dtype), shape=shape)
@@ -89,7 +88,8 @@ def _compute(
         ]
         return cast(function(*wide, **options), dtype)
 
-    return loss(*arrays)
+    grows = any(x is not None and x.shape != shape for x in arrays)
+    return (recomputed(loss) if grows else loss)(*arrays)
 
 
 def apply_weight(weight: Array | None, x: Array) -> Array:
