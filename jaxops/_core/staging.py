@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import jax
 
+from jaxops._core.internals.cotangents import guard_if_shared
 from jaxops._core.sharding import call_on_any_mesh
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -33,8 +34,12 @@ def jit_with_options(function: _Function) -> _Function:
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Any:
     @functools.wraps(function)
+    def guarded(*arrays: Any, **options: Any) -> Any:
+        return guard_if_shared(function(*arrays, **options), arrays)
+
+    @functools.wraps(function)
     def on_any_mesh(*arrays: Any, **options: Any) -> Any:
-        return call_on_any_mesh(functools.partial(function, **options), *arrays)
+        return call_on_any_mesh(functools.partial(guarded, **options), *arrays)
 
     return jit_with_options(on_any_mesh)
 

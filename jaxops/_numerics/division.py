@@ -1,6 +1,7 @@
 """Division and means whose values and gradients avoid intermediate overflow."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from jaxops._core.scalars import number_like
 from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.ranges import HEADROOM, mean_in_range
 from jaxops._numerics.replication import sum_to_shape
-from jaxops._numerics.row_sums import are_rows, reduce_rows, streamed_sums
+from jaxops._numerics.streaming import reduce_streaming, streamed_sums
 from jaxops._numerics.workarounds import exact_divide, negative_quotient, unfused
 
 
@@ -39,23 +40,25 @@ def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
     def total(x: Array, mask: Array | None) -> Array:
         return (x if mask is None else jnp.where(mask, x, 0)).sum(axes, keepdims=True)
 
-    if mask is None and are_rows(x, axes):
+    if mask is None:
         return with_derivative_of(
-            lambda x: x.mean(axes, keepdims=True), lambda x: _mean_of_rows(x, axes), x
+            lambda count, x: total(x, None) / count, lambda _, x: _mean(x, axes), count, x
         )
     return average_by(total, count, x, mask)
 
 
-def _mean_of_rows(x: Array, axes: Axes) -> Array:
-    def usual(x: Array) -> Array:
-        return average_by(lambda x: x.sum(-1, keepdims=True), number_like(x.shape[-1], x), x)
+def _mean(x: Array, axes: Axes) -> Array:
+    count = math.prod(x.shape[axis] for axis in axes)
+
+    def usual(x: Array, axes: Axes) -> Array:
+        return average_by(lambda x: x.sum(axes, keepdims=True), number_like(count, x), x)
 
     def streamed(x: Array) -> Array:
         sums = streamed_sums(x, lambda x: x, lambda x: x / HEADROOM)
-        mean, scaled = (exact_divide(each, number_like(x.shape[-1], x)) for each in sums)
+        mean, scaled = (exact_divide(each, number_like(count, x)) for each in sums)
         return jnp.where(jnp.isfinite(mean), mean, scaled * HEADROOM)
 
-    return reduce_rows(usual, streamed, x, axes)
+    return reduce_streaming(usual, streamed, x, axes)
 
 
 def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any) -> Array:

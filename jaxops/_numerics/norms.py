@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_complex
-from jaxops._numerics.row_sums import streamed_sums
+from jaxops._numerics.streaming import streamed_sums
 from jaxops._numerics.workarounds import direct_divide
 
 # reduce(term, kind) gives the "sum", "max" or "min" of term(element) over a vector's elements.

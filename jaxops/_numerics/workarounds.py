@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import jaxlib.version
 import numpy as np
 from jax import Array, lax
 
 from jaxops._core.axes import Axes
 from jaxops._core.deferred import deferred
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, is_inexact, widen
+from jaxops._core.internals.cotangents import FUSED_SUMS_FAIL
 from jaxops._core.internals.primitives import Target
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static, surely_less, with_size
@@ -90,7 +90,6 @@ def materialised(function: Callable[..., _Result], *arrays: Any) -> _Result:
     return lax.platform_dependent(*arrays, cpu=in_a_branch, default=behind_a_barrier)
 
 
-FUSED_SUMS_FAIL = jaxlib.version.__version_info__ < (0, 12, 2)
 # Smaller reductions are not split, among threads or into tiles.
 _SPLIT_ELEMENTS = 2**14
 # From this rank on, YNNPACK overruns a buffer in a sum of products, at any size.

@@ -23,7 +23,7 @@ def body_of(record):
         is_helper = function.func.__module__.startswith(("jaxops._core", "jaxops._numerics"))
         if is_helper or not inexact(map(jax.typeof, jax.tree.leaves(args))):
             return call(function, *args)
-        raise _Reached(function.func)
+        raise _Reached(function.func.__wrapped__)
 
     probe = probe_of(record, record.typical)
     with mock.patch.object(staging, "call_on_any_mesh", stop):

@@ -68,6 +68,34 @@ def test_a_sum_of_products_of_broadcasts(dots):
     assert_close(run(function, *parts), np.stack([((a + b) * c).sum(-1)] * 8), atol=1e-4)
 
 
+def _for_each_row(function):
+    return jax.vmap(jax.vmap(function, (0, None)), (0, None))
+
+
+# Each adds the bias to something that does not depend on it, and is followed by a mean.
+BIASED = {
+    "layer_norm": (lambda x, b: F.layer_norm(x, 256, None, b), jax.numpy.mean),
+    "add in two vmaps": (_for_each_row(jaxops.add), jax.numpy.mean),
+    "linear in two vmaps": (
+        _for_each_row(lambda x, b: F.linear(x, np.eye(256, dtype=np.float32), b)),
+        jax.numpy.mean,
+    ),
+    "plain sum before our mean": (lambda x, b: x + b[None, None], jaxops.mean),
+    "plain sum before our sum": (lambda x, b: (x + b[None, None]) / 8, jaxops.sum),
+}
+
+
+@pytest.mark.parametrize("case", BIASED)
+def test_the_gradient_of_a_bias_before_a_mean_over_the_first_axis(case):
+    biased, mean = BIASED[case]
+    x, g = normal(8, 512, 256), abs(normal(512, 256, seed=1))
+
+    def gradient(bias, x, g):
+        return jax.vjp(lambda bias: mean(biased(x, bias), 0), bias)[1](g)[0]
+
+    assert_always(g.astype(float).sum(0), gradient, normal(256), x, g)
+
+
 def test_padding_as_wide_as_the_filter():
     x, weight, g = normal(1, 2, 6, 6), normal(2, 2, 2, 2, seed=1), normal(1, 2, 7, 7, seed=2)
 

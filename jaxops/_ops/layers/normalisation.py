@@ -12,6 +12,7 @@ from jaxops._core.arguments import ArrayLike, IntsLike, as_array, as_number, as_
 from jaxops._core.asserts import assert_real, assert_shape
 from jaxops._core.dtypes import cast, float_dtype, widen_to_float
 from jaxops._core.errors import error, op
+from jaxops._core.internals.cotangents import guard_cotangent
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Size
@@ -87,7 +88,7 @@ def _layer_norm(
     y = _standardise(widen_to_float(block_fma(x), dtype).reshape(-1, count), epsilon=epsilon)[0]
     y = y if weight is None else y * cast(weight, y.dtype).reshape(1, count)
     y = y if bias is None else y + cast(bias, y.dtype).reshape(1, count)
-    return cast(y, dtype).reshape(x.shape)
+    return cast(guard_cotangent(y), dtype).reshape(x.shape)
 
 
 def _mean(x: Array) -> Array:

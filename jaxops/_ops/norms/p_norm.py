@@ -13,7 +13,7 @@ from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import extreme_and_mask, split_among_ties
 from jaxops._numerics.norms import norm_by, norm_derivative, streamed_norm
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.row_sums import are_rows, reduce_rows
+from jaxops._numerics.streaming import reduce_streaming
 from jaxops._numerics.workarounds import block_fma, unfused
 
 
@@ -39,14 +39,14 @@ def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, axes: Axes) -> 
 @gradient_rule(_norm_backward)
 def _norm(x: Array, *, p: float, axes: Axes) -> Array:
     # Any NaN reaches the sum of powers, so the maximum needs no pass of its own to find one.
-    def norm(x: Array, axes: Axes = (-1,)) -> Array:
+    def norm(x: Array, axes: Axes) -> Array:
         def reduce(x: Array) -> Array:
             return norm_by(lambda term, kind: getattr(jnp, kind)(term(x), axes, keepdims=True), p)
 
         return unfused(reduce, x)
 
-    if p in (1, 2) and are_rows(x, axes):
-        return reduce_rows(norm, lambda x: streamed_norm(x, p), x, axes)
+    if p in (1, 2):
+        return reduce_streaming(norm, lambda x: streamed_norm(x, p), x, axes)
     return norm(x, axes)
 
 

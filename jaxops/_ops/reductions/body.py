@@ -13,6 +13,7 @@ from jaxops._core.axes import Axes, as_axes, reduced_shape
 from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast
+from jaxops._core.internals.cotangents import guard_cotangent
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
@@ -61,6 +62,8 @@ def _reduce(
     **options: Any,
 ) -> Array:
     x = force_rounding(x) if allows_fma else block_fma(x)
+    if len(axes) < x.ndim and all(size == 1 for size in x.shape[: min(axes, default=x.ndim)]):
+        x = guard_cotangent(x)  # The gradient of a sum is then a broadcast along its first axis.
     mask = None if mask is None else with_rank(mask, x.ndim)
     return function(x, mask, axes=axes, **options).reshape(reduced_shape(x.shape, axes, keepdim))
 

@@ -1,4 +1,4 @@
-"""Reductions over the features of all pairs of vectors store no array of all their terms."""
+"""Large reductions of a computed operand store no array of all their terms."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,7 @@ import pytest
 
 import jaxops
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, megabytes, normal, run, spec
+from tests.helpers import assert_close, megabytes, mesh_of, normal, run, spec
 
 pytestmark = pytest.mark.sampled
 
@@ -33,7 +33,7 @@ PAIRINGS = {
 def test_distances_between_all_pairs(distance, pairing):
     ours, reference = DISTANCES[distance]
     function = PAIRINGS[pairing](ours)
-    assert megabytes(function, spec(8192, 64), spec(512, 64)) < 130  # The terms take 1,074.
+    assert megabytes(function, spec(8192, 67), spec(512, 67)) < 180  # The terms take 1,124.
     x, y = normal(300, 67), normal(100, 67, seed=1)
     assert_close(run(function, x, y), reference(x[:, None].astype(float) - y))
 
@@ -44,6 +44,33 @@ def test_norms_and_means_of_the_longest_rows_keep_their_range(scale):
     norm, mean = run(lambda x: (jaxops.norm(x, axis=-1), jaxops.mean(x * 1e7, -1)), x)
     assert_close(norm, np.full((2, 300), scale * 2048**0.5), rtol=1e-4)
     assert_close(mean, np.full((2, 300), scale * 1e7), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reduce", "reference"),
+    [
+        (lambda g: jaxops.mean(g, 0), lambda g: g.mean(0)),
+        (lambda g: jaxops.sum(g, 1), lambda g: g.sum(1)),
+        (jax.vmap(jaxops.norm), lambda g: np.linalg.norm(g, axis=(1, 2))),
+        (jaxops.sum, np.sum),
+    ],
+    ids=["mean", "middle axis", "norms", "all"],
+)
+def test_reductions_of_per_example_gradients(reduce, reference):
+    def function(x, y):
+        return reduce(jax.vmap(jnp.outer)(x, y))
+
+    x, y = abs(normal(255, 257)), abs(normal(255, 259, seed=1))
+    assert megabytes(function, x, y) < 10  # The gradients take 68.
+    assert_close(run(function, x, y), reference(x[..., None].astype(float) * y[:, None]))
+
+
+def test_on_each_device_of_a_mesh():
+    mesh, x = mesh_of(jax.sharding.AxisType.Auto), abs(normal(8, 1024, 600))
+    mean = jax.shard_map(
+        lambda x: jaxops.mean(x, -1), mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d")
+    )
+    assert_close(run(mean, x), x.astype(float).mean(-1))
 
 
 def test_rows_that_are_broadcast_or_come_from_a_short_product():
