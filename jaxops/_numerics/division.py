@@ -34,21 +34,19 @@ def quotient(x: Array, y: Array) -> Array:
     return with_derivative_of(operator.truediv, exact_divide, x, y)
 
 
-def average(x: Array, mask: Array | None, count: Array, axes: Axes) -> Array:
+def masked_average(x: Array, mask: Array, count: Array, axes: Axes) -> Array:
     """The sum of `x` over `axes` where `mask` is true, divided by `count`, with keepdims."""
-
-    def total(x: Array, mask: Array | None) -> Array:
-        return (x if mask is None else jnp.where(mask, x, 0)).sum(axes, keepdims=True)
-
-    if mask is None:
-        return with_derivative_of(
-            lambda count, x: total(x, None) / count, lambda _, x: _mean(x, axes), count, x
-        )
-    return average_by(total, count, x, mask)
+    return average_by(
+        lambda x, mask: jnp.where(mask, x, 0).sum(axes, keepdims=True), count, x, mask
+    )
 
 
-def _mean(x: Array, axes: Axes) -> Array:
+def average(x: Array, axes: Axes) -> Array:
+    """The mean over `axes`, with keepdims."""
     count = math.prod(x.shape[axis] for axis in axes)
+
+    def plain(x: Array) -> Array:
+        return x.sum(axes, keepdims=True) / number_like(count, x)
 
     def usual(x: Array, axes: Axes) -> Array:
         return average_by(lambda x: x.sum(axes, keepdims=True), number_like(count, x), x)
@@ -58,7 +56,7 @@ def _mean(x: Array, axes: Axes) -> Array:
         mean, scaled = (exact_divide(each, number_like(count, x)) for each in sums)
         return jnp.where(jnp.isfinite(mean), mean, scaled * HEADROOM)
 
-    return reduce_streaming(usual, streamed, x, axes)
+    return with_derivative_of(plain, lambda x: reduce_streaming(usual, streamed, x, axes), x)
 
 
 def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any) -> Array:

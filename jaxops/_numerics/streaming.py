@@ -24,10 +24,7 @@ from jaxops._numerics.workarounds import unfused
 _MIN_LENGTH = 12
 # Terms are added one by one, so longer sums are cut into chunks for accuracy.
 _CHUNK = 2048
-# This is slower on an operand that is stored anyway, and whether it is cannot be seen here. So it
-# is kept for large operands of at least three axes, as pairs of vectors have. Over the last axes it
-# is 1.5 times slower, and over others about as slow as storing a computed operand.
-_MIN_RANK, _MIN_ELEMENTS, _MIN_STRIDED_ELEMENTS = 3, 2**20, 2**24
+_LARGE, _HUGE = 2**20, 2**24
 
 
 def _can_stream(x: Array, axes: Axes) -> bool:
@@ -36,6 +33,17 @@ def _can_stream(x: Array, axes: Axes) -> bool:
     # Several leading axes usually mean a stored operand, as in the gradient of a bias.
     are_last = sorted(axes) == list(range(x.ndim - len(axes), x.ndim))
     return is_long and (are_last or len(axes) == 1) and x.dtype.kind == "f"
+
+
+def _is_likely_to_pay(x: Array, axes: Axes) -> bool:
+    """Streaming is slower if the operand is stored anyway, which cannot be seen here.
+
+    Over the last axes it is then 1.5 times slower, and over another about as slow as storing a
+    computed operand. Three axes or more suggest pairs of vectors, and so a computed operand.
+    """
+    if axes[-1] == -1:
+        return x.ndim >= 2 and surely_less(_LARGE if x.ndim >= 3 else _HUGE, x.size)
+    return x.ndim >= 3 and surely_less(_HUGE, x.size)
 
 
 def reduce_streaming(
@@ -50,9 +58,7 @@ def reduce_streaming(
     axes = tuple(sorted(axis - x.ndim for axis in axes))
 
     def lower(target: Target, function: Callable[[Array], Array], x: Array) -> Array:
-        least = _MIN_ELEMENTS if axes[-1] == -1 else _MIN_STRIDED_ELEMENTS
-        is_large = x.ndim >= _MIN_RANK and surely_less(least, x.size)
-        if not is_large or target.platform != "cpu" or target.is_partitioned:
+        if target.platform != "cpu" or target.is_partitioned or not _is_likely_to_pay(x, axes):
             return function(x)
         rows = lax.collapse(jnp.moveaxis(x, axes, range(-len(axes), 0)), x.ndim - len(axes))
         shape = reduced_shape(x.shape, tuple(axis + x.ndim for axis in axes), True)

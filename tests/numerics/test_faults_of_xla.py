@@ -96,6 +96,19 @@ def test_the_gradient_of_a_bias_before_a_mean_over_the_first_axis(case):
     assert_always(g.astype(float).sum(0), gradient, normal(256), x, g)
 
 
+def test_short_rows_of_layer_norm_with_a_broadcast_cotangent():
+    x, weight, g = normal(40_001, 3), normal(3, seed=1), normal(1, 3, seed=2)
+
+    def gradient(x, weight, g):
+        pullback = jax.vjp(lambda x: F.layer_norm(x, 3, weight), x)[1]
+        return pullback(jax.numpy.broadcast_to(g, x.shape))[0]
+
+    rstd = (x.astype(float).var(1, keepdims=True) + 1e-5) ** -0.5
+    y, h = (x - x.astype(float).mean(1, keepdims=True)) * rstd, (g * weight).astype(float)
+    want = (h - h.mean() - y * (h * y).mean(1, keepdims=True)) * rstd
+    assert_close(run(gradient, x, weight, g), want, atol=1e-4 * abs(want).max())
+
+
 def test_padding_as_wide_as_the_filter():
     x, weight, g = normal(1, 2, 6, 6), normal(2, 2, 2, 2, seed=1), normal(1, 2, 7, 7, seed=2)
 

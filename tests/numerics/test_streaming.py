@@ -53,8 +53,9 @@ def test_norms_and_means_of_the_longest_rows_keep_their_range(scale):
         (lambda g: jaxops.sum(g, 1), lambda g: g.sum(1)),
         (jax.vmap(jaxops.norm), lambda g: np.linalg.norm(g, axis=(1, 2))),
         (jaxops.sum, np.sum),
+        (lambda g: jaxops.sum(g.reshape(-1, 259), -1), lambda g: g.sum(-1).ravel()),
     ],
-    ids=["mean", "middle axis", "norms", "all"],
+    ids=["mean", "middle axis", "norms", "all", "matrix"],
 )
 def test_reductions_of_per_example_gradients(reduce, reference):
     def function(x, y):

@@ -15,14 +15,17 @@ from jaxops._core.errors import error, op
 from jaxops._core.internals.cotangents import guard_cotangent
 from jaxops._core.rules import gradient_rule
 from jaxops._core.scalars import number_like
-from jaxops._core.sizes import Size
+from jaxops._core.sizes import Size, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.norms import range_scale
 from jaxops._numerics.ranges import with_fallback
+from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import block_fma
 
 # In float32, a mean of this many standard deviations is rounded by about 4e-6 standard deviations.
 _LARGE_MEAN = 32
+# XLA sums a broadcast cotangent wrongly along rows of 3. Longer rows are spared the guard's copy.
+_SHORT_ROW = 16
 
 
 @op
@@ -86,9 +89,11 @@ def _layer_norm(
     if 0 in x.shape:
         return cast(x, dtype)
     y = _standardise(widen_to_float(block_fma(x), dtype).reshape(-1, count), epsilon=epsilon)[0]
+    if surely_less(count, _SHORT_ROW):
+        y = guard_cotangent(y)
     y = y if weight is None else y * cast(weight, y.dtype).reshape(1, count)
-    y = y if bias is None else y + cast(bias, y.dtype).reshape(1, count)
-    return cast(guard_cotangent(y), dtype).reshape(x.shape)
+    y = y if bias is None else y + replicate(cast(bias, y.dtype).reshape(count), shape=y.shape)
+    return cast(y, dtype).reshape(x.shape)
 
 
 def _mean(x: Array) -> Array:

@@ -11,7 +11,6 @@ from jax import Array, lax
 
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
-from jaxops._core.scalars import number_like
 from jaxops._core.sharing import recomputed
 from jaxops._numerics import sums
 from jaxops._numerics.division import average
@@ -49,7 +48,7 @@ def hard_label_losses(
                 if kind == "logits"
                 else -jnp.log(scores)
             )
-            return average(class_losses, None, number_like(scores.shape[axis], scores), (axis,))
+            return average(class_losses, (axis,))
 
         uniform_loss = of_uniform_label(scores)
         loss = apply_weight(jnp.full_like(loss, 1 - smoothing), loss) + smoothing * uniform_loss

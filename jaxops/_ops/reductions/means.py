@@ -12,7 +12,7 @@ from jaxops._core.dtype_arguments import as_inexact_dtype
 from jaxops._core.dtypes import DType, cast, inexact_dtype, widen
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._numerics.division import average
+from jaxops._numerics.division import average, masked_average
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
 
 
@@ -100,4 +100,6 @@ def _average_backward(
 
 @gradient_rule(_average_backward)
 def _average(x: Array, mask: Array | None, *, axes: Axes) -> Array:
-    return average(x, mask, count_of(x, mask, axes), axes)
+    if mask is None:
+        return average(x, axes)
+    return masked_average(x, mask, count_of(x, mask, axes), axes)
