@@ -23,7 +23,7 @@ from jaxops._numerics.workarounds import unfused
 # Shorter sums save little memory.
 _MIN_LENGTH = 12
 # Terms are added one by one, so longer sums are cut into chunks for accuracy.
-_CHUNK = 2048
+_CHUNK = 512
 _LARGE, _HUGE = 2**20, 2**24
 
 

@@ -39,11 +39,11 @@ def test_distances_between_all_pairs(distance, pairing):
 
 
 @pytest.mark.parametrize("scale", [0, 1e-30, 3e-13, 0.1, 3e12, 1e30, np.inf, np.nan])
-def test_norms_and_means_of_the_longest_rows_keep_their_range(scale):
+def test_norms_and_means_of_long_rows_keep_their_range(scale):
     x = np.full((2, 300, 2048), scale, np.float32)
     norm, mean = run(lambda x: (jaxops.norm(x, axis=-1), jaxops.mean(x * 1e7, -1)), x)
-    assert_close(norm, np.full((2, 300), scale * 2048**0.5), rtol=1e-4)
-    assert_close(mean, np.full((2, 300), scale * 1e7), rtol=1e-4)
+    assert_close(norm, np.full((2, 300), scale * 2048**0.5))
+    assert_close(mean, np.full((2, 300), scale * 1e7))
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ def _batch(arrays: Sequence[Array], dims: Sequence[Any], *, is_active: bool) -> 
     return _guard.bind(*arrays, is_active=is_active), dims[0]
 
 
+# Returns its first operand. While it is not active, it only watches how `vmap` treats the others.
 _guard = Primitive("jaxops_guard_cotangent")
 _guard.def_impl(lambda x, *_, is_active: x)
 _guard.def_abstract_eval(lambda x, *_, is_active: x)

@@ -41,6 +41,7 @@ CHUNK_ELEMENTS = 2**17
 # A wide message still takes this many edges at a time, in a chunk of up to _MAX_CHUNK_GROWTH times
 # CHUNK_ELEMENTS. With fewer, adding up the weights' gradients would dominate the time.
 MIN_CHUNK_EDGES, _MAX_CHUNK_GROWTH = 256, 4
+# A smaller closed-over array is not worth recomputing a message for.
 _MANY_WEIGHTS = 1024
 
 
