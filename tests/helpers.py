@@ -168,7 +168,7 @@ def lowered(function, *args, platform="cpu"):
 
 def chosen(function, *args, platform="cpu"):
     """Each "step.implementation" that the program holds."""
-    return set(re.findall(r"jaxops\.(\w+\.\w+)[/\"]", lowered(function, *args, platform=platform)))
+    return set(re.findall(r"jaxops\.(\w+\.\w+)[/\")]", lowered(function, *args, platform=platform)))
 
 
 def as_users_compile(function, *args):
