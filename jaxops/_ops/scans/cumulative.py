@@ -22,6 +22,7 @@ from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import exp_minus_max
 from jaxops._numerics.workarounds import block_fma
+from jaxops._ops.scans.running_sums import running_sum
 
 
 def _scan(
@@ -43,7 +44,7 @@ def _run(x: Array, *, function: Callable[..., Array], axis: int | None, dtype: D
     return cast(function(widen(x), axis or 0), dtype)
 
 
-def _inclusive_scan(combine: Callable[[Any, Any], Any], items: Any, axis: int) -> Any:
+def inclusive_scan(combine: Callable[[Any, Any], Any], items: Any, axis: int) -> Any:
     """`lax.associative_scan`, or a sequential scan if the length is symbolic."""
     if is_static(jax.tree.leaves(items)[0].shape[axis]):
         return lax.associative_scan(combine, items, axis=axis)
@@ -68,6 +69,9 @@ def cumsum(
 ) -> Array:
     """The running sum along an axis.
 
+    Rounding never makes it fall at a term that is not negative, or move at a 0, unless the size of
+    the axis is symbolic. So a sum of weights is sorted, and can be searched.
+
     Args:
         x: An array of any dtype, possibly empty.
         axis: Static. None flattens `x` first.
@@ -84,7 +88,7 @@ def cumsum(
     x = as_array(x, "x")
     gives_default_int = dtype is None and not is_inexact(x.dtype)
     return _scan(
-        lax.cumsum,
+        running_sum,
         x,
         axis,
         "axis",
@@ -120,7 +124,7 @@ def cumprod(
 
 
 def _cumprod(x: Array, axis: int) -> Array:
-    return lax.cumprod(x, axis) if is_static(x.shape[axis]) else _inclusive_scan(lax.mul, x, axis)
+    return lax.cumprod(x, axis) if is_static(x.shape[axis]) else inclusive_scan(lax.mul, x, axis)
 
 
 @op
@@ -161,13 +165,13 @@ def _excess_backward(cotangents: Any, results: Any, x: Array, *, axis: int) -> t
         return own[0], own[1] + exp_minus_max(own[0], later[0]) * later[1]
 
     items = jnp.flip(peak, axis), jnp.flip(cotangents[1] * jnp.exp(-excess), axis)
-    return (exp_minus_max(x, peak) * jnp.flip(_inclusive_scan(pass_back, items, axis)[1], axis),)
+    return (exp_minus_max(x, peak) * jnp.flip(inclusive_scan(pass_back, items, axis)[1], axis),)
 
 
 @gradient_rule(_excess_backward)
 def _peak_and_excess(x: Array, *, axis: int) -> tuple[Array, Array]:
     """The running maximum, and how far the logarithm of the sum lies above it."""
-    peak, others = _inclusive_scan(_add_exponentials, (x, jnp.zeros_like(x)), axis)
+    peak, others = inclusive_scan(_add_exponentials, (x, jnp.zeros_like(x)), axis)
     return peak, jnp.log1p(others)
 
 

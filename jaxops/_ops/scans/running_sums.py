@@ -1,0 +1,72 @@
+"""A running sum that never falls at a term that is not negative, and stays level at a 0.
+
+A parallel scan sums each block of terms, and adds the total of the blocks before it. XLA's scan
+rounds that total in one way at the end of a block, and in another at the start of the next. Here
+an element is its sum within its block, plus the earlier blocks of its group, plus the earlier
+groups, and so on outwards, in that order. So a block ends at exactly the value from which the next
+one starts. The work and the accuracy are those of XLA's scan.
+"""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.sizes import is_static, with_size
+from jaxops._core.surrogates import with_transpose_of
+
+# XLA adds up a window of at most this many terms one by one, and splits a longer one.
+_BLOCK = 16
+
+
+def running_sum(x: Array, axis: int) -> Array:
+    """`lax.cumsum(x, axis)` for an array that is not empty. A symbolic axis gets XLA's scan."""
+    plain = functools.partial(lax.cumsum, axis=axis)
+    if not is_inexact(x.dtype) or not is_static(x.shape[axis]):
+        return plain(x)
+    return with_transpose_of(plain, functools.partial(_nested_sum, axis=axis), x)
+
+
+def _nested_sum(x: Array, axis: int) -> Array:
+    if x.shape[axis] <= _BLOCK:
+        return _one_by_one(x, axis)
+    sums, offsets = _sums_in_blocks(x, axis)
+    return _joined(functools.reduce(jnp.add, offsets, sums), axis, x.shape[axis])
+
+
+def _sums_in_blocks(x: Array, axis: int) -> tuple[Array, list[Array]]:
+    """Split `axis` in two. Return the sums within blocks, and what to add to them, in order."""
+    count = -(-x.shape[axis] // _BLOCK)
+    blocks = _padded(x, axis, 0, count * _BLOCK - x.shape[axis])
+    blocks = blocks.reshape(*x.shape[:axis], count, _BLOCK, *x.shape[axis + 1 :])
+    sums = _one_by_one(blocks, axis + 1)
+    offsets = _sums_before(lax.index_in_dim(sums, -1, axis + 1, keepdims=False), axis)
+    return sums, [jnp.expand_dims(offset, axis + 1) for offset in offsets]
+
+
+def _sums_before(x: Array, axis: int) -> list[Array]:
+    """Arrays that add up to the sum of the terms before each one, from the nearest outwards."""
+    if x.shape[axis] <= _BLOCK:
+        return [_padded(_one_by_one(x, axis), axis, 1, -1)]
+    sums, offsets = _sums_in_blocks(x, axis)
+    parts = [_padded(sums, axis + 1, 1, -1), *(jnp.broadcast_to(a, sums.shape) for a in offsets)]
+    return [_joined(part, axis, x.shape[axis]) for part in parts]
+
+
+def _one_by_one(x: Array, axis: int) -> Array:
+    """A short running sum. On a GPU, `lax.cumsum` may add in another order."""
+    ones, length = (1,) * x.ndim, x.shape[axis]
+    padding = with_size(((0, 0),) * x.ndim, axis, (length - 1, 0))
+    window = with_size(ones, axis, length)
+    return lax.reduce_window(x, np.zeros((), x.dtype), lax.add, window, ones, padding)
+
+
+def _padded(x: Array, axis: int, before: int, after: int) -> Array:
+    margins = with_size(((0, 0, 0),) * x.ndim, axis, (before, after, 0))
+    return lax.pad(x, np.zeros((), x.dtype), margins)
+
+
+def _joined(blocks: Array, axis: int, length: int) -> Array:
+    return lax.slice_in_dim(lax.collapse(blocks, axis, axis + 2), 0, length, axis=axis)
