@@ -1,4 +1,4 @@
-"""Logical reductions: `all` and `any`."""
+"""Logical reductions: `all`, `any` and `count_nonzero`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntsLike
 from jaxops._core.axes import Axes
+from jaxops._core.dtypes import default_int
 from jaxops._core.errors import op
 from jaxops._ops.reductions.body import masked, reduce_over
 
@@ -69,3 +70,35 @@ def any(
         [False, True]
     """
     return reduce_over(_all_or_any, x, axis, keepdim, where, every=False)
+
+
+@op
+def count_nonzero(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """How many elements along the axes are true or not 0; 0 over no elements. NaN counts.
+
+    Args:
+        x: An array of any dtype.
+        axis: Static. The axes to reduce; None or [] means all.
+        keepdim: Static. Whether reduced axes stay, with size 1.
+        where: A boolean mask that broadcasts to `x`. What it hides does not count.
+
+    Returns:
+        JAX's default integers, in the shape of `x` without the reduced axes.
+
+    Examples:
+        >>> jaxops.count_nonzero([[0.0, -0.0], [jnp.nan, 3.0]], axis=1).tolist()
+        [0, 2]
+    """
+    return reduce_over(_count_nonzero, x, axis, keepdim, where)
+
+
+def _count_nonzero(x: Array, mask: Array | None, *, axes: Axes) -> Array:
+    flags = masked(x != np.zeros((), x.dtype), mask, False)
+    return flags.sum(axes, default_int(), keepdims=True)

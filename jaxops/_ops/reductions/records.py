@@ -98,6 +98,11 @@ RECORDS = [
         _reducing("nanmean", np.nanmean, _ALL_MASKED, Call(np.array([1, np.nan, 4]))),
         exceptions={"transpose": "its count depends on the values; use `mean` with a mask"},
     ),
+    dataclasses.replace(
+        _reducing("nansum", np.nansum, Call(np.array([[1, np.nan], [np.nan, np.nan]]), axis=1)),
+        exceptions={"transpose": "what it skips depends on the values; use `sum` with a mask"},
+    ),
+    _reducing("count_nonzero", np.count_nonzero, Call(np.array([0, -0.0, np.nan, -np.inf, 2]))),
     _MAX,
     _MIN,
     _MAX.alias("amax"),

@@ -1,4 +1,4 @@
-"""`sum` and `logsumexp`."""
+"""`sum`, `nansum` and `logsumexp`."""
 
 from __future__ import annotations
 
@@ -62,6 +62,38 @@ def _sum(x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None) -> Ar
     if dtype is None and not is_inexact(x.dtype):
         return x.sum(axes, keepdims=True)
     return cast(sums.total(widen(x), axes, keepdims=True), x.dtype)
+
+
+@op
+@refusing_overflow
+def nansum(
+    x: ArrayLike,
+    axis: IntsLike | None = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The sum of the elements that are not NaN; 0 if there are none.
+
+    NaNs get zero gradient. Infinities count, so opposite ones still give NaN. The arguments are
+    those of `sum`.
+
+    Returns:
+        The shape of `x` without the reduced axes, in the dtype that `sum` gives.
+
+    Examples:
+        >>> jaxops.nansum([[1.0, jnp.nan], [jnp.nan, jnp.nan]], axis=1).tolist()
+        [1.0, 0.0]
+    """
+    x = as_array(x, "x")
+    target = None if dtype is None else as_target_dtype(dtype, x)
+    return reduce_over(_nansum, x, axis, keepdim, where, allows_fma=True, dtype=target)
+
+
+def _nansum(x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None) -> Array:
+    return _sum(masked(x, ~jnp.isnan(x), 0), mask, axes=axes, dtype=dtype)
 
 
 @op

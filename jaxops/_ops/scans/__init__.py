@@ -1,1 +1,1 @@
-"""Cumulative sums and products. Half types are accumulated in float32."""
+"""Scans, differences and integrals along an axis. Half types are accumulated in float32."""

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_option, as_real_array
-from jaxops._core.asserts import assert_min_rank, assert_shape
+from jaxops._core.asserts import assert_min_rank, assert_rank, assert_shape
 from jaxops._core.dtype_arguments import check_scalars_fit
 from jaxops._core.dtypes import DType, cast, common_dtype, default_int
 from jaxops._core.errors import error, op
@@ -77,6 +77,37 @@ def searchsorted(
     )
 
 
+@op
+def bucketize(
+    x: ArrayLike,
+    sorted_sequence: ArrayLike,
+    out_int32: bool = False,
+    right: bool = False,
+    name: str | None = None,
+) -> Array:
+    """The bucket of each element: how many of the boundaries lie below it.
+
+    It is `searchsorted(sorted_sequence, x)`. NaN counts as the largest value.
+
+    Args:
+        x: A real array, possibly empty.
+        sorted_sequence: The N boundaries: a real vector, ascending with NaN last. It may be empty.
+        out_int32: Static. Whether to give int32 rather than JAX's default integer.
+        right: Static. Whether an element on a boundary goes to the bucket on its right.
+
+    Returns:
+        Integers from 0 to N, of the shape of `x`.
+
+    Examples:
+        >>> jaxops.bucketize([-jnp.inf, 3, 4, 9], [1, 3, 5], right=True).tolist()
+        [0, 2, 2, 3]
+    """
+    values, sequence = as_real_array(x, "x"), as_real_array(sorted_sequence, "sorted_sequence")
+    assert_rank(sequence, "sorted_sequence", 1)
+    check_scalars_fit(common_dtype(sequence, values), x=x)
+    return searchsorted(sequence, values, out_int32, right)
+
+
 @compiled
 def _bisect(
     sequence: Array,
@@ -94,16 +125,22 @@ def _bisect(
     queries = sort_keys(cast(values, common)).reshape(*batch, -1)
     if sorter is not None:
         keys = gather(keys, resolve(sorter, length), len(batch))
+    return cast(count_before(keys, queries, right), dtype).reshape(values.shape)
+
+
+def count_before(keys: Array, queries: Array, right: bool) -> Array:
+    """How many of a row's ascending keys are below each query, or with `right` not above it."""
+    length, axis = keys.shape[-1], keys.ndim - 1
     bits = (length if is_static(length) else MAX_AXIS).bit_length()
 
     def decide_bit(done: Array, count: Array) -> Array:
         """Decide the next bit of `count`, the number of elements known to precede the value."""
         candidate = count | (1 << (bits - 1 - cast(done, count.dtype)))
-        last = gather(keys, candidate - 1, len(batch))
+        last = gather(keys, candidate - 1, axis)
         is_before = (last <= queries if right else last < queries) & (
             candidate <= size_like(length, candidate)
         )
         return jnp.where(is_before, candidate, count)
 
     start = vary_like(jnp.zeros(queries.shape, jnp.int32), (keys, queries))
-    return cast(lax.fori_loop(0, bits, decide_bit, start), dtype).reshape(values.shape)
+    return lax.fori_loop(0, bits, decide_bit, start)

@@ -10,15 +10,15 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_flag, as_int, as_option, as_real_array
 from jaxops._core.axes import Axes, as_axes, check_not_empty, reduced_shape
-from jaxops._core.dtypes import cast, default_int
+from jaxops._core.dtypes import cast
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import split_among_ties
 from jaxops._numerics.workarounds import force_rounding, from_ordered_bits, materialised
-from jaxops._ops.search.order import sort_keys, sorted_with_indices
-from jaxops._steps.along_axis import read
+from jaxops._ops.search.order import as_ranks, as_rows, in_order, sort_keys
+from jaxops._ops.search.selection import chosen
 
 
 @op
@@ -58,30 +58,24 @@ def median(
     return values if axis is None else (values, indices)
 
 
-def _as_rows(x: Array, axes: Axes) -> Array:
-    return jnp.moveaxis(x, axes[0], -1) if len(axes) == 1 else x.reshape(-1)
-
-
 @compiled
 def _lower_median(x: Array, *, axes: Axes, shape: Shape) -> tuple[Array, Array]:
-    rows = _as_rows(x, axes)
-    middle = lax.index_in_dim(
-        sorted_with_indices(sort_keys(rows), rows.ndim - 1)[1], (rows.shape[-1] - 1) // 2, -1
-    )
+    rows = as_rows(x, axes)
+    rank = as_ranks(rows.ndim, (rows.shape[-1] - 1) // 2)
+    middle = in_order(sort_keys(rows), rows.ndim - 1, rank)[1]
     is_nan = jnp.isnan(rows)
     index = jnp.where(
         is_nan.any(-1, keepdims=True),
         lax.argmax(is_nan, rows.ndim - 1, middle.dtype)[..., None],
         middle,
     )
-    value = read(rows, index, axis=rows.ndim - 1)
-    return value.reshape(shape), cast(index, default_int()).reshape(shape)
+    return chosen(rows, index, shape)
 
 
 @compiled
 def _average_median(x: Array, *, axes: Axes, shape: Shape) -> Array:
     rows = cast(
-        force_rounding(_as_rows(x, axes)),
+        force_rounding(as_rows(x, axes)),
         np.dtype(np.float64 if x.dtype == np.float64 else np.float32),
     )
     return jnp.full(shape, jnp.nan, rows.dtype) if 0 in x.shape else _middle(rows)[0].reshape(shape)
@@ -101,13 +95,10 @@ def _middle(x: Array) -> tuple[Array, Array, Array]:
 
     def find(x: Array) -> tuple[Array, Array, Array]:
         keys, count = sort_keys(x), x.shape[-1]
-        ordered = lax.sort(keys, is_stable=False)
-        top = ordered[..., -1:]
+        ranks = as_ranks(x.ndim, (count - 1) // 2, count // 2, count - 1)
+        *middle, top = jnp.split(in_order(keys, x.ndim - 1, ranks)[0], 3, -1)
         has_nan = jnp.isnan(from_ordered_bits(top, x.dtype))
-        lower, upper = (
-            jnp.where(has_nan, top, lax.index_in_dim(ordered, i, -1))
-            for i in ((count - 1) // 2, count // 2)
-        )
+        lower, upper = (jnp.where(has_nan, top, key) for key in middle)
         low, high = (from_ordered_bits(key, x.dtype) for key in (lower, upper))
         return jnp.where(lower == upper, low, low / 2 + high / 2), keys == lower, keys == upper
 

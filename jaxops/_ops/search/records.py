@@ -5,8 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._core.records import UNORDERED, B, Call, Drawn, Record, Refusal, floats, integers
-from jaxops._ops.search.bisection import searchsorted
+from jaxops._core.records import (
+    UNORDERED,
+    B,
+    Call,
+    Drawn,
+    Record,
+    Refusal,
+    between,
+    floats,
+    integers,
+)
+from jaxops._ops.search.bisection import bucketize, searchsorted
 from jaxops._ops.search.medians import median
 
 _NO_AXIS = Refusal(Call(floats(2), 1), ValueError, "axis 1 is out of range")
@@ -54,15 +64,63 @@ def _median_in_own_dtype(x: Any, *args: Any, **options: Any) -> Any:
     return result.astype(x.dtype) if x.dtype.itemsize == 2 else result
 
 
+def _kthvalue(x: Any, k: int, axis: int = -1, keepdim: bool = False) -> Any:
+    if k > x.shape[axis]:
+        raise ValueError
+    return _picked(x, np.take(_argsort(x, axis), [k - 1], axis), axis, keepdim)
+
+
+def _mode(x: Any, axis: int = -1, keepdim: bool = False) -> Any:
+    def of_row(row: Any) -> Any:
+        values, counts = np.unique(row, return_counts=True, equal_nan=False)
+        return np.flatnonzero(row == values[counts.argmax()])[-1:]
+
+    return _picked(x, np.apply_along_axis(of_row, axis, x), axis, keepdim)
+
+
+def _picked(x: Any, index: Any, axis: int, keepdim: bool) -> Any:
+    return [a if keepdim else a.squeeze(axis) for a in (np.take_along_axis(x, index, axis), index)]
+
+
+def _quantile(
+    x: Any, q: Any, axis: Any = None, keepdim: bool = False, method: Any = "linear"
+) -> Any:
+    if not x.size or np.isnan(q).any():
+        return np.full((*np.shape(q), *x.sum(axis).shape), np.nan)
+    return np.quantile(x * 1.0, q, axis, method=method, keepdims=keepdim)
+
+
+def _histogram(x: Any, bins: int, low: float = 0, high: float = 0, *options: Any) -> Any:
+    weight, density = options or (None, False)
+    if low == high and x.size:
+        low, high = (
+            (1.0 * x.min(), 1.0 * x.max()) if x.min() != x.max() else x.flat[0] + np.array([-1, 1])
+        )
+    if np.isnan(low):
+        return np.full(bins, np.iinfo(np.int32).max)
+    return np.histogram(x * 1.0, bins, (low, high), weights=weight, density=density)[0]
+
+
+def _sized(a: Any, size: int, fill: int, axis: int = 0) -> Any:
+    margins = [(0, size * (i == axis)) for i in range(a.ndim)]
+    return np.pad(a, margins, constant_values=fill).take(range(size), axis)
+
+
 def _unique(x: Any, *wanted: bool, axis: Any = None, size: int) -> Any:
     values, index, inverse, counts = np.unique(x, True, True, True, axis, equal_nan=False)
+    extras = _sized(index, size, -1), inverse.ravel(), _sized(counts, size, 0)
+    return _sized(values, size, 0, axis or 0), *itertools.compress(extras, wanted)
 
-    def sized(a: Any, fill: int, axis: int = 0) -> Any:
-        margins = [(0, size * (i == axis)) for i in range(a.ndim)]
-        return np.pad(a, margins, constant_values=fill).take(range(size), axis)
 
-    extras = sized(index, -1), inverse.ravel(), sized(counts, 0)
-    return sized(values, 0, axis or 0), *itertools.compress(extras, wanted)
+def _unique_consecutive(x: Any, *wanted: bool, axis: Any = None, size: int) -> Any:
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    items = np.moveaxis(x, axis, 0)
+    is_first = np.array(
+        [i == 0 or np.any(items[i] != items[i - 1]) for i in range(len(items))], bool
+    )
+    inverse = is_first.cumsum() - 1
+    extras = inverse, _sized(np.bincount(inverse), size, 0)
+    return _sized(x.compress(is_first, axis), size, 0, axis), *itertools.compress(extras, wanted)
 
 
 def _bincount(x: Any, weights: Any = None, *, size: int) -> Any:
@@ -161,6 +219,90 @@ RECORDS = [
         adapter=lambda values, sequence=(-1, 1, 1, 2), **options: searchsorted(
             sequence, values, **options
         ),
+    ),
+    Record(
+        "bucketize",
+        lambda x, edges=(-1, 1, 1, 2), right=False: _searchsorted(np.asarray(edges), x, right),
+        Call(floats(B, 3)),
+        [Call(_SPECIAL_VALUES, np.sort(_SPECIAL_VALUES), right=True)],
+        [Refusal(Call(floats(2, 2), floats(2, 2)), ValueError, "sorted_sequence must be 1-D")],
+        UNORDERED,
+        adapter=lambda x, edges=(-1, 1, 1, 2), right=False: bucketize(x, edges, right=right),
+    ),
+    Record(
+        "isin",
+        lambda x, test_x, invert=False: np.isin(x, test_x, invert=invert),
+        Call(floats(B, 2), floats(33)),
+        [
+            Call(_SPECIAL_VALUES, _SPECIAL_VALUES[3:], invert=True),
+            Call(integers(20, below=90), integers(5, 8, low=10, below=80)),
+        ],
+        [Refusal(Call(floats(2), floats(2), invert="no"), TypeError, "invert must be")],
+        UNORDERED,
+    ),
+    Record(
+        "kthvalue",
+        _kthvalue,
+        Call(floats(3, B), 2, 0),
+        [Call(floats(2, 4), 4, -1, True)],
+        [
+            Refusal(Call(floats(3), 4), ValueError, "k must be at most 3"),
+            Refusal(Call(floats(3), 0), ValueError, "k must be at least 1"),
+            Refusal(Call(floats(2, 0), 1), ValueError, "empty along axis 1"),
+        ],
+        UNORDERED,
+        large=[Call(_SPACED, 700, 0)],
+    ),
+    Record(
+        "mode",
+        _mode,
+        Call(floats(B, 3), 0),
+        [Call(integers(3, 9, below=4), -1, True)],
+        [_NO_AXIS, Refusal(Call(floats(2, 0)), ValueError, "empty along axis 1")],
+        UNORDERED,
+        large=[Call(_SPACED, 0)],
+    ),
+    Record(
+        "quantile",
+        _quantile,
+        Call(floats(B, 3), [0.3, 1.0], 0),
+        [
+            Call(floats(2, 3, 4), between(0.1, 0.9, 2), (0, 2), True),
+            Call(floats(6), 0.5, None, False, "nearest"),
+        ],
+        [
+            Refusal(Call(floats(2), 1.5), ValueError, "q must lie between 0 and 1, got 1.5"),
+            Refusal(Call(floats(2), []), ValueError, "empty"),
+            Refusal(Call(floats(2), [[0.5]]), ValueError, "q must be 0-D or 1-D"),
+            Refusal(Call(floats(2), 0.5, interpolation="cubic"), ValueError, "must be one of"),
+        ],
+        UNORDERED,
+        large=[Call(_SPACED, [0.3, 1.0], 0)],
+    ),
+    Record(
+        "histogram",
+        _histogram,
+        Call(floats(B, 3), 4),
+        [
+            Call(floats(9), 3, -1.5, 1.0, between(1, 2, 9), True),
+            Call(integers(9, below=12), 5, 1, 11),
+            Call(_SPECIAL_VALUES, 2, -1, 1),
+        ],
+        [
+            Refusal(Call(floats(2), 0), ValueError, "bins must be at least 1"),
+            Refusal(Call(floats(2), 3, 1, 0), ValueError, "min must be at most max"),
+            Refusal(Call(floats(2), 3, 0, np.inf), ValueError, "must be finite"),
+            Refusal(Call(floats(2), weight=floats(3)), ValueError, "weight must have shape"),
+        ],
+        UNORDERED,
+    ),
+    Record(
+        "unique_consecutive",
+        _unique_consecutive,
+        Call(floats(B, 2), True, True, size=30),
+        [Call(integers(2, 9, below=2), True, True, axis=1, size=3)],
+        [Refusal(Call(floats(2), axis=1), ValueError, "axis 1 is out of range")],
+        large=[Call(integers(5000, below=3), True, True, size=4000)],
     ),
     Record(
         "topk",
