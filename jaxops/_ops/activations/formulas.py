@@ -10,10 +10,15 @@ from jax import Array, lax
 
 from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
 from jaxops._numerics.piecewise import clamp
-from jaxops._ops.unary.body import UnaryOp
+from jaxops._ops.unary.body import UnaryOp, evaluate
+from jaxops._ops.unary.formulas import TANH
+from jaxops._ops.unary.series import power_series
 
 # Beyond this, exp(-|x|) is 0 even in float64, and a cube still fits float32.
 _SATURATED = 800.0
+# Series in x² of cosh(x), and of (x cosh(x) - sinh(x)) / x³.
+_COSH = [1 / math.factorial(2 * k) for k in range(12)]
+_SHRUNK_SINH = [2 * k / math.factorial(2 * k + 1) for k in range(1, 12)]
 
 
 def gated(gate: Callable[[Array], Array]) -> UnaryOp:
@@ -61,14 +66,14 @@ def mish_gate(x: Array) -> Array:
     return jnp.where(x > 0, 1 - 2 * share, excess * share)
 
 
-def hardtanh(x: Array, low: float, high: float) -> Array:
+def saturate(x: Array, low: float, high: float) -> Array:
     """`x` clamped to two bounds. The gradient on a bound is 0, as in Paddle."""
     return jnp.where(x <= low, low, jnp.where(x >= high, high, x))
 
 
 def hardswish_value(x: Array) -> Array:
     """`x * relu6(x + 3) / 6`."""
-    inner = hardtanh(x, -3, 3)
+    inner = saturate(x, -3, 3)
     return jnp.where(x >= 3, x, inner * (inner + 3) / 6)
 
 
@@ -80,6 +85,35 @@ def elu_value(x: Array, alpha: float, scale: float) -> Array:
 def elu_derivative(x: Array, _: Array, alpha: float, scale: float) -> Array:
     """The derivative of ELU. It uses `exp`, since `expm1(x) + 1` cancels far below 0."""
     return scale * jnp.where(x > 0, 1, alpha * jnp.exp(jnp.where(x > 0, 0, x)))
+
+
+def celu_value(x: Array, alpha: float) -> Array:
+    """CELU. Near 0 it is `x` itself, also where `x / alpha` underflows."""
+    ratio = jnp.where(x > 0, 0, x) / alpha
+    return jnp.where(jnp.abs(ratio) < 1e-20, x, alpha * jnp.expm1(ratio))
+
+
+def celu_derivative(x: Array, _: Array, alpha: float) -> Array:
+    """The derivative of CELU."""
+    return jnp.exp(jnp.where(x > 0, 0, x) / alpha)
+
+
+def softshrink_value(x: Array, threshold: float) -> Array:
+    """`x`, moved toward 0 by the threshold but not past it."""
+    return jnp.where(jnp.abs(x) <= threshold, 0, jnp.where(x > 0, x - threshold, x + threshold))
+
+
+def tanhshrink_value(x: Array) -> Array:
+    """`x - tanh(x)`. Below 1, where that cancels, it is a quotient of two positive series."""
+    near = clamp(x, -1, 1)
+    square = near * near
+    ratio = power_series(square, _SHRUNK_SINH, 1) / power_series(square, _COSH, 1)
+    return jnp.where(jnp.abs(x) < 1, near * square * ratio, x - jnp.tanh(x))
+
+
+def tanhshrink_derivative(x: Array, _: Array) -> Array:
+    """The derivative of `x - tanh(x)`."""
+    return jnp.square(evaluate(TANH, x))
 
 
 def softplus_value(x: Array, beta: float, threshold: float) -> Array:

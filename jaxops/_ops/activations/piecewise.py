@@ -6,24 +6,29 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_number
-from jaxops._core.errors import op
+from jaxops._core.errors import error, op
 from jaxops._numerics.piecewise import positive_part
 from jaxops._ops.activations.formulas import (
+    celu_derivative,
+    celu_value,
     elu_derivative,
     elu_value,
     hardswish_value,
-    hardtanh,
+    saturate,
 )
 from jaxops._ops.unary.body import UnaryOp, unary
 
 _RELU = UnaryOp(positive_part)
-_RELU6 = UnaryOp(lambda x: hardtanh(x, 0, 6))
+_THRESHOLDED_RELU = UnaryOp(lambda x, threshold, value: jnp.where(x <= threshold, value, x))
+_RELU6 = UnaryOp(lambda x: saturate(x, 0, 6))
 _LEAKY_RELU = UnaryOp(
     lambda x, slope: jnp.where(x >= 0, x, slope * x) if slope else positive_part(x)
 )
-_HARDSIGMOID = UnaryOp(lambda x, slope, offset: hardtanh(slope * x + offset, 0, 1))
+_HARDSIGMOID = UnaryOp(lambda x, slope, offset: saturate(slope * x + offset, 0, 1))
+_HARDTANH = UnaryOp(saturate)
 _HARDSWISH = UnaryOp(hardswish_value)
 _ELU = UnaryOp(elu_value, elu_derivative)
+_CELU = UnaryOp(celu_value, celu_derivative)
 
 
 @op
@@ -76,6 +81,50 @@ def leaky_relu(x: ArrayLike, negative_slope: float = 0.01, name: str | None = No
         [-0.25, 2.0]
     """
     return unary(_LEAKY_RELU, x, slope=as_number(negative_slope, "negative_slope"))
+
+
+@op
+def thresholded_relu(
+    x: ArrayLike, threshold: float = 1.0, value: float = 0.0, name: str | None = None
+) -> Array:
+    """`x` where it exceeds the threshold, and else `value`. NaN stays NaN.
+
+    Args:
+        x: A real array, possibly empty.
+        threshold: Static.
+        value: Static.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> jaxops.nn.functional.thresholded_relu([0.5, 1.0, 2.0]).tolist()
+        [0.0, 0.0, 2.0]
+    """
+    threshold, value = as_number(threshold, "threshold"), as_number(value, "value")
+    return unary(_THRESHOLDED_RELU, x, threshold=threshold, value=value)
+
+
+@op
+def hardtanh(x: ArrayLike, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Array:
+    """`x` within bounds. Unlike in `clip`, an element that lies on a bound gets no gradient.
+
+    Args:
+        x: A real array, possibly empty.
+        min: Static.
+        max: Static, and at least `min`.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> jaxops.nn.functional.hardtanh([-2.0, 0.5, 2.0]).tolist()
+        [-1.0, 0.5, 1.0]
+    """
+    low, high = as_number(min, "min"), as_number(max, "max")
+    if low > high:
+        raise error(ValueError, f"min must be at most max, got {low:g} and {high:g}.")
+    return unary(_HARDTANH, x, low=low, high=high)
 
 
 @op
@@ -158,3 +207,24 @@ def selu(
         -1.1113
     """
     return unary(_ELU, x, alpha=as_number(alpha, "alpha"), scale=as_number(scale, "scale"))
+
+
+@op
+def celu(x: ArrayLike, alpha: float = 1.0, name: str | None = None) -> Array:
+    """`x` where it is positive, and else `alpha * (exp(x / alpha) - 1)`.
+
+    Args:
+        x: A real array, possibly empty.
+        alpha: Static, and not 0.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.nn.functional.celu(-1.0, 2.0)), 4)
+        -0.7869
+    """
+    alpha = as_number(alpha, "alpha")
+    if alpha == 0:
+        raise error(ValueError, "alpha must not be 0.")
+    return unary(_CELU, x, alpha=alpha)

@@ -102,6 +102,17 @@ def multiply(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+def mul(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """`multiply` under another name.
+
+    Examples:
+        >>> jaxops.mul([1, 2], 3).tolist()
+        [3, 6]
+    """
+    return multiply(x, y)
+
+
+@op
 def divide(
     x: ArrayLike, y: ArrayLike, name: str | None = None, *, rounding_mode: str | None = None
 ) -> Array:

@@ -14,6 +14,7 @@ from jaxops._core.dtypes import (
     accumulation_dtype,
     cast,
     common_dtype,
+    common_float_dtype,
     inexact_dtype,
     is_inexact,
 )
@@ -39,6 +40,7 @@ class BinaryOp(NamedTuple):
         allows_fma: Whether XLA may fuse the op with its operands' producers into a fused
             multiply-add. Only plain arithmetic allows it. Otherwise the operands are rounded
             first, as if they had been stored in memory.
+        gives_float32: Like `gives_float`, but 64-bit integers give float32 too, as in Paddle.
     """
 
     function: Callable[[Array, Array], Array]
@@ -49,6 +51,7 @@ class BinaryOp(NamedTuple):
     broadcasts: bool = False
     gives_bool: bool = False
     allows_fma: bool = False
+    gives_float32: bool = False
 
 
 def binary(kind: BinaryOp, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> Array:
@@ -58,6 +61,8 @@ def binary(kind: BinaryOp, x: ArrayLike, y: ArrayLike, alpha: ArrayLike = 1) -> 
     dtype = common_dtype(first, second, *(() if factor is None else (factor,)))
     if kind.gives_float:
         dtype = inexact_dtype(dtype)
+    if kind.gives_float32:
+        dtype = common_float_dtype(first, second)
     check_scalars_fit(dtype, x=x, y=y, alpha=alpha)
     if not kind.takes_complex:
         assert_real(first, "x")

@@ -1,4 +1,4 @@
-"""Equality within a tolerance."""
+"""Equality within a tolerance, and of whole arrays."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ import functools
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+from jax.core import min_dim
 
-from jaxops._core.arguments import ArrayLike, as_flag, as_number
+from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number
 from jaxops._core.dtypes import cast, is_inexact, widen, widen_to_float
 from jaxops._core.errors import op
+from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
 from jaxops._ops.elementwise.body import BinaryOp, binary
+from jaxops._ops.elementwise.comparisons import equal
 
 
 @op
@@ -82,3 +85,34 @@ def _abs_difference(x: Array, y: Array) -> Array:
     x, y = widen(x), widen(y)
     unsigned = np.dtype(f"uint{8 * x.dtype.itemsize}")
     return widen_to_float(cast(jnp.maximum(x, y) - jnp.minimum(x, y), unsigned))
+
+
+@op
+def equal_all(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """Whether two arrays have the same shape and equal elements. NaN equals nothing.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+        y: An array of any shape; it is not broadcast. Elements are compared in the promoted dtype.
+
+    Returns:
+        A boolean scalar. Empty arrays of one shape give true.
+
+    Examples:
+        >>> bool(jaxops.equal_all([1, 1], [1, 1])), bool(jaxops.equal_all([1, 1], [1]))
+        (True, False)
+    """
+    first, second = as_array(x, "x"), as_array(y, "y")
+    if first.shape == second.shape:
+        return compiled(jnp.all)(equal(x, y))
+    if first.ndim != second.ndim or is_static(*first.shape, *second.shape):
+        return jnp.asarray(False)
+    return _equal_if_sizes_match(first, second)
+
+
+@compiled
+def _equal_if_sizes_match(x: Array, y: Array) -> Array:
+    """Two different symbolic sizes may turn out equal at run time."""
+    shared = tuple(map(min_dim, x.shape, y.shape))
+    overlaps = (lax.slice(array, (0,) * x.ndim, shared) for array in (x, y))
+    return equal(*overlaps).all() & (jnp.array(x.shape) == jnp.array(y.shape)).all()

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_array
 from jaxops._core.broadcasting import common_shape, with_rank
+from jaxops._core.dtypes import cast
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding
@@ -140,6 +141,31 @@ def greater_equal(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         [False, True, True]
     """
     return _compare(jnp.greater_equal, x, y)
+
+
+@op
+def heaviside(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """0 where `x` is negative, `y` where it is 0, and 1 where it is positive.
+
+    A NaN in `x` gives NaN, where Paddle gives 0. Only `y` gets a gradient.
+
+    Args:
+        x: A real array, possibly empty.
+        y: A real array that broadcasts with `x`. The two must not both be boolean.
+
+    Returns:
+        An array of the broadcast shape and promoted dtype.
+
+    Examples:
+        >>> jaxops.heaviside([-2.0, 0.0, 2.0], 0.5).tolist()
+        [0.0, 0.5, 1.0]
+    """
+    return binary(BinaryOp(_step, takes_bool=False, takes_complex=False), x, y)
+
+
+def _step(x: Array, at_zero: Array) -> Array:
+    step = jnp.where(jnp.isnan(x), lax.stop_gradient(x), cast(x > 0, x.dtype))
+    return jnp.where(x == 0, at_zero, step)
 
 
 @op

@@ -1,6 +1,8 @@
-"""Ops on Cartesian coordinates: `atan2` gives their angle, and `complex` their complex number."""
+"""Points in the plane: their angle, their distance from the origin, and their complex number."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -10,11 +12,11 @@ from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtype_arguments import check_complex_part
 from jaxops._core.dtypes import DType, cast, common_dtype, is_inexact, widest_float
 from jaxops._core.errors import op
-from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.norms import range_scale
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.plane import angle_of, length
+from jaxops._numerics.replication import broadcast_product, replicate
+from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
 
@@ -41,17 +43,28 @@ def atan2(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
     return binary(BinaryOp(_angle, takes_complex=False), first, second)
 
 
-def _angle_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, Array]:
-    largest = lax.stop_gradient(jnp.maximum(jnp.abs(x), jnp.abs(y)))
-    is_singular, scale = (largest == 0) | (largest == jnp.inf), range_scale(largest)
-    x, y = (jnp.where(is_singular, 0, a * scale) for a in (x, y))
-    square = jnp.where(is_singular, 1, x * x + y * y)
-    return g * (y / square * scale), g * (-x / square * scale)
+def _angle(vertical: Array, horizontal: Array) -> Array:
+    return angle_of(horizontal, vertical)
 
 
-@gradient_rule(_angle_backward)
-def _angle(x: Array, y: Array) -> Array:
-    return lax.atan2(x, y)
+@op
+def hypot(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """`sqrt(x * x + y * y)`, without Paddle's overflow and underflow in the squares.
+
+    The gradient is 0 at the origin. NaN gives NaN, even beside an infinity.
+
+    Args:
+        x: A real array, possibly empty.
+        y: A real array that broadcasts with `x`.
+
+    Returns:
+        An array of the broadcast shape and promoted dtype; integers and bools give float32.
+
+    Examples:
+        >>> jaxops.hypot([3.0, 5.0], [4.0, 12.0]).tolist()
+        [5.0, 13.0]
+    """
+    return binary(BinaryOp(length, takes_complex=False, gives_float32=True), x, y)
 
 
 @op
@@ -69,13 +82,42 @@ def complex(real: ArrayLike, imag: ArrayLike, name: str | None = None) -> Array:
         >>> jaxops.complex([1.0], 2.0).tolist()
         [(1+2j)]
     """
-    first, second = as_array(real, "real"), as_array(imag, "imag")
-    shape = common_shape({"real": first.shape, "imag": second.shape})
-    dtype = common_dtype(first, second)
-    check_complex_part(dtype, "real and imag")
-    return _from_parts(first, second, shape=shape, dtype=dtype)
+    return _to_complex(_from_parts, real=real, imag=imag)
+
+
+@op
+def polar(abs: ArrayLike, angle: ArrayLike, name: str | None = None) -> Array:
+    """`abs * exp(angle * 1j)`: the complex numbers with these polar coordinates.
+
+    Args:
+        abs: A float32 or float64 array, possibly empty. It may be negative.
+        angle: In radians. An array that broadcasts with `abs`.
+
+    Returns:
+        A complex array of the broadcast shape.
+
+    Examples:
+        >>> jaxops.polar([2.0], 0.0).tolist()
+        [(2+0j)]
+    """
+    return _to_complex(_from_polar, abs=abs, angle=angle)
+
+
+def _to_complex(build: Callable[..., Array], **coordinates: ArrayLike) -> Array:
+    arrays = {key: as_array(value, key) for key, value in coordinates.items()}
+    shape = common_shape({key: array.shape for key, array in arrays.items()})
+    dtype = common_dtype(*arrays.values())
+    check_complex_part(dtype, " and ".join(arrays))
+    return build(*arrays.values(), shape=shape, dtype=dtype)
 
 
 @compiled
 def _from_parts(*parts: Array, shape: Shape, dtype: DType) -> Array:
     return lax.complex(*(replicate(cast(part, dtype), shape=shape) for part in parts))
+
+
+@compiled
+def _from_polar(radius: Array, angle: Array, *, shape: Shape, dtype: DType) -> Array:
+    radius, angle = cast(radius, dtype), cast(block_fma(angle), dtype)
+    parts = (broadcast_product(radius, f(angle)) for f in (jnp.cos, jnp.sin))
+    return _from_parts(*parts, shape=shape, dtype=dtype)

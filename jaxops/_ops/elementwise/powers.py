@@ -1,4 +1,4 @@
-"""Powers."""
+"""Powers, and sums of exponentials."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from jaxops._core.dtypes import (
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics.logistic import sigmoid_pair
 from jaxops._numerics.workarounds import FUSED_SUMS_FAIL
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
@@ -74,3 +75,41 @@ def _power_backward(g: Array, power: Array, x: Array, y: Array) -> tuple[Array, 
 @gradient_rule(_power_backward)
 def _power(x: Array, y: Array) -> Array:
     return lax.pow(x, y)
+
+
+@op
+def logaddexp(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """`log(exp(x) + exp(y))`, at any magnitude.
+
+    Two equal infinities give that infinity, where Paddle gives NaN. Two of -inf get no gradient, as
+    in `logsumexp`.
+
+    Args:
+        x: A real array, possibly empty.
+        y: A real array that broadcasts with `x`.
+
+    Returns:
+        An array of the broadcast shape and promoted dtype; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.logaddexp(0.0, 0.0)), 4)
+        0.6931
+    """
+    return binary(BinaryOp(_logaddexp, takes_complex=False, gives_float32=True), x, y)
+
+
+def _lead(x: Array, y: Array) -> Array:
+    """`x - y`, but 0 for equal infinities."""
+    is_tied = jnp.isinf(x) & (x == y)
+    return jnp.where(is_tied, 0, x) - jnp.where(is_tied, 0, y)
+
+
+def _logaddexp_backward(g: Array, result: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    # JAX's own rule takes exp(x - result), which is spoilt by the rounding of a large result.
+    by_x, by_y = (jnp.where(result == -jnp.inf, 0, share) for share in sigmoid_pair(_lead(x, y)))
+    return g * by_x, g * by_y
+
+
+@gradient_rule(_logaddexp_backward)
+def _logaddexp(x: Array, y: Array) -> Array:
+    return jnp.where(x > y, x, y) + jnp.log1p(jnp.exp(-jnp.abs(_lead(x, y))))

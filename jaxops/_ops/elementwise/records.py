@@ -50,6 +50,11 @@ def _scale(
     return np.tanh(y) if act else np.trunc(y) if x.dtype.kind == "i" else y
 
 
+_MULTIPLY = _binary("multiply", np.multiply)
+_NO_COMPLEX_DTYPE = dict.fromkeys(
+    ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
+)
+
 RECORDS = [
     _binary(
         "add",
@@ -62,7 +67,8 @@ RECORDS = [
         Call(floats(2), floats(2), alpha=0.5),
         refuses={"bool": "truth values have no difference"},
     ),
-    _binary("multiply", np.multiply),
+    _MULTIPLY,
+    _MULTIPLY.alias("mul"),
     _binary(
         "divide",
         _divide,
@@ -126,6 +132,14 @@ RECORDS += [
     _binary("fmax", np.fmax, Call(np.array([np.nan, 1]), floats(2)), refuses=UNORDERED),
     _binary("fmin", np.fmin, Call(floats(2), np.array([np.nan, 1])), refuses=UNORDERED),
     _binary("atan2", lambda x, y: np.arctan2(x * 1.0, y), refuses=REAL_ONLY),
+    _binary("hypot", lambda x, y: np.hypot(x * 1.0, y), refuses=REAL_ONLY),
+    _binary("logaddexp", lambda x, y: np.logaddexp(x * 1.0, y), refuses=REAL_ONLY),
+    _binary(
+        "heaviside",
+        np.heaviside,
+        Call(np.array([-1, 0, 2]), floats(3)),
+        refuses={**UNORDERED, "bool": "truth values have no sign"},
+    ),
     Record(
         "pow",
         _pow,
@@ -144,9 +158,15 @@ RECORDS += [
         Call(floats(B, 1), floats(3)),
         [],
         [Refusal(Call(floats(2), floats(0)), ValueError, "cannot broadcast real")],
-        dict.fromkeys(
-            ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
-        ),
+        _NO_COMPLEX_DTYPE,
+    ),
+    Record(
+        "polar",
+        lambda abs, angle: abs * np.exp(1j * angle),
+        Call(floats(B, 1), floats(3)),
+        [Call(floats(2), floats(2))],
+        [Refusal(Call(floats(2), floats(0)), ValueError, "cannot broadcast abs")],
+        _NO_COMPLEX_DTYPE,
     ),
     Record(
         "add_n",
@@ -194,5 +214,33 @@ RECORDS += [
     dataclasses.replace(
         _predicate("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
         exceptions={"sharing": "it holds the result of `isclose` for each item"},
+    ),
+    Record(
+        "equal_all",
+        np.array_equal,
+        Call(floats(B, 3), floats(B, 3)),
+        [Call(np.ones(2), np.ones(2)), Call(np.ones(2), np.ones(1)), Call(*[_NEAR[0]] * 2)],
+        [Refusal(Call(1, "one"), TypeError, "y must be an array")],
+    ),
+    Record(
+        "bitwise_not",
+        np.invert,
+        Call(integers(B, 3, low=-99, below=99)),
+        [Call(flags(4)), Call(np.array([0, 200], np.uint8))],
+        [Refusal(Call(floats(2)), TypeError, "x must hold integers or bools")],
+    ),
+    *(
+        Record(
+            name,
+            getattr(np, name),
+            Call(integers(B, 1, low=-99, below=99), integers(3, low=-99, below=99)),
+            [Call(flags(4), flags(4, 1)), Call(np.array([3, 200], np.uint8), 6)],
+            [
+                Refusal(Call(1, floats(2)), TypeError, "y must hold integers or bools"),
+                Refusal(Call(flags(2), flags(3)), ValueError, "cannot broadcast"),
+                Refusal(Call(np.ones(2, np.uint8), 256), ValueError, "does not fit uint8"),
+            ],
+        )
+        for name in ("bitwise_and", "bitwise_or", "bitwise_xor")
     ),
 ]

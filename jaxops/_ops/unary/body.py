@@ -24,6 +24,7 @@ class UnaryOp(NamedTuple):
         takes_complex: Whether `x` may be complex.
         allows_fma: Whether `value` adds nothing to `x`, and so needs no `block_fma`. A sum that
             follows can then be fused with it.
+        is_holomorphic: Whether `derivative` is for complex `x` too.
     """
 
     value: Callable[..., Array]
@@ -31,6 +32,7 @@ class UnaryOp(NamedTuple):
     keeps_integers: bool = False
     takes_complex: bool = False
     allows_fma: bool = False
+    is_holomorphic: bool = False
 
 
 def unary(unary_op: UnaryOp, x: ArrayLike, **options: Any) -> Array:
@@ -47,13 +49,15 @@ def _unary(x: Array, *, unary_op: UnaryOp, **options: Any) -> Array:
     # Where fused sums go wrong, `block_fma` also keeps the caller's own sum apart.
     rounded = force_rounding if unary_op.allows_fma and not FUSED_SUMS_FAIL else block_fma
     x = cast(x if is_complex(x.dtype) else rounded(x), accumulation_dtype(dtype))
-    has_derivative = unary_op.derivative is not None and x.dtype.kind == "f"
-    y = (
-        _with_derivative(x, unary_op=unary_op, **options)
-        if has_derivative
-        else unary_op.value(x, **options)
-    )
+    y = evaluate(unary_op, x, **options)
     return y if y.dtype == bool or is_complex(dtype) else cast(y, dtype)
+
+
+def evaluate(unary_op: UnaryOp, x: Array, **options: Any) -> Array:
+    """The op, with its own derivative, for use in a formula. `x` has its accumulation dtype."""
+    if unary_op.derivative is not None and (x.dtype.kind == "f" or unary_op.is_holomorphic):
+        return _with_derivative(x, unary_op=unary_op, **options)
+    return unary_op.value(x, **options)
 
 
 def _backward(g: Array, y: Array, x: Array, *, unary_op: Any, **options: Any) -> tuple[Array]:

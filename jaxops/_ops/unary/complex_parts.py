@@ -1,4 +1,4 @@
-"""The real and imaginary parts of complex numbers."""
+"""The parts of complex numbers, their angle and their conjugate."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from jaxops._core.dtype_arguments import check_complex_part
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
 from jaxops._ops.unary.body import UnaryOp, unary
+from jaxops._ops.unary.formulas import phase
 
-_REAL, _IMAG = (
-    UnaryOp(part, keeps_integers=True, takes_complex=True) for part in (jnp.real, jnp.imag)
+_REAL, _IMAG, _CONJ = (
+    UnaryOp(f, keeps_integers=True, takes_complex=True) for f in (jnp.real, jnp.imag, jnp.conj)
 )
+_ANGLE = UnaryOp(phase, takes_complex=True)
 
 
 @op
@@ -49,6 +51,43 @@ def imag(x: ArrayLike, name: str | None = None) -> Array:
         [2.0]
     """
     return unary(_IMAG, x)
+
+
+@op
+def conj(x: ArrayLike, name: str | None = None) -> Array:
+    """The complex conjugate of each element. A real `x` stays as it is.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+
+    Returns:
+        An array like `x`.
+
+    Examples:
+        >>> jaxops.conj([1 + 2j]).tolist()
+        [(1-2j)]
+    """
+    return unary(_CONJ, x)
+
+
+@op
+def angle(x: ArrayLike, name: str | None = None) -> Array:
+    """The angle of each element in the complex plane, from -π to π.
+
+    A real element gives π if it is negative, and else 0. The gradient is 0 at 0, and accurate at
+    any other magnitude.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+
+    Returns:
+        An array like `x`, but real; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.angle(1j)), 4)
+        1.5708
+    """
+    return unary(_ANGLE, x)
 
 
 @op

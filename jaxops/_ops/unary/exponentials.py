@@ -1,4 +1,4 @@
-"""Exponentials, logarithms and the error function."""
+"""Exponentials, logarithms, and the error function with its inverse."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike
-from jaxops._core.errors import op
+from jaxops._core.arguments import ArrayLike, as_number
+from jaxops._core.errors import error, op
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import binary_log, decimal_log
+from jaxops._ops.unary.inverses import ERFINV, LOGIT
 
 _EXP = UnaryOp(jnp.exp, takes_complex=True, allows_fma=True)
 _EXPM1 = UnaryOp(jnp.expm1, lambda x, _: jnp.exp(x), takes_complex=True)
@@ -124,6 +125,29 @@ def log10(x: ArrayLike, name: str | None = None) -> Array:
 
 
 @op
+def logit(x: ArrayLike, eps: float | None = None, name: str | None = None) -> Array:
+    """`log(x / (1 - x))`, the inverse of the sigmoid. It is accurate near 1/2 too.
+
+    Args:
+        x: A real array, possibly empty.
+        eps: Static, from 0 to 0.5. `x` is first clipped to lie between `eps` and `1 - eps`, and
+            what is clipped gets no gradient. Unlike in Paddle, that holds even if `1 - eps` rounds
+            to 1. With None or 0, the result is infinite at 0 and 1, and NaN beyond.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.logit(1.0, eps=1e-8)), 4)
+        18.4207
+    """
+    eps = 0.0 if eps is None else as_number(eps, "eps")
+    if not 0 <= eps <= 0.5:
+        raise error(ValueError, f"eps must be None or lie between 0 and 0.5, got {eps:g}.")
+    return unary(LOGIT, x, eps=eps)
+
+
+@op
 def erf(x: ArrayLike, name: str | None = None) -> Array:
     """The error function of each element.
 
@@ -138,3 +162,20 @@ def erf(x: ArrayLike, name: str | None = None) -> Array:
         0.8427
     """
     return unary(_ERF, x)
+
+
+@op
+def erfinv(x: ArrayLike, name: str | None = None) -> Array:
+    """The inverse of `erf`: infinite at ±1, and NaN beyond, where Paddle's is infinite.
+
+    Args:
+        x: A real array, possibly empty.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.erfinv(0.5)), 4)
+        0.4769
+    """
+    return unary(ERFINV, x)

@@ -10,6 +10,7 @@ from jaxops._core.dtypes import cast, is_complex, is_inexact
 from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.logistic import sigmoid_derivative
 from jaxops._numerics.piecewise import abs_real
+from jaxops._numerics.plane import angle_of, length
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.unary.body import UnaryOp
@@ -47,7 +48,16 @@ def arcsine_derivative(x: Array) -> Array:
 
 def absolute(x: Array) -> Array:
     """|x|, with derivative 0 at 0."""
+    if is_complex(x.dtype):
+        return with_derivative_of(lambda x: length(x.real, x.imag), jnp.abs, x)
     return with_derivative_of(abs_real, jnp.abs, x) if x.dtype.kind == "f" else jnp.abs(x)
+
+
+def phase(x: Array) -> Array:
+    """The angle in the complex plane. For real `x` it is 0 or π, and 0 for -0."""
+    if is_complex(x.dtype):
+        return angle_of(x.real, x.imag)
+    return jnp.where(x < 0, math.pi, jnp.where(x >= 0, 0, lax.stop_gradient(x)))
 
 
 def sign_of(x: Array) -> Array:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike
-from jaxops._core.errors import op
+from jaxops._core.arguments import ArrayLike, as_array
+from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import absolute, sign_of
 
 _ABS = UnaryOp(absolute, keeps_integers=True, takes_complex=True, allows_fma=True)
+_NEG = UnaryOp(jnp.negative, keeps_integers=True, takes_complex=True, allows_fma=True)
 _SIGN = UnaryOp(sign_of, keeps_integers=True, takes_complex=True)
 _SQUARE = UnaryOp(jnp.square, keeps_integers=True, takes_complex=True, allows_fma=True)
 _SQRT = UnaryOp(jnp.sqrt, takes_complex=True)
@@ -34,6 +35,27 @@ def abs(x: ArrayLike, name: str | None = None) -> Array:
         [2, 3]
     """
     return unary(_ABS, x)
+
+
+@op
+@refusing_overflow
+def neg(x: ArrayLike, name: str | None = None) -> Array:
+    """`-x`. Unsigned integers wrap around, as they do in JAX.
+
+    Args:
+        x: An array of any dtype but bool, possibly empty.
+
+    Returns:
+        An array like `x`.
+
+    Examples:
+        >>> jaxops.neg([-2, 3]).tolist()
+        [2, -3]
+    """
+    x = as_array(x, "x")
+    if x.dtype == bool:
+        raise error(TypeError, "x must hold numbers, got bool. Use logical_not, or cast it first.")
+    return unary(_NEG, x)
 
 
 @op

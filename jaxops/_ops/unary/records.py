@@ -1,10 +1,12 @@
 """Records of the unary maths."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from jaxops._core.records import (
     REAL_ONLY,
@@ -20,6 +22,7 @@ from jaxops._core.records import (
 
 _NOT_AN_ARRAY = Refusal(Call("one"), TypeError, "x must be an array")
 _SPECIAL_VALUES = Call(np.array([np.nan, np.inf, -np.inf, 0, 1]))
+_ALL_BRANCHES = Call(np.array([-23.5, -2.25, -0.3, 0.2, 1, 4.5, 12]))
 
 
 def _unary(
@@ -64,6 +67,7 @@ RECORDS = [
             "cosh",
             "real",
             "imag",
+            "conj",
             "logical_not",
         )
     ),
@@ -75,11 +79,38 @@ RECORDS = [
     _unary("asin", np.arcsin, domain=(-0.9, 0.9)),
     _unary("acos", np.arccos, domain=(-0.9, 0.9)),
     _unary("atan", np.arctan),
+    _unary("asinh", np.arcsinh),
+    _unary("acosh", np.arccosh, Call(np.array([-2 + 1j, -0.5 - 1j])), domain=(1.5, 3)),
+    _unary("atanh", np.arctanh, domain=(-0.9, 0.9)),
+    _unary("angle", np.angle, Call(np.array([-2 + 1j, 1 - 3j]))),
+    _unary("neg", np.negative, refuses={"bool": "truth values have no sign"}),
     _TANH,
     _TANH.alias("nn.functional.tanh"),
     _unary("erf", np.vectorize(math.erf, [float]), refuses=REAL_ONLY),
+    _unary("erfinv", special.erfinv, domain=(-0.9, 0.9), refuses=REAL_ONLY),
+    _unary(
+        "logit",
+        lambda x, eps=None: special.logit(np.clip(x, eps, 1 - eps) if eps else x),
+        Call(np.array([-1, 0.1, 0.4, 0.9, 1]), 0.2),
+        domain=(0.1, 0.9),
+        refuses=REAL_ONLY,
+        refusals=[Refusal(Call(0.5, 0.6), ValueError, "between 0 and 0.5")],
+    ),
+    *(
+        _unary(name, reference, _ALL_BRANCHES, domain=(0.5, 3), refuses=REAL_ONLY)
+        for name, reference in (("lgamma", special.gammaln), ("digamma", special.digamma))
+    ),
+    *(
+        _unary(name, getattr(special, name), _ALL_BRANCHES, refuses=REAL_ONLY)
+        for name in ("i0", "i0e", "i1", "i1e")
+    ),
     *(_unary(name, getattr(np, name), _SPECIAL_VALUES) for name in ("isnan", "isinf", "isfinite")),
     *(_unary(name, getattr(np, name), refuses=UNORDERED) for name in ("floor", "ceil")),
+    dataclasses.replace(
+        _unary("trunc", np.trunc, refuses=UNORDERED),
+        refusals=[Refusal(Call("one"), TypeError, "input must be an array")],
+    ),
+    _unary("frac", lambda x: np.modf(x)[0], refuses=UNORDERED),
     _unary(
         "round",
         np.round,

@@ -14,6 +14,7 @@ from jaxops._core.arguments import (
     are_readable,
     as_array,
     as_int,
+    as_real_array,
     as_static_number,
     describe,
 )
@@ -29,9 +30,10 @@ from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import replace_non_finite, round_to_decimals
 
-_FLOOR, _CEIL, _ROUND = (
-    UnaryOp(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, round_to_decimals)
+_FLOOR, _CEIL, _TRUNC, _ROUND = (
+    UnaryOp(f, keeps_integers=True) for f in (jnp.floor, jnp.ceil, jnp.trunc, round_to_decimals)
 )
+_FRAC = UnaryOp(lambda x: x - jnp.trunc(x), keeps_integers=True)
 _NAN_TO_NUM = UnaryOp(replace_non_finite, keeps_integers=True, takes_complex=True)
 
 
@@ -67,6 +69,40 @@ def ceil(x: ArrayLike, name: str | None = None) -> Array:
         [2.0, -1.0]
     """
     return unary(_CEIL, x)
+
+
+@op
+def trunc(input: ArrayLike, name: str | None = None) -> Array:
+    """Each element rounded toward zero. The gradient is 0.
+
+    Args:
+        input: A real array, possibly empty.
+
+    Returns:
+        An array like `input`.
+
+    Examples:
+        >>> jaxops.trunc([1.5, -1.5]).tolist()
+        [1.0, -1.0]
+    """
+    return unary(_TRUNC, as_real_array(input, "input"))
+
+
+@op
+def frac(x: ArrayLike, name: str | None = None) -> Array:
+    """`x - trunc(x)`, which is NaN for an infinite element. The gradient is 1.
+
+    Args:
+        x: A real array, possibly empty.
+
+    Returns:
+        An array like `x`.
+
+    Examples:
+        >>> jaxops.frac([1.25, -1.25]).tolist()
+        [0.25, -0.25]
+    """
+    return unary(_FRAC, x)
 
 
 @op

@@ -9,6 +9,7 @@ from jaxops._core.arguments import ArrayLike
 from jaxops._core.errors import op
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import TANH, arcsine_derivative
+from jaxops._ops.unary.inverses import ACOSH, ASINH, ATANH
 
 _SIN = UnaryOp(jnp.sin, takes_complex=True)
 _COS = UnaryOp(jnp.cos, takes_complex=True)
@@ -171,3 +172,54 @@ def tanh(x: ArrayLike, name: str | None = None) -> Array:
         0.7616
     """
     return unary(TANH, x)
+
+
+@op
+def asinh(x: ArrayLike, name: str | None = None) -> Array:
+    """The inverse hyperbolic sine. Its gradient stays accurate where `x * x` overflows.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.asinh(1.0)), 4)
+        0.8814
+    """
+    return unary(ASINH, x)
+
+
+@op
+def acosh(x: ArrayLike, name: str | None = None) -> Array:
+    """The inverse hyperbolic cosine; NaN for a real element below 1. The gradient at 1 is inf.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.acosh(2.0)), 4)
+        1.317
+    """
+    return unary(ACOSH, x)
+
+
+@op
+def atanh(x: ArrayLike, name: str | None = None) -> Array:
+    """The inverse hyperbolic tangent: infinite at ±1, and NaN for a real element beyond.
+
+    Args:
+        x: An array of any dtype, possibly empty.
+
+    Returns:
+        An array like `x`; integers and bools give float32.
+
+    Examples:
+        >>> round(float(jaxops.atanh(0.5)), 4)
+        0.5493
+    """
+    return unary(ATANH, x)
