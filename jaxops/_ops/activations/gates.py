@@ -18,6 +18,8 @@ from jaxops._numerics.piecewise import clamp
 from jaxops._numerics.workarounds import force_rounding
 
 _Unit = Callable[[Array, Array], Array]
+# Beyond this, sigmoid(-|x|) is exp(-|x|) even in float64.
+_FAR = 40.0
 # Beyond this, exp(-|x| / 2) is 0 even in float64.
 _SATURATED = 1600.0
 
@@ -86,38 +88,48 @@ def _apply(*halves: Array, unit: _Unit, dtype: DType) -> Array:
     return cast(unit(*(widen_to_float(force_rounding(x), dtype) for x in halves)), dtype)
 
 
-def _sigmoid_factors(x: Array) -> tuple[Array, Array, Array]:
-    """The (up, down, share) for which sigmoid(x) is up² share, and sigmoid(-x) is down² share.
+def _tail_factors(x: Array) -> tuple[Array, Array]:
+    """Two factors of sigmoid(-|x|), which can scale a large operand where their product underflows.
 
-    A large operand can then be multiplied by one factor at a time, where the sigmoid underflows.
+    Near 0 the second is 1, and far from it both are minus the square root. So both follow cheaply
+    from the first, which is then the only array that XLA stores for the backward pass.
     """
-    root = jnp.exp(jnp.where(x >= 0, -x, x) / 2)
-    up, down = jnp.where(x >= 0, 1, root), jnp.where(x >= 0, root, 1)
-    return up, down, 1 / (1 + jnp.square(up * down))
+    exponent = jnp.where(x >= 0, -x, x)
+    is_far = exponent < -_FAR
+    decay = jnp.exp(jnp.where(is_far, exponent / 2, exponent))
+    first = decay / jnp.where(is_far, -1, 1 + decay)
+    return first, jnp.where(first < 0, first, 1)
+
+
+def _sigmoid_factors(x: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Two factors of sigmoid(x), from those of its tail."""
+    return jnp.where(x >= 0, 1 - first * second, first), jnp.where(x >= 0, 1, second)
 
 
 def _glu_backward(g: Array, _: Array, x: Array, gate: Array) -> tuple[Array, Array]:
-    up, down, share = _sigmoid_factors(gate)
-    root_of_slope = up * down * share
-    return g * (up * up * share), g * (x * root_of_slope * root_of_slope)
+    first, second = _tail_factors(gate)
+    by_x = jnp.multiply(*_sigmoid_factors(gate, first, second))
+    return g * by_x, g * ((x * first) * (second * (1 - first * second)))
 
 
 @gradient_rule(_glu_backward)
 def _glu(x: Array, gate: Array) -> Array:
-    up, _, share = _sigmoid_factors(gate)
-    return (x * up) * (up * share)
+    first, second = _sigmoid_factors(gate, *_tail_factors(gate))
+    return x * first * second
 
 
 def _swiglu_backward(g: Array, _: Array, gate: Array, y: Array) -> tuple[Array, Array]:
-    up, down, share = _sigmoid_factors(gate)
-    slope = up * share * (1 + clamp(gate, -_SATURATED, _SATURATED) * (down * down * share))
-    return g * (y * up * slope), g * (_above_saturation(gate) * up * (up * share))
+    tail = _tail_factors(gate)
+    first, second = _sigmoid_factors(gate, *tail)
+    rest = jnp.where(gate >= 0, jnp.multiply(*tail), 1 - first * second)
+    slope = first * (1 + clamp(gate, -_SATURATED, _SATURATED) * rest)
+    return g * (slope * (y * second)), g * (_above_saturation(gate) * first * second)
 
 
 @gradient_rule(_swiglu_backward)
 def _swiglu(gate: Array, y: Array) -> Array:
-    up, _, share = _sigmoid_factors(gate)
-    return (_above_saturation(gate) * up * share) * (y * up)
+    first, second = _sigmoid_factors(gate, *_tail_factors(gate))
+    return (_above_saturation(gate) * first) * (y * second)
 
 
 def _above_saturation(gate: Array) -> Array:

@@ -15,7 +15,6 @@ from jaxops._core.dtypes import (
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
-from jaxops._numerics.logistic import sigmoid_pair
 from jaxops._numerics.workarounds import FUSED_SUMS_FAIL
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
@@ -106,8 +105,12 @@ def _lead(x: Array, y: Array) -> Array:
 
 def _logaddexp_backward(g: Array, result: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule takes exp(x - result), which is spoilt by the rounding of a large result.
-    by_x, by_y = (jnp.where(result == -jnp.inf, 0, share) for share in sigmoid_pair(_lead(x, y)))
-    return g * by_x, g * by_y
+    lead = _lead(x, y)
+    behind = lax.logistic(jnp.where(lead >= 0, -lead, lead))
+    g = jnp.where(result == -jnp.inf, 0, g)
+    return g * jnp.where(lead >= 0, 1 - behind, behind), g * jnp.where(
+        lead >= 0, behind, 1 - behind
+    )
 
 
 @gradient_rule(_logaddexp_backward)

@@ -20,6 +20,14 @@ def _inverse_root(real: Array, imag: Array) -> Array:
     return jnp.where(is_below, jnp.conj(root), root)
 
 
+def _asinh(x: Array) -> Array:
+    result = jnp.arcsinh(x)
+    if not is_complex(x.dtype):
+        return result
+    # XLA takes -0 for 0, and so the wrong side of the branch cut.
+    return lax.complex(jnp.copysign(result.real, x.real), result.imag)
+
+
 def _asinh_derivative(x: Array, _: Array) -> Array:
     if is_complex(x.dtype):
         return _inverse_root(1 - x.imag, x.real) * _inverse_root(1 + x.imag, -x.real)
@@ -80,7 +88,7 @@ def _erfinv_derivative(_: Array, y: Array) -> Array:
 _ATANH_DERIVATIVE = UnaryOp(_atanh_derivative, lambda x, y: 2 * x * y * y, is_holomorphic=True)
 _LOGIT_DERIVATIVE = UnaryOp(lambda x: 1 / (jnp.abs(x) * (1 - x)), lambda x, y: (2 * x - 1) * y * y)
 
-ASINH = UnaryOp(jnp.arcsinh, _asinh_derivative, takes_complex=True, is_holomorphic=True)
+ASINH = UnaryOp(_asinh, _asinh_derivative, takes_complex=True, is_holomorphic=True)
 ACOSH = UnaryOp(jnp.arccosh, _acosh_derivative, takes_complex=True, is_holomorphic=True)
 ATANH = UnaryOp(
     _atanh, lambda x, _: evaluate(_ATANH_DERIVATIVE, x), takes_complex=True, is_holomorphic=True
