@@ -20,12 +20,14 @@ def _inverse_root(real: Array, imag: Array) -> Array:
     return jnp.where(is_below, jnp.conj(root), root)
 
 
+def _on_side_of(x: Array, result: Array, *, keeps_real: bool = False) -> Array:
+    """`result` with the signs of the parts of `x`. On a branch cut, XLA takes -0 for 0."""
+    real = result.real if keeps_real else jnp.copysign(result.real, x.real)
+    return lax.complex(real, jnp.copysign(result.imag, x.imag))
+
+
 def _asinh(x: Array) -> Array:
-    result = jnp.arcsinh(x)
-    if not is_complex(x.dtype):
-        return result
-    # XLA takes -0 for 0, and so the wrong side of the branch cut.
-    return lax.complex(jnp.copysign(result.real, x.real), result.imag)
+    return _on_side_of(x, jnp.arcsinh(x)) if is_complex(x.dtype) else jnp.arcsinh(x)
 
 
 def _asinh_derivative(x: Array, _: Array) -> Array:
@@ -34,6 +36,11 @@ def _asinh_derivative(x: Array, _: Array) -> Array:
     is_large = jnp.abs(x) > _DOMINANT
     root = jnp.sqrt(1 + jnp.square(jnp.where(is_large, 0, x)))
     return 1 / jnp.where(is_large, jnp.abs(x), root)
+
+
+def _acosh(x: Array) -> Array:
+    result = jnp.arccosh(x)
+    return _on_side_of(x, result, keeps_real=True) if is_complex(x.dtype) else result
 
 
 def _acosh_derivative(x: Array, _: Array) -> Array:
@@ -48,9 +55,9 @@ def _atanh(x: Array) -> Array:
         return jnp.sign(x) * jnp.log1p(2 * size / (1 - size)) / 2
     # XLA squares the distance from a pole, which underflows.
     is_near = (jnp.abs(x.real) == 1) & (jnp.abs(x.imag) < 1 / _DOMINANT)
-    near = x.real * (math.log(2) - jnp.log(jnp.where(is_near, jnp.abs(x.imag), 1))) / 2
+    near = (math.log(2) - jnp.log(jnp.where(is_near, jnp.abs(x.imag), 1))) / 2
     result = jnp.arctanh(x)
-    return lax.complex(jnp.where(is_near, near, result.real), result.imag)
+    return _on_side_of(x, lax.complex(jnp.where(is_near, near, result.real), result.imag))
 
 
 def _atanh_derivative(x: Array) -> Array:
@@ -89,7 +96,7 @@ _ATANH_DERIVATIVE = UnaryOp(_atanh_derivative, lambda x, y: 2 * x * y * y, is_ho
 _LOGIT_DERIVATIVE = UnaryOp(lambda x: 1 / (jnp.abs(x) * (1 - x)), lambda x, y: (2 * x - 1) * y * y)
 
 ASINH = UnaryOp(_asinh, _asinh_derivative, takes_complex=True, is_holomorphic=True)
-ACOSH = UnaryOp(jnp.arccosh, _acosh_derivative, takes_complex=True, is_holomorphic=True)
+ACOSH = UnaryOp(_acosh, _acosh_derivative, takes_complex=True, is_holomorphic=True)
 ATANH = UnaryOp(
     _atanh, lambda x, _: evaluate(_ATANH_DERIVATIVE, x), takes_complex=True, is_holomorphic=True
 )
