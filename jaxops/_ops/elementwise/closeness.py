@@ -114,5 +114,5 @@ def equal_all(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 def _equal_if_sizes_match(x: Array, y: Array) -> Array:
     """Two different symbolic sizes may turn out equal at run time."""
     shared = tuple(map(min_dim, x.shape, y.shape))
-    overlaps = (lax.slice(array, (0,) * x.ndim, shared) for array in (x, y))
-    return equal(*overlaps).all() & (jnp.array(x.shape) == jnp.array(y.shape)).all()
+    first, second = (lax.slice(array, (0,) * x.ndim, shared) for array in (x, y))
+    return equal(first, second).all() & (jnp.array(x.shape) == jnp.array(y.shape)).all()

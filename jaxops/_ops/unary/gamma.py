@@ -117,7 +117,8 @@ def _cot_pi_derivative(offset: Array, order: int) -> Array:
     form = np.polynomial.Polynomial([0, math.pi])
     for _ in range(order):
         form = form.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
-    return polynomial(_sin_pi(0.5 - jnp.abs(offset)) / _sin_pi(offset), form.coef.tolist())
+    cotangent = _sin_pi(0.5 - jnp.abs(offset)) / _sin_pi(offset)
+    return polynomial(cotangent, [float(coefficient) for coefficient in form.coef])
 
 
 @jit_with_options
