@@ -1,0 +1,163 @@
+"""The step `recurrence`: one direction of one recurrent layer, over all time steps.
+
+Each pass is one scan, with only the products that depend on the step before. The input's term and
+the gradients of the weights are large products outside it.
+
+Arrays are time-major, and of one float dtype of at least 32 bits. `is_valid` is None, or a mask of
+shape (time, batch, 1). Where it is false, `x` must be finite, the state stays and the output is 0.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.dispatch import Implementation
+from jaxops._core.internals.primitives import Target
+from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import Size
+from jaxops._core.steps import Step, fold_batch, step, unfold_batch
+from jaxops._numerics.sums import product, total
+from jaxops._ops.recurrent.cells import CELLS, State
+from jaxops._ops.recurrent.weights import Weights
+
+
+class Run(NamedTuple):
+    """The step's results. The last two have a row for each time step, for the backward pass."""
+
+    outputs: Array
+    final: State
+    before: State
+    terms: tuple[Array, ...]
+
+
+def _where_valid(is_valid: Array | None, new: Any, old: Any = None) -> Any:
+    """The pytree `new`, with `old` or zeros for padding."""
+    if is_valid is None:
+        return new
+    old = jax.tree.map(jnp.zeros_like, new) if old is None else old
+    return jax.tree.map(functools.partial(jnp.where, is_valid), new, old)
+
+
+def _plus(values: Any, others: Any) -> Any:
+    """The sum of two pytrees. In `others`, None stands for zeros."""
+    return jax.tree.map(lambda x, other: x if other is None else x + other, values, others)
+
+
+def _biased(x: Array, bias: Array | None) -> Array:
+    return x if bias is None else x + bias[None]
+
+
+def _times(x: Array, matrix: Array) -> Array:
+    """`x @ matrix`, for all time steps at once."""
+    return product(jnp.dot, x, matrix, terms=x.shape[2], results=x.shape[0] * x.shape[1])
+
+
+def _summed_outer(x: Array, y: Array) -> Array:
+    """The outer products of the rows of `x` and `y`, summed over time and batch."""
+    multiply = functools.partial(jnp.tensordot, axes=((0, 1), (0, 1)))
+    return product(multiply, x, y, terms=x.shape[0] * x.shape[1], results=x.shape[2] * y.shape[2])
+
+
+def _scan(
+    x: Array, is_valid: Array | None, initial: State, weights: Weights, *, kind: str, reverse: bool
+) -> Run:
+    cell, recurrent = CELLS[kind], weights.weight_hh.T
+
+    def advance(state: State, now: Any) -> tuple[State, Any]:
+        of_input, is_valid = now
+        both = _biased(of_input, weights.bias_ih), _biased(state[0] @ recurrent, weights.bias_hh)
+        terms = (both[0] + both[1],) if cell.adds_terms else both
+        hidden, *rest = cell.update(state, *terms)
+        hidden = hidden if weights.weight_ho is None else hidden @ weights.weight_ho
+        after = _where_valid(is_valid, (hidden, *rest), state)
+        return after, (_where_valid(is_valid, after[0]), state, terms)
+
+    sequence = _times(x, weights.weight_ih.T), is_valid
+    final, (outputs, before, terms) = lax.scan(advance, initial, sequence, reverse=reverse)
+    return Run(outputs, final, before, terms)
+
+
+def _backward(
+    g: Run,
+    run: Run,
+    x: Array,
+    is_valid: Array | None,
+    initial: State,
+    weights: Weights,
+    *,
+    live: Any,
+    kind: str,
+    reverse: bool,
+) -> tuple[Any, ...]:
+    """Only derivatives of higher order give cotangents to `before` and `terms`."""
+    projection = weights.weight_ho
+
+    def retreat(d_after: State, now: Any) -> tuple[State, Any]:
+        is_valid, state, terms, (d_output, d_saved_state, d_saved_terms) = now
+        d_hidden, *d_rest = _where_valid(is_valid, (_plus(d_after[0], d_output), *d_after[1:]))
+        new, pull_back = jax.vjp(CELLS[kind].update, state, *terms)
+        d_new = d_hidden if projection is None else d_hidden @ projection.T
+        d_state, *d_terms = pull_back((d_new, *d_rest))
+        d_terms = _plus(d_terms, list(d_saved_terms))
+        d_state = _plus(_where_valid(is_valid, d_state, d_after), d_saved_state)
+        d_state = (d_state[0] + d_terms[-1] @ weights.weight_hh, *d_state[1:])
+        return d_state, (d_terms, None if projection is None else (new[0], d_hidden))
+
+    d_final = vary_like(_plus(jax.tree.map(jnp.zeros_like, initial), g.final), run)
+    sequence = is_valid, run.before, run.terms, (g.outputs, g.before, g.terms)
+    d_initial, (d_terms, projected) = lax.scan(retreat, d_final, sequence, reverse=not reverse)
+    d_biases = [total(d, (0, 1)) for d in d_terms]
+    d_weights = Weights(
+        _summed_outer(d_terms[0], x),
+        _summed_outer(d_terms[-1], run.before[0]),
+        None if weights.bias_ih is None else d_biases[0],
+        None if weights.bias_hh is None else d_biases[-1],
+        None if projected is None else _summed_outer(*projected),
+    )
+    return _times(d_terms[0], weights.weight_ih) if live[0] else None, None, d_initial, d_weights
+
+
+def _shares_weights(mapped: Any, *_: Any, **__: Any) -> bool:
+    return not any(jax.tree.leaves(mapped[3]))
+
+
+def _should_merge(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
+    return _shares_weights(mapped) and not target.is_partitioned
+
+
+def _batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Run:
+    """Join the batches of items that share their weights. Each array's batch axis is at -2."""
+
+    def fold(x: Array, is_mapped: bool) -> Array:
+        return fold_batch(x, is_mapped, size, x.ndim - is_mapped - 2)
+
+    if not _shares_weights(mapped):
+        axes = jax.tree.map(lambda is_mapped: 0 if is_mapped else None, mapped)
+        return jax.vmap(functools.partial(_scan, **options), axes)(*args)
+    run = step(*jax.tree.map(fold, args[:3], mapped[:3]), args[3], **options)
+    return jax.tree.map(lambda x: unfold_batch(x, size, x.ndim - 2), run)
+
+
+@step(
+    [Implementation("plain", _scan)],
+    backward=_backward,
+    skips_unused=True,
+    batch=_batch,
+    should_merge=_should_merge,
+    merge_avoids_copies=_shares_weights,
+)
+def recurrence(
+    x: Array, is_valid: Array | None, initial: State, weights: Weights, *, kind: str, reverse: bool
+) -> Any:
+    """The `Run` of `CELLS[kind]` over `x`, from the last time step to the first if `reverse`."""
+
+    def rows(width: Size) -> Any:
+        return jax.ShapeDtypeStruct((*x.shape[:2], width), x.dtype)
+
+    before = tuple(rows(state.shape[-1]) for state in initial)
+    final = tuple(jax.ShapeDtypeStruct(state.shape, x.dtype) for state in initial)
+    terms = (rows(weights.weight_hh.shape[-2]),) * (1 if CELLS[kind].adds_terms else 2)
+    return Run(before[0], final, before, terms)
