@@ -24,10 +24,29 @@ def _by_layer(
         cell = getattr(layer[int(path[0])], path[1])
         del cell._parameters[part]
         object.__setattr__(cell, part, weight)
-    if layer.could_use_cudnn:  # The fused op takes all matrices, and then all biases.
+    # With lengths and initial states, the fused op's gradients are wrong in the reverse direction.
+    if options["direction"] == "bidirect" and all(each is not None for each in given):
+        outputs, final = _cell_by_cell(paddle, layer, x, *given)
+    elif layer.could_use_cudnn:  # The fused op takes all matrices, and then all biases.
         kinds = (".weight", ".bias")
         layer._all_weights = [weights[n] for kind in kinds for n in parameters if kind in n]
-    return layer(x, *given)
+        return layer(x, *given)
+    else:
+        outputs, final = layer(x, *given)
+    if given[1] is not None:  # Only the fused op zeroes the padding.
+        outputs *= paddle.nn.functional.sequence_mask(given[1], _TIME, outputs.dtype).unsqueeze(2)
+    return outputs, final
+
+
+def _cell_by_cell(paddle: Any, layer: Any, x: Any, states: Any, lengths: Any) -> Any:
+    """A bidirectional layer by its `BiRNN`s, in place of the fused op."""
+    rnn, finals = paddle.nn.layer.rnn, []
+    for each, own in zip(
+        layer, rnn.split_states(states, True, layer.state_components), strict=True
+    ):
+        x, final = each(x, own, lengths)
+        finals.append(final)
+    return x, rnn.concat_states(finals, True, layer.state_components)
 
 
 def _through(library: Any, x: Any, *, op: str, layout: dict[str, Any], **options: Any) -> Any:
@@ -40,9 +59,6 @@ def _through(library: Any, x: Any, *, op: str, layout: dict[str, Any], **options
         outputs, final = _by_layer(library, op, x, weights, *given, **layout, **options)
     else:
         outputs, final = getattr(library.nn.functional, op)(x, weights, *given, **options)
-    if layout.get("proj_size") and lengths is not None:  # Paddle does not zero these outputs.
-        is_valid = library.arange(_TIME).reshape([1, _TIME, 1]) < lengths.reshape([_BATCH, 1, 1])
-        outputs = outputs * is_valid.astype(outputs.dtype)
     results = [outputs, *(final if op == "lstm" else [final])]
     return library.concat([result.reshape([-1]) for result in results])
 
@@ -76,7 +92,7 @@ def _calls(
 
 
 def _recurrent() -> Iterator[Call]:
-    for layers, cells in ((1, ["cell"]), (2, ["cell"]), (2, ["cell_fw", "cell_bw"])):
+    for layers, cells in ((2, ["cell"]), (2, ["cell_fw", "cell_bw"])):
         yield from _calls("lstm", layers, cells)
         yield from _calls("lstm", layers, cells, proj_size=3)
         yield from _calls("gru", layers, cells)

@@ -72,7 +72,8 @@ def drawn_weights(
     proj_size: int = 0,
 ) -> dict[str, Any]:
     """Weights with flat names, for a `Call` of the op `name`."""
-    rows, width, weights = _GATES[name] * hidden, proj_size or hidden, {}
+    rows, width = _GATES[name] * hidden, proj_size or hidden
+    weights: dict[str, Any] = {}
     bound = min(1, 2 / hidden**0.5)
     for layer in range(layers):
         shapes = {"weight_ih": (rows, features), "weight_hh": (rows, width)}

@@ -158,6 +158,6 @@ def recurrence(
         return jax.ShapeDtypeStruct((*x.shape[:2], width), x.dtype)
 
     before = tuple(rows(state.shape[-1]) for state in initial)
-    final = tuple(jax.ShapeDtypeStruct(state.shape, x.dtype) for state in initial)
+    final: Any = tuple(jax.ShapeDtypeStruct(state.shape, x.dtype) for state in initial)
     terms = (rows(weights.weight_hh.shape[-2]),) * (1 if CELLS[kind].adds_terms else 2)
     return Run(before[0], final, before, terms)

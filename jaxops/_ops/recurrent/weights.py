@@ -52,7 +52,8 @@ def as_layers(weights: Mapping[str, ArrayLike], cell: Cell, features: Size) -> l
     if projections and cell.states == 1:
         raise error(ValueError, f"weights holds {projections[0]}, but only an LSTM projects.")
     hidden = rows // cell.gates if projections else width
-    rows, layers = cell.gates * hidden, []
+    rows = cell.gates * hidden
+    layers: list[list[Weights]] = []
     for layer in range(max(names)[0] + 1):
         shapes = {
             "weight_hh": (rows, width),
