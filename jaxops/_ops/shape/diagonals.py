@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_int, as_size
 from jaxops._core.asserts import assert_min_rank, assert_rank
-from jaxops._core.axes import as_axis
+from jaxops._core.axes import Axes, as_axis
 from jaxops._core.broadcasting import with_rank
 from jaxops._core.dtypes import accumulation_dtype, cast, default_int, widen
 from jaxops._core.errors import error, op
@@ -90,28 +91,70 @@ def diag(
         return _diagonal(x, offset=offset, axes=(0, 1))
     padding = as_fill_for(x, padding_value, "padding_value")
     check_result_size((x.size + abs(offset),) * 2)
-    return _embed(x, padding, offset=offset)
+    return _embed(x, padding, offset=offset, axes=(0, 1))
+
+
+@op
+def diag_embed(
+    input: ArrayLike,
+    offset: IntLike = 0,
+    dim1: IntLike = -2,
+    dim2: IntLike = -1,
+    name: str | None = None,
+) -> Array:
+    """Matrices of zeros, each with one vector of `input` on a diagonal. `diagonal` undoes it.
+
+    Args:
+        input: Vectors of any dtype, of shape (..., N), possibly empty. Unlike in Paddle, they get
+            a gradient.
+        offset: Static. 0 is the main diagonal, and a positive one moves along `dim2`.
+        dim1: Static. The result's axis of the rows.
+        dim2: Static. The result's axis of the columns.
+
+    Returns:
+        An array of one more axis, with the size `N + abs(offset)` along `dim1` and `dim2`.
+
+    Examples:
+        >>> jaxops.diag_embed([[1, 2], [3, 4]]).tolist()
+        [[[1, 0], [0, 2]], [[3, 0], [0, 4]]]
+    """
+    x, offset = as_array(input, "input"), as_int(offset, "offset")
+    assert_min_rank(x, "input", 1)
+    axes = _matrix_axes(x.ndim + 1, dim1=dim1, dim2=dim2)
+    check_result_size((*x.shape[:-1], *(x.shape[-1] + abs(offset),) * 2))
+    return _embed(x, None, offset=offset, axes=axes)
 
 
 @compiled
-def _embed(x: Array, padding: Array, *, offset: int) -> Array:
-    side = x.size + abs(offset)
-    row = jnp.pad(x, (max(offset, 0), max(-offset, 0)))
-    values, rest = (replicate(a, shape=(side, side)) for a in (row, cast(padding, x.dtype)))
-    return jnp.where(jnp.eye(side, k=offset, dtype=bool), values, rest)
+def _embed(x: Array, padding: Array | None, *, offset: int, axes: Axes) -> Array:
+    side = x.shape[-1] + abs(offset)
+    shape = (*x.shape[:-1], side, side)
+    row = jnp.pad(x, [*[(0, 0)] * (x.ndim - 1), (max(offset, 0), max(-offset, 0))])
+    values = replicate(jnp.expand_dims(row, -2), shape=shape)
+    rest = (
+        np.zeros((), x.dtype) if padding is None else replicate(cast(padding, x.dtype), shape=shape)
+    )
+    is_diagonal = with_rank(jnp.eye(side, k=offset, dtype=bool), len(shape))
+    return jnp.moveaxis(jnp.where(is_diagonal, values, rest), (-2, -1), axes)
+
+
+def _matrix_axes(rank: int, **given: IntLike) -> Axes:
+    """The axes of the rows and the columns."""
+    rows, columns = (as_axis(axis, rank, name) for name, axis in given.items())
+    if rows == columns:
+        raise error(ValueError, f"{' and '.join(given)} must differ, but both name axis {rows}.")
+    return rows, columns
 
 
 def _diagonal_of(x: ArrayLike, offset: IntLike, axis1: IntLike, axis2: IntLike) -> Array:
     x = as_array(x, "x")
     assert_min_rank(x, "x", 2)
-    axes = as_axis(axis1, x.ndim, "axis1"), as_axis(axis2, x.ndim, "axis2")
-    if axes[0] == axes[1]:
-        raise error(ValueError, f"axis1 and axis2 must differ, but both name axis {axes[0]}.")
+    axes = _matrix_axes(x.ndim, axis1=axis1, axis2=axis2)
     return _diagonal(x, offset=as_int(offset, "offset"), axes=axes)
 
 
 @compiled
-def _diagonal(x: Array, *, offset: int, axes: tuple[int, int]) -> Array:
+def _diagonal(x: Array, *, offset: int, axes: Axes) -> Array:
     x = jnp.moveaxis(x, axes, (-2, -1))
     *batch, rows, columns = x.shape
     top, left = max(-offset, 0), max(offset, 0)

@@ -18,6 +18,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank, assert_shape
 from jaxops._core.axes import as_axis
+from jaxops._core.broadcasting import with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape, Size, is_static, surely_less
@@ -73,6 +74,44 @@ def concat(x: Sequence[ArrayLike], axis: IntLike = 0, name: str | None = None) -
                 reason = f"to join x[0] of shape {first.shape} along axis {axis}"
                 assert_axis_size(array, f"x[{i}]", other, size, reason)
     return _join(*arrays, axis=axis, new_axis=False, dtype=common_dtype(*arrays))
+
+
+@op
+def hstack(x: Sequence[ArrayLike], name: str | None = None) -> Array:
+    """Join arrays along axis 1, or vectors end to end. Nothing is static.
+
+    Args:
+        x: A list of arrays as in `concat`, possibly empty ones. A scalar counts as a vector of 1.
+
+    Returns:
+        An array in the promoted dtype, at least 1-D.
+
+    Examples:
+        >>> jaxops.hstack([[1, 2], 3]).tolist()
+        [1, 2, 3]
+        >>> jaxops.hstack([[[1], [2]], [[3], [4]]]).tolist()
+        [[1, 3], [2, 4]]
+    """
+    arrays = [with_rank(array, max(array.ndim, 1)) for array in as_arrays(x, "x")]
+    return concat(arrays, 0 if arrays[0].ndim == 1 else 1)
+
+
+@op
+def vstack(x: Sequence[ArrayLike], name: str | None = None) -> Array:
+    """Join arrays along axis 0. Nothing is static.
+
+    Args:
+        x: A list of arrays as in `concat`, possibly empty ones. A vector or a scalar counts as a
+            matrix of one row.
+
+    Returns:
+        An array in the promoted dtype, at least 2-D.
+
+    Examples:
+        >>> jaxops.vstack([[1, 2], [[3, 4], [5, 6]]]).tolist()
+        [[1, 2], [3, 4], [5, 6]]
+    """
+    return concat([with_rank(array, max(array.ndim, 2)) for array in as_arrays(x, "x")])
 
 
 @compiled

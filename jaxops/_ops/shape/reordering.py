@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike, IntsLike, as_array, as_sizes
+from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_int, as_sizes
+from jaxops._core.asserts import assert_min_rank
 from jaxops._core.axes import Axes, as_axes, as_axis
 from jaxops._core.errors import error, op
 from jaxops._core.indices import as_integers, signed
@@ -74,3 +75,29 @@ def _roll(x: Array, shifts: Any, *, axes: Axes) -> Array:
         shift, size = shifts[i], rolled.shape[axis]
         rolled = jnp.roll(rolled, signed(shift) if isinstance(shift, Array) else shift % size, axis)
     return rolled.reshape(x.shape)
+
+
+@op
+def rot90(x: ArrayLike, k: IntLike = 1, axes: IntsLike = (0, 1), name: str | None = None) -> Array:
+    """Rotate by quarter turns, from the first of two axes toward the second.
+
+    With the default axes, a printed matrix turns counterclockwise.
+
+    Args:
+        x: An array of any dtype, at least 2-D and possibly empty.
+        k: Static. How many turns; negative ones go the other way.
+        axes: Static. Two distinct axes.
+
+    Returns:
+        An array like `x`, with the sizes of `axes` exchanged if `k` is odd.
+
+    Examples:
+        >>> jaxops.rot90([[1, 2], [3, 4]]).tolist()
+        [[2, 4], [1, 3]]
+    """
+    x, given = as_array(x, "x"), as_sizes(axes, "axes")
+    assert_min_rank(x, "x", 2)
+    plane = tuple(as_axis(axis, x.ndim, "axes entry") for axis in given)
+    if len(plane) != 2 or plane[0] == plane[1]:
+        raise error(ValueError, f"axes must name two distinct axes, got {given}.")
+    return compiled(jnp.rot90)(x, k=as_int(k, "k") % 4, axes=plane)

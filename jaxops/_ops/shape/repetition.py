@@ -102,7 +102,7 @@ def repeat_interleave(
     check_result_size(with_size(x.shape, axis, size))
     if counts.ndim == 0 and is_readable(counts):
         return _repeat_each(x, count=int(counts), axis=axis)
-    return _repeat_by(x, jnp.broadcast_to(counts, (length,)), axis=axis, size=size)
+    return repeat_by(x, jnp.broadcast_to(counts, (length,)), axis=axis, size=size)
 
 
 @compiled
@@ -114,7 +114,7 @@ def _repeat_each(x: Array, *, count: int, axis: int) -> Array:
 
 
 @compiled
-def _repeat_by(x: Array, repeats: Array, *, axis: int, size: int) -> Array:
+def repeat_by(x: Array, repeats: Array, *, axis: int, size: int) -> Array:
     """Slice i repeated `repeats[i]` times; positions beyond the total read as out of range."""
     ends = jnp.cumsum(jnp.maximum(signed(repeats), 0))
     sources = jnp.cumsum(scatter(jnp.zeros(size, ends.dtype), ends, jnp.ones_like(ends), 0, "add"))

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_sizes
+from jaxops._core.asserts import assert_min_rank
 from jaxops._core.axes import as_axis, reduced_shape
 from jaxops._core.dtype_arguments import as_dtype, as_exact_dtype
 from jaxops._core.dtypes import DType
@@ -112,6 +113,38 @@ def flatten(
         )
     merged = math.prod(x.shape[start : stop + 1])
     return compiled(lax.reshape)(x, new_sizes=(*x.shape[:start], merged, *x.shape[stop + 1 :]))
+
+
+@op
+def unflatten(x: ArrayLike, axis: IntLike, shape: IntsLike, name: str | None = None) -> Array:
+    """Split one axis into several. Any size may be 0.
+
+    Args:
+        x: An array of any dtype, at least 1-D.
+        axis: Static.
+        shape: Static. Sizes whose product is that of `axis`; one may be -1, to be inferred. Unlike
+            in Paddle and in `reshape`, a 0 always means 0.
+
+    Returns:
+        An array in which `shape` replaces `axis`.
+
+    Examples:
+        >>> jaxops.unflatten(jnp.ones((2, 12)), 1, [3, -1]).shape
+        (2, 3, 4)
+    """
+    x, asked = as_array(x, "x"), as_sizes(shape, "shape", minimum=-1)
+    assert_min_rank(x, "x", 1)
+    axis, sizes = as_axis(axis, x.ndim), asked
+    known = math.prod(size for size in asked if size != -1)
+    if -1 in asked and known != 0:
+        sizes = with_size(asked, asked.index(-1), x.shape[axis] // known)
+    if -1 in sizes or math.prod(sizes) != x.shape[axis]:
+        raise error(
+            ValueError,
+            f"shape {asked} must multiply to {x.shape[axis]}, the size of axis {axis} of x. It may "
+            "hold one -1, but not beside a 0.",
+        )
+    return compiled(lax.reshape)(x, new_sizes=(*x.shape[:axis], *sizes, *x.shape[axis + 1 :]))
 
 
 @op
