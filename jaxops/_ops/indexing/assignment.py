@@ -1,4 +1,4 @@
-"""Writing by one index array for each axis, as in `x[i, j] = value`."""
+"""Writing by index arrays, as in `x[i, j] = value` and `x[:, i] = value`."""
 
 from __future__ import annotations
 
@@ -20,19 +20,27 @@ from jaxops._core.arguments import (
     on_host,
 )
 from jaxops._core.asserts import assert_min_rank, assert_shape
-from jaxops._core.broadcasting import check_expands, common_shape
+from jaxops._core.broadcasting import check_expands, common_shape, with_rank
 from jaxops._core.dtype_arguments import as_values_for
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index, as_integers, signed
 from jaxops._core.narrowing import refusing_overflow
+from jaxops._core.scalars import as_fill_for
 from jaxops._core.sizes import MAX_AXIS, Shape, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._ops.indexing.masking import coordinates_of, count_selected
-from jaxops._ops.indexing.operands import check_addressable, flatten_coordinates
+from jaxops._ops.indexing.operands import (
+    array_and_axis,
+    check_addressable,
+    check_index_list,
+    check_order,
+    flatten_coordinates,
+)
 from jaxops._ops.indexing.scatter_reduce import scatter_reduce
+from jaxops._steps.along_axis import resolve, scatter
 
 
 @op
@@ -127,3 +135,38 @@ def _put(x: Array, value: Array, *columns: Array, shape: Shape, reduce: str) -> 
     return scatter_reduce(
         merged, index, value.reshape(index.size, *merged.shape[1:]), 0, reduce, True
     ).reshape(x.shape)
+
+
+@op
+@poisoning
+def index_fill(
+    x: ArrayLike, index: ArrayLike, axis: IntLike, value: ArrayLike, name: str | None = None
+) -> Array:
+    """A copy of `x` with some slices along an axis set to one value.
+
+    Args:
+        x: An array of any dtype, at least 1-D.
+        index: Integers of shape (n,), or a scalar. An empty index changes nothing.
+        axis: Static.
+        value: A scalar. Its gradient counts each element once, however often `index` names it.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+
+    Examples:
+        >>> jaxops.index_fill([[1, 2, 3], [4, 5, 6]], [0, -1], 1, 9).tolist()
+        [[9, 2, 9], [9, 5, 9]]
+    """
+    check_order(index, axis, "x, index, axis, value")
+    x, axis = array_and_axis(x, "x", axis)
+    index = as_index(index, "index", x.shape[axis])
+    check_index_list(index, "index", scalar=True)
+    return _fill_slices(x, index, as_fill_for(x, value, "value"), axis=axis)
+
+
+@compiled
+def _fill_slices(x: Array, index: Array, value: Array, *, axis: int) -> Array:
+    size = x.shape[axis]
+    index = resolve(index.reshape(index.size), size)
+    is_named = scatter(jnp.zeros_like(index, shape=size), index, jnp.ones_like(index), 0, "max") > 0
+    return _put_where(x, with_rank(is_named, axis + 1), value, accumulate=False)

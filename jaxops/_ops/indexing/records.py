@@ -222,7 +222,43 @@ def _masked_select(x: Any, mask: Any, *, size: int, fill_value: Any = 0) -> Any:
     return _pad_or_cut(x[mask], size, fill_value)
 
 
+def _index_fill(x: Any, index: Any, axis: int, value: Any) -> Any:
+    result = x.copy()
+    np.moveaxis(result, axis, 0)[index] = value
+    return result
+
+
+def _masked_scatter(x: Any, mask: Any, value: Any) -> Any:
+    result, mask = map(np.array, np.broadcast_arrays(x, mask))
+    result[mask] = value.ravel()[: mask.sum()]
+    return result
+
+
 RECORDS += [
+    Record(
+        "index_fill",
+        _index_fill,
+        Call(floats(B, 4), np.array([1, -1, 1]), 1, floats()),
+        [Call(floats(3, 2), np.array(2), 0, 0.5)],
+        [
+            Refusal(Call(floats(3), _BAD, 0, 1.0), IndexError, _OUT_OF_RANGE),
+            Refusal(Call(floats(3), [0], 0, floats(2)), ValueError, "value must be one number"),
+            Refusal(Call(floats(3), 0, [1], 1.0), TypeError, "PyTorch's order"),
+        ],
+    ),
+    Record(
+        "masked_scatter",
+        _masked_scatter,
+        Call(floats(B, 3), flags(B, 3), floats(B, 3)),
+        [
+            Call(floats(3, 2), np.array([[True], [False], [True]]), floats(5)),
+            Call(floats(2, 1), flags(3), floats(2, 4)),
+        ],
+        [
+            Refusal(Call(floats(2, 2), [True, False], floats(1)), ValueError, "selects 2 elements"),
+            Refusal(Call(floats(2), floats(2), floats(2)), TypeError, "mask must have dtype bool"),
+        ],
+    ),
     Record(
         "index_sample",
         lambda x, index: np.take_along_axis(x, index, 1),
