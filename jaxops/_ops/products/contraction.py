@@ -1,23 +1,35 @@
-"""Einstein summation."""
+"""Einstein summation, and `tensordot` as a case of it."""
 
 from __future__ import annotations
 
 import collections
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike, as_arrays, describe
+from jaxops._core.arguments import (
+    ArrayLike,
+    IntsLike,
+    as_array,
+    as_arrays,
+    as_count,
+    as_sizes,
+    describe,
+)
+from jaxops._core.axes import Axes, as_axis
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
+from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics import sums
 from jaxops._numerics.replication import broadcast_product
-from jaxops._ops.products.equations import parse_equation
+from jaxops._ops.products.equations import axis_letters, parse_equation
 
 
 @op
@@ -44,6 +56,74 @@ def einsum(equation: str, *operands: ArrayLike, name: str | None = None) -> Arra
     arrays = as_arrays(operands, "operands")
     inputs, result = parse_equation(equation, tuple(x.shape for x in arrays))
     return _contract(*arrays, inputs=inputs, result=result, dtype=common_dtype(*arrays))
+
+
+@op
+@refusing_overflow
+def tensordot(
+    x: ArrayLike, y: ArrayLike, axes: IntsLike | Sequence[IntsLike] = 2, name: str | None = None
+) -> Array:
+    """The sum of products over pairs of axes; 0 if a pair is empty. An axis of size 1 broadcasts.
+
+    Args:
+        x: An array of any shape.
+        y: Likewise.
+        axes: Static. A number n pairs the last n axes of `x` with the first n of `y`. Two lists
+            pair the axes of `x` in the first with those of `y` in the second, and the shorter list
+            borrows the other's tail. One flat list names the same axes of both, so `[1, 0]` is not
+            NumPy's `[[1], [0]]`.
+
+    Returns:
+        An array in the promoted dtype, with the other axes of `x` and then those of `y`.
+
+    Examples:
+        >>> jaxops.tensordot([[1, 2], [3, 4]], [1, 10], [[0], [0]]).tolist()
+        [31, 42]
+    """
+    x, y = as_array(x, "x"), as_array(y, "y")
+    pairs = dict(zip(*_paired_axes(axes, x.ndim, y.ndim), strict=True))
+    letters = axis_letters(x.ndim + y.ndim)
+    left, right = letters[: x.ndim], list(letters[x.ndim :])
+    for i, j in pairs.items():
+        if x.shape[i] != y.shape[j] and 1 not in (x.shape[i], y.shape[j]):
+            raise error(
+                ValueError,
+                f"axes pairs axis {i} of x, of shape {x.shape}, with axis {j} of y, of shape "
+                f"{y.shape}. Their sizes must be equal or 1.",
+            )
+        right[j] = left[i]
+    sizes = zip([*left, *right], (*x.shape, *y.shape), strict=True)
+    kept = {letter: size for letter, size in sizes if (letter in left) != (letter in right)}
+    check_result_size(list(kept.values()))
+    inputs = left, "".join(right)
+    return _contract(x, y, inputs=inputs, result="".join(kept), dtype=common_dtype(x, y))
+
+
+def _paired_axes(axes: Any, x_rank: int, y_rank: int) -> list[Axes]:
+    """The axes of `x` and of `y` that `tensordot` sums over."""
+
+    def is_list(value: Any) -> bool:
+        return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+    if not is_list(axes):
+        count = as_count(axes, "axes")
+        if count > min(x_rank, y_rank):
+            raise error(
+                ValueError, f"axes is {count}, but x and y have only {x_rank} and {y_rank} axes."
+            )
+        return [tuple(range(x_rank - count, x_rank)), tuple(range(count))]
+    # As in Paddle, lists after the second are ignored.
+    lists = [*axes, ()][:2] if len(axes) and is_list(axes[0]) else [axes, ()]
+    first, second = (as_sizes(each, "axes") for each in lists)
+    paired = []
+    for name, rank, own, other in (("x", x_rank, first, second), ("y", y_rank, second, first)):
+        given = own + other[len(own) :]
+        paired.append(tuple(as_axis(axis, rank, f"for {name}, axes entry") for axis in given))
+        if len(set(paired[-1])) != len(given) or len(given) > rank:
+            raise error(
+                ValueError, f"axes must name distinct axes of the {rank}-D {name}, got {given}."
+            )
+    return paired
 
 
 @compiled

@@ -12,8 +12,13 @@ _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 _FIRST_GREEK = 0x3B1
 
 
+def axis_letters(count: int) -> str:
+    """Letters for `count` unnamed axes. No equation can hold them."""
+    return "".join(chr(_FIRST_GREEK + i) for i in reversed(range(count)))
+
+
 def _expand_ellipsis(term: str, count: int) -> str:
-    return term.replace("...", "".join(chr(_FIRST_GREEK + i) for i in reversed(range(count))))
+    return term.replace("...", axis_letters(count))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -26,6 +26,19 @@ def _cross(x: Any, y: Any, axis: int = 9) -> Any:
     return product != 0 if x.dtype == bool else product
 
 
+def _tensordot(x: Any, y: Any, axes: Any = 2) -> Any:
+    if isinstance(axes, int):
+        return np.tensordot(x, y, axes)
+    left, right = axes if isinstance(axes[0], list) else (axes, axes)
+    left, right = left + right[len(left) :], right + left[len(right) :]
+    for i, j in zip(left, right, strict=True):
+        x, y = (
+            np.repeat(x, y.shape[j], i) if x.shape[i] == 1 else x,
+            np.repeat(y, x.shape[i], j) if y.shape[j] == 1 else y,
+        )
+    return np.tensordot(x, y, (left, right))
+
+
 def _product(
     name: str, reference: Any, typical: Call, samples: list[Call], *refusals: Refusal
 ) -> Record:
@@ -88,6 +101,26 @@ RECORDS = [
         Call(floats(B), floats(3)),
         [Call(floats(2, 2), floats())],
         Refusal(Call(floats(2), "one"), TypeError, "y must be an array"),
+    ),
+    _product(
+        "kron",
+        np.kron,
+        Call(floats(B, 2), floats(2, 3)),
+        [Call(floats(3), floats(2, 1, 2)), Call(floats(), floats())],
+        Refusal(Call(floats(2**16), floats(2**16)), ValueError, "limit"),
+    ),
+    _product(
+        "tensordot",
+        _tensordot,
+        Call(floats(B, 2, 3), floats(2, 3, 2)),
+        [
+            Call(floats(3, 2, 4), floats(2, 3, 1), [[0, -1], [1]]),
+            Call(floats(2, 3), floats(2, 3), [1, 0]),
+            Call(floats(2), floats(3), 0),
+        ],
+        Refusal(Call(floats(2, 3), floats(2, 3), 1), ValueError, "must be equal or 1"),
+        Refusal(Call(floats(2), floats(2, 2)), ValueError, "only 1 and 2 axes"),
+        Refusal(Call(floats(2, 2), floats(2, 2), [[1, 0], [0]]), ValueError, "distinct axes"),
     ),
     _product(
         "cross",

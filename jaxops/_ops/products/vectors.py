@@ -1,4 +1,4 @@
-"""Products of vectors."""
+"""Products of vectors, and of every element of one array with every element of another."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_int
 from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank, assert_shape
 from jaxops._core.axes import as_axis
+from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
-from jaxops._core.sizes import check_result_size
+from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import broadcast_product
 from jaxops._numerics.workarounds import block_fma
@@ -80,6 +81,36 @@ def outer(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
 
 def _outer(x: Array, y: Array) -> Array:
     return broadcast_product(x.reshape(x.size, 1), y.reshape(1, y.size))
+
+
+@op
+@refusing_overflow
+def kron(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+    """The Kronecker product: blocks of `y`, each times one element of `x`. Nothing is static.
+
+    Args:
+        x: An array of any shape, possibly empty.
+        y: Likewise. The one of lower rank gains leading axes of size 1.
+
+    Returns:
+        An array in the promoted dtype, whose size along each axis is the product of theirs.
+
+    Examples:
+        >>> jaxops.kron([[1, 0], [0, 2]], [3, 4]).tolist()
+        [[3, 4, 0, 0], [0, 0, 6, 8]]
+    """
+    x, y = as_array(x, "x"), as_array(y, "y")
+    blocks, block = (padded(a.shape, max(x.ndim, y.ndim)) for a in (x, y))
+    check_result_size([m * n for m, n in zip(blocks, block, strict=True)])
+    return _widened(_kron, x, y, blocks=blocks, block=block)
+
+
+def _kron(x: Array, y: Array, *, blocks: Shape, block: Shape) -> Array:
+    # Broadcasting over interleaved axes would double the rank of the gradient's sum of products,
+    # and XLA crashes at a high one (see `workarounds.unfused`).
+    products, rank = _outer(x, y).reshape((*blocks, *block)), len(block)
+    interleaved = products.transpose([i for axis in range(rank) for i in (axis, axis + rank)])
+    return interleaved.reshape([m * n for m, n in zip(blocks, block, strict=True)])
 
 
 @op
