@@ -1,0 +1,1 @@
+"""Discrete Fourier transforms, and the short-time transform of a signal."""
