@@ -1,1 +1,1 @@
-"""Neural network layers as functions: linear, embedding, layer norm and attention."""
+"""Neural network layers as functions: dense layers, embeddings, dropout and attention."""

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_fraction, as_key, as_number
+from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_fraction, as_number
 from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, assert_shape
 from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.chunking import MAPPED, chunked_under_vmap
@@ -16,6 +16,7 @@ from jaxops._core.scalars import number_like
 from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
+from jaxops._ops.layers.dropout import as_dropout_key, drop
 from jaxops._steps.softmax import softmax
 
 
@@ -77,18 +78,12 @@ def scaled_dot_product_attention(
         check_expands(mask.shape, (batch, q.shape[-2], q.shape[-3], k.shape[-3]), "attn_mask")
     dropout = as_fraction(dropout_p, "dropout_p")
     dropout = dropout if as_flag(training, "training") else 0.0
-    if dropout and dropout_key is None:
-        raise error(
-            ValueError,
-            f"dropout_p is {dropout:g}, and JAX has no global random state. Pass "
-            "dropout_key=jax.random.key(...), or training=False.",
-        )
     return _attend(
         q,
         k,
         v,
         mask,
-        as_key(dropout_key, "dropout_key") if dropout else None,
+        as_dropout_key(dropout_key, "dropout_key") if dropout else None,
         dropout=dropout,
         is_causal=as_flag(is_causal, "is_causal"),
         scale=None if scale is None else as_number(scale, "scale"),
@@ -149,8 +144,7 @@ def _attend(
     scores = scores if visible is None else jnp.where(visible, scores, -jnp.inf)
     weights = softmax(scores, axis=4, log=False)
     if random_key is not None:
-        is_kept = jax.random.bernoulli(random_key, 1 - dropout, weights.shape)
-        weights = jnp.where(is_kept, weights / (1 - dropout) if dropout < 1 else weights, 0)
+        weights = drop(weights, random_key, dropout, weights.shape)
     out = _product_with_seen("bghqk,bgkd->bghqd", cast(weights, dtype), v, is_seen)
     return cast(out, dtype).transpose(0, 3, 1, 2, 4).reshape(shape)
 

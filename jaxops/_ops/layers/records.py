@@ -2,21 +2,21 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxops._core.records import (
     MATRIX_BATCH,
-    REAL_ONLY,
     UNORDERED,
     B,
     Call,
     Record,
     Refusal,
-    between,
     flags,
     floats,
     integers,
 )
+from jaxops._ops.layers.dropout import dropout, dropout2d
 
 _BAD_IDS: list[Any] = [
     (np.array([4]), IndexError, "x holds 4"),
@@ -42,10 +42,24 @@ def _embedding(
     )
 
 
-def _layer_norm(x: Any, sizes: Any, weight: Any = 1, bias: Any = 0, epsilon: float = 1e-5) -> Any:
-    rows = x.reshape(-1, np.prod(sizes)) * 1.0
-    rows = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + epsilon)
-    return (rows * np.ravel(weight) + np.ravel(bias)).reshape(x.shape)
+def _seeded(function: Any) -> Any:
+    return lambda *args, **options: function(*args, **{"key": jax.random.key(0), **options})
+
+
+def _dropout(
+    x: Any, p: float = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train"
+) -> Any:
+    upscales = mode == "upscale_in_train"
+    if not training:
+        return x * (1.0 if upscales else 1 - p)
+    axes = range(x.ndim) if axis is None else np.ravel(axis) % x.ndim
+    shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
+    draws = np.asarray(jax.random.uniform(jax.random.key(0), shape, np.float32))
+    return np.where(draws < 1 - p, x / (1 - p if upscales else 1.0), 0)
+
+
+def _dropout2d(x: Any, p: float = 0.5, training: bool = True, data_format: str = "NCHW") -> Any:
+    return _dropout(x, p, [0, data_format.index("C")], training)
 
 
 def _attention(
@@ -60,7 +74,7 @@ def _attention(
     return np.einsum("...hqk,...khd->...qhd", weights / np.where(total == 0, 1, total), v)
 
 
-_HEADS = floats(1, 2, 2, 2)
+_PAIRS, _FORMS, _HEADS = floats(2, 2), floats(2, 2, 2), floats(1, 2, 2, 2)
 
 RECORDS = [
     Record(
@@ -96,18 +110,61 @@ RECORDS = [
         ],
     ),
     Record(
-        "nn.functional.layer_norm",
-        _layer_norm,
-        Call(floats(B, 5), 5, floats(5), floats(5)),
+        "nn.functional.bilinear",
+        lambda x1, x2, weight, bias=0: np.einsum("ni,kij,nj->nk", x1 * 1.0, weight, x2) + bias,
+        Call(floats(B, 2), floats(B, 3), floats(4, 2, 3), floats(1, 4)),
         [
-            Call(floats(2, 2, 3), [2, 3], floats(6), floats(2, 3), 0.5),
-            Call(between(100, 102, 2, 4), 4),
+            Call(floats(2, 3), floats(2, 2), floats(1, 3, 2)),
+            Call(floats(2, 0), floats(2, 2), floats(3, 0, 2), floats(3)),
         ],
         [
-            Refusal(Call(floats(2, 3), 2), ValueError, "last sizes of x"),
-            Refusal(Call(floats(2, 3), 3, floats(2)), ValueError, "weight must have shape (3,)"),
+            Refusal(Call(_PAIRS, floats(3, 2), _FORMS), ValueError, "to fit x1"),
+            Refusal(Call(_PAIRS, floats(2, 3), _FORMS), ValueError, "(out, in1, in2)"),
+            Refusal(
+                Call(_PAIRS, _PAIRS, _FORMS, _PAIRS), ValueError, "bias must have shape (1, 2)"
+            ),
         ],
-        REAL_ONLY,
+        large=[Call(floats(MATRIX_BATCH, 2), floats(MATRIX_BATCH, 3), floats(4, 2, 3))],
+    ),
+    Record(
+        "nn.functional.sequence_mask",
+        lambda x, maxlen, dtype="int64": (np.arange(maxlen) < x[..., None]).astype(dtype),
+        Call(integers(B, low=-1, below=6), 4),
+        [Call(integers(2, 2, below=4), 3, "bool"), Call(integers(below=2), 0, "float32")],
+        [
+            Refusal(Call([1], -2), ValueError, "maxlen must be at least -1"),
+            Refusal(Call([np.nan]), ValueError, "no largest length"),
+            Refusal(Call([1], 2, "text"), TypeError, "dtype must be"),
+        ],
+    ),
+    Record(
+        "nn.functional.dropout",
+        _dropout,
+        Call(floats(B, 3), 0.25),
+        [
+            Call(floats(2, 3, 4), 0.5, [0, -1], mode="downscale_in_infer"),
+            Call(floats(3), 0.25, training=False, mode="downscale_in_infer"),
+            Call(floats(3), 1),
+        ],
+        [
+            Refusal(Call(_PAIRS, key=None), ValueError, "Pass key=jax.random.key"),
+            Refusal(Call(_PAIRS, key=0), TypeError, "key must be one random key"),
+            Refusal(Call(_PAIRS, 1.5), ValueError, "p must lie between 0 and 1"),
+            Refusal(Call(_PAIRS, axis=2), ValueError, "axis 2 is out of range"),
+            Refusal(Call(_PAIRS, inplace=True), ValueError, "use the result"),
+        ],
+        adapter=_seeded(dropout),
+    ),
+    Record(
+        "nn.functional.dropout2d",
+        _dropout2d,
+        Call(floats(B, 3, 1, 2), 0.25),
+        [Call(floats(2, 2, 1, 3), data_format="NHWC"), Call(_HEADS, training=False)],
+        [
+            Refusal(Call(_HEADS, key=None), ValueError, "Pass key=jax.random.key"),
+            Refusal(Call(_PAIRS), ValueError, "x must be 4-D"),
+        ],
+        adapter=_seeded(dropout2d),
     ),
     Record(
         "nn.functional.scaled_dot_product_attention",

@@ -1,0 +1,1 @@
+"""Normalisation layers: batch, group, instance, layer, RMS and local response norms."""

@@ -1,0 +1,133 @@
+"""The step that batch, group, instance, layer and RMS norm share. `layout.py` explains its view."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.dispatch import Implementation
+from jaxops._core.dtypes import accumulation_dtype, cast, widen
+from jaxops._core.internals.cotangents import guard_cotangent
+from jaxops._core.internals.primitives import Target
+from jaxops._core.sizes import Size
+from jaxops._core.steps import Step, step
+from jaxops._numerics.workarounds import block_fma, force_rounding, materialised
+from jaxops._ops.normalisation.layout import Layout
+from jaxops._ops.normalisation.moments import Moments, moments_of
+
+
+def _standardised(x: Array, moments: Moments, layout: Layout, epsilon: float) -> Array:
+    return moments.deviations(widen(x), layout) * layout.per_group(moments.rstd(epsilon))
+
+
+def _normalise_in_xla(
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    *,
+    groups: Size,
+    epsilon: float,
+    centred: bool,
+) -> tuple[Array, Moments]:
+    layout = Layout.of(x, groups)
+    values = layout.compact(x)
+    # Storing the operand keeps the sums clear of XLA's fusion bugs. It also gives them the bits
+    # that `block_fma` gives, without the copy that its select would cost before a sum.
+    moments = materialised(
+        lambda x: moments_of(widen(x), layout, epsilon, centred), force_rounding(values)
+    )
+    y = _standardised(block_fma(values), moments, layout, epsilon)
+    y = y if weight is None else y * layout.per_channel(weight)
+    y = y if bias is None else y + layout.per_channel(bias)
+    return cast(y, x.dtype).reshape(x.shape), moments
+
+
+def _backward_sums(
+    g: Array, x: Array, weight: Array | None, moments: Moments, *, layout: Layout, epsilon: float
+) -> tuple[Array, Array, Array, Array]:
+    """Each channel's sums of `g * z` and of `g`, and each group's means of those times the weight.
+
+    z is the standardised `x`. The sums are the gradients of the weight and the bias.
+    """
+    g = widen(g)
+    sums = [layout.by_channel(t) for t in (g * _standardised(x, moments, layout, epsilon), g)]
+    weighted = sums if weight is None else [each * weight[None] for each in sums]
+    along_z, along_ones = (layout.averaged(layout.by_group(each)) for each in weighted)
+    return sums[0].sum(0), sums[1].sum(0), along_z, along_ones
+
+
+def _normalise_backward(
+    cotangents: Any,
+    results: Any,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    *,
+    live: Any,
+    **options: Any,
+) -> tuple[Array | None, ...]:
+    (g, d_moments), (_, moments) = cotangents, results
+    if moments.scale is None:  # A transpose, in the weight and the bias, is given no results.
+        moments = normalise(x, None, None, **options)[1]
+    layout, epsilon = Layout.of(x, options["groups"]), options["epsilon"]
+    g, values = layout.compact(jnp.zeros_like(x) if g is None else g), layout.compact(x)
+
+    def sums(*arrays: Any) -> tuple[Any, ...]:
+        found = _backward_sums(*arrays, layout=layout, epsilon=epsilon)
+        wanted = live[1], live[2], live[0], live[0] and options["centred"]
+        return tuple(each if flag else None for each, flag in zip(found, wanted, strict=True))
+
+    d_weight, d_bias, along_z, along_ones = materialised(
+        sums, g, force_rounding(values), weight, moments
+    )
+    if not live[0]:
+        return None, d_weight, d_bias
+    values, spread = block_fma(values), layout.per_group
+    dx = widen(g) if weight is None else widen(g) * layout.per_channel(weight)
+    dx = dx if along_ones is None else dx - spread(along_ones)
+    dx = dx - _standardised(values, moments, layout, epsilon) * spread(along_z)
+    dx = dx * spread(moments.rstd(epsilon) * moments.scale)
+    if d_moments.offset is not None and options["centred"]:
+        dx += spread(layout.averaged(d_moments.offset) * moments.scale)
+    if d_moments.variance is not None:
+        slope = 2 * layout.averaged(d_moments.variance) * moments.scale
+        dx += moments.deviations(widen(values), layout) * spread(slope)
+    # Forward mode transposes the broadcasts above into sums of the tangent.
+    return cast(guard_cotangent(dx), x.dtype).reshape(x.shape), d_weight, d_bias
+
+
+def _batch(step: Step, size: Size, _: Any, x: Array, *parameters: Any, **options: Any) -> Any:
+    results = step(x.reshape(size * x.shape[1], *x.shape[2:]), *parameters, **options)
+    return jax.tree.map(lambda y: y.reshape(size, x.shape[1], *y.shape[1:]), results)
+
+
+def _shares_parameters(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
+    return not (target.is_partitioned or any(mapped[1:]))
+
+
+@step(
+    [Implementation("plain", _normalise_in_xla)],
+    backward=_normalise_backward,
+    batch=_batch,
+    should_merge=_shares_parameters,
+    is_linear=lambda x, *_, **__: not x,
+    skips_unused=True,
+)
+def normalise(
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    *,
+    groups: Size,
+    epsilon: float,
+    centred: bool,
+) -> Any:
+    """`(x - mean) / sqrt(variance + epsilon) * weight + bias` in the dtype of `x`, and the moments.
+
+    `x` is a float array of shape (items, before, channels, after), and not empty. `weight` and
+    `bias` have shape (channels,) and its accumulation dtype. Unless `centred`, the mean counts
+    as 0.
+    """
+    moment = jax.ShapeDtypeStruct((x.shape[0], groups), accumulation_dtype(x.dtype))
+    return jax.ShapeDtypeStruct(x.shape, x.dtype), Moments(*[moment] * 4)  # type: ignore[list-item]
