@@ -17,22 +17,24 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.scalars import number_like
-from jaxops._core.sizes import Shape, Size, is_static
+from jaxops._core.sizes import Shape, Size, is_static, surely_less
 
-# On CPU, a sum down the columns of rows shorter than this is up to 30 times slower.
-_SHORT_ROW = 16
-_MAX_FOLD = 64
-_MANY_ROWS = 1024
+# On CPU, a sum over `before` and `after` adds along `before` term by term, which loses digits, and
+# is slow if `after` is short. Above this ratio of the two, it goes down a matrix's columns instead.
+_TALL = 16
+# That in turn is up to 30 times slower on short rows, so several are put side by side.
+_SHORT_ROW, _MANY_ROWS, _MAX_FOLD = 16, 1024, 64
 
 
 class Layout(NamedTuple):
     """Reductions and broadcasts in XLA, for an array of the shared view.
 
     They work on `compact(x)`, which has no axis of size 1, since XLA fails at high ranks (see
-    `workarounds.unfused`). In it, `fold` short rows of channels lie side by side.
+    `workarounds.unfused`). Its channel axis has the sizes (fold, channels, inner), of which
+    `fold` is taken from `before`, and `inner` from `after`.
     """
 
     items: Size
@@ -41,21 +43,25 @@ class Layout(NamedTuple):
     after: Size
     groups: Size
     fold: int
+    inner: Size
 
     @classmethod
     def of(cls, x: Array, groups: Size) -> "Layout":
         """The layout of a 4-D array."""
         items, before, channels, after = x.shape
-        fold = 1
-        if is_static(*x.shape[1:]) and after == 1 and channels < _SHORT_ROW and before > _MANY_ROWS:
+        is_tall = surely_less(_TALL * after, before)
+        fold, inner = 1, after if is_tall else 1
+        is_narrow = is_tall and surely_less(channels * after, _SHORT_ROW)
+        if is_narrow and is_static(before) and before > _MANY_ROWS:
             # No row may straddle two devices.
             rows = before // (jax.device_count() if before % jax.device_count() == 0 else 1)
             fold = max(n for n in range(1, _MAX_FOLD + 1) if rows % n == 0)
-        return cls(items, before, channels, after, groups, fold)
+        return cls(items, before, channels, after, groups, fold, inner)
 
     @property
     def _shape(self) -> Shape:
-        return self.items, self.before // self.fold, self.fold * self.channels, self.after
+        row = self.fold * self.channels * self.inner
+        return self.items, self.before // self.fold, row, self.after // self.inner
 
     def _kept(self, *values: Size) -> Shape:
         """Of a value for each of the four axes, those for the axes of `compact(x)`."""
@@ -68,7 +74,9 @@ class Layout(NamedTuple):
     def per_channel(self, values: Array) -> Array:
         """Values of shape (channels,) or (items, channels), ready to broadcast."""
         values = jnp.atleast_2d(values)
-        values = values if self.fold == 1 else jnp.tile(values, (1, self.fold))
+        if (self.fold, self.inner) != (1, 1):
+            shape = values.shape[0], self.fold, self.channels, self.inner
+            values = lax.collapse(lax.broadcast_in_dim(values, shape, (0, 2)), 1)
         return values.reshape(self._kept(values.shape[0], 1, values.shape[1], 1))
 
     def per_group(self, values: Array) -> Array:
@@ -82,9 +90,9 @@ class Layout(NamedTuple):
         """A compact array, reduced to (items, channels)."""
         axes = tuple(i for i, flag in enumerate(self._kept(False, True, False, True)) if flag)
         x = reduce(x, axes) if axes else x
-        if self.fold == 1:
+        if (self.fold, self.inner) == (1, 1):
             return x.reshape(self.items, self.channels)
-        return reduce(x.reshape(self.items, self.fold, self.channels), 1)
+        return reduce(x.reshape(self.items, self.fold, self.channels, self.inner), (1, 3))
 
     def by_group(self, values: Array, reduce: Callable[..., Array] = jnp.sum) -> Array:
         """Values of shape (items, channels), reduced to (items, groups)."""

@@ -11,12 +11,11 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_int, as_number, as_size
 from jaxops._core.dtypes import cast, float_dtype, widen_to_float
-from jaxops._core.errors import op
+from jaxops._core.errors import error, op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
 from jaxops._numerics.norms import range_scale
-from jaxops._numerics.ranges import with_fallback
 from jaxops._ops.normalisation.operands import as_channels
 
 # Up to this many neighbours are visited in one fused pass; more, by a loop, to compile quickly.
@@ -57,14 +56,11 @@ def local_response_norm(
     """
     x, axis = as_channels(x, data_format, min_rank=3)
     size = as_size(as_int(size, "size"), "size", minimum=1)
-    return _local_response_norm(
-        x,
-        axis=axis,
-        reach=(size // 2, (size - 1) // 2),
-        weight=as_number(alpha, "alpha", minimum=0) / size,
-        beta=as_number(beta, "beta"),
-        k=as_number(k, "k", minimum=0),
-    )
+    alpha, k = as_number(alpha, "alpha", minimum=0), as_number(k, "k", minimum=0)
+    if alpha == k == 0:
+        raise error(ValueError, "alpha and k are both 0, so x would be divided by 0.")
+    reach, beta = (size // 2, (size - 1) // 2), as_number(beta, "beta")
+    return _local_response_norm(x, axis=axis, reach=reach, weight=alpha / size, beta=beta, k=k)
 
 
 @compiled
@@ -82,14 +78,19 @@ def _over_window(
     widths = [(back, ahead) if i == axis else (0, 0) for i in range(arrays[0].ndim)]
     padded = [jnp.pad(x, widths) for x in arrays]
 
-    def visit(start: Any, total: Array) -> Array:
-        return combine(total, *(lax.dynamic_slice_in_dim(x, start, channels, axis) for x in padded))
+    def visit(total: Array, padded: list[Array], start: int) -> Array:
+        window = (lax.slice_in_dim(x, start, start + channels, axis=axis) for x in padded)
+        return combine(total, *window)
+
+    def advance(_: Array, state: Any) -> Any:
+        # Rolling avoids a dynamic slice, on which checkify fails inside a checkpoint.
+        return visit(*state, 0), [jnp.roll(x, -1, axis) for x in state[1]]
 
     total, size = jnp.zeros_like(arrays[0]), back + 1 + ahead
     if size > _MAX_UNROLLED:
-        return lax.fori_loop(0, size, visit, total)
+        return lax.fori_loop(0, size, advance, (total, padded))[0]
     for start in range(size):
-        total = visit(start, total)
+        total = visit(total, padded, start)
     return total
 
 
@@ -127,15 +128,10 @@ def _damped(
     x: Array, *, axis: int, reach: tuple[int, int], weight: float, beta: float, k: float
 ) -> tuple[Array, Array]:
     """The result, and root = sqrt(k + weight * sum(x**2)), which fits where its square does not."""
-
-    def guarded() -> Array:
-        terms = math.sqrt(weight) * jnp.abs(x)
-        scale = range_scale(jnp.maximum(_over_window(jnp.maximum, [terms], axis, reach), k**0.5))
-        squares = _over_window(lambda total, t: total + jnp.square(t * scale), [terms], axis, reach)
-        return jnp.sqrt(jnp.square(k**0.5 * scale) + squares) / scale
-
-    base = k + _over_window(jnp.add, [jnp.square(math.sqrt(weight) * x)], axis, reach)
-    is_accurate = (base < jnp.inf) & (base > math.sqrt(jnp.finfo(x.dtype).tiny))
-    root = with_fallback(is_accurate, lambda: jnp.sqrt(base), guarded)
+    largest = _over_window(lambda most, x: jnp.maximum(most, jnp.abs(x)), [x], axis, reach)
+    scale = range_scale(jnp.maximum(math.sqrt(weight) * largest, math.sqrt(k)))
+    factor = math.sqrt(weight) * scale
+    squares = _over_window(lambda total, x: total + jnp.square(x * factor), [x], axis, reach)
+    root = jnp.sqrt(jnp.square(math.sqrt(k) * scale) + squares) / scale
     usable = jnp.where(root == 0, 1, root)
     return x / usable * _power(usable, beta), root

@@ -69,9 +69,12 @@ def moments_of(x: Array, layout: Layout, epsilon: float, centred: bool) -> Momen
 def _guarded_moments(x: Array, layout: Layout, epsilon: float, centred: bool) -> Moments:
     """Rescale each group to avoid overflow and underflow, and correct the mean's rounding."""
     low, high = (layout.by_group(layout.by_channel(x, pick), pick) for pick in (jnp.min, jnp.max))
-    limit = jnp.finfo(x.dtype).maxexp - 2
+    limits = jnp.finfo(x.dtype)
     exponent = exponent_of(jnp.maximum(jnp.maximum(-low, high), math.sqrt(epsilon)))
-    scale = times_power_of_two(jnp.ones_like(low), -jnp.clip(exponent, -limit, limit))
+    # The last digit of the largest value becomes about 1. Then, if the true variance fits, so does
+    # the cotangent of the scaled one.
+    shift = jnp.minimum(limits.nmant + 2 - exponent, limits.maxexp - 2)
+    scale = times_power_of_two(jnp.ones_like(low), shift)
     if not centred:
         zeros = jnp.zeros_like(scale)
         return Moments(scale, zeros, zeros, layout.mean(jnp.square(x * layout.per_group(scale))))

@@ -155,6 +155,9 @@ RECORDS = [
             Refusal(Call(_X, *_RUNNING, momentum=2), ValueError, "momentum must lie"),
         ],
         REAL_ONLY,
+        large=[
+            Call(floats(2**15, 2, 3), *_RUNNING, _VECTOR, _VECTOR, True, return_statistics=True)
+        ],
     ),
     Record(
         "nn.functional.instance_norm",
@@ -202,6 +205,7 @@ RECORDS = [
             Refusal(Call(floats(2, 3), 3), ValueError, "x must be at least 3-D"),
             Refusal(Call(_X, 0), ValueError, "size must be at least 1"),
             Refusal(Call(_X, 3, k=-1), ValueError, "k must be at least 0"),
+            Refusal(Call(_X, 3, 0, k=0), ValueError, "alpha and k are both 0"),
         ],
         REAL_ONLY,
     ),
