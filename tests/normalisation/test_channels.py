@@ -11,6 +11,7 @@ from tests.helpers import (
     as_users_compile,
     assert_close,
     assert_gathers_nothing,
+    exported,
     f32,
     in_ci,
     inf,
@@ -187,3 +188,14 @@ def test_an_ensemble_of_weights_on_one_batch():
     x, weights = normal(2, 4, 5), normal(3, 4, seed=1)
     got = jax.jit(jax.vmap(lambda weight: F.instance_norm(x, weight=weight)))(weights)
     assert_close(got, [in_float64(x, x, w[:, None], 2)[0] for w in weights], atol=1e-5)
+
+
+@pytest.mark.exhaustive
+def test_export_with_symbolic_image_sizes():
+    def norms(x):
+        first = F.group_norm(x.transpose(0, 3, 1, 2), 1).transpose(0, 2, 3, 1)
+        return first, F.instance_norm(x, data_format="NHWC")
+
+    x = normal(2, 3, 5, 4)
+    got = exported(norms, ("b, h, w, 4", np.float32))(x)
+    assert_close(got, [in_float64(x, x, 1, axes)[0] for axes in ((1, 2, 3), (1, 2))], atol=1e-5)

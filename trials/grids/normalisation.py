@@ -60,7 +60,9 @@ def _norms() -> Iterator[Call]:
     yield from grid(
         "F.group_norm", IMAGE, num_groups=[1, 3, 6], data_format=["NCHW", "NHWC"], **affine
     )
-    yield from grid("F.group_norm", VOLUME, 3, epsilon=[0.5], data_format=["NCDHW", "NDHWC"])
+    yield from grid(
+        "F.group_norm", VOLUME, 3, 0.5, normal(3), normal(3), data_format=["NCDHW", "NDHWC"]
+    )
     yield from grid(
         "F.instance_norm", IMAGE, eps=[1e-5, 0.5], data_format=["NCHW", "NHWC"], **affine
     )

@@ -7,6 +7,7 @@ from typing import Any
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_flag, as_fraction, as_number, as_size
+from jaxops._core.dtypes import accumulation_dtype, cast
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
@@ -245,9 +246,10 @@ def _channel_norm(
     parameters = vector_for(x, weight), vector_for(x, bias)
     is_empty = 0 in x.shape
     if groups is None and not is_empty:
-        y = normalise_by(y, *(vector_for(x, s) for s in running), *parameters, epsilon=epsilon)
+        mean, variance = (cast(each, accumulation_dtype(y.dtype)) for each in running)
+        y = normalise_by(y, mean, variance, *parameters, epsilon=epsilon)
     elif not is_empty:
         y, moments = normalise(y, *parameters, groups=groups, epsilon=epsilon, centred=True)
     if not returns:
         return y.reshape(x.shape)
-    return y.reshape(x.shape), *updated(*running, moments, momentum)
+    return y.reshape(x.shape), *updated(running, moments, momentum)

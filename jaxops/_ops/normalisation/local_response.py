@@ -84,7 +84,8 @@ def _over_window(
 
     def advance(_: Array, state: Any) -> Any:
         # Rolling avoids a dynamic slice, on which checkify fails inside a checkpoint.
-        return visit(*state, 0), [jnp.roll(x, -1, axis) for x in state[1]]
+        total, padded = state
+        return visit(total, padded, 0), [jnp.roll(x, -1, axis) for x in padded]
 
     total, size = jnp.zeros_like(arrays[0]), back + 1 + ahead
     if size > _MAX_UNROLLED:

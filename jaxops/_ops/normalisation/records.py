@@ -71,7 +71,8 @@ def _instance_norm(
     *rest: Any,
     **options: Any,
 ) -> Any:
-    return _batch_norm(x, mean, var, weight, bias, use_input_stats, *rest, **options, per_item=True)
+    options["per_item"] = True
+    return _batch_norm(x, mean, var, weight, bias, use_input_stats, *rest, **options)
 
 
 def _group_norm(

@@ -11,12 +11,12 @@ from jaxops._ops.normalisation.layout import Layout
 from jaxops._ops.normalisation.moments import Moments
 
 
-def updated(mean: Array, variance: Array, moments: Moments | None, momentum: float) -> list[Array]:
+def updated(running: tuple[Array, Array], moments: Moments | None, momentum: float) -> list[Array]:
     """The running statistics after a batch, if there was one. Its items' moments are averaged."""
     if moments is None or momentum == 1:
-        return [cast(old, float_dtype(old.dtype)) for old in (mean, variance)]
+        return [cast(old, float_dtype(old.dtype)) for old in running]
     results = []
-    for old, new in zip((mean, variance), moments.unscaled(1 - momentum), strict=True):
+    for old, new in zip(running, moments.unscaled(1 - momentum), strict=True):
         new = new[0] if new.shape[0] == 1 else average(new, (0,))[0]
         dtype = float_dtype(old.dtype)
         old = widen_to_float(old, dtype)

@@ -129,5 +129,5 @@ def normalise(
     `bias` have shape (channels,) and its accumulation dtype. Unless `centred`, the mean counts
     as 0.
     """
-    moment = jax.ShapeDtypeStruct((x.shape[0], groups), accumulation_dtype(x.dtype))
-    return jax.ShapeDtypeStruct(x.shape, x.dtype), Moments(*[moment] * 4)  # type: ignore[list-item]
+    moment: Any = jax.ShapeDtypeStruct((x.shape[0], groups), accumulation_dtype(x.dtype))
+    return jax.ShapeDtypeStruct(x.shape, x.dtype), Moments(*[moment] * 4)
