@@ -128,7 +128,7 @@ def test_many_repeating_values_in_a_channel(shape, data_format):
     want, want_dx, terms = in_float64(g, x, weight, axes)
     assert abs(y - want).max() < 2e-5
     assert abs(dx - want_dx).max() < 2e-5
-    assert_close(d_weight.ravel(), terms.sum(axes), atol=1e-5 * abs(terms).sum(axes).max())
+    assert_close(d_weight.ravel(), terms.sum(axes), atol=1e-6 * abs(terms).sum(axes).max())
     assert_close(d_bias.ravel(), g.sum(axes, dtype=float))
 
 

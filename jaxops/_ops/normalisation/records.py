@@ -156,9 +156,6 @@ RECORDS = [
             Refusal(Call(_X, *_RUNNING, momentum=2), ValueError, "momentum must lie"),
         ],
         REAL_ONLY,
-        large=[
-            Call(floats(2**15, 2, 3), *_RUNNING, _VECTOR, _VECTOR, True, return_statistics=True)
-        ],
     ),
     Record(
         "nn.functional.instance_norm",

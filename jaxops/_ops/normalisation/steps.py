@@ -44,17 +44,29 @@ def _normalise_in_xla(
 
 
 def _backward_sums(
-    g: Array, x: Array, weight: Array | None, moments: Moments, *, layout: Layout, epsilon: float
+    g: Array,
+    x: Array,
+    weight: Array | None,
+    moments: Moments,
+    *,
+    layout: Layout,
+    epsilon: float,
+    centred: bool,
 ) -> tuple[Array, Array, Array, Array]:
     """Each channel's sums of `g * z` and of `g`, and each group's means of those times the weight.
 
     z is the standardised `x`. The sums are the gradients of the weight and the bias.
     """
-    g = widen(g)
-    sums = [layout.by_channel(t) for t in (g * _standardised(x, moments, layout, epsilon), g)]
-    weighted = sums if weight is None else [each * weight[None] for each in sums]
+    g, z = widen(g), _standardised(x, moments, layout, epsilon)
+    d_weight, d_bias = sums = layout.by_channel(g * z), layout.by_channel(g)
+    weighted = sums if weight is None else (d_weight * weight[None], d_bias * weight[None])
     along_z, along_ones = (layout.averaged(layout.by_group(each)) for each in weighted)
-    return sums[0].sum(0), sums[1].sum(0), along_z, along_ones
+    if centred and layout.groups == layout.channels:
+        # A channel's z adds up to 0, so any mean of g cancels, but for the rounding of the mean of
+        # x. That error would grow with the number of elements.
+        drift = layout.mean(moments.deviations(widen(x), layout)) * moments.rstd(epsilon)
+        d_weight -= drift * d_bias
+    return d_weight.sum(0), d_bias.sum(0), along_z, along_ones
 
 
 def _normalise_backward(
@@ -70,12 +82,13 @@ def _normalise_backward(
     (g, d_moments), (_, moments) = cotangents, results
     if moments.scale is None:  # A transpose, in the weight and the bias, is given no results.
         moments = normalise(x, None, None, **options)[1]
-    layout, epsilon = Layout.of(x, options["groups"]), options["epsilon"]
+    layout = Layout.of(x, options["groups"])
+    epsilon, centred = options["epsilon"], options["centred"]
     g, values = layout.compact(jnp.zeros_like(x) if g is None else g), layout.compact(x)
 
     def sums(*arrays: Any) -> tuple[Any, ...]:
-        found = _backward_sums(*arrays, layout=layout, epsilon=epsilon)
-        wanted = live[1], live[2], live[0], live[0] and options["centred"]
+        found = _backward_sums(*arrays, layout=layout, epsilon=epsilon, centred=centred)
+        wanted = live[1], live[2], live[0], live[0] and centred
         return tuple(each if flag else None for each, flag in zip(found, wanted, strict=True))
 
     d_weight, d_bias, along_z, along_ones = materialised(
@@ -88,7 +101,7 @@ def _normalise_backward(
     dx = dx if along_ones is None else dx - spread(along_ones)
     dx = dx - _standardised(values, moments, layout, epsilon) * spread(along_z)
     dx = dx * spread(moments.rstd(epsilon) * moments.scale)
-    if d_moments.offset is not None and options["centred"]:
+    if d_moments.offset is not None and centred:
         dx += spread(layout.averaged(d_moments.offset) * moments.scale)
     if d_moments.variance is not None:
         slope = 2 * layout.averaged(d_moments.variance) * moments.scale
