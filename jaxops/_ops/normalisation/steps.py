@@ -63,8 +63,10 @@ def _backward_sums(
     along_z, along_ones = (layout.averaged(layout.by_group(each)) for each in weighted)
     if centred and layout.groups == layout.channels:
         # A channel's z adds up to 0, so any mean of g cancels, but for the rounding of the mean of
-        # x. That error would grow with the number of elements.
-        drift = layout.mean(moments.deviations(widen(x), layout)) * moments.rstd(epsilon)
+        # x. That error would grow with the number of elements. Halving is exact, and keeps XLA
+        # from storing the deviations to share them with z.
+        halves = Moments(*(each / 2 for each in moments)).deviations(widen(x), layout)
+        drift = 2 * layout.mean(halves) * moments.rstd(epsilon)
         d_weight -= drift * d_bias
     return d_weight.sum(0), d_bias.sum(0), along_z, along_ones
 
