@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxops._core.records import REAL_ONLY, B, Call, Record, Refusal, between, floats
 from jaxops._ops.images.grids import affine_grid
+from jaxops._ops.images.shuffling import temporal_shift
 
 IMAGES = floats(B, 2, 4, 5)
 SMALL = floats(1, 1, 3, 3)
@@ -97,6 +98,42 @@ def _with_batch(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def _pixel_shuffle(x: Any, r: int) -> Any:
+    n, c, h, w = x.shape
+    y = np.zeros((n, c // r**2, h * r, w * r), x.dtype)
+    for i, j in np.ndindex(r, r):
+        y[:, :, i::r, j::r] = x[:, i * r + j :: r * r]
+    return y
+
+
+def _pixel_unshuffle(x: Any, r: int) -> Any:
+    planes = [x[:, c, i::r, j::r] for c, i, j in np.ndindex(x.shape[1], r, r)]
+    return np.stack(planes, 1)
+
+
+def _channel_shuffle(x: Any, groups: int) -> Any:
+    size = x.shape[1] // groups
+    return x[:, [group * size + i for i in range(size) for group in range(groups)]]
+
+
+def _temporal_shift(x: Any, frames: int, ratio: float = 0.25) -> Any:
+    y, one, two = x.copy(), int(x.shape[1] * ratio), int(2 * x.shape[1] * ratio)
+    for i in range(len(x)):
+        y[i, :one] = x[i - 1, :one] if i % frames else 0
+        y[i, one:two] = x[i + 1, one:two] if (i + 1) % frames else 0
+    return y
+
+
+def _on_clips(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A 5-D `x` has an axis of clips, so that the audit varies their number and not the frames'."""
+
+    def call(x: Any, *args: Any, **options: Any) -> Any:
+        frames = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) if x.ndim == 5 else x
+        return function(frames, *args, **options)
+
+    return call
+
+
 def image_op(
     name: str, reference: Any, typical: Call, samples: list[Call], *refusals: Refusal, **more: Any
 ) -> Record:
@@ -172,5 +209,42 @@ RECORDS = [
         Refusal(Call(floats(1, 2, 3), [1, 2, 2]), ValueError, "4 or 5 sizes"),
         refuses=REAL_ONLY,
         adapter=_with_batch(affine_grid),
+    ),
+    image_op(
+        "pixel_shuffle",
+        _pixel_shuffle,
+        Call(floats(B, 4, 1, 3), 2),
+        [Call(floats(1, 2, 3, 18), 3, data_format="NHWC"), Call(floats(1, 8, 2, 3), 2)],
+        FLAT,
+        Refusal(Call(floats(1, 6, 1, 1), 2), ValueError, "6 channels, but needs a multiple of 4"),
+        Refusal(Call(SMALL, 0), ValueError, "upscale_factor must be at least 1"),
+    ),
+    image_op(
+        "pixel_unshuffle",
+        _pixel_unshuffle,
+        Call(floats(B, 2, 2, 4), 2),
+        [Call(floats(1, 6, 9, 2), 3, data_format="NHWC")],
+        FLAT,
+        Refusal(Call(floats(1, 1, 2, 3), 2), ValueError, "3 columns, but needs a multiple of 2"),
+    ),
+    image_op(
+        "channel_shuffle",
+        _channel_shuffle,
+        Call(floats(B, 6, 1, 2), 2),
+        [Call(floats(1, 2, 1, 6), 3, data_format="NHWC")],
+        FLAT,
+        Refusal(Call(floats(1, 3, 2, 2), 2), ValueError, "3 channels, but needs a multiple of 2"),
+    ),
+    Record(
+        "nn.functional.temporal_shift",
+        _on_clips(_in_any_format(_temporal_shift)),
+        Call(floats(B, 3, 4, 1, 2), 3),
+        [Call(floats(4, 1, 2, 7), 2, 0.4, data_format="NHWC"), Call(floats(2, 3, 1, 1), 1, 0.5)],
+        [
+            FLAT,
+            Refusal(Call(SMALL, 2), ValueError, "1 frames, but needs a multiple of 2"),
+            Refusal(Call(SMALL, 1, 0.75), ValueError, "between 0 and 0.5"),
+        ],
+        adapter=_on_clips(temporal_shift),
     ),
 ]
