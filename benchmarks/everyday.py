@@ -1,22 +1,12 @@
 """The inputs of the everyday ops: float arrays first, then the others. Imports no framework."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-_Sampler = Callable[[np.random.Generator], np.ndarray]
+from benchmarks.sampling import Sampler, ids, normal
 
 
-def _normal(*shape: int) -> _Sampler:
-    return lambda rng: rng.standard_normal(shape, np.float32)
-
-
-def _probabilities(*shape: int) -> _Sampler:
+def _probabilities(*shape: int) -> Sampler:
     return lambda rng: rng.uniform(0.05, 0.95, shape).astype(np.float32)
-
-
-def _ids(bound: int, *shape: int) -> _Sampler:
-    return lambda rng: rng.integers(0, bound, shape)
 
 
 def _flags(rng: np.random.Generator) -> np.ndarray:
@@ -24,7 +14,7 @@ def _flags(rng: np.random.Generator) -> np.ndarray:
 
 
 def _definite(rng: np.random.Generator) -> np.ndarray:
-    a = _normal(512, 512)(rng)
+    a = normal(512, 512)(rng)
     return a @ a.T / 512 + 4 * np.eye(512, dtype=np.float32)
 
 
@@ -36,10 +26,10 @@ def _warp(rng: np.random.Generator) -> np.ndarray:
 
 
 _SIDE = 1536
-_X, _P, _ROW = _normal(_SIDE, _SIDE), _probabilities(_SIDE, _SIDE), _normal(_SIDE)
-_MATRIX, _IMAGES = _normal(512, 512), _normal(8, 32, 128, 128)
+_X, _P, _ROW = normal(_SIDE, _SIDE), _probabilities(_SIDE, _SIDE), normal(_SIDE)
+_MATRIX, _IMAGES = normal(512, 512), normal(8, 32, 128, 128)
 
-_SHARED_INPUTS: dict[str, list[_Sampler]] = {
+_SHARED_INPUTS: dict[str, list[Sampler]] = {
     """cast clone zeros_like ones_like full_like tril triu diagonal trace chunk t permute moveaxis
     flip roll view view_as slice strided_slice abs sign square exp expm1 sin cos atan tanh sinh cosh
     erf floor ceil round real imag isnan isinf isfinite clip nan_to_num scale argmax argmin cumsum
@@ -49,8 +39,8 @@ _SHARED_INPUTS: dict[str, list[_Sampler]] = {
     "cumprod": [lambda rng: 1 + _X(rng) / 100],
     "sort argsort median unique unbind": [_MATRIX],
     "diag": [_ROW],
-    "linspace": [_normal(2)],
-    "full": [_normal(1)],
+    "linspace": [normal(2)],
+    "full": [normal(1)],
     "arange eye": [],
     """atan2 fmax fmin equal not_equal less_than less_equal greater_than greater_equal isclose
     allclose complex as_real add_n cat dot mse_loss l1_loss smooth_l1_loss""": [_X, _X],
@@ -60,57 +50,44 @@ _SHARED_INPUTS: dict[str, list[_Sampler]] = {
     "logical_not all any nonzero": [_flags],
     "logical_and logical_or logical_xor": [_flags, _flags],
     "masked_fill masked_select": [_X, _flags],
-    "index_sample": [_X, _ids(_SIDE, _SIDE, 512)],
-    "index_put": [_X, _normal(10**6), _ids(_SIDE, 2, 10**6)],
-    "scatter_nd": [_normal(10**6), _ids(_SIDE, 10**6, 2)],
-    "bincount": [_normal(10**6), _ids(_SIDE, 10**6)],
-    "searchsorted": [lambda rng: np.sort(_normal(10**4)(rng)), _MATRIX],
+    "index_sample": [_X, ids(_SIDE, _SIDE, 512)],
+    "index_put": [_X, normal(10**6), ids(_SIDE, 2, 10**6)],
+    "scatter_nd": [normal(10**6), ids(_SIDE, 10**6, 2)],
+    "bincount": [normal(10**6), ids(_SIDE, 10**6)],
+    "searchsorted": [lambda rng: np.sort(normal(10**4)(rng)), _MATRIX],
     "matmul einsum": [_MATRIX, _MATRIX],
     "addmm": [_MATRIX, _MATRIX, _MATRIX],
-    "bmm": [_normal(32, 128, 128)] * 2,
+    "bmm": [normal(32, 128, 128)] * 2,
     "mv": [_X, _ROW],
     "outer": [_ROW, _ROW],
-    "cross": [_normal(500_000, 3)] * 2,
+    "cross": [normal(500_000, 3)] * 2,
     "cholesky": [_definite],
     "cholesky_solve triangular_solve": [_definite, _MATRIX],
-    "nll_loss": [_X, _ids(_SIDE, _SIDE)],
-    "one_hot": [_ids(_SIDE, _SIDE)],
-    "embedding": [_normal(10_000, 256), _ids(10_000, 16, 512)],
-    "linear": [_normal(8, 128, 512), _MATRIX, _normal(512)],
+    "nll_loss": [_X, ids(_SIDE, _SIDE)],
+    "one_hot": [ids(_SIDE, _SIDE)],
+    "embedding": [normal(10_000, 256), ids(10_000, 16, 512)],
+    "linear": [normal(8, 128, 512), _MATRIX, normal(512)],
     "layer_norm": [_X, _ROW, _ROW],
-    "full_attention causal_attention": [_normal(4, 256, 8, 64)] * 3,
+    "full_attention causal_attention": [normal(4, 256, 8, 64)] * 3,
     "pad reflect_pad max_pool2d avg_pool2d adaptive_avg_pool2d": [_IMAGES],
-    "unfold": [_normal(8, 8, 64, 64)],
-    "fold": [_normal(8, 72, 4096)],
-    "conv2d": [_normal(8, 32, 32, 32), _normal(32, 32, 3, 3), _normal(32)],
-    "affine_grid": [_normal(64, 2, 3)],
+    "unfold": [normal(8, 8, 64, 64)],
+    "fold": [normal(8, 72, 4096)],
+    "conv2d": [normal(8, 32, 32, 32), normal(32, 32, 3, 3), normal(32)],
+    "affine_grid": [normal(64, 2, 3)],
 }
 INPUTS = {op: samplers for ops, samplers in _SHARED_INPUTS.items() for op in ops.split()}
 
-_SCORES = [_normal(512, 50_000), _ids(50_000, 512)]
-_SMALL_IMAGES = [_normal(8, 32, 64, 64)]
+_SCORES = [normal(512, 50_000), ids(50_000, 512)]
+_SMALL_IMAGES = [normal(8, 32, 64, 64)]
 # Title: op and inputs.
-BESIDE_PYTORCH: dict[str, tuple[str, list[_Sampler]]] = {
+BESIDE_PYTORCH: dict[str, tuple[str, list[Sampler]]] = {
     "cross_entropy, 512 x 50,000": ("cross_entropy", _SCORES),
     "cross_entropy, the same with smoothing": ("smoothed_cross_entropy", _SCORES),
     "grid_sample, 8 x 32 x 128 x 128": ("grid_sample", [_IMAGES, _warp]),
-    "grid_sample, 8 x 3 x 128 x 128": ("grid_sample", [_normal(8, 3, 128, 128), _warp]),
+    "grid_sample, 8 x 3 x 128 x 128": ("grid_sample", [normal(8, 3, 128, 128), _warp]),
     "interpolate, nearest, 8 x 32 x 64 x 64 to 128": ("nearest_128", _SMALL_IMAGES),
     "interpolate, bilinear, the same": ("bilinear_128", _SMALL_IMAGES),
     "interpolate, bicubic, the same": ("bicubic_128", _SMALL_IMAGES),
-    "interpolate, bilinear, 8 x 3 x 512 x 512 to 224": ("bilinear_224", [_normal(8, 3, 512, 512)]),
-    "interpolate, the same with antialias": ("antialias_224", [_normal(8, 3, 512, 512)]),
+    "interpolate, bilinear, 8 x 3 x 512 x 512 to 224": ("bilinear_224", [normal(8, 3, 512, 512)]),
+    "interpolate, the same with antialias": ("antialias_224", [normal(8, 3, 512, 512)]),
 }
-
-
-def input_builder(
-    samplers: list[_Sampler],
-) -> Callable[..., tuple[list[np.ndarray], list[np.ndarray]]]:
-    """A function that samples a workload's inputs: the float arrays, then the others."""
-
-    def build(rng: np.random.Generator) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        arrays = [sample(rng) for sample in samplers]
-        count = sum(x.dtype.kind == "f" for x in arrays)
-        return arrays[:count], arrays[count:]
-
-    return build

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 import jaxops
-from benchmarks import jax_everyday
+from benchmarks import jax_everyday, jax_networks
 from jaxops import geometric, spatial
 
 _Pair = tuple[Callable[..., Any], Callable[..., Any] | None]
@@ -106,6 +106,7 @@ _ALONG_ROWS: dict[str, Callable[..., Array]] = {
 # op: (jaxops, plain JAX)
 OPS: dict[str, _Pair] = {
     **jax_everyday.OPS,
+    **jax_networks.OPS,
     **{
         op: pair
         for message in ("add", "sub", "mul", "div")

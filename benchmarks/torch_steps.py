@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks import torch_networks
 from benchmarks.steps import Step, cotangent, there_and_back
 from benchmarks.workloads import Inputs
 
@@ -38,6 +39,7 @@ def _nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
 
 
 _OPS: dict[str, Callable[..., Any]] = {
+    **torch_networks.OPS,
     **{
         f"{prefix}{kind}_attention": _attending(dtype, kind == "causal")
         for prefix, dtype in (("", torch.float32), ("half_", torch.bfloat16))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import everyday
+from benchmarks import everyday, networks
+from benchmarks.sampling import input_builder
 
 # Float arrays, which get gradients, and integer or boolean arrays, which do not.
 Inputs = tuple[list[np.ndarray], list[np.ndarray]]
@@ -403,7 +404,7 @@ EVERYDAY = [
     Workload(
         op,
         op,
-        everyday.input_builder(samplers),
+        input_builder(samplers),
         "plain",
         _WITHIN_A_TENTH,
         libraries=("jaxops", "plain"),
@@ -414,13 +415,26 @@ LAYERS = [
     Workload(
         title,
         op,
-        everyday.input_builder(samplers),
+        input_builder(samplers),
         "torch",
         1,
         libraries=_NO_PADDLE,
         wrong=("plain",) * op.startswith("bicubic"),  # JAX's cubic has another parameter.
     )
     for title, (op, samplers) in everyday.BESIDE_PYTORCH.items()
+]
+_ONLY_IN_PADDLE = ("roi_align", "nms")
+NETWORKS = [
+    Workload(
+        title,
+        op,
+        input_builder(samplers),
+        "paddle" if op in _ONLY_IN_PADDLE else "torch",
+        5 if op in ("svd", "eigh", "qr") else 1,
+        libraries=("jaxops", "plain", "torch", "paddle"),
+        wrong=("plain", "torch") * (op == "dropout"),  # Each draws its own mask.
+    )
+    for title, (op, samplers) in networks.LAYERS.items()
 ]
 
 GROUPS = {
@@ -430,6 +444,7 @@ GROUPS = {
     "neighbours": NEIGHBOURS,
     "models": MODELS,
     "layers": LAYERS,
+    "networks": NETWORKS,
     "routine": ROUTINE,
     "everyday": EVERYDAY,
     "pairs": PAIRS,

@@ -1,6 +1,6 @@
 """PaddlePaddle's tensor ops as pure JAX functions, with checked arguments and correct gradients."""
 
-from jaxops import geometric, linalg, nn, spatial
+from jaxops import fft, geometric, linalg, nn, signal, spatial, vision
 from jaxops._core.faults import check_indices
 from jaxops._native.choice import native_library, use_implementation
 from jaxops._ops.creation.conversion import cast, to_tensor
@@ -23,15 +23,18 @@ from jaxops._ops.elementwise.arithmetic import (
     divide,
     floor_divide,
     lerp,
+    mul,
     multiply,
     remainder,
     subtract,
 )
-from jaxops._ops.elementwise.closeness import allclose, isclose
+from jaxops._ops.elementwise.bitwise import bitwise_and, bitwise_not, bitwise_or, bitwise_xor
+from jaxops._ops.elementwise.closeness import allclose, equal_all, isclose
 from jaxops._ops.elementwise.comparisons import (
     equal,
     greater_equal,
     greater_than,
+    heaviside,
     less_equal,
     less_than,
     logical_and,
@@ -39,10 +42,10 @@ from jaxops._ops.elementwise.comparisons import (
     logical_xor,
     not_equal,
 )
-from jaxops._ops.elementwise.coordinates import atan2, complex
-from jaxops._ops.elementwise.powers import pow
+from jaxops._ops.elementwise.coordinates import atan2, complex, hypot, polar
+from jaxops._ops.elementwise.powers import logaddexp, pow
 from jaxops._ops.elementwise.selection import fmax, fmin, masked_fill, maximum, minimum, where
-from jaxops._ops.indexing.assignment import index_put
+from jaxops._ops.indexing.assignment import index_fill, index_put
 from jaxops._ops.indexing.gathering import (
     gather,
     gather_nd,
@@ -50,6 +53,7 @@ from jaxops._ops.indexing.gathering import (
     index_select,
     take_along_axis,
 )
+from jaxops._ops.indexing.masked_writing import masked_scatter
 from jaxops._ops.indexing.masking import masked_select, nonzero
 from jaxops._ops.indexing.scattering import (
     index_add,
@@ -62,23 +66,31 @@ from jaxops._ops.linalg.systems import inverse
 from jaxops._ops.linalg.triangular import cholesky
 from jaxops._ops.norms.lengths import dist
 from jaxops._ops.norms.matrices import norm
-from jaxops._ops.products.contraction import einsum
+from jaxops._ops.products.contraction import einsum, tensordot
 from jaxops._ops.products.matrices import addmm, bmm, matmul, mm, mv
-from jaxops._ops.products.vectors import cross, dot, outer
+from jaxops._ops.products.vectors import cross, dot, kron, outer
 from jaxops._ops.reductions.extremes import amax, amin, max, min
-from jaxops._ops.reductions.logical import all, any
+from jaxops._ops.reductions.logical import all, any, count_nonzero
 from jaxops._ops.reductions.means import mean, nanmean
 from jaxops._ops.reductions.products import prod
-from jaxops._ops.reductions.sums import logsumexp, sum
+from jaxops._ops.reductions.sums import logsumexp, nansum, sum
 from jaxops._ops.reductions.variance import std, var
 from jaxops._ops.scans.cumulative import cumprod, cumsum, logcumsumexp
-from jaxops._ops.search.bisection import searchsorted
+from jaxops._ops.scans.differences import diff
+from jaxops._ops.scans.extremes import cummax, cummin
+from jaxops._ops.scans.integrals import cumulative_trapezoid, trapezoid
+from jaxops._ops.search.bisection import bucketize, searchsorted
+from jaxops._ops.search.counting import bincount
+from jaxops._ops.search.histograms import histogram
 from jaxops._ops.search.medians import median
+from jaxops._ops.search.membership import isin
+from jaxops._ops.search.quantiles import quantile
+from jaxops._ops.search.selection import kthvalue, mode
 from jaxops._ops.search.sorting import argmax, argmin, argsort, sort
 from jaxops._ops.search.top_k import topk
-from jaxops._ops.search.unique import bincount, unique
+from jaxops._ops.search.unique import unique, unique_consecutive
 from jaxops._ops.shape.combinations import combinations
-from jaxops._ops.shape.diagonals import diag, diagonal, trace, tril, triu
+from jaxops._ops.shape.diagonals import diag, diag_embed, diagonal, trace, tril, triu
 from jaxops._ops.shape.expansion import (
     broadcast_shape,
     broadcast_tensors,
@@ -88,8 +100,18 @@ from jaxops._ops.shape.expansion import (
     tile,
 )
 from jaxops._ops.shape.grids import cartesian_prod, meshgrid
-from jaxops._ops.shape.joining import cat, chunk, concat, split, stack, unbind, unstack
-from jaxops._ops.shape.reordering import flip, roll
+from jaxops._ops.shape.joining import (
+    cat,
+    chunk,
+    concat,
+    hstack,
+    split,
+    stack,
+    unbind,
+    unstack,
+    vstack,
+)
+from jaxops._ops.shape.reordering import flip, roll, rot90
 from jaxops._ops.shape.repetition import repeat_interleave
 from jaxops._ops.shape.reshaping import (
     assign,
@@ -97,22 +119,39 @@ from jaxops._ops.shape.reshaping import (
     flatten,
     reshape,
     squeeze,
+    unflatten,
     unsqueeze,
     view,
     view_as,
 )
-from jaxops._ops.shape.slicing import slice, strided_slice
+from jaxops._ops.shape.slicing import slice, slice_scatter, strided_slice
 from jaxops._ops.shape.transposing import moveaxis, permute, t, transpose
-from jaxops._ops.unary.complex_parts import as_complex, as_real, imag, real
-from jaxops._ops.unary.exponentials import erf, exp, expm1, log, log1p, log2, log10
-from jaxops._ops.unary.powers import abs, reciprocal, rsqrt, sign, sqrt, square
+from jaxops._ops.shape.triangle_indices import tril_indices, triu_indices
+from jaxops._ops.unary.complex_parts import angle, as_complex, as_real, conj, imag, real
+from jaxops._ops.unary.exponentials import erf, erfinv, exp, expm1, log, log1p, log2, log10, logit
+from jaxops._ops.unary.powers import abs, neg, reciprocal, rsqrt, sign, sqrt, square
 from jaxops._ops.unary.predicates import isfinite, isinf, isnan, logical_not
-from jaxops._ops.unary.rounding import ceil, clip, floor, nan_to_num, round
-from jaxops._ops.unary.trigonometry import acos, asin, atan, cos, cosh, sin, sinh, tan, tanh
+from jaxops._ops.unary.rounding import ceil, clip, floor, frac, nan_to_num, round, trunc
+from jaxops._ops.unary.special import digamma, i0, i0e, i1, i1e, lgamma
+from jaxops._ops.unary.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    cos,
+    cosh,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
 
 __all__ = [
     "abs",
     "acos",
+    "acosh",
     "add",
     "add_n",
     "addmm",
@@ -120,6 +159,7 @@ __all__ = [
     "allclose",
     "amax",
     "amin",
+    "angle",
     "any",
     "arange",
     "argmax",
@@ -128,14 +168,21 @@ __all__ = [
     "as_complex",
     "as_real",
     "asin",
+    "asinh",
     "assign",
     "atan",
     "atan2",
+    "atanh",
     "bincount",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_xor",
     "bmm",
     "broadcast_shape",
     "broadcast_tensors",
     "broadcast_to",
+    "bucketize",
     "cartesian_prod",
     "cast",
     "cat",
@@ -149,13 +196,21 @@ __all__ = [
     "combinations",
     "complex",
     "concat",
+    "conj",
     "cos",
     "cosh",
+    "count_nonzero",
     "cross",
+    "cummax",
+    "cummin",
     "cumprod",
     "cumsum",
+    "cumulative_trapezoid",
     "diag",
+    "diag_embed",
     "diagonal",
+    "diff",
+    "digamma",
     "dist",
     "divide",
     "dot",
@@ -163,18 +218,22 @@ __all__ = [
     "empty",
     "empty_like",
     "equal",
+    "equal_all",
     "erf",
+    "erfinv",
     "exp",
     "expand",
     "expand_as",
     "expm1",
     "eye",
+    "fft",
     "flatten",
     "flip",
     "floor",
     "floor_divide",
     "fmax",
     "fmin",
+    "frac",
     "full",
     "full_like",
     "gather",
@@ -182,32 +241,48 @@ __all__ = [
     "geometric",
     "greater_equal",
     "greater_than",
+    "heaviside",
+    "histogram",
+    "hstack",
+    "hypot",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
     "imag",
     "index_add",
+    "index_fill",
     "index_put",
     "index_sample",
     "index_select",
     "inverse",
     "isclose",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
+    "kron",
+    "kthvalue",
     "lerp",
     "less_equal",
     "less_than",
+    "lgamma",
     "linalg",
     "linspace",
     "log",
     "log1p",
     "log2",
     "log10",
+    "logaddexp",
     "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
     "logsumexp",
     "masked_fill",
+    "masked_scatter",
     "masked_select",
     "matmul",
     "max",
@@ -218,12 +293,16 @@ __all__ = [
     "min",
     "minimum",
     "mm",
+    "mode",
     "moveaxis",
+    "mul",
     "multiply",
     "mv",
     "nan_to_num",
     "nanmean",
+    "nansum",
     "native_library",
+    "neg",
     "nn",
     "nonzero",
     "norm",
@@ -233,15 +312,18 @@ __all__ = [
     "outer",
     "pdist",
     "permute",
+    "polar",
     "pow",
     "prod",
     "put_along_axis",
+    "quantile",
     "real",
     "reciprocal",
     "remainder",
     "repeat_interleave",
     "reshape",
     "roll",
+    "rot90",
     "round",
     "rsqrt",
     "scale",
@@ -250,9 +332,11 @@ __all__ = [
     "scatter_nd_add",
     "searchsorted",
     "sign",
+    "signal",
     "sin",
     "sinh",
     "slice",
+    "slice_scatter",
     "sort",
     "spatial",
     "split",
@@ -268,21 +352,30 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "to_tensor",
     "topk",
     "trace",
     "transpose",
+    "trapezoid",
     "tril",
+    "tril_indices",
     "triu",
+    "triu_indices",
+    "trunc",
     "unbind",
+    "unflatten",
     "unique",
+    "unique_consecutive",
     "unsqueeze",
     "unstack",
     "use_implementation",
     "var",
     "view",
     "view_as",
+    "vision",
+    "vstack",
     "where",
     "zeros",
     "zeros_like",

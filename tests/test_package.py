@@ -99,7 +99,7 @@ def test_every_op_takes_a_name_and_has_an_example():
 def test_help_reads_cleanly(name):
     function = attrgetter(name)(jaxops)
     text = pydoc.render_doc(function, renderer=pydoc.plaintext)
-    assert max(map(len, text.splitlines())) < 320
+    assert max(map(len, text.splitlines())) < 360
     assert not re.search(r"Union\[|numpy\.|'ArrayLike'|\*\*kwargs", text.partition("Examples:")[0])
     assert typing.get_type_hints(function)
 

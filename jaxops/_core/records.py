@@ -42,6 +42,11 @@ def between(low: float, high: float, *shape: int) -> Drawn:
     return Drawn(shape, fill)
 
 
+def complexes(*shape: int) -> Drawn:
+    """Complex values whose parts are like `floats`."""
+    return Drawn(shape, lambda *args: _signed(*args) + 1j * _signed(*args))
+
+
 def regular(*shape: int) -> Drawn:
     """Well-conditioned matrices that need pivoting."""
     dominant = 2 * max(shape[-2:]) * np.eye(shape[-2], shape[-1])[::-1]
@@ -113,6 +118,7 @@ class Record:
         adapter: What to call, if not the op itself.
         large: Calls at sizes that take the op's tuned implementations.
         largest: The greatest float32 magnitude that it handles.
+        widens_half: Whether half-precision input gives a wider result, such as a spectrum.
         alias_of: The op that it is under another name. It then needs no audit of its own.
     """
 
@@ -126,6 +132,7 @@ class Record:
     adapter: Callable[..., Any] | None = None
     large: Sequence[Call] = ()
     largest: float = 3e38
+    widens_half: bool = False
     alias_of: str | None = None
 
     def alias(self, op: str) -> "Record":

@@ -10,6 +10,7 @@ YNNPACK is the library to which XLA's CPU backend hands large reductions.
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxops._core.axes import Axes
 from jaxops._core.deferred import deferred
@@ -310,6 +312,47 @@ def loop_buffer(shape: Shape, dtype: DType) -> Array:
     Seen in: <0.11.2
     """
     return jnp.zeros(shape, accumulation_dtype(dtype))
+
+
+def row_major_fft(x: Array, kind: lax.FftType, lengths: tuple[int, ...]) -> Array:
+    """`lax.fft`, for an operand that may be sharded. It has no derivative.
+
+    On CPU an FFT takes on the layout of an all-gather before it, and then fails at run time with
+    "RET_CHECK failure ... IsMonotonicWithDim0Major".
+
+    Upstream: https://github.com/jax-ml/jax/issues/22484
+    Seen in: <=0.12.2
+    """
+    is_manual = bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+    def lower(target: Target, transform: Callable[[Array], Array], x: Array) -> Array:
+        if target.platform != "cpu" or not (target.is_partitioned or is_manual):
+            return transform(x)
+        if target.is_exported:  # A layout constraint cannot be serialised.
+            return materialised(transform, x)
+        row_major = Layout(major_to_minor=tuple(range(x.ndim)))
+        return with_layout_constraint(transform(with_layout_constraint(x, row_major)), row_major)
+
+    return deferred(lower, lambda x: lax.fft(x, kind, lengths), x)
+
+
+def unsplit_fft(x: Array, lengths: tuple[int, ...]) -> Array:
+    """The forward complex `row_major_fft`, which the compiler does not split along its last axis.
+
+    It splits this kind alone, and aborts the process unless the square of the number of devices
+    divides the length. So a program for several devices gets the inverse transform, conjugated.
+
+    Upstream: https://github.com/openxla/xla/blob/main/xla/service/spmd/fft_handler.cc
+    Seen in: <=0.10.2
+    """
+
+    def lower(target: Target, transform: Callable[[Array], Array], x: Array) -> Array:
+        if not target.is_partitioned:
+            return transform(x)
+        y, points = row_major_fft(x.conj(), lax.FftType.IFFT, lengths), math.prod(lengths)
+        return lax.complex(y.real * points, y.imag * -points)
+
+    return deferred(lower, lambda x: row_major_fft(x, lax.FftType.FFT, lengths), x)
 
 
 # Up to this many operations, jaxlib runs a LAPACK batch on the calling thread.

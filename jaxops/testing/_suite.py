@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._core.dtypes import is_complex, is_inexact
+from jaxops._core.dtypes import is_complex
 from jaxops._core.records import DEFAULT_BATCH, Call, Record
 from jaxops.testing._audit import CHECKS, FLOAT_DTYPES
 from jaxops.testing._computed import check_computed
@@ -167,6 +167,7 @@ def _check_errors(record: Record) -> None:
 
 
 def _converted(x: np.ndarray, name: str) -> np.ndarray:
+    x = x.real
     if name == "bool":
         return np.abs(x) > 1.25
     if name == "int32":
@@ -191,9 +192,9 @@ def _check_dtype(record: Record, probe: Probe, name: str) -> None:
     require_reference(record, probe, arrays, results)
     if not gradients:
         return
-    if any(
-        is_inexact(x.dtype) and jnp.finfo(x.dtype).bits != jnp.finfo(name).bits for x in results
-    ):
+    bits = jnp.finfo(name).bits
+    allowed = {bits, max(bits, 32)} if record.widens_half else {bits}
+    if any(jnp.finfo(x.dtype).bits not in allowed for x in inexact(results)):
         raise AuditFailure(f"the results have dtypes {[x.dtype.name for x in results]}")
     if is_complex(jnp.dtype(name)):
         check_finite_differences(probe.at(arrays))

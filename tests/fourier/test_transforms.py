@@ -129,6 +129,8 @@ def test_mesh_of_two_explicit_axes(axes, function):
 def test_transformed_axis_may_be_split(kind):
     x, mesh = normal(8, 3), mesh_of(kind)
     assert_close(fft.fft2(split(mesh, x)), np.fft.fft2(x), atol=1e-5)
+    z = spectrum(8, 3, 2)  # Split as XLA would split the transform itself, if it could.
+    assert_close(fft.fft(split(mesh, z), axis=0), np.fft.fft(z, axis=0), atol=1e-5)
 
 
 @pytest.mark.parametrize("is_exported", [False, True])

@@ -215,6 +215,48 @@ def test_extreme_across():
     )
 
 
+def test_row_major_fft():
+    def fails(fft):
+        x = normal(4, 3, 5, dtype=np.complex64)
+
+        def middle(x):
+            return fft(x.mT, lax.FftType.FFT, (3,)).mT
+
+        twice = jax.jit(lambda x: (middle(x), middle(middle(x))))
+        try:
+            y = np.asarray(twice(split(mesh_of(AxisType.Auto), x))[0])
+        except jax.errors.JaxRuntimeError:
+            return True
+        return not np.allclose(y, np.fft.fft(x, axis=1), atol=1e-5)
+
+    require(
+        workarounds.row_major_fft,
+        shows_fault=fails(lax.fft),
+        still_shows=fails(workarounds.row_major_fft),
+    )
+
+
+@pytest.mark.exhaustive
+def test_unsplit_fft():
+    def aborts(transform):
+        script = f"""
+import jax, numpy as np
+from jaxops._numerics.workarounds import unsplit_fft
+jax.config.update("jax_num_cpu_devices", 4)
+mesh = jax.make_mesh((4,), ("d",), (jax.sharding.AxisType.Auto,))
+x = np.arange(48.0).reshape(2, 3, 8) * (1 + 2j)
+y = jax.jit(lambda x: {transform})(jax.device_put(x, jax.NamedSharding(mesh, jax.P(None, None, "d"))))
+np.testing.assert_allclose(y, np.fft.fft(x), atol=1e-4)
+"""
+        return run_python("-c", script).returncode != 0
+
+    require(
+        workarounds.unsplit_fft,
+        shows_fault=aborts("jax.numpy.fft.fft(x)"),
+        still_shows=aborts("unsplit_fft(x, (8,))"),
+    )
+
+
 def test_ordered_bits():
     def scatter(x, values):
         return x.at[np.zeros(4, int)].max(values)

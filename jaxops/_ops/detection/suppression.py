@@ -29,7 +29,7 @@ from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.detection.greedy import survivors
 from jaxops._ops.detection.operands import as_boxes
-from jaxops._ops.search.order import sort_keys, sorted_with_indices
+from jaxops._ops.search.order import in_order, sort_keys
 from jaxops._steps.along_axis import gather
 
 
@@ -157,7 +157,7 @@ def _nms(
         keys = ~sort_keys(scores)
         # Dropped boxes go last, where the search need not visit them.
         last = np.asarray(np.iinfo(keys.dtype).max, keys.dtype)
-        order = sorted_with_indices(jnp.where(is_wanted, keys, last), 0)[1]
+        order = in_order(jnp.where(is_wanted, keys, last), 0)[1]
     boxes = widen_to_float(block_fma(lax.stop_gradient(boxes)))
     kept = survivors(boxes, labels, order, is_wanted, threshold=threshold, most=room)
     return jnp.pad(cast(kept, default_int()), (0, size - room), constant_values=-1)

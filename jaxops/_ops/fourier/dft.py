@@ -14,7 +14,7 @@ from jax import Array, lax
 from jaxops._core.broadcasting import with_rank
 from jaxops._core.dtypes import DType, accumulation_dtype, is_complex, real_dtype
 from jaxops._core.sizes import Shape
-from jaxops._ops.fourier.layout import row_major_fft
+from jaxops._numerics.workarounds import row_major_fft, unsplit_fft
 from jaxops._ops.fourier.linear import linear_map
 
 # The most axes that one call of XLA's FFT takes.
@@ -44,12 +44,13 @@ def scaled(x: Array, factor: Any) -> Array:
 
 def complex_dft(x: Array, rank: int, *, inverse: bool, skip: int = 0) -> Array:
     """The transform of complex `x` over its last `rank` axes, except the last `skip` of them."""
-    kind, axes = lax.FftType.IFFT if inverse else lax.FftType.FFT, range(-rank, -skip)
+    fft = functools.partial(row_major_fft, kind=lax.FftType.IFFT) if inverse else unsplit_fft
+    axes = range(-rank, -skip)
     for stop in range(len(axes), 0, -_MAX_AXES):
         group = axes[max(stop - _MAX_AXES, 0) : stop]
         last = range(-len(group), 0)
         x = jnp.moveaxis(x, group, last)
-        transform = functools.partial(row_major_fft, kind=kind, lengths=x.shape[-len(group) :])
+        transform = functools.partial(fft, lengths=x.shape[-len(group) :])
         x = jnp.moveaxis(linear_map(transform, transform, x), last, group)  # It is symmetric.
     return x
 

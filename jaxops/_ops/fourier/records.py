@@ -4,29 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax import lax
 
-from jaxops._core.dtypes import cast, is_complex, is_inexact, widen_to_float
-from jaxops._core.records import REAL_ONLY, B, Call, Record, Refusal, between, floats
-from jaxops._ops.fourier import complex_transforms, frequencies, real_transforms, short_time
+from jaxops._core.records import REAL_ONLY, B, Call, Record, Refusal, between, complexes, floats
+from jaxops._ops.fourier import frequencies
 
 # An inverse transform is a plain sum before it is divided by the number of points.
 _LARGEST = 1e35
-
-
-def _as_precise_as(result: Any, x: Any) -> Any:
-    """The audit expects a half type from a half type, but no complex dtype is that narrow."""
-    return cast(result, x.dtype) if is_inexact(x.dtype) and x.dtype.itemsize == 2 else result
-
-
-def _in_parts(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a spectrum as its real and imaginary parts, each in the precision of the signal."""
-
-    def call(x: Any, *args: Any, **options: Any) -> Any:
-        spectrum = function(x, *args, **options)
-        return [_as_precise_as(part, x) for part in (spectrum.real, spectrum.imag)]
-
-    return call
+_REAL_DTYPES = ("bool", "int32", "bfloat16", "float16", "float32", "float64")
 
 
 def _transform(name: str, typical: Call, samples: list[Call], *refusals: Refusal) -> Record:
@@ -35,18 +19,15 @@ def _transform(name: str, typical: Call, samples: list[Call], *refusals: Refusal
             args = (*args, range(-len(args[0]), 0))
         return getattr(np.fft, name)(x * 1.0, *args)
 
-    if name.startswith("irfft"):
-        return Record(f"fft.{name}", reference, typical, samples, refusals, largest=_LARGEST)
-    is_real = name.startswith("rfft")
     return Record(
         f"fft.{name}",
-        _in_parts(reference),
+        reference,
         typical,
         samples,
         refusals,
-        REAL_ONLY if is_real else {},
-        adapter=_in_parts(getattr(real_transforms if is_real else complex_transforms, name)),
+        REAL_ONLY if name.startswith("rfft") else {},
         largest=_LARGEST,
+        widens_half=not name.startswith("irfft"),
     )
 
 
@@ -158,19 +139,6 @@ def istft(
     return np.pad(signal, [*[(0, 0)] * (signal.ndim - 1), (0, length - signal.shape[-1])])
 
 
-def _from_real(
-    function: Callable[..., Any], make_complex: Callable[..., Any]
-) -> Callable[..., Any]:
-    """Let `istft` meet every dtype, by making `x` complex and the window real."""
-
-    def call(x: Any, *args: Any, window: Any = None, **options: Any) -> Any:
-        spectra = x if is_complex(x.dtype) else make_complex(x, x[..., ::-1])
-        window = window.real if window is not None and is_complex(window.dtype) else window
-        return _as_precise_as(function(spectra, *args, window=window, **options), x)
-
-    return call
-
-
 RECORDS = [
     *(record for kind in ("fft", "ifft", "rfft", "irfft") for record in _transforms(kind)),
     *map(_frequencies, ("fftfreq", "rfftfreq")),
@@ -186,7 +154,7 @@ RECORDS = [
     ),
     Record(
         "signal.stft",
-        _in_parts(stft),
+        stft,
         Call(floats(B, 7), 4, 2, window=floats(4)),
         [
             Call(floats(9), 5, 2, 2, floats(2), True, "constant", True, False),
@@ -202,25 +170,24 @@ RECORDS = [
             Refusal(Call(floats(9), 3), ValueError, "hop_length defaults to"),
             Refusal(Call(np.ones(9, complex), 4, onesided=True), ValueError, "onesided must be"),
         ],
-        adapter=_in_parts(short_time.stft),
+        widens_half=True,
     ),
     Record(
         "signal.istft",
-        _from_real(istft, lambda real, imag: real + 1j * imag),
-        Call(floats(B, 3, 3), 4, 2, window=between(1.3, 2, 4)),
+        istft,
+        Call(complexes(B, 3, 3), 4, 2),
         [
-            Call(floats(3, 2), 5, 2, 5, window=floats(5), center=False, normalized=True, length=9),
-            Call(floats(2, 4, 3), 4, 1, 3, onesided=False, return_complex=True),
+            Call(complexes(B, 3, 3), 4, 2, window=between(1.3, 2, 4)),
+            Call(complexes(3, 2), 5, 2, 5, floats(5), center=False, normalized=True, length=9),
+            Call(complexes(2, 4, 3), 4, 1, 3, onesided=False, return_complex=True),
         ],
         [
-            Refusal(Call(floats(3, 3), 4, 1, 2, center=False), ValueError, "to 0 at sample 0"),
-            Refusal(Call(floats(3, 3), 4, 3, 2), ValueError, "hop_length must be at most"),
-            Refusal(Call(floats(4, 3), 4), ValueError, "needs 3 for n_fft=4"),
-            Refusal(Call(floats(3, 3), 4, return_complex=True), ValueError, "onesided=False"),
+            Refusal(Call(complexes(3, 3), 4, 1, 2, center=False), ValueError, "to 0 at sample 0"),
+            Refusal(Call(complexes(3, 3), 4, 3, 2), ValueError, "hop_length must be at most"),
+            Refusal(Call(complexes(4, 3), 4), ValueError, "needs 3 for n_fft=4"),
+            Refusal(Call(complexes(3, 3), 4, return_complex=True), ValueError, "onesided=False"),
         ],
-        adapter=_from_real(
-            short_time.istft, lambda *parts: lax.complex(*map(widen_to_float, parts))
-        ),
+        dict.fromkeys(_REAL_DTYPES, "a spectrogram without phases has no inverse"),
         largest=_LARGEST,
     ),
 ]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from jaxops._core.records import REAL_ONLY, B, Call, Record, Refusal, between, floats
-from jaxops._ops.normalisation.rows import rms_norm
 
 
 def _layer_norm(x: Any, sizes: Any, weight: Any = 1, bias: Any = 0, epsilon: float = 1e-5) -> Any:
@@ -19,12 +18,6 @@ def _rms_norm(x: Any, sizes: Any, weight: Any = 1, eps: float = 1e-5) -> Any:
     factor = ((rows**2).mean(1, keepdims=True) + eps) ** -0.5
     y = rows * factor * np.ravel(weight)
     return y.reshape(x.shape), factor.reshape(x.shape[: -np.size(sizes)])
-
-
-def _rms_norm_in_one_dtype(*args: Any, **options: Any) -> Any:
-    """The audit expects results of the input's dtype, but the factor has at least 32 bits."""
-    y, factor = rms_norm(*args, **options)
-    return y, factor.astype(y.dtype)
 
 
 def _channel_axis(data_format: str) -> int:
@@ -131,7 +124,7 @@ RECORDS = [
             Refusal(Call(floats(3), 3, eps=-1), ValueError, "eps must be at least 0"),
         ],
         REAL_ONLY,
-        adapter=_rms_norm_in_one_dtype,
+        widens_half=True,
     ),
     Record(
         "nn.functional.batch_norm",

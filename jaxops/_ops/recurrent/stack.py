@@ -11,16 +11,15 @@ from jaxops._core.arguments import (
     ArrayLike,
     as_flag,
     as_fraction,
-    as_key,
     as_real_array,
 )
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
-from jaxops._core.errors import error
 from jaxops._core.lengths import as_lengths, is_bad_length, is_within
 from jaxops._core.sizes import Shape, Size
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding
+from jaxops._ops.layers.dropout import as_dropout_key, drop
 from jaxops._ops.recurrent.cells import CELLS, State
 from jaxops._ops.recurrent.recurrence import recurrence
 from jaxops._ops.recurrent.weights import WHY_REAL, Weights, as_layers
@@ -52,18 +51,12 @@ def run_stack(
         lengths = as_lengths(sequence_length, "sequence_length", batch, time, "inputs")
     dropout = as_fraction(dropout, "dropout")
     dropout = dropout if as_flag(training, "training") and len(layers) > 1 else 0.0
-    if dropout and key is None:
-        raise error(
-            ValueError,
-            f"dropout is {dropout:g}, and JAX has no global random state. Pass "
-            "key=jax.random.key(...), or training=False.",
-        )
     return _stack(
         x,
         layers,
         initial,
         lengths,
-        as_key(key) if dropout else None,
+        as_dropout_key(key, "key") if dropout else None,
         kind=kind,
         time_major=time_major,
         dropout=dropout,
@@ -75,11 +68,6 @@ def _state_shapes(kind: str, layers: list[list[Weights]], batch: Size) -> list[S
     cell, (rows, width) = CELLS[kind], layers[0][0].weight_hh.shape
     sizes = (width, rows // cell.gates)[: cell.states]
     return [(len(layers) * len(layers[0]), batch, size) for size in sizes]
-
-
-def _dropped(x: Array, key: Array, rate: float) -> Array:
-    is_kept = jax.random.bernoulli(key, 1 - rate, x.shape)
-    return jnp.where(is_kept, x / (1 - rate) if rate < 1 else x, 0)
 
 
 @compiled
@@ -112,7 +100,7 @@ def _stack(
     finals: list[State] = []
     for number, directions in enumerate(layers):
         if number and key is not None:
-            x = _dropped(x, jax.random.fold_in(key, number), dropout)
+            x = drop(x, jax.random.fold_in(key, number), dropout, x.shape)
         outputs = []
         for direction, weights in enumerate(directions):
             start = tuple(state[len(finals)] for state in initial)
