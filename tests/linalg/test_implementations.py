@@ -7,9 +7,10 @@ import scipy.linalg
 
 from jaxops import linalg
 from jaxops._core.records import Call, floats, regular
-from jaxops._ops.linalg.steps.determinants import cofactors, determinant, svd
+from jaxops._ops.linalg.steps.determinants import cofactors, determinant
 from jaxops._ops.linalg.steps.factorisation import factor, lu_vjp
 from jaxops._ops.linalg.steps.substitution import substitute
+from jaxops._ops.linalg.steps.svd import svd
 from jaxops.testing._records import RECORDS, function_of
 from tests.helpers import (
     assert_close,

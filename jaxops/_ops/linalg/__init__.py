@@ -1,1 +1,1 @@
-"""Batched factorisations, solvers and determinants, real or complex. Half types use float32."""
+"""Batched factorisations, solvers and matrix functions, real or complex. Half types use float32."""

@@ -6,12 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike
-from jaxops._core.dtypes import DType, cast, inexact_dtype, widen_to_float
+from jaxops._core.dtypes import DType, inexact_dtype
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.linalg.matrices import sign_and_log
-from jaxops._ops.linalg.operands import as_square, flat_batch
+from jaxops._ops.linalg.operands import as_square, flat_matrices, unflattened
 from jaxops._ops.linalg.steps.determinants import determinant
 from jaxops._ops.linalg.steps.factorisation import factor
 
@@ -42,9 +41,7 @@ def _det(a: Array, *, dtype: DType) -> Array:
     """The determinants."""
     if 0 in a.shape:
         return jnp.ones(a.shape[:-2], dtype)
-    return cast(determinant(flat_batch(widen_to_float(force_rounding(a)))), dtype).reshape(
-        a.shape[:-2]
-    )
+    return unflattened(determinant(flat_matrices(a)), a.shape[:-2], dtype)
 
 
 @op
@@ -73,5 +70,5 @@ def _slogdet(a: Array, *, dtype: DType) -> Array:
     batch = a.shape[:-2]
     if 0 in a.shape:
         return jnp.stack([jnp.ones(batch, dtype), jnp.zeros(batch, dtype)])
-    parts = sign_and_log(*factor(flat_batch(widen_to_float(force_rounding(a))), pivot=True))
-    return jnp.stack([cast(part, dtype).reshape(batch) for part in parts])
+    parts = sign_and_log(*factor(flat_matrices(a), pivot=True))
+    return jnp.stack([unflattened(part, batch, dtype) for part in parts])

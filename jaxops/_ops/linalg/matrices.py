@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import cast
+from jaxops._core.dtypes import DType, cast
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import Size, is_static
+from jaxops._core.sizes import Shape, Size, is_static
+from jaxops._numerics.norms import range_scale
 
 # Up to this size, unrolled code compiles quickly, and XLA fuses it.
 _TINY = 4
@@ -29,6 +30,37 @@ def matmul(a: Array, b: Array) -> Array:
             operator.add, (a[:, :, k, None] * b[:, None, k] for k in range(inner))
         )
     return jnp.matmul(a, b, precision="highest")
+
+
+def adjoint(a: Array) -> Array:
+    """The conjugate transposes."""
+    return a.mT.conj()
+
+
+def identities(batch: Shape, rows: Size, columns: Size, dtype: DType) -> Array:
+    """Identity matrices, of shape (*batch, rows, columns)."""
+    return jnp.broadcast_to(jnp.eye(rows, columns, dtype=dtype), (*batch, rows, columns))
+
+
+def in_range(a: Array) -> tuple[Array, Array]:
+    """Each matrix times a power of two that makes its square safe, and those factors."""
+    scale = range_scale(abs(lax.stop_gradient(a)).max((1, 2), keepdims=True))
+    return a * cast(scale, a.dtype), scale
+
+
+def from_triangle(a: Array, *, upper: bool, diagonal_is_symmetric: bool = True) -> Array:
+    """The Hermitian matrices that one triangle describes. Pass `a` through `block_fma` first.
+
+    The gradient lies in that triangle, but is symmetric for a matrix that is exactly symmetric.
+    """
+    a, mirror = (adjoint(a), a) if upper else (a, adjoint(a))
+    # For a symmetric matrix, `averaged` and `mirrored` are equal but have different gradients.
+    averaged = a / 2 + mirror / 2
+    is_symmetric = (a == mirror).all((1, 2), keepdims=True)
+    if not diagonal_is_symmetric:
+        is_symmetric &= (jnp.triu(a, 1) != 0).any((1, 2), keepdims=True)
+    mirrored = jnp.where(jnp.tri(a.shape[1], dtype=bool)[None], a, mirror)
+    return jnp.where(is_symmetric | on_diagonal(a), averaged, mirrored)
 
 
 def on_diagonal(a: Array) -> Array:

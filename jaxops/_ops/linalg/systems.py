@@ -16,9 +16,8 @@ from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.linalg.matrices import matmul
-from jaxops._ops.linalg.operands import as_square, flat_batch, solve_batches
+from jaxops._ops.linalg.operands import as_square, flat_matrices, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
 from jaxops._ops.linalg.steps.substitution import substitute
 
@@ -101,9 +100,9 @@ def _inv(a: Array, *, dtype: DType) -> Array:
 def _solve_matrices(a: Array, b: Array, transpose: bool, batch: Shape, dtype: DType) -> Array:
     if 0 in (*batch, *b.shape[-2:]):
         return jnp.zeros((*batch, *b.shape[-2:]), dtype)
-    flat = flat_batch(widen_to_float(force_rounding(a), dtype))
+    flat = flat_matrices(a, dtype)
     x = solve_batches(
-        functools.partial(_solve_with, transpose=transpose),
+        functools.partial(solve_with, transpose=transpose),
         (flat, *factor(lax.stop_gradient(flat), pivot=True)),
         a.shape[:-2],
         widen_to_float(b, dtype),
@@ -115,12 +114,12 @@ def _solve_matrices(a: Array, b: Array, transpose: bool, batch: Shape, dtype: DT
 def _solve_backward(
     g: Array, x: Array, a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool
 ) -> tuple[Array, None, None, Array]:
-    db = _solve_with(a, lu, pivots, g, transpose=not transpose)
+    db = solve_with(a, lu, pivots, g, transpose=not transpose)
     return -(matmul(x, db.mT) if transpose else matmul(db, x.mT)), None, None, db
 
 
 @gradient_rule(_solve_backward)
-def _solve_with(a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Array:
+def solve_with(a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Array:
     """Solve A x = b or Aᵀ x = b. The value reads only the factors; the gradient goes to `a`."""
     return substitute(lu, pivots, b, triangles="LU", transpose=transpose)
 

@@ -15,9 +15,15 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_
 from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import block_fma, force_rounding
-from jaxops._ops.linalg.matrices import on_diagonal
-from jaxops._ops.linalg.operands import as_matrices, as_square, flat_batch, solve_batches
+from jaxops._numerics.workarounds import block_fma
+from jaxops._ops.linalg.matrices import from_triangle
+from jaxops._ops.linalg.operands import (
+    as_matrices,
+    as_square,
+    flat_batch,
+    flat_matrices,
+    solve_batches,
+)
 from jaxops._ops.linalg.steps.cholesky import cholesky_factor
 from jaxops._ops.linalg.steps.substitution import substitute
 
@@ -51,13 +57,7 @@ def _cholesky(x: Array, *, upper: bool) -> Array:
     if 0 in x.shape:
         return cast(x, dtype)
     a = flat_batch(widen_to_float(block_fma(x)))
-    a, mirror = (a.mT.conj(), a) if upper else (a, a.mT.conj())
-    # For a symmetric matrix, `averaged` and `mirrored` are equal but have different gradients.
-    averaged = a / 2 + mirror / 2
-    mirrored = jnp.tril(a, -1) + jnp.triu(mirror, 1) + jnp.where(on_diagonal(a), averaged, 0)
-    is_full = (jnp.triu(a, 1) != 0).any((1, 2), keepdims=True)
-    is_symmetric = (a == mirror).all((1, 2), keepdims=True)
-    lower = cholesky_factor(jnp.where(is_full & is_symmetric, averaged, mirrored))
+    lower = cholesky_factor(from_triangle(a, upper=upper, diagonal_is_symmetric=False))
     return cast(lower.mT.conj() if upper else lower, dtype).reshape(x.shape)
 
 
@@ -88,7 +88,7 @@ def _solve_batched(
 ) -> Array:
     if 0 in (*batch, *b.shape[-2:]):
         return jnp.zeros((*batch, *b.shape[-2:]), dtype)
-    flat, b = flat_batch(widen_to_float(force_rounding(t), dtype)), widen_to_float(b, dtype)
+    flat, b = flat_matrices(t, dtype), widen_to_float(b, dtype)
     return cast(
         solve_batches(functools.partial(solve, **flags), (flat,), t.shape[:-2], b, batch), dtype
     )

@@ -1,4 +1,4 @@
-"""Paddle's `norm`, which is a matrix norm or a vector norm depending on its arguments."""
+"""Matrix norms, and Paddle's `norm`, which is one or a vector norm depending on its arguments."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxops._core.arguments import (
@@ -20,15 +20,14 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.axes import Axes, as_axis, check_not_empty, reduced_shape
 from jaxops._core.dtype_arguments import as_inexact_dtype
-from jaxops._core.dtypes import DType, cast, real_dtype, widen
+from jaxops._core.dtypes import DType, cast, real_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.workarounds import force_rounding, lapack_batch_limit
+from jaxops._ops.linalg.operands import as_matrices, flat_matrices
+from jaxops._ops.linalg.steps.svd import singular_values
 from jaxops._ops.norms.lengths import vector_norm
+from jaxops._ops.norms.orders import as_matrix_order
 from jaxops._ops.norms.p_norm import norm_over
-
-_MATRIX_ORDERS = (1.0, 2.0, math.inf)
 
 
 @op
@@ -78,17 +77,45 @@ def norm(
             ValueError,
             f"a matrix norm needs two distinct axes of x, of shape {x.shape}, got {axes}.",
         )
-    if isinstance(order, float):
-        if abs(order) not in _MATRIX_ORDERS:
-            raise error(
-                ValueError,
-                f"p must be ±1, ±2, ±inf, 'fro' or 'nuc' for two axes, got {order:g}. For the "
-                "norm of the elements, use linalg.vector_norm.",
-            )
-        if order < 0:
-            check_not_empty(x.shape, axes, "x", f"the norm of order p={order:g}")
+    order = as_matrix_order(order)
+    if isinstance(order, float) and order < 0:
+        check_not_empty(x.shape, axes, "x", f"the norm of order p={order:g}")
     keepdim, dtype = as_flag(keepdim, "keepdim"), as_inexact_dtype(dtype, x)
     return _matrix_norm(x, p=order, axes=axes, keepdim=keepdim, dtype=dtype)
+
+
+@op
+def matrix_norm(
+    x: ArrayLike,
+    p: float | str = "fro",
+    axis: IntsLike = (-2, -1),
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Array:
+    """A norm of each matrix. That of an empty one is 0, but a negative order raises ValueError.
+
+    Nothing overflows where the answer fits. The gradient is 0 at a zero norm, and finite at any
+    rank and where singular values repeat.
+
+    Args:
+        x: An array with at least two axes.
+        p: Static. "fro" for the root of the sum of squares; 2 for the largest singular value, -2
+            for the smallest and "nuc" for their sum; ±1 for the extreme column sum of magnitudes,
+            and ±inf for the extreme row sum.
+        axis: Static. The axes of the rows and of the columns.
+        keepdim: Static. Whether those axes stay, with size 1.
+
+    Returns:
+        The shape of `x` without those axes, as a real float.
+
+    Examples:
+        >>> float(jaxops.linalg.matrix_norm([[3.0, 0.0], [0.0, 4.0]], "nuc"))
+        7.0
+    """
+    x, axes = as_matrices(x, "x"), as_sizes(axis, "axis")
+    if len(axes) != 2:
+        raise error(ValueError, f"axis must name two axes, for rows and columns, got {axes}.")
+    return norm(x, as_matrix_order(p), axes, keepdim)
 
 
 @compiled
@@ -96,28 +123,18 @@ def _matrix_norm(x: Array, *, p: Any, axes: Axes, keepdim: bool, dtype: DType) -
     shape = reduced_shape(x.shape, axes, keepdim)
     if 0 in x.shape:
         return jnp.zeros(shape, real_dtype(dtype))
-    a = jnp.moveaxis(widen(force_rounding(cast(x, dtype))), axes, (-2, -1))
-    a = a.reshape(-1, *a.shape[-2:])
-    if p == "nuc" or abs(p) == 2:
-        parts = _singular_values(a)
-    else:
-        parts = norm_over(a, 1.0, (1 if abs(p) == 1 else 2,)).reshape(a.shape[0], -1)
-    result = norm_over(parts, 1.0 if p == "nuc" else math.copysign(math.inf, p), (1,))
-    return cast(result, real_dtype(dtype)).reshape(shape)
+    a = flat_matrices(jnp.moveaxis(cast(x, dtype), axes, (-2, -1)))
+    return cast(norm_of_matrices(a, p), real_dtype(dtype)).reshape(shape)
 
 
-def _singular_values(a: Array) -> Array:
-    """Singular values. LAPACK gets no non-finite matrix, and no batch large enough to deadlock."""
-    is_finite = jnp.isfinite(a).all((1, 2), keepdims=True)
-    count, rows, columns = a.shape
-    limit = lapack_batch_limit(rows, columns, (), a.dtype, cost=20)
-
-    def in_chunks(a: Array) -> Array:
-        return lax.map(
-            jnp.linalg.svdvals, a, batch_size=min(limit, count) if is_static(count) else None
-        )
-
-    values = lax.platform_dependent(
-        jnp.where(is_finite, a, 0), cpu=in_chunks, default=jnp.linalg.svdvals
-    )
-    return jnp.where(is_finite[:, 0], values, lax.stop_gradient(jnp.abs(a)).sum((1, 2))[:, None])
+def norm_of_matrices(a: Array, p: Any) -> Array:
+    """The norms of matrices of shape (batch, rows, columns), as (batch, 1)."""
+    if p == "fro":
+        return norm_over(a, 2.0, (1, 2))[:, 0]
+    if p != "nuc" and abs(p) != 2:
+        sums = norm_over(a, 1.0, (1 if abs(p) == 1 else 2,)).reshape(a.shape[0], -1)
+        return norm_over(sums, math.copysign(math.inf, p), (1,))
+    result = norm_over(singular_values(a), 1.0 if p == "nuc" else math.copysign(math.inf, p), (1,))
+    # A matrix with an infinity has NaN for singular values, but its norm is infinite.
+    is_infinite = jnp.isinf(a).any((1, 2)) & ~jnp.isnan(a).any((1, 2))
+    return jnp.where(is_infinite[:, None], jnp.inf, result)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxops._core.records import B, Call, Record, Refusal, floats
+from jaxops._ops.linalg.records.decompositions import separated, with_nan
 from jaxops._ops.norms.lengths import PairwiseDistance
 
 _ORDERS = (0, 0.5, 1, 3, np.inf)
@@ -134,4 +135,31 @@ _ANY_NORM = Record(
     ],
 )
 
-RECORDS += [_ANY_NORM, _ANY_NORM.alias("norm")]
+RECORDS += [
+    _ANY_NORM,
+    _ANY_NORM.alias("norm"),
+    Record(
+        "linalg.matrix_norm",
+        lambda x, p="fro", axis=(-2, -1), keepdim=False: _any_norm(x, p, list(axis), keepdim),
+        Call(floats(B, 2, 2), "nuc"),
+        [Call(floats(2, 3)), Call(floats(2, 2, 3), -np.inf, [2, 0], True)],
+        [
+            Refusal(Call(floats(2)), ValueError, "x must be at least 2-D"),
+            Refusal(Call(floats(2, 2, 2), axis=[0, 1, 2]), ValueError, "axis must name two axes"),
+            Refusal(Call(floats(2, 2), 3), ValueError, "p must be ±1"),
+        ],
+        large=[Call(separated(300, 5, 5), "nuc")],
+    ),
+    Record(
+        "linalg.cond",
+        with_nan(lambda x, p=None: np.linalg.cond(x, p) if x.size else np.zeros(x.shape[:-2])),
+        Call(separated(B, 2, 3)),
+        [Call(separated(2, 2), p) for p in (-2, "nuc", "fro", -1)],
+        [
+            Refusal(Call(floats(2)), ValueError, "x must be at least 2-D"),
+            Refusal(Call(floats(2, 3), 1), ValueError, "x must be square"),
+            Refusal(Call(floats(2, 2), 3), ValueError, "p must be ±1"),
+        ],
+        large=[Call(separated(300, 5, 5))],
+    ),
+]

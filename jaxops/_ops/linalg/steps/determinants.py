@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import cast, real_dtype
+from jaxops._core.dtypes import cast
+from jaxops._core.rules import gradient_rule
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import diagonal, matmul, on_diagonal
+from jaxops._ops.linalg.steps.svd import svd
 from jaxops._ops.linalg.xla import determinants
-from jaxops._ops.linalg.xla.routines import Run, implementations
+from jaxops._ops.linalg.xla.routines import implementations
 
 
 def _backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Array]:
@@ -52,12 +54,24 @@ def _by_minors(a: Array) -> Array:
     return jnp.stack(entries, 1).reshape(a.shape)
 
 
+def _refuse_derivative(*_: object) -> tuple[Array]:
+    # The derivative of `svd` would miss terms wherever singular values repeat.
+    raise NotImplementedError(
+        "det: derivatives beyond the second are available only for matrices up to 3 x 3."
+    )
+
+
+@gradient_rule(_refuse_derivative)
+def _svd_without_derivative(a: Array) -> tuple[Array, Array, Array]:
+    return svd(a, vectors="reduced")
+
+
 def _cofactors_backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Array]:
     if a.shape[1] in (1, 2, 3):
         return jax.vjp(_by_minors, a)[1](g)
     # The Hessian is symmetric, so this is also the cofactors' derivative along g. In the bases of
     # the SVD it needs only products of all singular values but two, and no division.
-    u, values, vh = svd(a)
+    u, values, vh = _svd_without_derivative(a)
     weights = cast(_leave_two_out(values), a.dtype)
     rotated = matmul(matmul(u.conj().mT, g), vh.conj().mT)
     on_diagonal_terms = matmul(weights, diagonal(rotated)[:, :, None])
@@ -74,20 +88,3 @@ def _cofactors_backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Arr
 def cofactors(a: Array) -> Any:
     """The cofactor matrices."""
     return jax.ShapeDtypeStruct(a.shape, a.dtype)
-
-
-def _svd_formula(run: Run, a: Array) -> tuple[Array, ...]:
-    return run(lambda a: tuple(jnp.linalg.svd(a)), a, cost=32)
-
-
-def _svd_backward(*_: object, **__: object) -> tuple[Array]:
-    raise NotImplementedError(
-        "det: derivatives beyond the second are available only for matrices up to 3 x 3."
-    )
-
-
-@step(implementations(_svd_formula), backward=_svd_backward, batch=merge_batch_axes)
-def svd(a: Array) -> tuple[Any, Any, Any]:
-    """U, the singular values and Vᴴ of square matrices."""
-    square = jax.ShapeDtypeStruct(a.shape, a.dtype)
-    return square, jax.ShapeDtypeStruct(a.shape[:2], real_dtype(a.dtype)), square

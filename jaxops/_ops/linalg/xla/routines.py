@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,7 +19,7 @@ from jaxops._steps.along_axis import gather
 Run = Callable[..., Any]
 
 
-def _safe_scale(x: Array, axes: tuple[int, ...]) -> Array:
+def safe_scale(x: Array, axes: tuple[int, ...]) -> Array:
     """A factor that scales each huge matrix down.
 
     LAPACK multiplies by a pivot's reciprocal, which is flushed to zero if it is subnormal.
@@ -29,7 +30,7 @@ def _safe_scale(x: Array, axes: tuple[int, ...]) -> Array:
 
 def factor(a: Array) -> tuple[Array, Array]:
     """Packed LU factors and 0-based pivots."""
-    scale = _safe_scale(a, (1, 2))
+    scale = safe_scale(a, (1, 2))
     lu, pivots, _ = lax.linalg.lu(a * scale)
     row, column = (lax.broadcasted_iota(jnp.int32, lu.shape, axis) for axis in (1, 2))
     lu = jnp.where(row <= column, lu / scale, lu)
@@ -40,12 +41,22 @@ def factor(a: Array) -> tuple[Array, Array]:
 def triangular_solve(t: Array, b: Array, *, lower: bool, transpose: bool) -> Array:
     """Substitution with the unit lower or the upper triangle of `t`."""
     if not lower:
-        scale = _safe_scale(diagonal(t), (1,))
+        scale = safe_scale(diagonal(t), (1,))
         t, b = t * scale, b * scale
     # LAPACK is column-major, so solving the transposed system saves three copies.
     return lax.linalg.triangular_solve(
         t.mT, b.mT, left_side=False, lower=not lower, transpose_a=transpose, unit_diagonal=lower
     ).mT
+
+
+def on_finite(function: Callable[[Array], Any], a: Array) -> Any:
+    """`function(a)`, all NaN for a matrix that is not finite, on which an iteration may not end."""
+    is_finite = jnp.isfinite(a).all((1, 2))
+
+    def only_if_finite(x: Array, otherwise: float) -> Array:
+        return jnp.where(lax.expand_dims(is_finite, range(1, x.ndim)), x, otherwise)
+
+    return jax.tree.map(lambda x: only_if_finite(x, jnp.nan), function(only_if_finite(a, 0)))
 
 
 def swap_rows(b: Array, pivots: Array, *, undo: bool) -> Array:

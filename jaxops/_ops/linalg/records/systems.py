@@ -1,4 +1,4 @@
-"""Records of the linear algebra ops."""
+"""Records of the LU and Cholesky factors, and of the ops that are built on them."""
 
 import dataclasses
 from typing import Any
@@ -53,7 +53,7 @@ def _factors(*shape: int) -> Any:
     )
 
 
-_NOT_SQUARE = [
+NOT_SQUARE = [
     Refusal(Call(floats(3, 0)), ValueError, "x must be square"),
     Refusal(Call(floats(3)), ValueError, "x must be at least 2-D"),
 ]
@@ -72,7 +72,7 @@ RECORDS = [
             Call(np.array([[1.0, 2], [2, 4]]), True, True),
             Call(floats(2, 0, 3), True, True),
         ],
-        _NOT_SQUARE[1:],
+        NOT_SQUARE[1:],
     ),
     Record(
         "linalg.lu_unpack",
@@ -129,21 +129,21 @@ RECORDS = [
         lambda x: np.linalg.inv(x * 1.0),
         Call(regular(B, 3, 3)),
         [Call(floats(1, 1)), Call(floats(0, 0))],
-        _NOT_SQUARE,
+        NOT_SQUARE,
     ),
     Record(
         "linalg.det",
         lambda x: np.linalg.det(x * 1.0),
         Call(regular(B, 4, 4)),
         [*(Call(floats(n, n)) for n in (0, 1, 2, 3)), Call(np.diag([0.0, 1, 2, 3, 4]))],
-        _NOT_SQUARE,
+        NOT_SQUARE,
     ),
     Record(
         "linalg.slogdet",
         lambda x: np.stack(np.linalg.slogdet(x * 1.0)),
         Call(regular(B, 3, 3)),
         [Call(floats(0, 0)), Call(_COMPLEX)],
-        _NOT_SQUARE,
+        NOT_SQUARE,
     ),
 ]
 
@@ -175,7 +175,7 @@ _CHOLESKY = Record(
     _cholesky,
     Call(_factors(B, 3, 3)),
     [Call(_factors(4, 4), True), Call(floats(0, 0))],
-    _NOT_SQUARE,
+    NOT_SQUARE,
 )
 
 RECORDS += [

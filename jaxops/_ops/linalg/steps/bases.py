@@ -1,0 +1,68 @@
+"""What the gradient rules of `svd`, `eigh` and `qr` share: how an orthonormal basis turns.
+
+Where values tie or vanish, any basis of their subspace would do. The rules hold that basis still,
+where the textbook formulas divide by zero. They are written for cotangents that pair with
+conjugation, so the steps conjugate their factors first.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.dtypes import cast
+from jaxops._core.sizes import Size
+from jaxops._ops.linalg.matrices import adjoint, matmul
+
+# A factorisation moves each value by up to this many roundings of the largest.
+_ROUNDINGS = 8
+
+
+def noise_level(values: Array) -> Array:
+    """The magnitude that rounding cannot tell from 0, for each vector along axis 1."""
+    return _ROUNDINGS * float(jnp.finfo(values.dtype).eps) * abs(values).max(1, keepdims=True)
+
+
+def divide_unless(is_dropped: Array, x: Array, divisor: Array) -> Array:
+    """`x / divisor`, and 0 where `is_dropped`. It is linear in `x`."""
+    return jnp.where(is_dropped, 0, x / cast(jnp.where(is_dropped, 1, divisor), x.dtype))
+
+
+def over_gaps(x: Array, values: Array) -> Array:
+    """`x[i, j] / (2 * (values[j] - values[i]))`, and 0 where the two tie."""
+    halves = values / 2  # Their differences cannot overflow.
+    gaps = halves[:, None] - halves[:, :, None]
+    # Over a narrower gap, `x` would have cancelled to less than a quarter of its digits.
+    narrow = float(jnp.finfo(values.dtype).eps) ** 0.75 * abs(halves)
+    least = jnp.maximum(narrow, noise_level(halves))
+    return divide_unless(abs(gaps) <= jnp.maximum(least[:, None], least[:, :, None]), x / 4, gaps)
+
+
+def turns(basis: Array, g: Array | None, size: Size) -> tuple[Array, Array | None]:
+    """Split the cotangent `g` of orthonormal columns by how the first `size` of them can turn.
+
+    Returns the skew-Hermitian cotangent of their turning into each other, and that of their
+    turning out of their span, or None if they cannot. Further columns turn only as they must.
+    """
+    batch, rows, columns = basis.shape
+    if g is None:
+        return jnp.zeros((batch, size, size), basis.dtype), None
+    own = basis[:, :, :size]
+    overlaps = matmul(adjoint(basis), g[:, :, :size])
+    within = overlaps[:, :size] - adjoint(overlaps[:, :size])
+    if rows == size:
+        return within, None
+    if columns == size:
+        return within, g - matmul(own, overlaps)
+    across = overlaps[:, size:] - matmul(adjoint(g[:, :, size:]), own)
+    return within, matmul(basis[:, :, size:], across)
+
+
+def without_vectors(
+    alone: Callable[[Array], Array], with_vectors: Callable[[Array], Array]
+) -> Callable[[Array], Array]:
+    """`alone`, but `with_vectors` under differentiation, which would otherwise factor twice."""
+    function = jax.custom_jvp(alone)
+    function.defjvp(lambda primals, tangents: jax.jvp(with_vectors, primals, tangents))
+    return function

@@ -1,0 +1,69 @@
+"""The QR factorisation, as a step whose gradient is finite for any shape and rank."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.steps import merge_batch_axes, step
+from jaxops._ops.linalg.matrices import adjoint, diagonal, matmul, on_diagonal
+from jaxops._ops.linalg.steps.bases import noise_level, turns, without_vectors
+from jaxops._ops.linalg.steps.substitution import substitute
+from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite, safe_scale
+
+
+def _formula(run: Run, a: Array, *, mode: str) -> Any:
+    def decompose(a: Array) -> tuple[Array | None, Array]:
+        scale = safe_scale(a, (1, 2))
+        q, r = lax.linalg.qr(a * scale, full_matrices=mode == "complete")
+        return None if mode == "r" else q, r / scale
+
+    return run(functools.partial(on_finite, decompose), a, cost=8)
+
+
+def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) -> tuple[Array]:
+    # With X = Qᴴ dQ - dR Rᴴ, the gradient is Q dR + (Q tril(X - Xᴴ) + (1 - Q Qᴴ) dQ) R⁻ᴴ. Unlike
+    # in the usual form, what is divided by R is 0 for a loss that ignores the choice of Q.
+    q, r = (x.conj() for x in (qr(a, mode="reduced") if mode == "r" else results))
+    dq, dr = cotangents
+    size, scale = jax.core.min_dim(*a.shape[1:]), safe_scale(r, (1, 2))
+    r = r[:, :size] * scale
+    square = r[:, :, :size]
+    is_dependent = abs(diagonal(square))[:, :, None] <= 2 * noise_level(square).mT
+
+    within, outside = turns(q, None if dq is None else dq * scale, size)
+    if dr is not None:
+        # At low rank, a change of A can fill the zeros of R, since Q is held still.
+        dr = jnp.where(is_dependent.any(1, keepdims=True), dr, jnp.triu(dr))
+        overlaps = matmul(dr, adjoint(r))
+        within -= overlaps[:, :size] - adjoint(overlaps[:, :size])
+        if q.shape[2] != size:
+            below = matmul(q[:, :, size:], overlaps[:, size:])
+            outside = -below if outside is None else outside - below
+    turn = matmul(q[:, :, :size], jnp.where(on_diagonal(within), within / 2, jnp.tril(within)))
+    turn = adjoint(turn if outside is None else turn + outside)
+
+    # A column that depends on those before it does not determine its column of Q.
+    square = jnp.where(is_dependent, on_diagonal(square).astype(a.dtype), square)
+    turn = substitute(
+        square, None, jnp.where(is_dependent, 0, turn), triangles="U", transpose=False
+    )
+    gradient = jnp.pad(adjoint(turn), ((0, 0), (0, 0), (0, a.shape[2] - size)))
+    return (gradient if dr is None else gradient + matmul(q, dr),)
+
+
+@step(implementations(_formula), backward=_backward, batch=merge_batch_axes, skips_unused=True)
+def qr(a: Array, *, mode: str) -> tuple[Any, Any]:
+    """Q and R with the signs of LAPACK's geqrf; all NaN for a matrix that is not finite.
+
+    `mode` is "reduced", "complete", or "r", which gives None for Q.
+    """
+    batch, rows, columns = a.shape
+    size = rows if mode == "complete" else jax.core.min_dim(rows, columns)
+    q = None if mode == "r" else jax.ShapeDtypeStruct((batch, rows, size), a.dtype)
+    return q, jax.ShapeDtypeStruct((batch, size, columns), a.dtype)
+
+
+r_factor = without_vectors(lambda a: qr(a, mode="r")[1], lambda a: qr(a, mode="reduced")[1])

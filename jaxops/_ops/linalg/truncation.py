@@ -1,0 +1,100 @@
+"""The inverse of a matrix on its larger singular values, which `pinv` and `lstsq` share."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxops._core.dtypes import cast
+from jaxops._core.sizes import surely_less
+from jaxops._core.surrogates import with_derivative_of
+from jaxops._ops.linalg.matrices import adjoint, matmul
+from jaxops._ops.linalg.steps.bases import divide_unless
+from jaxops._ops.linalg.steps.eigh import eigh
+from jaxops._ops.linalg.steps.svd import svd
+
+
+class Truncated(NamedTuple):
+    """Matrices, their reduced SVD in any order, and which singular values count as 0."""
+
+    a: Array
+    u: Array
+    values: Array
+    vh: Array
+    is_cut: Array
+
+    @property
+    def transposed(self) -> "Truncated":
+        """The same for the transposed matrices."""
+        return Truncated(self.a.mT, self.vh.mT, self.values, self.u.mT, self.is_cut)
+
+
+def truncated(a: Array, rcond: Array | float, *, hermitian: bool = False) -> Truncated:
+    """Cut the values up to `rcond` times the largest. An array `rcond` has shape (batch, 1)."""
+    if hermitian:
+        signed, vectors = eigh(a)
+        u = jnp.where(signed[:, None] < 0, -vectors, vectors)
+        values, vh = jnp.where(signed < 0, -signed, signed), adjoint(vectors)
+    else:
+        u, values, vh = svd(a, vectors="reduced")
+    is_cut = (values <= rcond * values.max(1, keepdims=True)) | (values == 0)
+    return Truncated(a, u, values, vh, is_cut)
+
+
+def rank_of(values: Array, is_cut: Array, dtype: Any) -> Array:
+    """How many values along the last axis are not cut. For NaN, the highest value of `dtype`."""
+    return jnp.where(jnp.isnan(values).any(-1), jnp.iinfo(dtype).max, (~is_cut).sum(-1, dtype))
+
+
+def _over_values(matrix: Truncated, x: Array) -> Array:
+    return divide_unless(matrix.is_cut[:, :, None], x, matrix.values[:, :, None])
+
+
+def pseudoinverse(matrix: Truncated) -> Array:
+    """The pseudoinverses. Derivatives go straight to the matrices, so no tie can spoil them."""
+    is_wide = surely_less(*matrix.a.shape[1:])
+    return _of_tall(matrix.transposed).mT if is_wide else _of_tall(matrix)
+
+
+@jax.custom_jvp
+def _of_tall(matrix: Truncated) -> Array:
+    return matmul(adjoint(matrix.vh), _over_values(matrix, adjoint(matrix.u)))
+
+
+@_of_tall.defjvp
+def _of_tall_jvp(primals: tuple[Truncated], tangents: tuple[Truncated]) -> tuple[Array, Array]:
+    # Golub and Pereyra's derivative at constant rank, in an order that makes no (rows, rows) array.
+    (matrix,), da = primals, tangents[0].a
+    a, inverse = matrix.a, _of_tall(matrix)
+    change, gram = matmul(inverse, da), matmul(inverse, adjoint(inverse))
+    in_null_space = adjoint(change) - matmul(matmul(inverse, a), adjoint(change))
+    out_of_range = adjoint(da) - matmul(matmul(adjoint(da), a), inverse)
+    tangent = matmul(in_null_space - change, inverse) + matmul(gram, out_of_range)
+    return inverse, tangent + _across_the_cut(matrix, da)
+
+
+def _across_the_cut(matrix: Truncated, da: Array) -> Array:
+    """What the derivative gains if values that are cut are not 0."""
+    _, u, values, vh, is_cut = matrix
+    is_across = is_cut[:, :, None] != is_cut[:, None]
+    rows, columns = values[:, :, None], values[:, None]
+    kept = jnp.where(is_across, jnp.where(is_cut[:, None], rows, columns), 1)
+    cut = jnp.where(is_across, jnp.where(is_cut[:, None], columns, rows), 0)
+    ratio = cut / kept
+    weight = ratio / ((kept - cut) * (kept + cut))
+    rotated = matmul(matmul(adjoint(u), da), adjoint(vh))
+    core = cast(weight, da.dtype) * (rotated + cast(ratio, da.dtype) * adjoint(rotated))
+    return matmul(matmul(adjoint(vh), core), adjoint(u))
+
+
+def least_squares(matrix: Truncated, b: Array) -> Array:
+    """The pseudoinverses times `b`."""
+
+    def by_factors(matrix: Truncated, b: Array) -> Array:
+        # A product with the rounded pseudoinverse would leave a far larger residual.
+        return matmul(adjoint(matrix.vh), _over_values(matrix, matmul(adjoint(matrix.u), b)))
+
+    return with_derivative_of(
+        lambda matrix, b: matmul(pseudoinverse(matrix), b), by_factors, matrix, b
+    )
