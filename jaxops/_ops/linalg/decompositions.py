@@ -36,8 +36,8 @@ def svd(
 
     Where singular values repeat or vanish, the choice of their vectors is free, and the gradient
     holds it still. That is finite, and right for a loss that ignores the choice, such as one of
-    `U @ VH`, of a subspace or of S. What it cannot know is the part of `(U * f(S)) @ VH` that mixes
-    the vectors of equal values through the slope of f; that part is left out.
+    `U @ VH`, of a subspace or of S. For `(U * f(S)) @ VH`, it lacks the term in the slope of f
+    that mixes the vectors of equal or zero values, since a backward rule cannot see that slope.
 
     Args:
         x: Matrices, of shape (..., M, N). If they are empty, so is S.
@@ -109,8 +109,8 @@ def eigh(x: ArrayLike, UPLO: str = "L", name: str | None = None) -> tuple[Array,
 
     Where eigenvalues repeat, the choice of their vectors is free, and the gradient holds it still.
     That is finite, and right for a loss of the values or of a subspace, and for a whitening of flat
-    data. What it cannot know is the part of `(V * f(w)) @ V.T` that mixes the vectors of equal
-    values through the slope of f; that part is left out.
+    data. For `(V * f(w)) @ V.T`, it lacks the term in the slope of f that mixes the vectors of
+    equal values, since a backward rule cannot see that slope. `pinv` and `matrix_exp` have it.
 
     Args:
         x: Symmetric or Hermitian matrices, of shape (..., N, N), possibly empty. The gradient is

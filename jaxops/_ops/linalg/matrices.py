@@ -17,7 +17,7 @@ from jaxops._numerics.norms import range_scale
 _TINY = 4
 
 
-def _is_tiny(size: Size) -> bool:
+def is_tiny(size: Size) -> bool:
     """Whether to unroll a loop over an axis of this size."""
     return is_static(size) and size <= _TINY
 
@@ -25,7 +25,7 @@ def _is_tiny(size: Size) -> bool:
 def matmul(a: Array, b: Array) -> Array:
     """The batched product at full precision."""
     inner = a.shape[2]
-    if _is_tiny(inner):
+    if is_tiny(inner):
         return functools.reduce(
             operator.add, (a[:, :, k, None] * b[:, None, k] for k in range(inner))
         )
@@ -134,7 +134,7 @@ def sign_and_log(lu: Array, pivots: Array) -> tuple[Array, Array]:
 
 def reduce_rows(values: Array, kind: str) -> Array:
     """The "prod" or "sum" over axis 1."""
-    if _is_tiny(values.shape[1]):
+    if is_tiny(values.shape[1]):
         combine = jnp.multiply if kind == "prod" else jnp.add
         return functools.reduce(combine, jnp.unstack(values, axis=1))
     return getattr(jnp, kind)(values, axis=1)

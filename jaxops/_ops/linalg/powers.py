@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,10 +11,12 @@ from jaxops._core.arguments import ArrayLike, as_array, as_int
 from jaxops._core.dtypes import DType, cast, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
+from jaxops._numerics.sums import product
 from jaxops._numerics.workarounds import force_rounding
-from jaxops._ops.linalg.matrices import identities, matmul
+from jaxops._ops.linalg.matrices import identities
 from jaxops._ops.linalg.operands import as_square, flat_matrices, unflattened
 from jaxops._ops.linalg.steps.exponential import exponential
+from jaxops._ops.linalg.steps.products import dot
 from jaxops._ops.linalg.systems import inv
 
 
@@ -42,11 +46,12 @@ def _matrix_power(x: Array, *, n: int, dtype: DType) -> Array:
     if n == 0 or 0 in x.shape:
         return identities(x.shape[:-2], x.shape[-1], x.shape[-1], dtype)
     a = flat_matrices(x)
+    multiply = functools.partial(product, dot, terms=a.shape[1], results=a.shape[1] ** 2)
     power = base = inv(a) if n < 0 else a
     for bit in f"{abs(n):b}"[1:]:
-        power = matmul(power, power)
+        power = multiply(power, power)
         if bit == "1":
-            power = matmul(power, base)
+            power = multiply(power, base)
     return unflattened(power, x.shape[:-2], dtype)
 
 
@@ -58,8 +63,8 @@ def matrix_exp(x: ArrayLike, name: str | None = None) -> Array:
     badly scaled matrix. Where large entries must cancel, as in a rotation by a large angle, the
     relative error is about the norm times the machine epsilon.
 
-    An overflow gives infinities, also in other non-zero entries of its row and column. Only an item
-    that is not finite gives NaN.
+    An overflow gives infinities, also in the non-zero entries that it may have reached, and NaN in
+    the gradient. Only an item that is not finite gives NaN as its result.
 
     Args:
         x: Matrices, of shape (..., N, N), possibly empty; or one number.

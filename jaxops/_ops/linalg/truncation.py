@@ -12,6 +12,7 @@ from jaxops._core.surrogates import with_derivative_of
 from jaxops._ops.linalg.matrices import adjoint, matmul
 from jaxops._ops.linalg.steps.bases import divide_unless
 from jaxops._ops.linalg.steps.eigh import eigh
+from jaxops._ops.linalg.steps.products import dot
 from jaxops._ops.linalg.steps.svd import svd
 
 
@@ -67,10 +68,10 @@ def _of_tall_jvp(primals: tuple[Truncated], tangents: tuple[Truncated]) -> tuple
     # Golub and Pereyra's derivative at constant rank, in an order that makes no (rows, rows) array.
     (matrix,), da = primals, tangents[0].a
     a, inverse = matrix.a, _of_tall(matrix)
-    change, gram = matmul(inverse, da), matmul(inverse, adjoint(inverse))
-    in_null_space = adjoint(change) - matmul(matmul(inverse, a), adjoint(change))
-    out_of_range = adjoint(da) - matmul(matmul(adjoint(da), a), inverse)
-    tangent = matmul(in_null_space - change, inverse) + matmul(gram, out_of_range)
+    change, gram = dot(inverse, da), dot(inverse, adjoint(inverse))
+    in_null_space = adjoint(change) - dot(dot(inverse, a), adjoint(change))
+    out_of_range = adjoint(da) - dot(dot(adjoint(da), a), inverse)
+    tangent = dot(in_null_space - change, inverse) + dot(gram, out_of_range)
     return inverse, tangent + _across_the_cut(matrix, da)
 
 
@@ -83,9 +84,9 @@ def _across_the_cut(matrix: Truncated, da: Array) -> Array:
     cut = jnp.where(is_across, jnp.where(is_cut[:, None], columns, rows), 0)
     ratio = cut / kept
     weight = ratio / ((kept - cut) * (kept + cut))
-    rotated = matmul(matmul(adjoint(u), da), adjoint(vh))
+    rotated = dot(dot(adjoint(u), da), adjoint(vh))
     core = cast(weight, da.dtype) * (rotated + cast(ratio, da.dtype) * adjoint(rotated))
-    return matmul(matmul(adjoint(vh), core), adjoint(u))
+    return dot(dot(adjoint(vh), core), adjoint(u))
 
 
 def least_squares(matrix: Truncated, b: Array) -> Array:
@@ -96,5 +97,5 @@ def least_squares(matrix: Truncated, b: Array) -> Array:
         return matmul(adjoint(matrix.vh), _over_values(matrix, matmul(adjoint(matrix.u), b)))
 
     return with_derivative_of(
-        lambda matrix, b: matmul(pseudoinverse(matrix), b), by_factors, matrix, b
+        lambda matrix, b: dot(pseudoinverse(matrix), b), by_factors, matrix, b
     )

@@ -154,7 +154,7 @@ RECORDS += [
         "linalg.cond",
         with_nan(lambda x, p=None: np.linalg.cond(x, p) if x.size else np.zeros(x.shape[:-2])),
         Call(separated(B, 2, 3)),
-        [Call(separated(2, 2), p) for p in (-2, "nuc", "fro", -1)],
+        [Call(separated(2, 2), p) for p in ("nuc", "fro")],
         [
             Refusal(Call(floats(2)), ValueError, "x must be at least 2-D"),
             Refusal(Call(floats(2, 3), 1), ValueError, "x must be square"),

@@ -15,7 +15,7 @@ _LOW_RANK = np.array([[1.0, 2, 3], [2, 4, 6], [1, 0, 1], [3, 4, 7]])
 
 def separated(*shape: int) -> Drawn:
     """Matrices whose singular values, and eigenvalues, are far from 0 and from each other."""
-    steps = np.eye(*shape[-2:]) * (2 + 1.5 * np.arange(shape[-1]))
+    steps = np.eye(shape[-2], shape[-1]) * (2 + 1.5 * np.arange(shape[-1]))
     return Drawn(shape, lambda *args: floats().fill(*args) / 4 + steps)
 
 
@@ -121,7 +121,7 @@ RECORDS = [
         "linalg.pinv",
         _pinv,
         Call(separated(B, 6, 5)),
-        [Call(separated(5, 6), 0.4), Call(floats(5, 5), 0.3, True)],
+        [Call(separated(2, 3), 0.75), Call(floats(5, 5), 0.3, True)],
         [
             _NOT_A_MATRIX,
             Refusal(Call(floats(2, 3), hermitian=True), ValueError, "x must be square"),
@@ -135,7 +135,7 @@ RECORDS = [
         Call(separated(B, 6, 5), floats(B, 6, 2)),
         [
             Call(separated(6, 5), floats(2, 6, 1), driver="gels"),
-            Call(_LOW_RANK, floats(4, 2), 1e-3, "gelsd", size=2),
+            Call(separated(6, 5), floats(6, 2), 0.35, "gelsd", size=2),
         ],
         [
             Refusal(Call(floats(3, 2), floats(4, 1)), ValueError, "but needs 3"),

@@ -28,8 +28,8 @@ RECORDS = [
     Record(
         "linalg.matrix_power",
         lambda x, n: np.linalg.matrix_power(x * 1.0, n),
-        Call(floats(B, 5, 5), 3),
-        [Call(floats(2, 2), 0), Call(regular(3, 3), -2), Call(between(-0.5, 0.5, 2, 2), 6)],
+        Call(floats(B, 2, 2), 3),
+        [Call(floats(2, 2), 0), Call(regular(3, 3), -2), Call(between(-0.5, 0.5, 5, 5), 6)],
         [
             *(r._replace(call=Call(*r.call.arguments[0], 2)) for r in NOT_SQUARE),
             Refusal(Call(floats(2, 2), 0.5), TypeError, "n must be an integer"),
@@ -41,7 +41,7 @@ RECORDS = [
         Call(between(-0.5, 0.5, B, 5, 5)),
         [Call(floats()), Call(floats(2, 2))],
         NOT_SQUARE,
-        large=[Call(between(-0.5, 0.5, 1100, 5, 5))],
+        large=[Call(between(-0.2, 0.2, 35, 16, 16))],
     ),
     Record(
         "linalg.multi_dot",

@@ -24,6 +24,11 @@ def noise_level(values: Array) -> Array:
     return _ROUNDINGS * float(jnp.finfo(values.dtype).eps) * abs(values).max(1, keepdims=True)
 
 
+def least_divisor(x: Array) -> Array:
+    """The smallest difference of numbers like `x` that keeps a quarter of its digits."""
+    return float(jnp.finfo(x.dtype).eps) ** 0.75 * abs(x)
+
+
 def divide_unless(is_dropped: Array, x: Array, divisor: Array) -> Array:
     """`x / divisor`, and 0 where `is_dropped`. It is linear in `x`."""
     return jnp.where(is_dropped, 0, x / cast(jnp.where(is_dropped, 1, divisor), x.dtype))
@@ -33,9 +38,7 @@ def over_gaps(x: Array, values: Array) -> Array:
     """`x[i, j] / (2 * (values[j] - values[i]))`, and 0 where the two tie."""
     halves = values / 2  # Their differences cannot overflow.
     gaps = halves[:, None] - halves[:, :, None]
-    # Over a narrower gap, `x` would have cancelled to less than a quarter of its digits.
-    narrow = float(jnp.finfo(values.dtype).eps) ** 0.75 * abs(halves)
-    least = jnp.maximum(narrow, noise_level(halves))
+    least = jnp.maximum(least_divisor(halves), noise_level(halves))
     return divide_unless(abs(gaps) <= jnp.maximum(least[:, None], least[:, :, None]), x / 4, gaps)
 
 

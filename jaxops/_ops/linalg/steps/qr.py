@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg.matrices import adjoint, diagonal, matmul, on_diagonal
-from jaxops._ops.linalg.steps.bases import noise_level, turns, without_vectors
+from jaxops._ops.linalg.steps.bases import least_divisor, turns, without_vectors
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite, safe_scale
 
@@ -31,7 +31,7 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) 
     size, scale = jax.core.min_dim(*a.shape[1:]), safe_scale(r, (1, 2))
     r = r[:, :size] * scale
     square = r[:, :, :size]
-    is_dependent = abs(diagonal(square))[:, :, None] <= 2 * noise_level(square).mT
+    is_dependent = (abs(diagonal(square)) <= least_divisor(square).max(1))[:, :, None]
 
     within, outside = turns(q, None if dq is None else dq * scale, size)
     if dr is not None:

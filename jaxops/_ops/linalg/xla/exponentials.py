@@ -64,7 +64,7 @@ def _expm1(a: Array) -> Array:
     def block(weight: Any) -> Array:
         return weight[2] * third + weight[1] * second + weight[0] * a
 
-    def add_block(later: Array, weight: Array) -> tuple[Array, None]:
+    def add_block(later: Array, weight: Any) -> tuple[Array, None]:
         return matmul(third, later) + block(weight), None
 
     return lax.scan(add_block, block(weights[-1]), weights[:-1], reverse=True)[0]
