@@ -55,6 +55,16 @@ def test_pinv_takes_a_cutoff_for_each_item():
     assert_close(linalg.pinv(a, f32([0.1, 0.5])), [np.diag([0.25, 1]), np.diag([0.25, 0])])
 
 
+def test_pinv_cuts_rounding_error_but_not_small_values():
+    low = normal(50, 6, 2, dtype=float) @ normal(50, 2, 5, seed=1, dtype=float)
+    gapped = normal(50, 6, 5, dtype=float) * [1, 1, 0, 1, 1]
+    graded = np.eye(6, 5) * [1, 1e-10, 1, 1e-12, 0]
+    a = np.array([*low, *gapped, np.ones((6, 5)), graded])
+    want = np.linalg.pinv(a, 1e-13)
+    sizes = abs(want).max((1, 2), keepdims=True)
+    assert_close(np.asarray(linalg.pinv(f32(a))) / sizes, want / sizes, atol=1e-4)
+
+
 def test_an_ill_conditioned_fit_has_a_small_residual():
     x = f32(np.vander(np.linspace(0, 1, 40), 8))
     y = x @ normal(8, 1)

@@ -24,7 +24,7 @@ from jaxops._ops.linalg.operands import (
 )
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.svd import singular_values
-from jaxops._ops.linalg.truncation import pseudoinverse, rank_of, truncated
+from jaxops._ops.linalg.truncation import pseudoinverse, rank_of, truncated, without_noise
 
 
 @op
@@ -39,8 +39,8 @@ def pinv(
     Args:
         x: Matrices, of shape (..., M, N), possibly empty.
         rcond: Singular values up to this share of the largest count as 0. A number, or an array
-            that broadcasts to (...). Paddle's default is below the rounding of float32, so pass
-            about 1e-6 for float32 matrices of low rank.
+            that broadcasts to (...). Unlike in Paddle, values that are only rounding error count as
+            0 too, so the default also suits float32 matrices of low rank.
         hermitian: Static. Whether `x` is symmetric or Hermitian. Then only its lower triangle is
             read, as in `eigh`.
 
@@ -64,7 +64,7 @@ def _pinv(x: Array, rcond: Array, *, hermitian: bool) -> Array:
         return jnp.zeros(x.mT.shape, dtype)
     a, scale = in_range(flat_hermitian(x) if hermitian else flat_matrices(x))
     rcond = jnp.broadcast_to(cast(rcond, scale.dtype), batch).reshape(-1, 1)
-    inverse = pseudoinverse(truncated(a, rcond, hermitian=hermitian))
+    inverse = pseudoinverse(without_noise(truncated(a, rcond, hermitian=hermitian)))
     return unflattened(inverse * cast(scale, a.dtype), batch, dtype)
 
 

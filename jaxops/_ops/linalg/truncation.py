@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import surely_less
 from jaxops._core.surrogates import with_derivative_of
-from jaxops._ops.linalg.matrices import adjoint, matmul
-from jaxops._ops.linalg.steps.bases import divide_unless
+from jaxops._ops.linalg.matrices import adjoint, matmul, reduce_rows
+from jaxops._ops.linalg.steps.bases import divide_unless, noise_level
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.products import dot
 from jaxops._ops.linalg.steps.svd import svd
@@ -41,6 +41,19 @@ def truncated(a: Array, rcond: Array | float, *, hermitian: bool = False) -> Tru
         u, values, vh = svd(a, vectors="reduced")
     is_cut = (values <= rcond * values.max(1, keepdims=True)) | (values == 0)
     return Truncated(a, u, values, vh, is_cut)
+
+
+def without_noise(matrix: Truncated) -> Truncated:
+    """Also cut the values that are only rounding error.
+
+    Size alone cannot tell, since a badly scaled matrix has tiny values that are accurate. So a tiny
+    value stays if uᴴ A v confirms it, and stands clear of the rounding of that sum's terms.
+    """
+    a, u, values, vh, is_cut = lax.stop_gradient(matrix)
+    quotients = reduce_rows(u.conj() * matmul(a, adjoint(vh)), "sum")
+    terms = reduce_rows(abs(u) * matmul(abs(a), abs(vh).mT), "sum")
+    doubt = abs(quotients.real - values) + noise_level(terms[:, None])[:, 0]
+    return matrix._replace(is_cut=is_cut | (values <= jnp.minimum(2 * doubt, noise_level(values))))
 
 
 def rank_of(values: Array, is_cut: Array, dtype: Any) -> Array:
