@@ -48,7 +48,8 @@ def test_exponentials_and_their_gradients_are_scipys():
         results, gradients = map(np.asarray, jax.jit(both)(a))
     assert_close(results[:4], scipy.linalg.expm(a[:4]), rtol=1e-11, atol=1e-13)
     for i in range(4):
-        assert_close(gradients[i], scipy.linalg.expm_frechet(a[i].T, weights[i])[1], atol=1e-11)
+        blocks = np.block([[a[i].T, weights[i]], [0 * a[i], a[i].T]])
+        assert_close(gradients[i], scipy.linalg.expm(blocks)[:5, 5:], atol=1e-11)
     # SciPy is accurate for the last only after a change of units.
     units = np.array([1, 1e-10, 1e-20, 1, 1])
     balanced = scipy.linalg.expm(a[4] * units / units[:, None])
