@@ -1,4 +1,4 @@
-"""Convolution over any number of spatial axes."""
+"""Convolution over one, two or three spatial axes."""
 
 from __future__ import annotations
 
@@ -7,20 +7,52 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_size
 from jaxops._core.asserts import assert_rank, assert_shape
-from jaxops._core.axes import Axes
 from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import check_result_size, with_size
+from jaxops._core.sizes import Size, check_result_size, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import with_wide_padding
-from jaxops._ops.images.operands import as_images, channel_axis, per_axis, resized
-from jaxops._ops.windows.geometry import WindowAxis, as_padding, window_axes
+from jaxops._ops.images.operands import as_images, channel_axis, per_axis
+from jaxops._ops.windows.form import Convolution, Form, missing_shape
+from jaxops._ops.windows.geometry import Windows, as_padding, window_axes
+from jaxops._ops.windows.trilinear import convolve
+
+
+@op
+def conv1d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: IntsLike = 1,
+    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    dilation: IntsLike = 1,
+    groups: IntLike = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Array:
+    """`conv2d` along one axis. The batch and channels may be empty.
+
+    Args:
+        x: Sequences, of shape (N, C, L) or (N, L, C).
+        weight: Filters, of shape (M, C / groups, length) in either format.
+        bias: None, or an array of shape (M,).
+        stride: Static. This, `dilation` and `groups` are as in `conv2d`.
+        padding: Static. "SAME", "VALID", one size, two (before, after), or a pair for each of the 3
+            axes.
+        data_format: Static. "NCL" or "NLC".
+
+    Returns:
+        Float sequences of M channels, in the same format.
+
+    Examples:
+        >>> jaxops.nn.functional.conv1d([[[1, 2, 4]]], [[[-1, 1]]], padding=[1, 0]).tolist()
+        [[[1.0, 1.0, 2.0]]]
+    """
+    return _conv(1, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
 @op
@@ -55,10 +87,44 @@ def conv2d(
         >>> jaxops.nn.functional.conv2d(jnp.ones((1, 1, 2, 3)), jnp.ones((1, 1, 2, 2))).tolist()
         [[[[4.0, 4.0]]]]
     """
-    return conv(2, x, weight, bias, stride, padding, dilation, groups, data_format)
+    return _conv(2, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
-def conv(
+@op
+def conv3d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: IntsLike = 1,
+    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    dilation: IntsLike = 1,
+    groups: IntLike = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Array:
+    """`conv2d` along three axes. The batch and channels may be empty.
+
+    Args:
+        x: Volumes, of shape (N, C, D, H, W) or (N, D, H, W, C).
+        weight: Filters, of shape (M, C / groups, depth, height, width) in either format.
+        bias: None, or an array of shape (M,).
+        stride: Static. This, `dilation` and `groups` are as in `conv2d`.
+        padding: Static. "SAME", "VALID", one size, one for each spatial axis, six (before and after
+            each), or a pair for each of the 5 axes.
+        data_format: Static. "NCDHW" or "NDHWC".
+
+    Returns:
+        Float volumes of M channels, in the same format.
+
+    Examples:
+        >>> x, weight = jnp.ones((1, 1, 2, 2, 3)), jnp.ones((1, 1, 2, 2, 2))
+        >>> jaxops.nn.functional.conv3d(x, weight).tolist()
+        [[[[[8.0, 8.0]]]]]
+    """
+    return _conv(3, x, weight, bias, stride, padding, dilation, groups, data_format)
+
+
+def _conv(
     rank: int,
     x: ArrayLike,
     weight: ArrayLike,
@@ -69,7 +135,6 @@ def conv(
     groups: IntLike,
     data_format: str | None,
 ) -> Array:
-    """`conv2d` for `rank` spatial axes."""
     (x, axes), weight = as_images(x, data_format, rank + 2), as_array(weight, "weight")
     assert_rank(weight, "weight", rank + 2)
     groups, channels = as_size(groups, "groups", minimum=1), x.shape[channel_axis(axes)]
@@ -84,48 +149,33 @@ def conv(
             f"{x.shape}, in {groups} groups: expected (a multiple of groups, channels / groups, "
             "a size of at least 1 for each spatial axis).",
         )
-    biases = [] if bias is None else [as_array(bias, "bias")]
-    for b in biases:
-        assert_shape(b, "bias", weight.shape[:1], "to give each filter one")
     steps = per_axis(stride, "stride", rank), per_axis(dilation, "dilation", rank)
     sizes = tuple(x.shape[axis] for axis in axes)
-    windows = window_axes(sizes, weight.shape[2:], *steps, as_padding(padding, axes))
-    dtype = float_dtype(common_dtype(x, weight, *biases))
-    return _convolve(x, weight, *biases, axes=axes, windows=windows, groups=groups, dtype=dtype)
+    windows = Windows(axes, window_axes(sizes, weight.shape[2:], *steps, as_padding(padding, axes)))
+    return convolve_with_bias(Form(x, weight, None), bias, windows, groups)
+
+
+def convolve_with_bias(form: Form, bias: ArrayLike | None, windows: Windows, groups: Size) -> Array:
+    """The images or responses that `form` lacks, in the operands' common float dtype, plus bias."""
+    # The step is lowered later, when a `default_matmul_precision` block may have ended.
+    conv = Convolution(windows, groups, jax.default_matmul_precision.value or "default")
+    shape = missing_shape(form, conv)
+    biases = [] if bias is None else [as_array(bias, "bias")]
+    for b in biases:
+        assert_shape(b, "bias", (shape[windows.channel],), "to give each output channel one")
+    check_result_size(shape)
+    dtype = float_dtype(common_dtype(*(x for x in form if x is not None), *biases))
+    return _convolve(form, *biases, conv=conv, dtype=dtype)
 
 
 @compiled
-def _convolve(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    *,
-    axes: Axes,
-    windows: tuple[WindowAxis, ...],
-    groups: int,
-    dtype: DType,
-) -> Array:
-    channel, filters = channel_axis(axes), weight.shape[0]
-    layout = (0, channel, *axes)
-    shape = resized(x.shape, (channel, *axes), (filters, *(w.count for w in windows)))
-    check_result_size(shape)
-    if 0 in (*x.shape, filters):
+def _convolve(form: Form, bias: Array | None = None, *, conv: Convolution, dtype: DType) -> Array:
+    shape, channel = missing_shape(form, conv), conv.windows.channel
+    if 0 in shape or any(0 in x.shape for x in jax.tree.leaves(form)):
         y = jnp.zeros(shape, dtype)
     else:
-        # Leading padding beyond a filter's span is added explicitly, to work around an XLA bug.
-        spanned = [jax.core.min_dim(w.before, (w.kernel - 1) * w.dilation) for w in windows]
-        for axis, window, before in zip(axes, windows, spanned, strict=True):
-            x = with_wide_padding(x, axis, window.before - before)
-        y = lax.conv_general_dilated(
-            *vary_like((cast(x, dtype), cast(weight, dtype)), (x, weight)),
-            [w.stride for w in windows],
-            [(before, w.after) for before, w in zip(spanned, windows, strict=True)],
-            rhs_dilation=[w.dilation for w in windows],
-            dimension_numbers=lax.ConvDimensionNumbers(layout, tuple(range(x.ndim)), layout),
-            feature_group_count=groups,
-        )
+        y = convolve(jax.tree.map(lambda x: cast(x, dtype), form), conv=conv)
     if bias is None:
         return y
-    return y + replicate(
-        cast(bias, dtype).reshape(with_size((1,) * x.ndim, channel, filters)), shape=y.shape
-    )
+    bias = cast(bias, dtype).reshape(with_size((1,) * len(shape), channel, shape[channel]))
+    return y + replicate(bias, shape=shape)

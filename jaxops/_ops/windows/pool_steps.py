@@ -1,0 +1,83 @@
+"""The steps of max and average pooling. Their arrays have at least 32 bits, and may be empty."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.dispatch import Implementation
+from jaxops._core.indices import size_like
+from jaxops._core.sizes import is_static
+from jaxops._core.steps import is_unsharded, merge_batch_axes, step
+from jaxops._ops.windows.geometry import Windows
+from jaxops._ops.windows.xla import maxima, means
+from jaxops._steps.along_axis import scatter
+
+# On smaller arrays XLA's own windows are quick enough, and they compile soonest.
+_FEW_TERMS = 2**14
+
+
+def _is_large(x: Array, *, windows: Windows, **_: Any) -> bool:
+    shape = windows.result_shape(x.shape[0], x.shape[windows.channel])
+    return math.prod(filter(is_static, (*shape, windows.taps))) >= _FEW_TERMS
+
+
+def _maxima_backward(
+    cotangents: Any, results: Any, x: Array, *, live: Any, windows: Windows
+) -> tuple[Array]:
+    axis = windows.axes[0]
+    zeros, indices, g = (
+        lax.collapse(a, axis, windows.axes[-1] + 1)
+        for a in (jnp.zeros_like(x), results[1], cotangents[0])
+    )
+    indices = jnp.minimum(indices, size_like(zeros.shape[axis], indices))
+    return (scatter(zeros, indices, g, axis, "add").reshape(x.shape),)
+
+
+@step(
+    [
+        Implementation("shifts", maxima.by_shifts, ("cpu",), maxima.can_shift, _is_large),
+        Implementation("library", maxima.by_library),
+    ],
+    backward=_maxima_backward,
+    batch=merge_batch_axes,
+    should_merge=is_unsharded,
+    shows_nan=False,
+)
+def window_maxima(x: Array, *, windows: Windows) -> tuple[Any, Any]:
+    """Each window's maximum, and the flat index in its image of the first pixel that attains it.
+
+    NaN is the largest value. A window with no pixel has any value, and the index `NO_INDEX`.
+    """
+    shape = windows.result_shape(x.shape[0], x.shape[windows.channel])
+    return jax.ShapeDtypeStruct(shape, x.dtype), jax.ShapeDtypeStruct(shape, np.int32)
+
+
+def _means_backward(g: Array, *_: Any, live: Any, backward: bool, **options: Any) -> tuple[Array]:
+    return (window_means(g, backward=not backward, **options),)
+
+
+@step(
+    [
+        Implementation("separable", means.axis_by_axis, None, means.can_separate, _is_large),
+        Implementation("library", means.by_library),
+    ],
+    backward=_means_backward,
+    tangent=lambda dx, *, args, **options: window_means(dx, **options),
+    batch=merge_batch_axes,
+    should_merge=is_unsharded,
+    is_linear=lambda *_, **__: True,
+)
+def window_means(
+    x: Array, *, windows: Windows, exclusive: bool, divisor: float | None, backward: bool
+) -> Any:
+    """Each window's sum over its divisor or, if `backward`, the transpose of that map.
+
+    The divisor is `divisor`, or else the number of pixels, which includes the requested padding
+    unless `exclusive`. A window with no pixel gives 0.
+    """
+    shape_of = windows.image_shape if backward else windows.result_shape
+    return jax.ShapeDtypeStruct(shape_of(x.shape[0], x.shape[windows.channel]), x.dtype)

@@ -1,0 +1,1 @@
+"""The XLA implementations of the steps of convolution and pooling."""

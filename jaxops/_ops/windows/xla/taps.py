@@ -1,0 +1,48 @@
+"""Reading all windows at once: tap by tap, as slices of the padded images, or by a reduction."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jax import Array, lax
+
+from jaxops._ops.images.operands import resized
+from jaxops._ops.windows.geometry import Windows
+
+
+def padded(x: Array, windows: Windows, fill: Any = 0) -> Array:
+    """`x` padded or cut, so that it runs from the first window's start to the last one's end."""
+    margins = [(w.before, w.overhang, 0) for w in windows.along]
+    return lax.pad(
+        x, np.asarray(fill, x.dtype), resized(((0, 0, 0),) * x.ndim, windows.axes, margins)
+    )
+
+
+def all_taps(windows: Windows) -> Iterator[tuple[int, ...]]:
+    """The position of each tap in a window, in row-major order."""
+    return itertools.product(*map(range, windows.kernel))
+
+
+def read_tap(x: Array, windows: Windows, tap: Sequence[Any]) -> Array:
+    """The pixel at a tap of each window, from `padded` images. The tap may be traced."""
+    for axis, w, position in zip(*windows, tap, strict=True):
+        start, length = position * w.dilation, (w.count - 1) * w.stride + 1
+        if not isinstance(start, int):
+            x = lax.dynamic_slice_in_dim(x, start, length, axis, allow_negative_indices=False)
+            start = 0
+        x = lax.slice_in_dim(x, start, start + length, w.stride, axis)
+    return x
+
+
+def reduce_windows(x: Any, start: Any, combine: Callable[..., Any], windows: Windows) -> Any:
+    """`lax.reduce_window` over undilated windows."""
+    (axes, along), ndim = windows, len(windows.axes) + 2
+    return lax.reduce_window(
+        x,
+        start,
+        combine,
+        resized((1,) * ndim, axes, windows.kernel),
+        resized((1,) * ndim, axes, [w.stride for w in along]),
+        resized(((0, 0),) * ndim, axes, [w.padding for w in along]),
+    )
