@@ -178,6 +178,22 @@ def test_a_sharded_batch_is_not_gathered():
     assert_gathers_nothing(steps, x, weights)
 
 
+@pytest.mark.exhaustive
+@on(*names_of(convolve))
+def test_inside_shard_map_and_with_a_symbolic_batch():
+    layer = Layer((4, 4, 7), (2, 2, 1), 2, 1)
+    given, wanted = layer.case()
+    mesh, specs = mesh_of(AxisType.Auto), (jax.P("d"), jax.P(), jax.P("d"))
+    sharded = jax.shard_map(
+        layer.derivatives, mesh=mesh, in_specs=specs, out_specs=(*specs[::2], specs[1])
+    )
+    shapes = ("b, 4, 7", "2, 2, 1", "b, 2, 5")
+    symbolic = exported(layer.derivatives, *((shape, "float32") for shape in shapes))
+    for program in (jax.jit(sharded), symbolic):
+        for got, want in zip(program(*given), wanted, strict=True):
+            assert_close(got, want, atol=1e-5)
+
+
 @pytest.mark.parametrize("is_last", [False, in_ci(True)])
 def test_every_mix_of_mapped_operands_in_groups(is_last):
     layer = Layer((2, 4, 5), (6, 2, 2), 2, 1, is_last=is_last)

@@ -3,15 +3,19 @@
 import jax
 import numpy as np
 import pytest
+from jax.sharding import AxisType
 
+from jaxops._core import dispatch
 from jaxops._ops.windows.pool_steps import window_maxima, window_means
 from jaxops._ops.windows.records.common import sliding
 from jaxops.nn import functional as F
 from tests.helpers import (
     assert_close,
     chosen,
+    exported,
     f32,
     inf,
+    mesh_of,
     names_of,
     nan,
     normal,
@@ -105,3 +109,16 @@ def test_real_sizes_take_the_tuned_implementations():
     x = spec(8, 64, 56, 56)
     assert chosen(with_gradients(lambda x: F.avg_pool2d(x, 28)), x) == {"window_means.separable"}
     assert chosen(lambda x: F.max_pool2d(x, 3, 2, 1), x) == {"window_maxima.shifts"}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("pool", [F.max_pool1d, F.avg_pool1d])
+def test_large_pools_inside_shard_map_and_with_a_symbolic_batch(pool):
+    step, x = with_gradients(lambda x: pool(x, 3, 2, 1)), normal(4, 4, 4000)
+    sharded = jax.shard_map(
+        step, mesh=mesh_of(AxisType.Auto), in_specs=jax.P("d"), out_specs=jax.P("d")
+    )
+    with dispatch.prefer("library"):
+        want = jax.jit(step)(x)
+    for program in (jax.jit(sharded), exported(step, ("b, 4, 4000", "float32"))):
+        jax.tree.map(lambda *pair: assert_close(*pair, atol=1e-6), program(x), want)

@@ -6,17 +6,17 @@ import functools
 import operator
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntsLike, as_array
 from jaxops._core.asserts import assert_axis_size, assert_rank
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.errors import error, op
-from jaxops._core.sizes import Shape, Size, with_size
+from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._ops.images.operands import as_images, per_axis
 from jaxops._ops.windows.geometry import WindowAxis, as_margins, window_axes
+from jaxops._ops.windows.xla.taps import pad_axis
 
 
 def _as_patches(
@@ -37,7 +37,7 @@ def _is_tiling(w: WindowAxis) -> bool:
 
 def _unfold_axis(x: Array, axis: int, w: WindowAxis) -> Array:
     """Split one spatial axis in two: the offset within a window, and the window's index."""
-    x = _padded(x, axis, w.before, w.after)
+    x = pad_axis(x, axis, w.before, w.after)
     if _is_tiling(w):
         tiles = lax.slice_in_dim(x, 0, w.count * w.kernel, axis=axis)
         return tiles.reshape(*x.shape[:axis], w.count, w.kernel, *x.shape[axis + 1 :]).swapaxes(
@@ -51,18 +51,12 @@ def _fold_axis(x: Array, axis: int, w: WindowAxis) -> Array:
     """The transpose of `_unfold_axis`."""
     if _is_tiling(w):
         joined = lax.collapse(x.swapaxes(axis, axis + 1), axis, axis + 2)
-        return _padded(joined, axis, -w.before, w.size + w.before - w.count * w.kernel)
+        return pad_axis(joined, axis, -w.before, w.size + w.before - w.count * w.kernel)
     starts = (i * w.dilation - w.before for i in range(w.kernel))
     extent = (w.count - 1) * w.stride + 1
     taps = zip(jnp.unstack(x, axis=axis), starts, strict=True)
     return functools.reduce(
-        operator.add, (_padded(tap, axis, i, w.size - i - extent, w.stride - 1) for tap, i in taps)
-    )
-
-
-def _padded(x: Array, axis: int, before: Size, after: Size, between: int = 0) -> Array:
-    return lax.pad(
-        x, np.zeros((), x.dtype), with_size(((0, 0, 0),) * x.ndim, axis, (before, after, between))
+        operator.add, (pad_axis(tap, axis, i, w.size - i - extent, w.stride - 1) for tap, i in taps)
     )
 
 

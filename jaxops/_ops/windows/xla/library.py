@@ -5,8 +5,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import is_static
 from jaxops._numerics.workarounds import with_wide_padding
 from jaxops._ops.windows.form import Convolution, Form, missing_shape
+from jaxops._ops.windows.xla.taps import pad_axis
 
 
 def convolve(form: Form, *, conv: Convolution) -> Array:
@@ -23,17 +25,21 @@ def convolve(form: Form, *, conv: Convolution) -> Array:
 
 
 def _correlate(images: Array, filters: Array, conv: Convolution) -> Array:
-    axes, along = conv.windows
-    # Leading padding beyond a filter's span is added explicitly, to work around an XLA bug.
-    spanned = [jax.core.min_dim(w.before, w.span - 1) for w in along]
-    for axis, w, before in zip(axes, along, spanned, strict=True):
-        images = with_wide_padding(images, axis, w.before - before)
+    (axes, along), margins = conv.windows, []
+    for axis, w in zip(axes, along, strict=True):
+        if is_static(w.before, w.after, w.span):
+            # Leading padding beyond a filter's span is added explicitly, to work around an XLA bug.
+            margins.append((min(w.before, w.span - 1), w.after))
+            images = with_wide_padding(images, axis, w.before - margins[-1][0])
+        else:  # JAX's convolution takes no symbolic padding.
+            margins.append((0, 0))
+            images = pad_axis(images, axis, w.before, w.after)
     layout = (0, conv.windows.channel, *axes)
     responses = lax.conv_general_dilated(
         images,
         filters,
         [w.stride for w in along],
-        [(before, w.after) for before, w in zip(spanned, along, strict=True)],
+        margins,
         rhs_dilation=[w.dilation for w in along],
         dimension_numbers=lax.ConvDimensionNumbers(layout, tuple(range(images.ndim)), layout),
         feature_group_count=conv.groups,

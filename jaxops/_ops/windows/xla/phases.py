@@ -11,13 +11,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxops._core.sizes import with_size
 from jaxops._ops.images.operands import resized
 from jaxops._ops.windows.form import Convolution, Form, has_static_sizes, sizes_of
 from jaxops._ops.windows.geometry import WindowAxis
+from jaxops._ops.windows.xla.taps import pad_axis
 
 
 class Phases(NamedTuple):
@@ -51,9 +50,7 @@ def split_phases(w: WindowAxis) -> tuple[list[Phases], int]:
 def join_phases(parts: list[Array], axis: int, stride: int) -> Array:
     """Concatenate runs of phases, with zeros for the phases that no tap reaches."""
     joined = jnp.concatenate(parts, axis)
-    return jnp.pad(
-        joined, with_size(((0, 0),) * joined.ndim, axis, (0, stride - joined.shape[axis]))
-    )
+    return pad_axis(joined, axis, 0, stride - joined.shape[axis])
 
 
 def can_run(form: Form, *, conv: Convolution) -> bool:
@@ -105,7 +102,7 @@ def convolve(step: Callable[..., Array], form: Form, *, conv: Convolution) -> Ar
 def _taps_by_phase(weights: Array, axis: int, phases: Phases, w: WindowAxis) -> Array:
     """Split an axis of taps into the reversed taps of a phase, and these phases."""
     most = -(-w.kernel // w.stride)
-    weights = jnp.pad(weights, with_size(((0, 0),) * weights.ndim, axis, (0, -w.kernel % w.stride)))
+    weights = pad_axis(weights, axis, 0, -w.kernel % w.stride)
     weights = weights.reshape(*weights.shape[:axis], most, w.stride, *weights.shape[axis + 1 :])
     weights = lax.slice_in_dim(weights, phases.first, phases.end, axis=axis + 1)
     return jnp.flip(lax.slice_in_dim(weights, 0, phases.window.kernel, axis=axis), axis)
@@ -116,7 +113,6 @@ def _without_dilated_strides(responses: Array, conv: Convolution) -> tuple[Array
     along = list(conv.windows.along)
     for i, (axis, w) in enumerate(zip(*conv.windows, strict=True)):
         if w.stride > 1 and w.dilation > 1:
-            gaps = with_size(((0, 0, 0),) * responses.ndim, axis, (0, 0, w.stride - 1))
-            responses = lax.pad(responses, np.zeros((), responses.dtype), gaps)
+            responses = pad_axis(responses, axis, 0, 0, between=w.stride - 1)
             along[i] = w._replace(stride=1, count=responses.shape[axis])
     return responses, conv._replace(windows=conv.windows._replace(along=tuple(along)))

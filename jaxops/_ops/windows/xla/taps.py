@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 from jax import Array, lax
 
+from jaxops._core.sizes import Size, with_size
 from jaxops._ops.images.operands import resized
 from jaxops._ops.windows.geometry import Windows
+
+
+def pad_axis(x: Array, axis: int, before: Size, after: Size, between: int = 0) -> Array:
+    """`x` with zeros along one axis. A negative `before` or `after` cuts it instead."""
+    return lax.pad(
+        x, np.zeros((), x.dtype), with_size(((0, 0, 0),) * x.ndim, axis, (before, after, between))
+    )
 
 
 def padded(x: Array, windows: Windows, fill: Any = 0) -> Array:
