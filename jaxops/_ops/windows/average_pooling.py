@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -13,7 +10,7 @@ from jaxops._core.dtypes import cast, float_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
-from jaxops._ops.windows.geometry import Windows, as_pool, pixel_counts
+from jaxops._ops.windows.geometry import PaddingLike, Windows, as_pool, pixel_counts
 from jaxops._ops.windows.pool_steps import window_means
 
 
@@ -22,7 +19,7 @@ def avg_pool1d(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None = None,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     exclusive: bool = True,
     ceil_mode: bool = False,
     name: str | None = None,
@@ -49,7 +46,7 @@ def avg_pool2d(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None = None,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
     divisor_override: float | None = None,
@@ -85,7 +82,7 @@ def avg_pool3d(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None = None,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
     divisor_override: float | None = None,
@@ -116,7 +113,7 @@ def _avg_pool(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None,
-    padding: Any,
+    padding: PaddingLike,
     ceil_mode: bool,
     exclusive: bool,
     divisor_override: float | None,

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -18,7 +15,7 @@ from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._ops.images.operands import as_images, channel_axis, per_axis
 from jaxops._ops.windows.form import Convolution, Form, missing_shape
-from jaxops._ops.windows.geometry import Windows, as_padding, window_axes
+from jaxops._ops.windows.geometry import PaddingLike, Windows, as_padding, window_axes
 from jaxops._ops.windows.trilinear import convolve
 
 
@@ -28,7 +25,7 @@ def conv1d(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: IntsLike = 1,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     dilation: IntsLike = 1,
     groups: IntLike = 1,
     data_format: str = "NCL",
@@ -61,7 +58,7 @@ def conv2d(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: IntsLike = 1,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     dilation: IntsLike = 1,
     groups: IntLike = 1,
     data_format: str = "NCHW",
@@ -96,7 +93,7 @@ def conv3d(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: IntsLike = 1,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     dilation: IntsLike = 1,
     groups: IntLike = 1,
     data_format: str = "NCDHW",
@@ -130,7 +127,7 @@ def _conv(
     weight: ArrayLike,
     bias: ArrayLike | None,
     stride: IntsLike,
-    padding: Any,
+    padding: PaddingLike,
     dilation: IntsLike,
     groups: IntLike,
     data_format: str | None,

@@ -3,7 +3,8 @@
 import functools
 import math
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,8 @@ from jaxops._core.sizes import (
     with_size,
 )
 from jaxops._ops.images.operands import as_images, channel_axis, per_axis, resized
+
+PaddingLike: TypeAlias = IntsLike | Sequence[IntsLike] | str
 
 
 class WindowAxis(NamedTuple):

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -14,7 +11,7 @@ from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding
-from jaxops._ops.windows.geometry import Windows, as_pool, pixel_counts
+from jaxops._ops.windows.geometry import PaddingLike, Windows, as_pool, pixel_counts
 from jaxops._ops.windows.pool_steps import window_maxima
 from jaxops._ops.windows.xla.maxima import NO_INDEX
 
@@ -24,7 +21,7 @@ def max_pool1d(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None = None,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     name: str | None = None,
@@ -52,7 +49,7 @@ def max_pool2d(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None = None,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCHW",
@@ -87,7 +84,7 @@ def max_pool3d(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None = None,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCDHW",
@@ -118,7 +115,7 @@ def _max_pool(
     x: ArrayLike,
     kernel_size: IntsLike,
     stride: IntsLike | None,
-    padding: Any,
+    padding: PaddingLike,
     return_mask: bool,
     ceil_mode: bool,
     data_format: str | None,

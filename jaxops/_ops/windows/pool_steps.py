@@ -60,13 +60,17 @@ def _means_backward(g: Array, *_: Any, live: Any, backward: bool, **options: Any
     return (window_means(g, backward=not backward, **options),)
 
 
+def _means_tangent(dx: Array, *, args: Any, **options: Any) -> Array:
+    return window_means(dx, **options)
+
+
 @step(
     [
         Implementation("separable", means.axis_by_axis, None, means.can_separate, _is_large),
         Implementation("library", means.by_library),
     ],
     backward=_means_backward,
-    tangent=lambda dx, *, args, **options: window_means(dx, **options),
+    tangent=_means_tangent,
     batch=merge_batch_axes,
     should_merge=is_unsharded,
     is_linear=lambda *_, **__: True,

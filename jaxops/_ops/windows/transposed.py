@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from jax import Array
@@ -14,7 +13,7 @@ from jaxops._core.sizes import Shape, surely_less
 from jaxops._ops.images.operands import as_images, channel_axis, per_axis
 from jaxops._ops.windows.convolution import convolve_with_bias
 from jaxops._ops.windows.form import Form
-from jaxops._ops.windows.geometry import Windows, as_padding, same_padding, window_axes
+from jaxops._ops.windows.geometry import PaddingLike, Windows, as_padding, same_padding, window_axes
 
 
 @op
@@ -23,7 +22,7 @@ def conv1d_transpose(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: IntsLike = 1,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     output_padding: IntsLike = 0,
     groups: IntLike = 1,
     dilation: IntsLike = 1,
@@ -58,7 +57,7 @@ def conv2d_transpose(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: IntsLike = 1,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     output_padding: IntsLike = 0,
     dilation: IntsLike = 1,
     groups: IntLike = 1,
@@ -104,7 +103,7 @@ def conv3d_transpose(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: IntsLike = 1,
-    padding: IntsLike | Sequence[IntsLike] | str = 0,
+    padding: PaddingLike = 0,
     output_padding: IntsLike = 0,
     groups: IntLike = 1,
     dilation: IntsLike = 1,
@@ -140,7 +139,7 @@ def _conv_transpose(
     weight: ArrayLike,
     bias: ArrayLike | None,
     stride: IntsLike,
-    padding: Any,
+    padding: PaddingLike,
     output_padding: IntsLike,
     groups: IntLike,
     dilation: IntsLike,

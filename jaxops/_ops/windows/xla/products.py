@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +42,7 @@ def by_taps(form: Form, *, conv: Convolution) -> Array:
         found = lax.map(lambda tap: multiply("grc,grm->gcm", as_rows(pixels(tap)), responses), taps)
         return cast(found.transpose(1, 3, 2, 0).reshape(shape), form.dtype)
 
-    def add_tap(sums: Array, item: tuple[Array, Array]) -> tuple[Array, None]:
+    def add_tap(sums: Array, item: Any) -> tuple[Array, None]:
         tap, matrices = item
         if channels == 1:  # As an elementwise product, it fuses with the slice and the sum.
             return sums + pixels(tap) * jnp.expand_dims(matrices, inner.axes), None
