@@ -92,6 +92,11 @@ def _on_images(is_last: bool) -> dict[str, _Pair]:
     }
 
 
+def _named(weights: tuple[Array, ...]) -> dict[str, Array]:
+    names = "weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0"
+    return dict(zip(names, weights, strict=True))
+
+
 def _lstm(x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array) -> Array:
     def step(state: tuple[Array, Array], x: Array) -> tuple[Any, Array]:
         i, f, g, o = jnp.split(x @ w_ih.T + b_ih + state[0] @ w_hh.T + b_hh, 4, 1)
@@ -144,8 +149,8 @@ OPS: dict[str, _Pair] = {
         lambda x, weight: F.rms_norm(x, [768], weight)[0],
         lambda x, weight: x * lax.rsqrt(jnp.square(x).mean(1, keepdims=True) + 1e-5) * weight,
     ),
-    "lstm": (lambda x, *weights: F.lstm(x, weights)[0], _lstm),
-    "gru": (lambda x, *weights: F.gru(x, weights)[0], None),
+    "lstm": (lambda x, *weights: F.lstm(x, _named(weights))[0], _lstm),
+    "gru": (lambda x, *weights: F.gru(x, _named(weights))[0], None),
     "ctc_loss": (_ctc_loss, _optax_ctc_loss),
     "dropout": (
         lambda x: F.dropout(x, 0.1, key=jax.random.key(0)),

@@ -321,7 +321,7 @@ def row_major_fft(x: Array, kind: lax.FftType, lengths: tuple[int, ...]) -> Arra
     "RET_CHECK failure ... IsMonotonicWithDim0Major".
 
     Upstream: https://github.com/jax-ml/jax/issues/22484
-    Seen in: <=0.12.2
+    Seen in: <=0.10.2
     """
     is_manual = bool(jax.sharding.get_abstract_mesh().manual_axes)
 

@@ -67,21 +67,44 @@ from jaxops._ops.norms.lengths import pairwise_distance
 from jaxops._ops.norms.unit_vectors import cosine_similarity, normalize
 from jaxops._ops.recurrent.layers import gru, lstm, simple_rnn
 from jaxops._ops.unary.trigonometry import tanh
-from jaxops._ops.windows.convolution import conv2d
+from jaxops._ops.windows.adaptive import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+)
+from jaxops._ops.windows.average_pooling import avg_pool1d, avg_pool2d, avg_pool3d
+from jaxops._ops.windows.convolution import conv1d, conv2d, conv3d
+from jaxops._ops.windows.max_pooling import max_pool1d, max_pool2d, max_pool3d
 from jaxops._ops.windows.patches import fold, unfold
-from jaxops._ops.windows.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from jaxops._ops.windows.transposed import conv1d_transpose, conv2d_transpose, conv3d_transpose
+from jaxops._ops.windows.unpooling import max_unpool2d
 
 __all__ = [
+    "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "affine_grid",
+    "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "celu",
     "channel_shuffle",
+    "conv1d",
+    "conv1d_transpose",
     "conv2d",
+    "conv2d_transpose",
+    "conv3d",
+    "conv3d_transpose",
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
@@ -117,7 +140,10 @@ __all__ = [
     "log_softmax",
     "lstm",
     "margin_ranking_loss",
+    "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
+    "max_unpool2d",
     "maxout",
     "mish",
     "mse_loss",

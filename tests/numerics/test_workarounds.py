@@ -219,15 +219,15 @@ def test_row_major_fft():
     def fails(fft):
         x = normal(4, 3, 5, dtype=np.complex64)
 
-        def middle(x):
-            return fft(x.mT, lax.FftType.FFT, (3,)).mT
+        @jax.jit
+        def twice(x):
+            return fft(fft(x.mT, lax.FftType.IFFT, (3,)) * 2, lax.FftType.IFFT, (3,)).mT
 
-        twice = jax.jit(lambda x: (middle(x), middle(middle(x))))
         try:
-            y = np.asarray(twice(split(mesh_of(AxisType.Auto), x))[0])
+            y = np.asarray(twice(split(mesh_of(AxisType.Auto), x)))
         except jax.errors.JaxRuntimeError:
             return True
-        return not np.allclose(y, np.fft.fft(x, axis=1), atol=1e-5)
+        return not np.allclose(y, np.fft.ifft(np.fft.ifft(x, axis=1) * 2, axis=1), atol=1e-5)
 
     require(
         workarounds.row_major_fft,
@@ -245,8 +245,8 @@ from jaxops._numerics.workarounds import unsplit_fft
 jax.config.update("jax_num_cpu_devices", 4)
 mesh = jax.make_mesh((4,), ("d",), (jax.sharding.AxisType.Auto,))
 x = np.arange(48.0).reshape(2, 3, 8) * (1 + 2j)
-y = jax.jit(lambda x: {transform})(jax.device_put(x, jax.NamedSharding(mesh, jax.P(None, None, "d"))))
-np.testing.assert_allclose(y, np.fft.fft(x), atol=1e-4)
+placed = jax.device_put(x, jax.NamedSharding(mesh, jax.P(None, None, "d")))
+np.testing.assert_allclose(jax.jit(lambda x: {transform})(placed), np.fft.fft(x), atol=1e-4)
 """
         return run_python("-c", script).returncode != 0
 
