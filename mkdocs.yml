@@ -9,9 +9,10 @@ nav:
   - The rules all ops obey: rules.md
   - Porting from Paddle: porting.md
   - Transformations and many devices: transformations.md
+  - Layers: layers.md
   - Graphs: graphs.md
   - Neighbours and molecules: neighbours.md
-  - Distances and small matrices: numerics.md
+  - Distances and matrices: numerics.md
   - GPUs and TPUs: accelerators.md
   - Auditing your own op: testing.md
   - Support table: support.md
@@ -22,6 +23,9 @@ nav:
       - Index: api.md
       - jaxops: api/jaxops.md
       - linalg: api/linalg.md
+      - fft: api/fft.md
+      - signal: api/signal.md
+      - vision: api/vision.md
       - geometric: api/geometric.md
       - spatial: api/spatial.md
       - nn: api/nn.md

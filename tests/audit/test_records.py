@@ -57,23 +57,26 @@ def test_the_table_has_every_op_and_check():
 # These run no kernel whatever is chosen, so they would only be repeated.
 _ALWAYS_IN_XLA = {"errors", "export", "devices", "sharding", "complex64", "bool"}
 _MAY_RUN_KERNELS = set(CHECK_NAMES) - _ALWAYS_IN_XLA
-_WITH_STEPS = (
-    "cdist",
-    "pdist",
-    "max",
-    "softmax",
-    "log_softmax",
-    "interpolate",
-    "grid_sample",
-    "gather",
-)
-_WITHOUT_STEPS = ("norm", "add_self_loops", "subgraph", "batch_graphs", "sample_neighbors")
+# Left to choose, these take their kernels at any size.
+_ON_KERNELS = [
+    op
+    for op in QUICK_CHECKS
+    if op.startswith(("geometric", "spatial"))
+    and not op.endswith(("add_self_loops", "subgraph", "batch_graphs", "sample_neighbors"))
+]
+# These take theirs only at the sizes of the check "large".
+_ON_KERNELS_IF_LARGE = [
+    *("cdist", "pdist", "max", "gather"),
+    *(f"nn.functional.{op}" for op in ("softmax", "log_softmax", "interpolate", "grid_sample")),
+    *(f"linalg.{op}" for op in ("lu", "lu_solve", "det", "slogdet", "solve", "inv")),
+    *(f"linalg.{op}" for op in ("cholesky", "cholesky_solve", "triangular_solve")),
+]
 
 
-def has_steps(op):
-    return op.rpartition(".")[2] in _WITH_STEPS or (
-        op.startswith(("geometric", "linalg", "spatial")) and not op.endswith(_WITHOUT_STEPS)
-    )
+def kernels_of(op, *calls):
+    probes = [probe_of(RECORDS[op], call) for call in calls]
+    reached = (chosen(p.vjp, p.arrays, p.cotangents(p.arrays)) for p in probes)
+    return {name for names in reached for name in names if name.endswith(".native")}
 
 
 @needs_kernels
@@ -81,19 +84,15 @@ def has_steps(op):
 def test_the_ops_that_are_listed_reach_every_kernel():
     reached = set()
     with jaxops.use_implementation("native"):
-        for record in (RECORDS[op] for op in filter(has_steps, QUICK_CHECKS)):
-            for call in (record.typical, *record.samples, *record.large):
-                probe = probe_of(record, call)
-                reached |= chosen(probe.vjp, probe.arrays, probe.cotangents(probe.arrays))
+        for op in (*_ON_KERNELS, *_ON_KERNELS_IF_LARGE):
+            reached |= kernels_of(op, RECORDS[op].typical, *RECORDS[op].samples, *RECORDS[op].large)
     missing = {name for name in WITH_KERNELS if f"{name}.native" not in reached}
     # One runs only in forward mode, and the other is left to tests/geometric/test_send_recv.py.
-    assert missing == {"cdist_jvp", "program_extremes"}, (
-        "add an op that has this step to _WITH_STEPS"
-    )
+    assert missing == {"cdist_jvp", "program_extremes"}, "list an op that has this step above"
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("op", list(filter(has_steps, QUICK_CHECKS)))
+@pytest.mark.parametrize("op", _ON_KERNELS)
 def test_op_passes_the_audit_without_kernels(op):
     with jaxops.use_implementation("xla"):
         assert audit(RECORDS[op], _MAY_RUN_KERNELS).failures == {}
@@ -101,13 +100,13 @@ def test_op_passes_the_audit_without_kernels(op):
 
 @needs_kernels
 @pytest.mark.exhaustive
-@pytest.mark.parametrize(
-    "op", [op for op in filter(has_steps, QUICK_CHECKS) if not op.startswith(("geo", "spatial"))]
-)
-def test_op_passes_the_audit_with_kernels_at_any_size(op):
-    """Left to choose, graphs and searches take their kernels, but a few matrices or rows do not."""
+@pytest.mark.parametrize("op", _ON_KERNELS_IF_LARGE)
+def test_op_passes_the_audit_with_the_choice_reversed(op):
+    assert not kernels_of(op, RECORDS[op].typical), "it belongs in _ON_KERNELS"
+    with jaxops.use_implementation("xla"):
+        assert audit(RECORDS[op], {"large", "sharing"}).failures == {}
     with jaxops.use_implementation("native"):
-        assert audit(RECORDS[op], _MAY_RUN_KERNELS).failures == {}
+        assert audit(RECORDS[op], _MAY_RUN_KERNELS - {"large"}).failures == {}
 
 
 @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if record.alias_of])
