@@ -6,7 +6,7 @@ import pytest
 from scipy import signal
 
 from jaxops.vision.ops import box_coder, deform_conv2d
-from tests.helpers import assert_close, f32, grad_of_sum, inf, nan, normal
+from tests.helpers import assert_close, f32, inf, nan, normal
 
 
 def test_offsets_of_zero_give_a_convolution_that_can_learn():
@@ -50,8 +50,16 @@ def test_small_boxes_far_from_the_origin_are_decoded_as_they_were_encoded():
     assert_close(boxes[0], targets, 0)
 
 
-@pytest.mark.exhaustive
-def test_a_masked_target_without_area_leaves_the_gradient_of_the_priors_alone():
-    targets = f32([[1, 1, 3, 5], [0, 0, 0, 0]])
-    gradient = grad_of_sum(lambda priors: box_coder(priors, None, targets)[0], f32([[0, 0, 4, 6]]))
-    assert_close(gradient, [[1 / 8, 1 / 12, -3 / 8, -1 / 4]])
+def test_masked_boxes_without_area_are_padding_in_every_gradient():
+    def loss(*arrays):
+        codes = box_coder(*arrays)
+        return codes[0, 0].sum(), codes
+
+    priors, targets = f32([[0, 0, 4, 6], [0, 0, 0, 0]]), f32([[1, 1, 3, 5], [2, 2, 2, 2]])
+    gradients, codes = jax.jit(jax.grad(loss, (0, 1, 2), has_aux=True))(
+        priors, f32([1] * 4), targets
+    )
+    assert_close(gradients[0], [[1 / 8, 1 / 12, -3 / 8, -1 / 4], [0] * 4])
+    assert_close(gradients[1], [0, 0, np.log(2), np.log(3 / 2)])
+    assert_close(gradients[2], [[-3 / 8, -1 / 6, 5 / 8, 1 / 3], [0] * 4])
+    assert_close(codes[1], [[0, -1 / 6, -inf, -inf], [inf, inf, nan, nan]])

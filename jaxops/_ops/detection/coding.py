@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,6 +13,7 @@ from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.division import quotient
 from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.workarounds import block_fma
@@ -33,7 +36,8 @@ def box_coder(
 
     A code holds the shift of the centre along x and y, in units of the prior's size, and then the
     logarithms of the ratios of the widths and of the heights. Each is divided by its variance. So a
-    box without area has an infinite code. Unlike in Paddle, all three arrays get gradients.
+    box without area has an infinite or NaN code. That has gradient 0, so such boxes can be padding
+    if the loss masks their codes. Unlike in Paddle, all three arrays get gradients.
 
     Args:
         prior_box: Boxes (x1, y1, x2, y2), of shape (M, 4).
@@ -91,19 +95,43 @@ def _encode(priors: Array, variances: Array, targets: Array, *, extra: int, dtyp
     shape = (targets.shape[0], *priors.shape)
     if 0 in shape:
         return jnp.zeros(shape, dtype)
-    prior_corner, prior_size = _corner_and_size(priors[None], extra, dtype)
-    corner, size = _corner_and_size(targets[:, None], extra, dtype)
+    # The forms differ only at infinite codes, whose slopes would turn a masked 0 into NaN.
+    codes = with_derivative_of(
+        functools.partial(_codes, extra=extra, only_finite=True),
+        functools.partial(_codes, extra=extra, only_finite=False),
+        *_corner_and_size(priors[None], extra, dtype),
+        *_corner_and_size(targets[:, None], extra, dtype),
+        widen_to_float(variances, dtype).reshape(1, -1, 4),
+    )
+    return cast(codes, dtype)
+
+
+def _codes(
+    prior_corner: Array,
+    prior_size: Array,
+    corner: Array,
+    size: Array,
+    variances: Array,
+    *,
+    extra: int,
+    only_finite: bool,
+) -> Array:
+    """With `only_finite`, those that a size of 0 makes infinite are 0, as are their slopes."""
+    own, unit = (jnp.where(s == 0, 1, s) if only_finite else s for s in (size, prior_size))
     of_targets, of_priors = (
-        replicate(jnp.concatenate(parts, 2), shape=(*shape[:2], 6))
+        replicate(jnp.concatenate(parts, 2), shape=(size.shape[0], prior_size.shape[1], 6))
         for parts in (
-            (corner, size - extra, jnp.log(abs(size))),
-            (prior_corner, prior_size, jnp.log(abs(prior_size))),
+            (corner, size - extra, jnp.log(abs(own))),
+            (prior_corner, prior_size, jnp.log(abs(unit))),
         )
     )
     # Corners are subtracted first: the centre of a small box far from 0 would be rounded.
     moved, widened, growth = jnp.split(of_targets - of_priors, 3, 2)
-    codes = jnp.concatenate([quotient(moved + widened / 2, prior_size), growth], 2)
-    return cast(quotient(codes, widen_to_float(variances, dtype).reshape(1, -1, 4)), dtype)
+    shift = quotient(moved + widened / 2, unit)
+    if only_finite:
+        shift = jnp.where(prior_size == 0, 0, shift)
+        growth = jnp.where((prior_size == 0) | (size == 0), 0, growth)
+    return quotient(jnp.concatenate([shift, growth], 2), variances)
 
 
 @compiled
