@@ -104,3 +104,9 @@ def test_no_array_of_all_pairs():
         return nms(boxes, 0.5, scores, labels, range(1200), size=10_000)
 
     assert megabytes(select, spec(10_000, 4), spec(10_000), spec(10_000, dtype=np.int32)) < 3
+
+
+def test_differentiating_outside_jit_needs_no_size():
+    boxes, scores = f32([[0, 0, 4, 4], [1, 0, 5, 4], [6, 0, 8, 2]]), f32([0.8, 0.9, 0.7])
+    gradients = jax.grad(lambda b, s: s[nms(b, 0.5, s)].sum(), (0, 1))(boxes, scores)
+    assert gradients[1].tolist() == [0, 1, 1]

@@ -17,6 +17,7 @@ from jaxops._core.arguments import (
     as_host_array,
     as_number,
     as_size,
+    is_traced,
     keeping_concrete,
 )
 from jaxops._core.asserts import assert_rank, assert_real, assert_shape
@@ -74,6 +75,8 @@ def nms(
         >>> jax.jit(lambda b, s: jaxops.vision.ops.nms(b, 0.5, s, size=3))(boxes, scores).tolist()
         [1, 2, -1]
     """
+    # Indices have no gradient. Under `grad` alone, this also makes the values concrete.
+    boxes, scores = (lax.stop_gradient(x) if is_traced(x) else x for x in (boxes, scores))
     on_host = size is None and are_readable(boxes, scores, category_idxs, categories)
     convert: Any = as_host_array if on_host else as_array
     boxes = as_boxes(boxes, "boxes", convert=convert)
@@ -158,6 +161,6 @@ def _nms(
         # Dropped boxes go last, where the search need not visit them.
         last = np.asarray(np.iinfo(keys.dtype).max, keys.dtype)
         order = in_order(jnp.where(is_wanted, keys, last), 0)[1]
-    boxes = widen_to_float(block_fma(lax.stop_gradient(boxes)))
+    boxes = widen_to_float(block_fma(boxes))
     kept = survivors(boxes, labels, order, is_wanted, threshold=threshold, most=room)
     return jnp.pad(cast(kept, default_int()), (0, size - room), constant_values=-1)
