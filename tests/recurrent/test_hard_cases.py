@@ -160,3 +160,11 @@ def test_second_derivatives_with_biases_and_a_projection(name):
     weights = weights_for(name, 2, 3, biases=BIASES, proj_size=2 * (name == "lstm"))
     call = Call(normal(2, 3, 2), weights, None, np.array([3, 1]))
     run_checks(getattr(F, name), None, call, "hessian")
+
+
+def test_weights_in_the_layout_of_another_library_are_explained():
+    x, weights = normal(2, 3, 2), weights_for("lstm", 2, 3)
+    with pytest.raises(ValueError, match=r"\(4 \* hidden, hidden\).*got \(3, 12\). Is it transp"):
+        F.lstm(x, {name: w.T for name, w in weights.items()})
+    with pytest.raises(ValueError, match="Transpose PyTorch's weight_hr"):
+        F.lstm(x, weights | {"weight_hr_l0": np.ones((2, 3))})

@@ -5,7 +5,7 @@ in the blank after it. From one frame to the next it stays, moves from a class t
 moves on to the next class. Between two equal classes it cannot skip the blank.
 
 Over thousands of frames a log probability reaches -10,000, where float32 keeps three decimals. So
-each is held as a whole number, which adds exactly, and a small rest.
+each is held as a whole number, which adds exactly up to 2**24, and a small rest.
 """
 
 import functools

@@ -52,7 +52,8 @@ def ctc_loss(
 
     Args:
         log_probs: Logits of shape (time, batch, classes), of which the op takes the log-softmax. A
-            logit of -inf masks its class.
+            logit of -inf masks its class. Prefer that to -1e9: a label that needs such a class has
+            a loss too large for float32 to tell its alignments apart, and an inexact gradient.
         labels: Class numbers, of shape (batch, longest).
         input_lengths: Each sequence's number of frames, from 0 to time. Its shape is (batch,).
         label_lengths: Each label's length, from 0 to longest. Its shape is (batch,).

@@ -52,7 +52,13 @@ def as_layers(weights: Mapping[str, ArrayLike], cell: Cell, features: Size) -> l
     if projections and cell.states == 1:
         raise error(ValueError, f"weights holds {projections[0]}, but only an LSTM projects.")
     hidden = rows // cell.gates if projections else width
-    rows = cell.gates * hidden
+    if rows != cell.gates * hidden:
+        raise error(
+            ValueError,
+            f"{names[first]} must have shape ({cell.gates} * hidden, "
+            f"{'proj_size' if projections else 'hidden'}), with a block of rows for each gate, got "
+            f"{(rows, width)}. Is it transposed, or from another kind of layer?",
+        )
     layers: list[list[Weights]] = []
     for layer in range(max(names)[0] + 1):
         shapes = {
@@ -93,10 +99,13 @@ def _names(weights: Any) -> dict[_Place, str]:
     for name in weights:
         match = _BY_CELL.fullmatch(str(name)) or _FLAT.fullmatch(str(name))
         if match is None:
+            advice = "Pass only the recurrent layer's weights, with no prefix."
+            if str(name).startswith("weight_hr"):
+                advice = "Transpose PyTorch's weight_hr, and name it weight_ho."
             raise error(
                 ValueError,
                 f"weights holds {name!r}, but names must be like 'weight_ih_l0' or "
-                "'0.cell.weight_ih'. Pass only the recurrent layer's weights, with no prefix.",
+                f"'0.cell.weight_ih'. {advice}",
             )
         names = by_cell if match.re is _BY_CELL else flat
         place = (int(match["layer"]), bool(match["reverse"]), match["part"])
