@@ -129,3 +129,9 @@ assert np.allclose(values[8:], np.linalg.svdvals(a[8:]), atol=1e-5)
 """
     result = run_python("-c", script)
     assert result.returncode == 0, result.stderr
+
+
+def test_pinv_of_a_large_constant_matrix():
+    # LAPACK's sums of equal terms leave singular values far above one rounding of the largest.
+    got = jax.jit(linalg.pinv)(np.ones((5000, 7), np.float32))
+    assert_close(got, np.full((7, 5000), 1 / 35000), rtol=1e-3, atol=0)

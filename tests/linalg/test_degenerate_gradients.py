@@ -192,6 +192,27 @@ def test_pinv_at_ties_at_low_rank_and_with_values_cut(shape, dtype):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.parametrize(("shape", "dtype"), [((5, 7), complex), ((6, 5), float)])
+def test_lstsq_at_low_rank_and_with_values_cut(shape, dtype):
+    a = np.concatenate([with_spectrum(s, *shape, dtype) for s in ([2, 2], [2, 1, 1, 0.2, 0.2])])
+    b = normal(shape[0], 2, dtype=dtype)
+    check_gradient(
+        lambda library, a: (
+            linalg.lstsq(a, b, 0.3)[0] if library is linalg else library.pinv(a, 0.3) @ b
+        ),
+        a,
+    )
+
+
+def test_lstsq_of_an_ill_conditioned_system_that_fits_well():
+    a = f32(with_spectrum(np.geomspace(1, 2e-5, 6), 12, 6)[1])
+    b = a @ normal(6, 1)
+    got = jax.jit(jax.grad(lambda a: linalg.lstsq(a, b)[0].sum()))(a)
+    want = differences(lambda a: np.linalg.pinv(a) @ b, a[None].astype(float), 1, step=1e-8)[0]
+    assert_close(got, want, rtol=0, atol=0.03 * abs(want).max())
+
+
+@pytest.mark.exhaustive
 def test_hermitian_pinv_with_eigenvalues_of_equal_magnitude():
     basis = np.linalg.qr(normal(2, 5, 5, dtype=float))[0]
     check_gradient(

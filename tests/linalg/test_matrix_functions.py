@@ -90,6 +90,13 @@ def test_covariance_of_millions_of_observations():
     assert_close(run(linalg.cov, x), np.cov(x.astype(float)), rtol=1e-4)
 
 
+def test_covariance_where_one_observation_has_nearly_all_the_weight():
+    x, weights = f32([1, 2, 4]), f32([[1e-7, 1, 1e-8], [1, 1e-12, 1e-12], [41, 0, 0]])
+    got = jax.jit(jax.vmap(lambda a: linalg.cov(x, aweights=a)))(weights)
+    # Half the squared distance from the heavy observation, averaged over the light ones.
+    assert_close(got, [(10 * 1 + 4) / 11 / 2, (1 + 9) / 2 / 2, np.nan])
+
+
 def test_bad_weights_that_are_traced_give_nan():
     f = f32([[1, 2, 1], [1, -1, 3], [1, 0.5, 1], [0, 0, 0], [1, 2, 1]])
     a = f32([[1, 1, 1]] * 4 + [[1, -0.1, 1]])

@@ -122,7 +122,14 @@ def _shares(
     a = a * range_scale(lax.stop_gradient(a).max())
     whole = total(f * a, keepdims=True)
     shares = f * a / whole
-    freedom = 1 - ddof * total(shares * (a / whole), keepdims=True)
+    # For an observation with nearly all the weight, `whole - a` cancels, so sum the others instead.
+    is_heaviest = lax.broadcasted_iota(np.int32, shares.shape, 1) == lax.argmax(
+        shares[0], 0, np.int32
+    )
+    others = total(jnp.where(is_heaviest, f - ddof, f) * a, keepdims=True)
+    freedom = (
+        total(shares * jnp.where(is_heaviest, others, whole - ddof * a), keepdims=True) / whole
+    )
     return shares, jnp.where(is_valid, 1 / jnp.maximum(freedom, 0), jnp.nan)
 
 

@@ -55,6 +55,8 @@ def lstsq(
         y: Right-hand sides, of shape (..., M, K). The batch axes broadcast.
         rcond: Static. Singular values up to this share of the largest count as 0. By default it is
             max(M, N) times 1e-7, or 1e-15 in float64. If negative, it is the machine epsilon.
+            That default, which is Paddle's, grows to 0.01 at 100,000 rows and then drops real
+            features: for a long float32 `x`, pass a smaller one.
         driver: Static. Which results to give. None means "gelsy", which gives the rank. "gels"
             ignores `rcond`, and gives residuals if M > N. "gelsd" and "gelss" give the rank, the
             singular values, and residuals if M > N and every item has rank N.

@@ -8,7 +8,6 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import surely_less
-from jaxops._core.surrogates import with_derivative_of
 from jaxops._ops.linalg.matrices import adjoint, matmul, reduce_rows
 from jaxops._ops.linalg.steps.bases import divide_unless, noise_level
 from jaxops._ops.linalg.steps.eigh import eigh
@@ -46,14 +45,16 @@ def truncated(a: Array, rcond: Array | float, *, hermitian: bool = False) -> Tru
 def without_noise(matrix: Truncated) -> Truncated:
     """Also cut the values that are only rounding error.
 
-    Size alone cannot tell, since a badly scaled matrix has tiny values that are accurate. So a tiny
-    value stays if uᴴ A v confirms it, and stands clear of the rounding of that sum's terms.
+    Size alone cannot tell: a badly scaled matrix has tiny values that are accurate, and the noise
+    of a large one can be hundreds of roundings. So a value stays only if uᴴ A v confirms it, and a
+    tiny one must also stand clear of the rounding of that sum's terms.
     """
     a, u, values, vh, is_cut = lax.stop_gradient(matrix)
     quotients = reduce_rows(u.conj() * matmul(a, adjoint(vh)), "sum")
     terms = reduce_rows(abs(u) * matmul(abs(a), abs(vh).mT), "sum")
-    doubt = abs(quotients.real - values) + noise_level(terms[:, None])[:, 0]
-    return matrix._replace(is_cut=is_cut | (values <= jnp.minimum(2 * doubt, noise_level(values))))
+    misfit, rounding = abs(quotients.real - values), noise_level(terms[:, None])[:, 0]
+    doubt = misfit + jnp.where(values <= noise_level(values), rounding, 0)
+    return matrix._replace(is_cut=is_cut | (values <= 2 * doubt))
 
 
 def rank_of(values: Array, is_cut: Array, dtype: Any) -> Array:
@@ -102,13 +103,30 @@ def _across_the_cut(matrix: Truncated, da: Array) -> Array:
     return dot(dot(adjoint(vh), core), adjoint(u))
 
 
+@jax.custom_jvp
 def least_squares(matrix: Truncated, b: Array) -> Array:
     """The pseudoinverses times `b`."""
+    # A product with the rounded pseudoinverse would leave a far larger residual.
+    return matmul(adjoint(matrix.vh), _over_values(matrix, matmul(adjoint(matrix.u), b)))
 
-    def by_factors(matrix: Truncated, b: Array) -> Array:
-        # A product with the rounded pseudoinverse would leave a far larger residual.
-        return matmul(adjoint(matrix.vh), _over_values(matrix, matmul(adjoint(matrix.u), b)))
 
-    return with_derivative_of(
-        lambda matrix, b: dot(pseudoinverse(matrix), b), by_factors, matrix, b
-    )
+@least_squares.defjvp
+def _least_squares_jvp(
+    primals: tuple[Truncated, Array], tangents: tuple[Truncated, Array]
+) -> tuple[Array, Array]:
+    # The residual is divided by squared singular values, so it must be that of the accurate
+    # solution. Through the pseudoinverse's derivative, the error would be cond² roundings.
+    (matrix, b), da, db = primals, tangents[0].a, tangents[1]
+    a, inverse, x = matrix.a, pseudoinverse(matrix), least_squares(matrix, b)
+
+    def chain(left: Array, right: Array, z: Array) -> Array:
+        """`left @ right @ z`, in an order that makes nothing as large as a tall `b`."""
+        is_wide = surely_less(*a.shape[1:])
+        return dot(left, dot(right, z)) if is_wide else dot(dot(left, right), z)
+
+    with_residual = dot(adjoint(da), b) - chain(adjoint(da), a, x)
+    turn = chain(adjoint(da), adjoint(inverse), x)
+    in_null_space = turn - chain(inverse, a, turn)
+    tangent = dot(inverse, db) - chain(inverse, da, x) + in_null_space
+    tangent += chain(inverse, adjoint(inverse), with_residual)
+    return x, tangent + dot(_across_the_cut(matrix, da), b)
