@@ -84,3 +84,8 @@ def test_counts_beyond_what_float32_holds():
     plain, weighted = run(counts, np.ones(17_000_001, np.float32))
     assert plain.tolist() == [17_000_001, 0]
     assert_close(weighted, [17_000_001, 0], 1e-4)
+
+
+def test_bounds_that_round_to_one_number_are_refused():
+    with pytest.raises(ValueError, match="min and max must differ in float32"):
+        jaxops.histogram(np.float32([1.7e9]), 4, 1.7e9, 1.7e9 + 60)

@@ -99,7 +99,14 @@ def _as_bounds(low: Any, high: Any, dtype: DType) -> Any:
     largest = float(np.finfo(dtype).max)
     if low < -largest or high > largest:
         raise error(ValueError, f"min and max must be finite in {dtype}, got {low:g} and {high:g}.")
-    return np.array([low, high], dtype)
+    bounds = np.array([low, high], dtype)
+    if bounds[0] == bounds[1]:
+        raise error(
+            ValueError,
+            f"min and max must differ in {dtype}, got {low!r} and {high!r}. Subtract an offset "
+            "from them and from input.",
+        )
+    return bounds
 
 
 @compiled
