@@ -108,9 +108,8 @@ def _logaddexp_backward(g: Array, result: Array, x: Array, y: Array) -> tuple[Ar
     lead = _lead(x, y)
     behind = lax.logistic(jnp.where(lead >= 0, -lead, lead))
     g = jnp.where(result == -jnp.inf, 0, g)
-    return g * jnp.where(lead >= 0, 1 - behind, behind), g * jnp.where(
-        lead >= 0, behind, 1 - behind
-    )
+    ahead = 1 - behind
+    return g * jnp.where(lead >= 0, ahead, behind), g * jnp.where(lead >= 0, behind, ahead)
 
 
 @gradient_rule(_logaddexp_backward)
