@@ -158,6 +158,22 @@ def test_at_sizes_where_xla_fuses_and_splits_sums():
     check(layers, call=run)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer((1, 1, 501, 499), (1, 1, 2, 1)),
+        Layer((1, 2, 300_001), (1, 2, 1)),
+        in_ci(Layer((1, 2, 3, 100_001), (2, 1, 2, 1), is_last=True)),
+        in_ci(Layer((100, 2, 3001), (2, 2, 1), is_last=True)),
+    ],
+)
+def test_a_gradient_of_the_filters_keeps_its_digits_over_many_pixels(layer):
+    x = layer.stored(np.full(layer.images, 0.7, np.float32))
+    weight = np.ones(layer.filters, np.float32)
+    gradient = run(jax.grad(lambda weight, x: layer(x, weight).mean()), weight, x)
+    assert_close(gradient, np.full(layer.filters, 0.7 / len(weight)), 1e-4, 0)
+
+
 @pytest.mark.exhaustive
 def test_no_array_holds_the_pixels_of_every_tap():
     layer = Layer((2, 32, 32, 32, 32), (32, 16, 5, 5, 5), 1, 2)
@@ -167,7 +183,7 @@ def test_no_array_holds_the_pixels_of_every_tap():
 
 @pytest.mark.exhaustive
 def test_a_sharded_batch_is_not_gathered():
-    layers = [Layer((8, 16, 16, 16), (16, c, k, k)) for c, k in ((1, 3), (8, 3), (16, 1))]
+    layers = [Layer((8, 16, 16, 16), (16, c, k, k)) for c, k in ((1, 3), (2, 7), (8, 3), (16, 1))]
     mesh = mesh_of(AxisType.Auto)
     x = split(mesh, normal(8, 16, 16, 16))
     weights = [split(mesh, normal(*layer.filters), None) for layer in layers]

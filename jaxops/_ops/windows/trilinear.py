@@ -25,6 +25,8 @@ _CPU = ("cpu",)
 _FEW_TERMS = 2**16
 # XLA's transposed convolution keeps up with `phases` as far as a stride of 2 along two axes.
 _FEW_PHASES = 4
+# Over more pixels than this, XLA's product of a matrix and a vector loses digits.
+_MANY_PIXELS = 2**16
 
 
 def _is_large(form: Form, *, conv: Convolution) -> bool:
@@ -34,7 +36,9 @@ def _is_large(form: Form, *, conv: Convolution) -> bool:
 def _pointwise_is_faster(form: Form, *, conv: Convolution) -> bool:
     """Each image gets a copy of the filters, which must be no larger than its pixels."""
     sizes, pixels = sizes_of(form, conv), math.prod(conv.windows.counts)
-    return _is_large(form, conv=conv) and pixels >= min(sizes.channels, sizes.filters)
+    width = min(sizes.channels, sizes.filters)
+    loses_digits = form.filters is None and width == 1 and pixels > _MANY_PIXELS
+    return _is_large(form, conv=conv) and pixels >= width and not loses_digits
 
 
 def _shifts_are_faster(form: Form, *, conv: Convolution) -> bool:

@@ -14,7 +14,17 @@ from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import materialised
 from jaxops._ops.windows.form import Convolution, Form, has_static_sizes, missing_shape, sizes_of
 from jaxops._ops.windows.geometry import Windows
-from jaxops._ops.windows.xla.taps import all_taps, padded, read_tap
+from jaxops._ops.windows.xla.taps import (
+    MAX_TERMS,
+    all_taps,
+    in_chunks,
+    padded,
+    read_tap,
+    split_axis,
+)
+
+# If a matrix product has fewer rows or columns than this, XLA may add its terms one by one.
+_NARROW = 4
 
 
 def can_run(form: Form, *, conv: Convolution) -> bool:
@@ -29,26 +39,22 @@ def by_taps(form: Form, *, conv: Convolution) -> Array:
     inner = windows._replace(axes=tuple(range(2, len(shape))))
     images = padded(_by_group(form.images, windows, groups), inner)
     taps = np.array(list(all_taps(windows)), np.int32)
-    multiply = functools.partial(jnp.einsum, precision=conv.precision)
 
     def pixels(tap: Array) -> Array:
         return read_tap(images, inner, jnp.unstack(tap))
 
-    def as_rows(x: Array) -> Array:
-        return lax.collapse(x, 1, x.ndim - 1)
-
     if form.filters is None:
-        responses = as_rows(_by_group(form.responses, windows, groups))
-        found = lax.map(lambda tap: multiply("grc,grm->gcm", as_rows(pixels(tap)), responses), taps)
+        responses = _by_group(form.responses, windows, groups)
+        found = lax.map(lambda tap: _filters_at_tap(pixels(tap), responses, conv.precision), taps)
         return cast(found.transpose(1, 3, 2, 0).reshape(shape), form.dtype)
 
     def add_tap(sums: Array, item: Any) -> tuple[Array, None]:
         tap, matrices = item
         if channels == 1:  # As an elementwise product, it fuses with the slice and the sum.
             return sums + pixels(tap) * jnp.expand_dims(matrices, inner.axes), None
-        return sums + multiply("grc,gcm->grm", as_rows(pixels(tap)), matrices).reshape(
-            sums.shape
-        ), None
+        rows = lax.collapse(pixels(tap), 1, images.ndim - 1)
+        terms = jnp.einsum("grc,gcm->grm", rows, matrices, precision=conv.precision)
+        return sums + terms.reshape(sums.shape), None
 
     weights = widen(form.filters).reshape(groups, filters, channels, -1).transpose(3, 0, 2, 1)
     zeros = vary_like(jnp.zeros((groups, batch, *windows.counts, filters), images.dtype), form)
@@ -60,8 +66,22 @@ def by_taps(form: Form, *, conv: Convolution) -> Array:
 def _by_group(x: Array, windows: Windows, groups: int) -> Array:
     """Images as (groups, N, *spatial, channels of a group), in at least float32."""
     axis = windows.channel
-    x = widen(x).reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
-    return jnp.moveaxis(x, (axis, axis + 1), (0, -1))
+    return jnp.moveaxis(split_axis(widen(x), axis, groups), (axis, axis + 1), (0, -1))
+
+
+def _filters_at_tap(pixels: Array, responses: Array, precision: str) -> Array:
+    """The sum of the outer products of each pixel's channels, for arrays from `_by_group`."""
+    pair, multiply = (pixels, responses), functools.partial(jnp.einsum, precision=precision)
+    if min(x.shape[-1] for x in pair) >= _NARROW:
+        return multiply("grc,grm->gcm", *(lax.collapse(x, 1, x.ndim - 1) for x in pair))
+    count = -(-math.prod(pixels.shape[2:-1]) // MAX_TERMS)
+
+    def by_chunks(*pair: Array) -> Array:
+        chunks = (in_chunks(lax.collapse(x, 2, x.ndim - 1), 2, count) for x in pair)
+        return total(multiply("gnkrc,gnkrm->gnkcm", *chunks), (1, 2))
+
+    # Fused with the slicing of the tap, the chunks take five times as long.
+    return materialised(by_chunks, *pair)
 
 
 def is_pointwise(form: Form, *, conv: Convolution) -> bool:
@@ -75,15 +95,15 @@ def by_images(form: Form, *, conv: Convolution) -> Array:
     windows, pixels = conv.windows, math.prod(conv.windows.counts)
     images = read_tap(padded(widen(form.images), windows), windows, next(all_taps(windows)))
     images = images.reshape(batch, groups, channels, pixels)
-    multiply = functools.partial(jnp.einsum, precision=conv.precision)
 
     def apply(weights: Array, images: Array) -> Array:
         weights = jnp.broadcast_to(weights, (batch, *weights.shape))
-        return multiply("ngmc,ngcp->ngmp", weights, images)
+        return jnp.einsum("ngmc,ngcp->ngmp", weights, images, precision=conv.precision)
 
     if form.filters is None:
         responses = widen(form.responses).reshape(batch, groups, filters, pixels)
-        found = total(multiply("ngmp,ngcp->ngmc", responses, images), (0,))
+        by_image = jnp.einsum("ngmp,ngcp->ngmc", responses, images, precision=conv.precision)
+        found = total(by_image, (0,))
     else:
         found = materialised(apply, widen(form.filters).reshape(groups, filters, channels), images)
     return cast(found.reshape(missing_shape(form, conv)), form.dtype)

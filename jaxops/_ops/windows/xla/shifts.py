@@ -5,6 +5,7 @@ which is about a hundred times as slow.
 """
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 
@@ -18,7 +19,14 @@ from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import materialised
 from jaxops._ops.windows.form import Convolution, Form, has_static_sizes, missing_shape, sizes_of
 from jaxops._ops.windows.geometry import Windows
-from jaxops._ops.windows.xla.taps import all_taps, padded, read_tap
+from jaxops._ops.windows.xla.taps import (
+    MAX_TERMS,
+    all_taps,
+    in_chunks,
+    padded,
+    read_tap,
+    split_axis,
+)
 
 # More slices than this take too long to compile.
 _MAX_SLICES = 64
@@ -48,14 +56,10 @@ def convolve(form: Form, *, conv: Convolution) -> Array:
     return cast(total(materialised(dots, images, responses), (0,)).reshape(shape), form.dtype)
 
 
-def _split_groups(x: Array, axis: int, groups: int) -> Array:
-    return x.reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
-
-
 def _slices(images: Array, windows: Windows, groups: int) -> list[Array]:
     """For each channel of a group and each tap, what it reads, with size 1 for the filters."""
     axis = windows.channel
-    taps = [_split_groups(read_tap(images, windows, t), axis, groups) for t in all_taps(windows)]
+    taps = [split_axis(read_tap(images, windows, t), axis, groups) for t in all_taps(windows)]
     channels = range(images.shape[axis] // groups)
     return [lax.slice_in_dim(tap, c, c + 1, axis=axis + 1) for c in channels for tap in taps]
 
@@ -70,11 +74,26 @@ def _responses(images: Array, weights: Array, *, windows: Windows) -> Array:
 
 def _filters_by_image(images: Array, responses: Array, *, windows: Windows, groups: int) -> Array:
     """Each image's share, of shape (N, groups, filters, slices), from one pass over both arrays."""
-    responses = _split_groups(responses, windows.channel, groups)
+    responses = split_axis(responses, windows.channel, groups)
     terms = [pixels * responses for pixels in _slices(images, windows, groups)]
-    axes = [axis + (axis > windows.channel) for axis in windows.axes]
+    return _stacked_sums(terms, [axis + (axis > windows.channel) for axis in windows.axes])
+
+
+def _stacked_sums(terms: list[Array], axes: list[int]) -> Array:
+    """Each array's sum over adjacent `axes`, along a new last axis.
+
+    A reduction of several arrays adds term by term, so a long one goes in chunks.
+    """
+    first, *rest = axes
+    rows, per_row = terms[0].shape[first], math.prod(terms[0].shape[axis] for axis in rest)
+    if per_row > MAX_TERMS:
+        return total(_stacked_sums(terms, rest), (first,))
+    if rows * per_row > MAX_TERMS:
+        count = -(-rows // (MAX_TERMS // per_row))
+        chunks = [in_chunks(x, first, count) for x in terms]
+        return total(_stacked_sums(chunks, [axis + 1 for axis in axes]), (first,))
 
     def add(a: Sequence[Array], b: Sequence[Array]) -> list[Array]:
         return list(map(lax.add, a, b))
 
-    return jnp.stack(lax.reduce(terms, [np.zeros((), images.dtype)] * len(terms), add, axes), -1)
+    return jnp.stack(lax.reduce(terms, [np.zeros((), terms[0].dtype)] * len(terms), add, axes), -1)

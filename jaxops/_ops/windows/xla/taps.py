@@ -11,12 +11,25 @@ from jaxops._core.sizes import Size, with_size
 from jaxops._ops.images.operands import resized
 from jaxops._ops.windows.geometry import Windows
 
+# The most terms that may be added one by one: float32 then keeps a relative error of 1e-4.
+MAX_TERMS = 2**12
+
 
 def pad_axis(x: Array, axis: int, before: Size, after: Size, between: int = 0) -> Array:
     """`x` with zeros along one axis. A negative `before` or `after` cuts it instead."""
     return lax.pad(
         x, np.zeros((), x.dtype), with_size(((0, 0, 0),) * x.ndim, axis, (before, after, between))
     )
+
+
+def split_axis(x: Array, axis: int, parts: Size) -> Array:
+    """`x` with one axis split in two, of which the first has the size `parts`."""
+    return x.reshape(*x.shape[:axis], parts, x.shape[axis] // parts, *x.shape[axis + 1 :])
+
+
+def in_chunks(x: Array, axis: int, count: int) -> Array:
+    """`split_axis` into `count` parts, of which the last is filled up with zeros."""
+    return split_axis(pad_axis(x, axis, 0, -x.shape[axis] % count), axis, count)
 
 
 def padded(x: Array, windows: Windows, fill: Any = 0) -> Array:
