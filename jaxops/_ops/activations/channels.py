@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, IntLike, as_int, as_option, as_real_array, as_size
+from jaxops._core.arguments import ArrayLike, IntLike, as_int, as_real_array, as_size
 from jaxops._core.asserts import assert_min_rank, assert_rank, assert_shape
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
 from jaxops._core.errors import error, op
@@ -14,9 +14,8 @@ from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.workarounds import block_fma
+from jaxops._ops.normalisation.operands import as_channel_axis
 from jaxops._ops.reductions.extremes import amax
-
-_CHANNELS_FIRST, _CHANNELS_LAST = ("NC", "NCL", "NCHW", "NCDHW"), ("NLC", "NHWC", "NDHWC")
 
 
 @op
@@ -41,21 +40,19 @@ def prelu(
         [[-1.0, -2.0], [1.0, 2.0]]
     """
     x, weight = as_real_array(x, "x"), as_real_array(weight, "weight")
-    data_format = as_option(data_format, "data_format", _CHANNELS_FIRST + _CHANNELS_LAST)
+    axis = as_channel_axis(data_format, x.ndim)
     assert_rank(weight, "weight", 0, 1)
-    axis = None
     if weight.size != 1:
         assert_min_rank(x, "x, with a weight for each channel,", 2)
-        axis = 1 if data_format in _CHANNELS_FIRST else x.ndim - 1
         reason = f"or (1,), for axis {axis} of x of shape {x.shape}"
         assert_shape(weight, "weight", (x.shape[axis],), reason)
     return _prelu(x, weight, axis=axis, dtype=common_float_dtype(x, weight))
 
 
 @compiled
-def _prelu(x: Array, weight: Array, *, axis: int | None, dtype: DType) -> Array:
+def _prelu(x: Array, weight: Array, *, axis: int, dtype: DType) -> Array:
     ones = (1,) * x.ndim
-    weight = weight.reshape(ones if axis is None else with_size(ones, axis, x.shape[axis]))
+    weight = weight.reshape(ones if weight.size == 1 else with_size(ones, axis, x.shape[axis]))
     return cast(_leaky(widen_to_float(block_fma(x), dtype), widen_to_float(weight, dtype)), dtype)
 
 

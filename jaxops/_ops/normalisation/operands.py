@@ -18,11 +18,16 @@ def as_input(value: ArrayLike, name: str) -> Array:
 
 
 def as_channels(value: ArrayLike, data_format: str, min_rank: int = 2) -> tuple[Array, int]:
-    """The argument `x` and its channel axis. As in Paddle, the format need not match its rank."""
+    """The argument `x` and its channel axis."""
     x = as_input(value, "x")
     assert_min_rank(x, "x", min_rank)
+    return x, as_channel_axis(data_format, x.ndim)
+
+
+def as_channel_axis(data_format: str, ndim: int) -> int:
+    """The channel axis. As in Paddle, the format need not match the rank."""
     data_format = as_option(data_format, "data_format", _CHANNELS_FIRST + _CHANNELS_LAST)
-    return x, 1 if data_format in _CHANNELS_FIRST else x.ndim - 1
+    return 1 if data_format in _CHANNELS_FIRST else ndim - 1
 
 
 def as_per_channel(value: ArrayLike, name: str, x: Array, axis: int) -> Array:

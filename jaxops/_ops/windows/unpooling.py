@@ -47,7 +47,9 @@ def max_unpool2d(
         padding: Static. The pool's padding; one size, or one for each axis.
         data_format: Static. "NCHW" or "NHWC".
         output_size: Static. The result's height and width, or its whole shape. Each must lie within
-            a stride of the default, `(H - 1) * stride + kernel_size - 2 * padding`.
+            a stride of the default, `(H - 1) * stride + kernel_size - 2 * padding`. Pass the shape
+            of the pool's input unless it is that default: with another width, the indices name
+            other pixels.
 
     Returns:
         Images in the dtype and format of `x`.
