@@ -171,7 +171,8 @@ def _require_concrete(value: Any, name: str) -> None:
 def _static_scalar(value: Any, name: str, kinds: tuple[type, ...], expected: str) -> Any:
     _require_concrete(value, name)
     is_scalar_array = isinstance(value, (Array, np.ndarray, np.generic)) and value.size == 1
-    scalar = value.item() if is_scalar_array else value
+    is_number = is_scalar_array and not jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended)
+    scalar = value.item() if is_number else value
     if not isinstance(scalar, kinds) or (isinstance(scalar, bool) and bool not in kinds):
         raise error(TypeError, f"{name} must be {expected}, got {describe(value)}.")
     return scalar

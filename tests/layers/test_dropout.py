@@ -59,3 +59,8 @@ def test_a_traced_rate():
     assert_close(scaled[:, 0], [1, 0.75, 0, nan, nan])
     with pytest.raises(ValueError, match="Pass key="):
         jax.jit(F.dropout)(x, 0.0)
+
+
+def test_a_key_in_the_place_of_the_rate_is_refused():
+    with pytest.raises(TypeError, match="dropout: p must be"):
+        F.dropout(jnp.ones(3), jax.random.key(0))

@@ -249,3 +249,26 @@ def test_every_gradient_is_finite_whatever_the_loss():
 
     a = f32([*low_ranks(6, 5, float), np.ones((6, 5)), np.eye(6, 5)])
     assert np.isfinite(jax.jit(jax.grad(everything))(a)).all()
+
+
+def test_rows_of_unlike_scales_are_not_dependent_columns():
+    a = (np.logspace(0, -7, 5)[:, None] * normal(3, 5, 5, dtype=float)).astype(np.float32)
+    weights = normal(3, 5, 5, seed=1)
+    got = jax.jit(lambda a: jax.vjp(lambda a: linalg.qr(a)[0], a)[1](weights)[0])(a)
+    want = differences(lambda a: np.linalg.qr(a)[0], a.astype(float), weights, step=1e-12)
+    assert_close(got, want, rtol=0, atol=1e-3 * abs(want).max())
+
+
+def test_a_long_matrix_keeps_its_features_and_loses_its_noise():
+    t = np.arange(100_000.0)
+    x = f32(np.stack([np.ones_like(t), t], 1))
+
+    @jax.jit
+    def fit(x, y):
+        repeated = jnp.concatenate([x, 0.1 * x[:, 1:]], 1)
+        ranks = linalg.matrix_rank(x), linalg.matrix_rank(repeated), linalg.lstsq(repeated, y)[2]
+        return linalg.lstsq(x, y)[0], ranks
+
+    line, ranks = fit(x, f32(3000 + t[:, None] / 2))
+    assert_close(line, [[3000], [0.5]], rtol=1e-3)
+    assert list(map(int, ranks)) == [2, 2, 2]

@@ -172,8 +172,6 @@ def qr(x: ArrayLike, mode: str = "reduced", name: str | None = None) -> Any:
     column of Q is a free choice if it lies beyond N, or if its column of `x` depends on the earlier
     ones, and the gradient turns it no more than it must. That is right for a loss that ignores the
     choice, except for one of `Q @ R` where a tall `x` has low rank: use "complete" there.
-    A column counts as dependent to within eps**0.75 of its size, which is 6e-6 in float32, so a
-    matrix with a condition number above 1e5 needs float64 for its gradient.
 
     Args:
         x: Matrices, of shape (..., M, N), possibly empty.

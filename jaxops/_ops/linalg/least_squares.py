@@ -30,7 +30,14 @@ from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.linalg.matrices import in_range, matmul
 from jaxops._ops.linalg.operands import as_matrices, flat_matrices, solve_batches, unflattened
-from jaxops._ops.linalg.truncation import least_squares, rank_of, truncated
+from jaxops._ops.linalg.truncation import (
+    Truncated,
+    has_usual_cutoff,
+    least_squares,
+    rank_of,
+    truncated,
+    without_noise,
+)
 
 _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 
@@ -54,9 +61,8 @@ def lstsq(
         x: Matrices, of shape (..., M, N).
         y: Right-hand sides, of shape (..., M, K). The batch axes broadcast.
         rcond: Static. Singular values up to this share of the largest count as 0. By default it is
-            max(M, N) times 1e-7, or 1e-15 in float64. If negative, it is the machine epsilon.
-            That default, which is Paddle's, grows to 0.01 at 100,000 rows and then drops real
-            features: for a long float32 `x`, pass a smaller one.
+            max(M, N) times 1e-7, or 1e-15 in float64. Beyond 128 rows or columns, unlike in
+            Paddle, the default cuts only rounding error. If negative, it is the machine epsilon.
         driver: Static. Which results to give. None means "gelsy", which gives the rank. "gels"
             ignores `rcond`, and gives residuals if M > N. "gelsd" and "gelss" give the rank, the
             singular values, and residuals if M > N and every item has rank N.
@@ -118,7 +124,7 @@ def _lstsq(
     else:
         a = flat_matrices(x, dtype)
         scaled, scale = in_range(a)
-        matrix = truncated(scaled, _cutoff(rcond, x.shape, scale))
+        matrix = _truncated(scaled, rcond)
         rank = rank_of(matrix.values, matrix.is_cut, np.int32).reshape(own_batch)
         values = unflattened(matrix.values / scale[:, 0], own_batch, real)
 
@@ -138,8 +144,10 @@ def _lstsq(
     )
 
 
-def _cutoff(rcond: float | None, shape: Shape, like: Array) -> Array | float:
-    if rcond is None:
-        unit = 1e-15 if like.dtype == np.float64 else 1e-7
-        return unit * number_like(jax.core.max_dim(*shape[-2:]), like)
-    return float(jnp.finfo(like.dtype).eps) if rcond < 0 else rcond
+def _truncated(a: Array, rcond: float | None) -> Truncated:
+    if rcond is not None:
+        return truncated(a, float(jnp.finfo(a.dtype).eps) if rcond < 0 else rcond)
+    if not has_usual_cutoff(a.shape):
+        return without_noise(truncated(a, 0.0))
+    unit = 1e-15 if real_dtype(a.dtype) == np.float64 else 1e-7
+    return truncated(a, unit * number_like(jax.core.max_dim(*a.shape[1:]), a).real)

@@ -24,7 +24,13 @@ from jaxops._ops.linalg.operands import (
 )
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.svd import singular_values
-from jaxops._ops.linalg.truncation import pseudoinverse, rank_of, truncated, without_noise
+from jaxops._ops.linalg.truncation import (
+    has_usual_cutoff,
+    pseudoinverse,
+    rank_of,
+    truncated,
+    without_noise,
+)
 
 
 @op
@@ -89,7 +95,8 @@ def matrix_rank(
             read.
         atol: By default 0.
         rtol: By default 0 where `atol` is positive, and otherwise max(M, N) times the machine
-            epsilon. Half types take that of float32.
+            epsilon. Half types take that of float32. Beyond 128 rows or columns, unlike in Paddle,
+            the default leaves out only the values that are rounding error.
 
     Returns:
         Integers, of the broadcast batch shape.
@@ -117,7 +124,11 @@ def _matrix_rank(
         return jnp.zeros(batch, default_int())
     x = lax.stop_gradient(x)
     a, scale = in_range(flat_hermitian(x) if hermitian else flat_matrices(x))
-    values = abs(eigh(a)[0]) if hermitian else singular_values(a)
+    if rtol is None and not has_usual_cutoff(x.shape):
+        matrix = without_noise(truncated(a, 0.0, hermitian=hermitian))
+        values, rtol = jnp.where(matrix.is_cut, 0, matrix.values), jnp.zeros(())
+    else:
+        values = abs(eigh(a)[0]) if hermitian else singular_values(a)
     values = jnp.broadcast_to(values.reshape(*x.shape[:-2], -1), (*batch, values.shape[1]))
 
     def per_item(value: Array) -> Array:

@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast
-from jaxops._core.sizes import surely_less
+from jaxops._core.sizes import Shape, surely_less
 from jaxops._ops.linalg.matrices import adjoint, matmul, reduce_rows
 from jaxops._ops.linalg.steps.bases import divide_unless, noise_level
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.products import dot
 from jaxops._ops.linalg.steps.svd import svd
+
+_LONGEST_FOR_USUAL_CUTOFF = 128
 
 
 class Truncated(NamedTuple):
@@ -55,6 +57,14 @@ def without_noise(matrix: Truncated) -> Truncated:
     misfit, rounding = abs(quotients.real - values), noise_level(terms[:, None])[:, 0]
     doubt = misfit + jnp.where(values <= noise_level(values), rounding, 0)
     return matrix._replace(is_cut=is_cut | (values <= 2 * doubt))
+
+
+def has_usual_cutoff(shape: Shape) -> bool:
+    """Whether by default to cut one rounding for each row or column, and not by `without_noise`.
+
+    At 100,000 rows that would be 1% in float32, and would drop real features.
+    """
+    return all(surely_less(side, _LONGEST_FOR_USUAL_CUTOFF + 1) for side in shape[-2:])
 
 
 def rank_of(values: Array, is_cut: Array, dtype: Any) -> Array:

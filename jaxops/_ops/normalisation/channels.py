@@ -150,6 +150,12 @@ def instance_norm(
     uses_input = as_flag(use_input_stats, "use_input_stats")
     returns = as_flag(return_statistics, "return_statistics")
     needs_running, running = returns or not uses_input, None
+    if (running_mean is None) != (running_var is None):
+        raise error(
+            ValueError,
+            "running_mean and running_var go together, got only one. They come before weight and "
+            "bias, so pass those by keyword.",
+        )
     if running_mean is not None and running_var is not None:
         running = _as_running(running_mean, running_var, x, axis)
     elif needs_running:

@@ -170,7 +170,8 @@ RECORDS = [
         ],
         [
             Refusal(Call(_X, use_input_stats=False), ValueError, "needs both running_mean"),
-            Refusal(Call(_X, _VECTOR, return_statistics=True), ValueError, "needs both"),
+            Refusal(Call(_X, return_statistics=True), ValueError, "needs both"),
+            Refusal(Call(_X, _VECTOR), ValueError, "pass those by keyword"),
             Refusal(Call(_X, bias=floats(3)), ValueError, "bias must have shape (2,)"),
         ],
         REAL_ONLY,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.steps import merge_batch_axes, step
-from jaxops._ops.linalg.matrices import adjoint, diagonal, matmul, on_diagonal
+from jaxops._ops.linalg.matrices import adjoint, diagonal, matmul, on_diagonal, reduce_rows
 from jaxops._ops.linalg.steps.bases import least_divisor, turns, without_vectors
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite, safe_scale
@@ -23,6 +23,17 @@ def _formula(run: Run, a: Array, *, mode: str) -> Any:
     return run(functools.partial(on_finite, decompose), a, cost=8)
 
 
+def _is_dependent(a: Array, conjugate_q: Array, r: Array) -> Array:
+    """Which columns depend on those before them, so that R's diagonal holds only rounding error.
+
+    Rows of unlike scales also give a tiny entry. But it is accurate, which its sum qᴴ a shows.
+    """
+    entries, terms = diagonal(r), conjugate_q * a
+    misfit = abs(reduce_rows(terms, "sum") - entries)
+    doubt = 2 * misfit + least_divisor(reduce_rows(abs(terms), "sum"))
+    return abs(entries) <= jnp.minimum(least_divisor(r).max(1), doubt)
+
+
 def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) -> tuple[Array]:
     # With X = Qᴴ dQ - dR Rᴴ, the gradient is Q dR + (Q tril(X - Xᴴ) + (1 - Q Qᴴ) dQ) R⁻ᴴ. Unlike
     # in the usual form, what is divided by R is 0 for a loss that ignores the choice of Q.
@@ -31,7 +42,7 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) 
     size, scale = jax.core.min_dim(*a.shape[1:]), safe_scale(r, (1, 2))
     r = r[:, :size] * scale
     square = r[:, :, :size]
-    is_dependent = (abs(diagonal(square)) <= least_divisor(square).max(1))[:, :, None]
+    is_dependent = _is_dependent(a[:, :, :size] * scale, q[:, :, :size], square)[:, :, None]
 
     within, outside = turns(q, None if dq is None else dq * scale, size)
     if dr is not None:
