@@ -76,7 +76,8 @@ def nms(
         [1, 2, -1]
     """
     # Indices have no gradient. Under `grad` alone, this also makes the values concrete.
-    boxes, scores = (lax.stop_gradient(x) if is_traced(x) else x for x in (boxes, scores))
+    boxes = lax.stop_gradient(boxes) if is_traced(boxes) else boxes
+    scores = lax.stop_gradient(scores) if is_traced(scores) else scores
     on_host = size is None and are_readable(boxes, scores, category_idxs, categories)
     convert: Any = as_host_array if on_host else as_array
     boxes = as_boxes(boxes, "boxes", convert=convert)
