@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.rules import gradient_rule
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.norms import range_scale
 
 
@@ -55,9 +56,22 @@ def _direction(x: Array, y: Array) -> tuple[Array, Array]:
     return x / size, y / size
 
 
+def _over_squared_length(x: Array, y: Array) -> Array:
+    """x / (x² + y²). The value needs no square root, and so is faster than by `_direction`."""
+
+    def directly(x: Array, y: Array) -> Array:
+        largest = jnp.maximum(jnp.abs(x), jnp.abs(y))
+        is_singular, scale = (largest == 0) | (largest == jnp.inf), range_scale(largest)
+        x, y = (jnp.where(is_singular, 0, a * scale) for a in (x, y))
+        return x / jnp.where(is_singular, 1, x * x + y * y) * scale
+
+    return with_derivative_of(
+        lambda x, y: _angle_gradient(*_direction(x, y), x, y)[1], directly, x, y
+    )
+
+
 def _angle_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, Array]:
-    by_x, by_y = _angle_gradient(*_direction(x, y), x, y)
-    return g * by_x, g * by_y
+    return g * -_over_squared_length(y, x), g * _over_squared_length(x, y)
 
 
 @gradient_rule(_angle_backward)
