@@ -84,7 +84,7 @@ def has_a_default_product(text):
 # As `docs/rules.md` says. In `send_recv` the products are those of the user's message.
 FOLLOWING_JAX = {
     *("matmul", "bmm", "mv", "mm", "addmm", "einsum"),
-    *("kron", "tensordot", "linalg.multi_dot", "vision.ops.deform_conv2d"),
+    *("tensordot", "linalg.multi_dot", "vision.ops.deform_conv2d"),
     *(f"nn.functional.{op}" for op in ("linear", "bilinear", "scaled_dot_product_attention")),
     *(f"nn.functional.{op}" for op in ("lstm", "gru", "simple_rnn")),
     *(f"nn.functional.conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")),

@@ -58,13 +58,13 @@ def test_the_table_has_every_op_and_check():
 _ALWAYS_IN_XLA = {"errors", "export", "devices", "sharding", "complex64", "bool"}
 _MAY_RUN_KERNELS = set(CHECK_NAMES) - _ALWAYS_IN_XLA
 # Left to choose, these take their kernels at any size.
-_ON_KERNELS = [
+_ALWAYS_ON_KERNELS = [
     op
     for op in QUICK_CHECKS
     if op.startswith(("geometric", "spatial"))
     and not op.endswith(("add_self_loops", "subgraph", "batch_graphs", "sample_neighbors"))
 ]
-# These take theirs only at the sizes of the check "large".
+# These take theirs only from some size on.
 _ON_KERNELS_IF_LARGE = [
     *("cdist", "pdist", "max", "gather"),
     *(f"nn.functional.{op}" for op in ("softmax", "log_softmax", "interpolate", "grid_sample")),
@@ -84,7 +84,7 @@ def kernels_of(op, *calls):
 def test_the_ops_that_are_listed_reach_every_kernel():
     reached = set()
     with jaxops.use_implementation("native"):
-        for op in (*_ON_KERNELS, *_ON_KERNELS_IF_LARGE):
+        for op in (*_ALWAYS_ON_KERNELS, *_ON_KERNELS_IF_LARGE):
             reached |= kernels_of(op, RECORDS[op].typical, *RECORDS[op].samples, *RECORDS[op].large)
     missing = {name for name in WITH_KERNELS if f"{name}.native" not in reached}
     # One runs only in forward mode, and the other is left to tests/geometric/test_send_recv.py.
@@ -92,7 +92,7 @@ def test_the_ops_that_are_listed_reach_every_kernel():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("op", _ON_KERNELS)
+@pytest.mark.parametrize("op", _ALWAYS_ON_KERNELS)
 def test_op_passes_the_audit_without_kernels(op):
     with jaxops.use_implementation("xla"):
         assert audit(RECORDS[op], _MAY_RUN_KERNELS).failures == {}
@@ -101,12 +101,13 @@ def test_op_passes_the_audit_without_kernels(op):
 @needs_kernels
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("op", _ON_KERNELS_IF_LARGE)
-def test_op_passes_the_audit_with_the_choice_reversed(op):
-    assert not kernels_of(op, RECORDS[op].typical), "it belongs in _ON_KERNELS"
-    with jaxops.use_implementation("xla"):
-        assert audit(RECORDS[op], {"large", "sharing"}).failures == {}
-    with jaxops.use_implementation("native"):
-        assert audit(RECORDS[op], _MAY_RUN_KERNELS - {"large"}).failures == {}
+def test_op_passes_the_audit_on_either_implementation(op):
+    """The main audit has covered the typical call's own choice, but not other sizes of it."""
+    at_other_sizes = {"samples", "empty", "large", "sharing", "vmap", "scan"}
+    usual, other = ("native", "xla") if kernels_of(op, RECORDS[op].typical) else ("xla", "native")
+    for implementation, checks in ((usual, at_other_sizes), (other, _MAY_RUN_KERNELS)):
+        with jaxops.use_implementation(implementation):
+            assert audit(RECORDS[op], checks).failures == {}
 
 
 @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if record.alias_of])

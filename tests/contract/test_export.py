@@ -31,6 +31,7 @@ def test_empty_shapes_are_exported_statically():
         lambda x: (
             jaxops.roll(x, 3, 2) * jaxops.arange(x.shape[3], dtype="float32")[None, None, None]
         ),
+        lambda x: x * jaxops.arange(1.0, x.shape[3] + 1)[None, None, None],
         lambda x: F.log_softmax(x),
         lambda x: F.layer_norm(x, x.shape[2:]),
         lambda x: F.interpolate(x, scale_factor=2, mode="bicubic"),

@@ -78,6 +78,9 @@ def arange(
     if dtype == bool or not (is_inexact(dtype) or first % 1 == stride % 1 == 0):
         raise error(TypeError, f"dtype {dtype} cannot hold steps of {stride} from {first}.")
     if any(map(is_symbolic, bounds)):
+        if any(isinstance(bound, float) and bound % 1 for bound in bounds):
+            raise error(ValueError, f"beside a symbolic size, all must be whole, got {bounds}.")
+        first, last, stride = (b if is_symbolic(b) else int(b) for b in bounds)
         count = jax.core.max_dim(_symbolic_range_length(last - first, stride), 0)
         return _progression(jnp.asarray(first), jnp.asarray(stride), count=count, dtype=dtype)
     count = max(

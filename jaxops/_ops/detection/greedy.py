@@ -72,7 +72,7 @@ def _among_themselves(tile: _Boxes, is_left: Array, threshold: float) -> Array:
     pairs = pairs.astype(jnp.float32)
 
     def again(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        is_kept = is_left & (state[0].astype(jnp.float32) @ pairs == 0)
+        is_kept = is_left & (jnp.dot(state[0].astype(jnp.float32), pairs, precision="highest") == 0)
         return is_kept, (is_kept != state[0]).any()
 
     return lax.while_loop(lambda state: state[1], again, (is_left, is_left.any()))[0]
