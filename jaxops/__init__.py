@@ -2,6 +2,8 @@
 
 from jaxops import fft, geometric, linalg, nn, signal, spatial, vision
 from jaxops._core.faults import check_indices
+from jaxops._models.loading import load_model
+from jaxops._models.model import Model
 from jaxops._native.choice import native_library, use_implementation
 from jaxops._ops.creation.conversion import cast, to_tensor
 from jaxops._ops.creation.filling import (
@@ -149,6 +151,7 @@ from jaxops._ops.unary.trigonometry import (
 )
 
 __all__ = [
+    "Model",
     "abs",
     "acos",
     "acosh",
@@ -269,6 +272,7 @@ __all__ = [
     "lgamma",
     "linalg",
     "linspace",
+    "load_model",
     "log",
     "log1p",
     "log2",

@@ -126,6 +126,9 @@ def test_every_public_op_has_a_record():
         "check_indices",
         "use_implementation",
         "native_library",
+        "load_model",
+        "from_paddle",
+        "Model",
         "geometric.Graph",
         "testing.check_op",
     } == set(RECORDS)

@@ -1,0 +1,74 @@
+"""A Paddle program as plain data. Paddle calls this form PIR."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+
+class Value(NamedTuple):
+    """The result of an op, or the argument of a block.
+
+    Attributes:
+        id: How ops refer to it.
+        kind: "tensor"; "list", of a fixed number of tensors; "array", a list that a program can
+            grow; or "absent", for an optional result.
+        dtype: A tensor's declared dtype, or that of an array's items. Paddle declares some wrongly.
+        shape: A tensor's declared shape, with -1 for a size that is not fixed.
+        stops_gradient: Paddle's mark for a value that needs no gradient.
+    """
+
+    id: int
+    kind: str
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+    stops_gradient: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Op:
+    """One operation.
+
+    Attributes:
+        name: Without its dialect's number, but `builtin.` for the ops on lists.
+        operands: The ids of values, and 0 for an optional operand that is absent.
+        layer: The classes of the layers around it, such as "/Sequential/Conv2D/".
+        blocks: The body of a `while`, or the two branches of an `if`.
+    """
+
+    name: str
+    operands: tuple[int, ...]
+    results: tuple[Value, ...]
+    attributes: Mapping[str, Any]
+    layer: str = ""
+    blocks: tuple["Block", ...] = ()
+
+
+class Block(NamedTuple):
+    """Ops in order, and the ids of the values that the block gives."""
+
+    arguments: tuple[Value, ...]
+    ops: tuple[Op, ...]
+    results: tuple[int, ...]
+
+    def walk(self) -> Iterator[Op]:
+        """Its ops, each followed by those nested in it."""
+        for op in self.ops:
+            yield op
+            for block in op.blocks:
+                yield from block.walk()
+
+
+class Weight(NamedTuple):
+    """A parameter or a buffer. One that is not stored is scratch space, and has no value."""
+
+    value: Value
+    is_stored: bool
+    is_trainable: bool
+
+
+class Program(NamedTuple):
+    """The inputs and weights by name, and the block that computes the outputs from them."""
+
+    inputs: Mapping[str, Value]
+    weights: Mapping[str, Weight]
+    body: Block

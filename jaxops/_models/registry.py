@@ -1,0 +1,126 @@
+"""The table of translations, and the check of an op against its translation."""
+
+import dataclasses
+import functools
+import importlib
+import inspect
+import pkgutil
+import typing
+from collections.abc import Callable, Collection, Container, Mapping
+from typing import Any, TypeVar
+
+from jaxops._models import translations
+from jaxops._models.operands import AS_DATA, Passing, ShapeOnly
+from jaxops._models.program import Op
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclasses.dataclass(frozen=True)
+class Translation:
+    """A function that runs one kind of op. See `translates`."""
+
+    function: Callable[..., Any]
+    ignores: Collection[str]
+    accepts: Mapping[str, Container[Any]]
+    results: int | None
+    writes: Mapping[int, int]
+
+    @functools.cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())
+
+    @functools.cached_property
+    def keywords(self) -> dict[str, bool]:
+        """Each keyword of the function, and whether it is required."""
+        return {p.name: p.default is p.empty for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+
+    @functools.cached_property
+    def _operands(self) -> list[inspect.Parameter]:
+        return [p for p in self._parameters if p.kind is not p.KEYWORD_ONLY]
+
+    def operand(self, position: int) -> tuple[str, Passing]:
+        """The name of an operand, and how to pass it."""
+        parameter = self._operands[min(position, len(self._operands) - 1)]
+        return parameter.name, _passing(parameter.annotation) or AS_DATA
+
+    def reads_value(self, position: int) -> bool:
+        """Whether more is read of an operand than its shape and dtype."""
+        return self.operand(position)[1] is not _passing(ShapeOnly)
+
+    def refusals(self, op: Op, used: Container[int]) -> list[str]:
+        """Why it cannot run this op, given the ids of the values that the program reads."""
+        given, known = op.attributes, {*self.keywords, *self.ignores, *self.accepts} - {"run"}
+        reasons = [f"with the attribute {name}" for name in given if name not in known]
+        reasons += [
+            f"without the attribute {name}"
+            for name, is_required in self.keywords.items()
+            if is_required and name not in (*given, "run")
+        ]
+        reasons += [
+            f"with {name}={given[name]!r}"
+            for name, values in self.accepts.items()
+            if name in given and given[name] not in values
+        ]
+        try:
+            inspect.Signature(self._operands).bind(*op.operands)
+        except TypeError:
+            reasons.append(f"with {len(op.operands)} operands")
+        first_missing = len(op.results) if self.results is None else self.results
+        missing = enumerate(op.results[first_missing:], first_missing)
+        return reasons + [f"whose result {i} is read" for i, x in missing if x.id in used]
+
+
+def _passing(annotation: Any) -> Passing | None:
+    """The `Passing` in an annotation, which may also allow None."""
+    for part in typing.get_args(annotation):
+        if found := part if isinstance(part, Passing) else _passing(part):
+            return found
+    return None
+
+
+_TRANSLATIONS: dict[str, Translation] = {}
+
+
+def translates(
+    *names: str,
+    ignores: Collection[str] = (),
+    accepts: Mapping[str, Container[Any]] | None = None,
+    results: int | None = 1,
+    writes: Mapping[int, int] | None = None,
+) -> Callable[[_Function], _Function]:
+    """Register a function as the translation of the ops with these names.
+
+    It takes the op's operands by position, as their annotations from `operands.py` say, and its
+    attributes by keyword. The keyword `run` gets the `Run`. An op with any other attribute is
+    refused when the model is loaded. It returns its result, or a tuple of several; a Python list is
+    one result. Each op also gets its in-place form, whose name ends in "_".
+
+    Args:
+        *names: The ops' names.
+        ignores: Attributes that change no result.
+        accepts: For some attributes, the only values that are translated.
+        results: How many of the op's first results it returns, or None for all. A program that
+            reads a later one is refused.
+        writes: For each result that overwrites an operand, that operand's position. Naming this
+            replaces the in-place form.
+    """
+
+    def register(function: _Function) -> _Function:
+        translation = Translation(function, ignores, accepts or {}, results, writes or {})
+        for name in names:
+            assert name not in _TRANSLATIONS, f"{name} has two translations"
+            _TRANSLATIONS[name] = translation
+            if writes is None:
+                _TRANSLATIONS[f"{name}_"] = dataclasses.replace(translation, writes={0: 0})
+        return function
+
+    return register
+
+
+@functools.cache
+def all_translations() -> Mapping[str, Translation]:
+    """The translations by name. They are imported when the first model is loaded."""
+    for module in pkgutil.iter_modules(translations.__path__, f"{translations.__name__}."):
+        importlib.import_module(module.name)
+    return _TRANSLATIONS

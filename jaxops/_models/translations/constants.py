@@ -1,0 +1,63 @@
+"""Constants, shapes, and the lists that carry several tensors as one operand."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+import jaxops
+from jaxops._core.sizes import is_static
+from jaxops._models.operands import ShapeOnly, Unchanged
+from jaxops._models.registry import translates
+
+# A constant of at most this many elements stays in NumPy, where an int64 keeps its bits.
+_SMALL = 64
+
+
+@translates("full")
+def full(*, shape: tuple[int, ...], value: Any, dtype: str) -> Any:
+    """The value is saved as a double, even for integers and bools."""
+    if dtype.startswith(("int", "uint")):
+        limits = np.iinfo(dtype)
+        value = int(min(max(value, limits.min), limits.max))
+    if math.prod(shape) <= _SMALL:
+        with np.errstate(over="ignore"):
+            return np.full(shape, value, jnp.dtype(dtype))
+    return jaxops.full(shape, value, dtype)
+
+
+@translates("full_int_array")
+def full_int_array(*, value: tuple[int, ...], dtype: str) -> np.ndarray:
+    """A vector of sizes or axes."""
+    return np.array(value, dtype)
+
+
+@translates("shape64")
+def shape64(x: ShapeOnly) -> np.ndarray:
+    """The sizes of a tensor."""
+    return np.array(x.shape, np.int64 if is_static(*x.shape) else object)
+
+
+@translates("shape")
+def shape(x: ShapeOnly) -> np.ndarray:
+    """The same in int32, as converted programs have it."""
+    return np.array(x.shape, np.int32 if is_static(*x.shape) else object)
+
+
+@translates("builtin.combine")
+def combine(*tensors: Unchanged) -> list[Any]:
+    """A list."""
+    return list(tensors)
+
+
+@translates("builtin.split", results=None)
+def split(tensors: Unchanged) -> tuple[Any, ...]:
+    """The items of a list."""
+    return tuple(tensors)
+
+
+@translates("builtin.slice")
+def item(tensors: Unchanged, *, index: int) -> Any:
+    """One item of a list."""
+    return tensors[index]

@@ -1,0 +1,37 @@
+"""Each exported model gives Paddle's outputs and gradients."""
+
+import jax
+import numpy as np
+import pytest
+
+from tests.helpers import assert_close
+from tests.models.saved import NAMES, load, numbered
+
+
+def assert_as_in_paddle(got, want):
+    assert got.dtype == jax.dtypes.canonicalize_dtype(want.dtype)
+    scale = np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind in "fc" else 0
+    assert_close(got, want, rtol=0, atol=1e-4 * scale)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_outputs_and_gradients(name):
+    model, answers = load(name)
+    inputs = {key: x for key, x in answers.items() if key.startswith("input ")}
+    wanted = {key[3:]: x for key, x in answers.items() if key.startswith("by ")}
+    given = inputs | model.params
+
+    def loss(varied, given):
+        given = given | varied
+        outputs = model.apply({key: given[key] for key in model.params}, *map(given.get, inputs))
+        pairs = ((y, answers.get(f"cotangent {i}")) for i, y in enumerate(outputs))
+        return sum(((y * w).sum() for y, w in pairs if w is not None), 0.0), outputs
+
+    step = jax.grad(loss, has_aux=True)
+    # Sizes or lengths of loops depend on the values in these.
+    step = step if name.startswith("eager_") else jax.jit(step)
+    gradients, outputs = step({key: given[key] for key in wanted}, given)
+    for got, want in zip(outputs, numbered(answers, "output"), strict=True):
+        assert_as_in_paddle(got, want)
+    for key, want in wanted.items():
+        assert_as_in_paddle(gradients[key], want)
