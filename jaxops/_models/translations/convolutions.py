@@ -1,0 +1,103 @@
+"""Convolutions, plain and transposed. One of a single spatial axis is saved with two."""
+
+from jax import Array
+
+from jaxops._core.sizes import Shape
+from jaxops._models.layouts import FORMATS_AND_PADDINGS, format_for, spatial_sizes, window_margins
+from jaxops._models.operands import Sizes, Tensor
+from jaxops._models.registry import translates
+from jaxops.nn import functional as F
+
+
+def _effective(dilations: Shape, padding_algorithm: str) -> Shape:
+    """Paddle drops the dilation under "SAME", and the weights were trained that way."""
+    return (1,) * len(dilations) if padding_algorithm == "SAME" else dilations
+
+
+@translates(
+    "conv2d",
+    "conv3d",
+    "depthwise_conv2d",
+    "depthwise_conv2d_bias",
+    "depthwise_conv3d_bias",
+    accepts=FORMATS_AND_PADDINGS,
+)
+def conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor = None,
+    *,
+    strides: Shape,
+    paddings: Shape,
+    padding_algorithm: str,
+    dilations: Shape,
+    groups: int,
+    data_format: str,
+) -> Array:
+    """The rank of `x` tells two spatial axes from three."""
+    dilations = _effective(dilations, padding_algorithm)
+    spans = tuple((n - 1) * gap + 1 for n, gap in zip(weight.shape[2:], dilations, strict=True))
+    sizes = spatial_sizes(x, data_format)
+    margins = window_margins(sizes, spans, strides, paddings, padding_algorithm)
+    convolve = F.conv3d if x.ndim == 5 else F.conv2d
+    return convolve(
+        x, weight, bias, strides, margins, dilations, groups, format_for(x, data_format)
+    )
+
+
+@translates("conv3d_transpose", accepts=FORMATS_AND_PADDINGS)
+def conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    *,
+    strides: Shape,
+    paddings: Shape,
+    output_padding: Shape,
+    output_size: Shape,
+    padding_algorithm: str,
+    dilations: Shape,
+    groups: int,
+    data_format: str,
+) -> Array:
+    """An `output_size` overrides `output_padding`, and either may be empty."""
+    convolve = F.conv3d_transpose if x.ndim == 5 else F.conv2d_transpose
+    return convolve(
+        x,
+        weight,
+        stride=strides,
+        padding=paddings if padding_algorithm == "EXPLICIT" else padding_algorithm,
+        output_padding=output_padding if output_padding and not output_size else 0,
+        dilation=_effective(dilations, padding_algorithm),
+        groups=groups,
+        output_size=output_size or None,
+        data_format=format_for(x, data_format),
+    )
+
+
+@translates("conv2d_transpose", "depthwise_conv2d_transpose", accepts=FORMATS_AND_PADDINGS)
+def conv2d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    output_size: Sizes,
+    *,
+    strides: Shape,
+    paddings: Shape,
+    output_padding: Shape,
+    padding_algorithm: str,
+    dilations: Shape,
+    groups: int,
+    data_format: str,
+) -> Array:
+    """Here `output_size` is an operand."""
+    return conv_transpose(
+        x,
+        weight,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        output_size=output_size,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        data_format=data_format,
+    )
