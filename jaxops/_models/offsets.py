@@ -1,0 +1,109 @@
+"""The distance between two traced integers, such as `i` and `i + 3`, read from the program.
+
+It gives a slice or a range its length, which Paddle declares as unknown.
+"""
+
+import collections
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from jaxops._core.arguments import is_traced
+from jaxops._models.interpreter import Run
+from jaxops._models.plan import Plan
+from jaxops._models.program import Op
+
+# A sum of traced integers, each with its factor. The key None has the constant term.
+Terms = dict[Hashable, Any]
+
+_MAX_DEPTH = 12
+_SAME_NUMBERS = ("assign", "cast", "reshape", "squeeze", "unsqueeze")
+
+
+class _History:
+    """Which op makes each value, and which ops overwrite it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.makers = {x.id: op for op in plan.numbers for x in op.results}
+        self.branches = [number for op, number in plan.numbers.items() if op.blocks]
+        self.writes = collections.defaultdict(list)
+        for value, op in self.makers.items():
+            if plan.slot(value) != value:
+                self.writes[plan.slot(value)].append(plan.numbers[op])
+
+
+_HISTORIES: weakref.WeakKeyDictionary[Plan, _History] = weakref.WeakKeyDictionary()
+
+
+def operand_terms(run: Run, position: int) -> list[Terms]:
+    """Each element of one of the op's operands, as a sum."""
+    plan = run.frame.plan
+    if plan not in _HISTORIES:
+        _HISTORIES[plan] = _History(plan)
+    return _terms(run, run.op, position, _MAX_DEPTH)
+
+
+def constant(terms: Terms) -> Any:
+    """The sum's value, or None if it is traced."""
+    is_constant = all(key is None or factor == 0 for key, factor in terms.items())
+    return terms.get(None, 0) if is_constant else None
+
+
+def distance(start: Terms, end: Terms) -> Any:
+    """`end - start`, or None if it is traced."""
+    return constant(_added(end, start, -1))
+
+
+def _added(a: Terms, b: Terms, factor: Any) -> Terms:
+    return {key: a.get(key, 0) + factor * b.get(key, 0) for key in a | b}
+
+
+def _terms(run: Run, reader: Op, position: int, depth: int) -> list[Terms]:
+    plan, number = run.frame.plan, reader.operands[position]
+    history, slot, value = _HISTORIES[plan], plan.slot(number), run.frame.read(number)
+    maker, writes = history.makers.get(number), history.writes.get(slot)
+    if isinstance(value, list):
+        assert maker is not None
+        return [t for i in range(len(value)) for t in _terms(run, maker, i, depth)]
+    changes = [*writes, *history.branches] if writes else []
+    # The frame has only the latest version of a value that is overwritten.
+    age = sum(plan.numbers[reader] <= change < plan.numbers[run.op] for change in changes)
+    if not age and not is_traced(value):
+        return [{None: x} for x in np.ravel(np.asarray(value)).tolist()]
+    is_plain = maker and not writes and depth and value.dtype.kind == "i"
+    found = _made_by(run, maker, depth - 1) if maker and is_plain else None
+    return found or [{(slot, age, i): 1} for i in range(value.size)]
+
+
+def _made_by(run: Run, op: Op, depth: int) -> list[Terms] | None:
+    """The result of an op, if that is linear in integers."""
+    if op.name in ("stack", "concat"):
+        is_flat = len(op.results[0].shape or ()) == 1
+        return _terms(run, op, 0, depth) if is_flat else None
+    if op.name not in (*_SAME_NUMBERS, "scale", "add", "subtract", "multiply"):
+        return None
+    if run.frame.read(op.operands[0]).dtype.kind not in "iO":
+        return None
+    first = _terms(run, op, 0, depth)
+    if op.name in _SAME_NUMBERS:
+        return first
+    second = _terms(run, op, 1, depth)
+    if len(second) != 1:
+        return None
+    made = [_linear(op, terms, second[0]) for terms in first]
+    return None if None in made else [terms for terms in made if terms is not None]
+
+
+def _linear(op: Op, a: Terms, b: Terms) -> Terms | None:
+    if op.name in ("add", "subtract"):
+        return _added(a, b, 1 if op.name == "add" else -1)
+    if op.name == "multiply":
+        a, b = (b, a) if constant(b) is None else (a, b)
+        return None if constant(b) is None else _added({}, a, constant(b))
+    factor, bias = constant(b), op.attributes["bias"]
+    if not isinstance(factor, int | float) or factor % 1 or bias % 1:
+        return None
+    shift = bias if op.attributes["bias_after_scale"] else bias * factor
+    return _added({None: int(shift)}, a, int(factor))
