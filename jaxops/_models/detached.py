@@ -1,0 +1,30 @@
+"""Operands that Paddle's backward pass treats as constants, such as labels and bounds.
+
+The public ops differentiate by them. A program does not, so that it trains as it did in Paddle.
+"""
+
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+
+from jaxops._core.arguments import is_traced
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.scalars import as_scalar
+from jaxops._models.operands import Passing, as_data
+
+
+def detach(x: Any, name: str = "") -> Any:
+    """A tensor through which no gradient flows."""
+    x = as_data(x)
+    return jax.lax.stop_gradient(x) if is_traced(x) and is_inexact(x.dtype) else x
+
+
+def _as_coefficient(x: Any, name: str) -> Any:
+    scalar = as_scalar(detach(x), name)
+    return scalar.item() if isinstance(scalar, (np.ndarray, np.generic)) else scalar
+
+
+Detached = Annotated[Any, Passing(detach, wants_known=False)]
+# A Python number if it is a constant of the program, and otherwise a 0-d array.
+Coefficient = Annotated[Any, Passing(_as_coefficient, wants_known=False)]
