@@ -30,10 +30,10 @@ def baddbmm(base: Tensor, x: Tensor, y: Tensor, *, beta: float, alpha: float) ->
     return jaxops.add(product, base, alpha=beta) if beta else product
 
 
-@translates("einsum")
-def einsum(operands: Tensors, *, equation: str) -> Array:
-    """Its other results are scratch space for the backward pass."""
-    return jaxops.einsum(equation, *operands)
+@translates("einsum", results=3)
+def einsum(operands: Tensors, *, equation: str) -> tuple[Array, Tensors, Tensors]:
+    """Programs take apart two more lists, which only keep the operands for the backward pass."""
+    return jaxops.einsum(equation, *operands), operands, operands
 
 
 @translates("cross")
