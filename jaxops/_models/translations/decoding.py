@@ -9,6 +9,7 @@ import jaxops
 from jaxops._core.counts import trimmed
 from jaxops._core.dtypes import cast, common_float_dtype, widen_to_float
 from jaxops._core.staging import compiled
+from jaxops._models.detached import Detached
 from jaxops._models.operands import Tensor
 from jaxops._models.registry import translates
 from jaxops._models.translations.search import Concrete
@@ -16,7 +17,7 @@ from jaxops._models.translations.search import Concrete
 
 @translates("viterbi_decode", results=2)
 def viterbi_decode(
-    potentials: Tensor, transitions: Tensor, lengths: Concrete, *, include_bos_eos_tag: bool
+    potentials: Detached, transitions: Detached, lengths: Concrete, *, include_bos_eos_tag: bool
 ) -> Any:
     """The best scores, and their paths. Those are as long as the longest, and padded with 0."""
     shapes = potentials.shape, transitions.shape, lengths.shape

@@ -7,6 +7,7 @@ import numpy as np
 
 import jaxops
 from jaxops._core.dtypes import accumulation_dtype
+from jaxops._models.detached import Detached
 from jaxops._models.operands import ShapeOnly, Tensor
 from jaxops._models.registry import translates
 from jaxops.nn import functional as F
@@ -16,7 +17,7 @@ from jaxops.vision import ops
 @translates("roi_align")
 def roi_align(
     x: Tensor,
-    boxes: Tensor,
+    boxes: Detached,
     boxes_num: Tensor,
     *,
     pooled_height: int,
@@ -51,9 +52,9 @@ def deformable_conv(
 
 @translates("box_coder")
 def box_coder(
-    priors: Tensor,
-    variances: Tensor,
-    targets: Tensor,
+    priors: Detached,
+    variances: Detached,
+    targets: Detached,
     *,
     code_type: str,
     box_normalized: bool,
@@ -78,7 +79,7 @@ def _pair(x: Any, y: Any, dtype: Any) -> Any:
 
 @translates("yolo_box", results=2)
 def yolo_box(
-    x: Tensor,
+    x: Detached,
     image_size: Tensor,
     *,
     anchors: tuple[int, ...],

@@ -9,6 +9,7 @@ import jaxops
 from jaxops import linalg
 from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.sizes import surely_less
+from jaxops._models.detached import Detached
 from jaxops._models.interpreter import Run
 from jaxops._models.operands import Number, Tensor
 from jaxops._models.registry import translates
@@ -104,7 +105,7 @@ def eigvalsh(x: Tensor, *, uplo: str) -> Any:
 
 
 @translates("lstsq", results=4)
-def lstsq(x: Tensor, y: Tensor, rcond: Number, *, driver: str, run: Run) -> Any:
+def lstsq(x: Detached, y: Detached, rcond: Number, *, driver: str, run: Run) -> Any:
     """Two drivers give residuals only if every tall matrix has full rank."""
     if not run.is_read(1):
         return tuple(linalg.lstsq(x, y, rcond, driver, size=0))

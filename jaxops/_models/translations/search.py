@@ -2,22 +2,20 @@
 
 from typing import Annotated, Any
 
-import jax
-
 import jaxops
 from jaxops._core.arguments import is_traced
 from jaxops._core.axes import as_axis
 from jaxops._core.dtypes import is_inexact
+from jaxops._models.detached import Detached, detach
 from jaxops._models.interpreter import Run
-from jaxops._models.operands import Number, OneSize, Passing, Tensor, as_data
+from jaxops._models.operands import Number, OneSize, Passing, Tensor
 from jaxops._models.registry import translates
 
 
 def as_concrete(x: Any, name: str) -> Any:
-    """A tensor whose values decide the size of a result. It keeps its gradient."""
-    x = as_data(x)
-    # Under `grad` without `jit`, stopping the gradient makes a float concrete.
-    if is_traced(x) and is_traced(jax.lax.stop_gradient(x)):
+    """A tensor whose values decide the size of a result. Paddle gives none a gradient."""
+    x = detach(x)  # Under `grad` without `jit`, this makes a float concrete.
+    if is_traced(x):
         raise ValueError(
             f"the size of its result depends on the values of {name}, which jit and vmap hide. "
             "Call the model without them, or close over the inputs that decide the size instead "
@@ -142,14 +140,14 @@ def _in_their_places(found: Any, flags: tuple[bool, ...]) -> tuple[Any, ...]:
 
 
 @translates("bincount")
-def bincount(x: Concrete, weights: Tensor, minlength: OneSize) -> Any:
+def bincount(x: Concrete, weights: Detached, minlength: OneSize) -> Any:
     """The largest element decides the length."""
     return jaxops.bincount(x, weights, minlength)
 
 
 @translates("histogram")
 def histogram(
-    x: Tensor, weight: Tensor, *, bins: int, min: float, max: float, density: bool = False
+    x: Detached, weight: Detached, *, bins: int, min: float, max: float, density: bool = False
 ) -> Any:
     """Paddle truncates the bounds for integers."""
     bounds = (min, max) if is_inexact(x.dtype) else (int(min), int(max))

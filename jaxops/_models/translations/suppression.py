@@ -17,6 +17,7 @@ from jaxops._core.arguments import is_traced
 from jaxops._core.dtypes import cast, common_float_dtype, widen_to_float
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
+from jaxops._models.detached import Detached
 from jaxops._models.interpreter import Run
 from jaxops._models.operands import Tensor
 from jaxops._models.registry import translates
@@ -34,8 +35,8 @@ def nms(boxes: Concrete, *, threshold: float) -> Any:
 
 @translates("multiclass_nms3", results=3, accepts={"nms_eta": (1.0,)})
 def multiclass_nms(
-    boxes: Tensor,
-    scores: Tensor,
+    boxes: Detached,
+    scores: Detached,
     boxes_num: Tensor,
     *,
     score_threshold: float,
@@ -62,8 +63,8 @@ def multiclass_nms(
 
 @translates("matrix_nms", results=3)
 def matrix_nms(
-    boxes: Tensor,
-    scores: Tensor,
+    boxes: Detached,
+    scores: Detached,
     *,
     score_threshold: float,
     nms_top_k: int,
@@ -201,7 +202,7 @@ def _multiclass_nms(
     _, classes, candidates = scores.shape
     size = classes * candidates if keep_top_k < 0 else keep_top_k
     chosen = jax.vmap(lambda *picture: _greedy(*picture, size, threshold, normalized))(
-        lax.stop_gradient(boxes), lax.stop_gradient(scores)
+        boxes, scores
     )
     # Two stable sorts put them in order of class, and in Paddle's order within a class.
     keys = jaxops.take_along_axis(jaxops.flatten(within_class, 1), jaxops.maximum(chosen, 0), 1)
@@ -247,7 +248,7 @@ def _matrix_nms(
     dtype, count = common_float_dtype(boxes, scores), scores.shape[2]
     boxes, scores, places = _candidates(boxes[:, None], scores, *selection)
     is_candidate = scores > -math.inf
-    decay = _decay(lax.stop_gradient(boxes), is_candidate, sigma, normalized)
+    decay = _decay(boxes, is_candidate, sigma, normalized)
     scores = jaxops.where(is_candidate, scores * decay, -math.inf)
     total = scores.shape[1] * scores.shape[2]
     size = total if keep_top_k < 0 else keep_top_k
