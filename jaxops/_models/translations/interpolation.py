@@ -27,14 +27,14 @@ def _register(*names: str, antialias: bool) -> None:
         out_d: int,
         out_h: int,
         out_w: int,
-        scale: tuple[float, ...] | float,
+        scale: tuple[float, ...],
         interp_method: str,
         align_corners: bool,
         align_mode: int,
     ) -> Array:
         """The first that is given counts: sizes or factors as operands, then as attributes."""
         old, data_format = spatial_sizes(x, data_format), format_for(x, data_format)
-        sizes, factors = size_tensor or out_size, scale_tensor or np.ravel(scale).tolist()
+        sizes, factors = size_tensor or out_size, scale_tensor or scale
         if sizes or not factors or min(factors) <= 0:
             sizes, factors = sizes or (out_d, out_h, out_w)[-len(old) :], None
         else:
@@ -54,7 +54,6 @@ def _register(*names: str, antialias: bool) -> None:
 
 
 _register(*(f"{method}_interp" for method in _METHODS), antialias=False)
-_register("legacy_nearest_interp", "legacy_bilinear_interp", antialias=False)
 _register("interp_antialias", antialias=True)
 
 

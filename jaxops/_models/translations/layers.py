@@ -1,4 +1,4 @@
-"""Dropout, recurrent layers, attention, embeddings and the other ops behind single layers."""
+"""Dropout, recurrent layers, embeddings and the other ops behind single layers."""
 
 import itertools
 from typing import Any
@@ -85,31 +85,6 @@ def rnn(
     return y, dropout_state, [h]
 
 
-@translates("flash_attn", ignores=["return_softmax", "rng_name"])
-def flash_attn(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    _seed: Unchanged,
-    mask: Tensor,
-    *,
-    dropout: float,
-    causal: bool,
-    is_test: bool,
-    run: Run,
-) -> Array:
-    """What a GPU build saves for attention. A causal mask ends at the last key."""
-    lengths = query.shape[1], key.shape[1]
-    if causal and lengths[0] != lengths[1]:
-        if mask is not None:
-            raise ValueError("a mask and causal=True go together only if the lengths are equal.")
-        mask, causal = jaxops.tril(jaxops.ones(lengths, "bool"), lengths[1] - lengths[0]), False
-    draws = (run.training or not is_test) and dropout > 0
-    return F.scaled_dot_product_attention(
-        query, key, value, mask, dropout, causal, draws, dropout_key=run.key() if draws else None
-    )
-
-
 @translates("embedding", ignores=["sparse"])
 def embedding(ids: Tensor, weight: Tensor, *, padding_idx: int) -> Array:
     """A `padding_idx` of -1 means none."""
@@ -135,6 +110,12 @@ def sequence_mask(lengths: Tensor, max_len: OneSize, *, out_dtype: str) -> Array
     if surely_less(max_len, 0):
         max_len = int(max((0, *as_known_list(lengths, "the longest length"))))
     return F.sequence_mask(lengths, max_len, out_dtype)
+
+
+@translates("linear_v2")
+def linear(x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = False) -> Array:
+    """What Paddle's GPU builds save in place of `matmul` and `add`."""
+    return F.linear(x, jaxops.transpose(weight, [1, 0]) if transpose_weight else weight, bias)
 
 
 @translates("bilinear")

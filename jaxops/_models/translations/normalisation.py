@@ -9,7 +9,7 @@ from jax import Array
 import jaxops
 from jaxops._core.sizes import Shape
 from jaxops._models.interpreter import Run
-from jaxops._models.layouts import FORMATS, channel_format
+from jaxops._models.layouts import CHANNELS_LAST, FORMATS, channel_format
 from jaxops._models.operands import Tensor
 from jaxops._models.registry import translates
 from jaxops.nn import functional as F
@@ -52,6 +52,14 @@ def batch_norm(
         return_statistics=uses_batch,
     )
     return tuple(result) if uses_batch else (result, mean, variance)
+
+
+@translates("affine_channel", accepts={"data_layout": FORMATS["data_format"]})
+def affine_channel(x: Tensor, weight: Tensor, bias: Tensor, *, data_layout: str) -> Array:
+    """A frozen batch norm, as converted detectors have it."""
+    shape = [-1] if data_layout in CHANNELS_LAST else [-1] + [1] * (x.ndim - 2)
+    weight, bias = (jaxops.reshape(jaxops.cast(each, x.dtype), shape) for each in (weight, bias))
+    return jaxops.add(jaxops.multiply(x, weight), bias)
 
 
 @translates("layer_norm")

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 import jaxops
-from jaxops._core.sizes import Shape
+from jaxops._core.sizes import Shape, check_result_size, is_static
 from jaxops._models.layouts import (
     CHANNELS_LAST,
     FORMATS_AND_PADDINGS,
@@ -113,8 +114,8 @@ def pool2d(
 )
 def lp_pool2d(
     x: Tensor,
-    kernel_size: Sizes,
     *,
+    kernel_size: Shape,
     strides: Shape,
     paddings: Shape,
     ceil_mode: bool,
@@ -152,6 +153,56 @@ def max_pool_with_index(
     margins = window_margins(x.shape[2:], kernel_size, strides, paddings, "EXPLICIT")
     slide = F.max_pool3d if x.ndim == 5 else F.max_pool2d
     return slide(x, kernel_size, strides, margins, return_mask=True, ceil_mode=ceil_mode)
+
+
+class _Fractions:
+    """The numbers strictly between 0 and 1."""
+
+    def __contains__(self, value: Any) -> bool:
+        return isinstance(value, float) and 0 < value < 1
+
+
+# A `random_u` of 0 asks for a draw, on which the sizes of the windows would depend.
+@translates(
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
+    ignores=["return_mask"],
+    accepts={"random_u": _Fractions()},
+    results=2,
+)
+def fractional_max_pool(
+    x: Tensor, *, output_size: Shape, kernel_size: Shape, random_u: float
+) -> tuple[Array, Array]:
+    """The uneven windows are laid side by side, where a plain pool finds their maxima."""
+    sizes = x.shape[2:]
+    if not is_static(*sizes):
+        raise ValueError(f"the image must have fixed sizes, got {sizes}.")
+    axes = zip(sizes, output_size, kernel_size, strict=True)
+    windows = [_fractional_windows(*axis, random_u) for axis in axes]
+    pixels = np.ravel_multi_index(np.ix_(*(w.ravel() for w in windows)), sizes)
+    tiled = jaxops.gather(jaxops.flatten(x, 2), pixels.ravel(), 2)
+    slide: Any = F.max_pool3d if x.ndim == 5 else F.max_pool2d
+    kernel = [w.shape[1] for w in windows]
+    y, places = slide(jaxops.unflatten(tiled, 2, pixels.shape), kernel, return_mask=True)
+    indices = jaxops.gather(pixels.ravel().astype(np.int32), jaxops.flatten(places))
+    return y, jaxops.reshape(indices, y.shape)
+
+
+def _fractional_windows(size: int, count: int, kernel: int, u: Any) -> np.ndarray:
+    """A row of pixels for each window, in Paddle's float32. A short one repeats its last."""
+    if not (0 <= kernel <= size and (kernel > 0) < count <= size):
+        raise ValueError(f"an axis of size {size} has no {count} windows of size {kernel}.")
+    single = np.float32
+    step, u = single(size - kernel) / single(count - (kernel > 0)), single(u)
+    if not kernel:
+        least = size // count
+        u *= min(single(least + 2) / step - 1, single(size + 1 - least) / step - (count - 1))
+    edges = ((np.arange(count + 1, dtype=single) + u) * step).astype(int) - int(u * step)
+    starts = edges[:-1, None]
+    ends = np.minimum(starts + kernel if kernel else edges[1:, None], size)
+    width = int((ends - starts).max())
+    check_result_size((count * width,))
+    return np.minimum(starts + np.arange(width), ends - 1)
 
 
 @translates("unpool", accepts={"data_format": ["NCHW"]})
