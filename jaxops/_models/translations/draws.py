@@ -37,26 +37,12 @@ def uniform(shape: Sizes, low: Coefficient, high: Coefficient, *, dtype: str, ru
     return jaxops.cast(jax.random.uniform(run.key(), shape, _drawn_in(dtype), low, high), dtype)
 
 
-@translates(
-    "uniform_inplace", ignores=["diag_step", "diag_val"], accepts=_UNSEEDED | {"diag_num": [0]}
-)
-def uniform_like(x: ShapeOnly, *, min: float, max: float, run: Run) -> Array:
-    """The same, in place of `x`."""
-    return uniform(x.shape, min, max, dtype=x.dtype, run=run)
-
-
 @translates("gaussian", accepts=_UNSEEDED)
 def gaussian(shape: Sizes, *, mean: float, std: float, dtype: str, run: Run) -> Array:
     """Normal. The parts of a complex number share the variance, and each has the mean."""
     draws = jax.random.normal(run.key(), shape, _drawn_in(dtype))
     centre = complex(mean, mean) if is_complex(draws.dtype) else mean
     return jaxops.cast(jaxops.add(jaxops.scale(draws, std), centre), dtype)
-
-
-@translates("gaussian_inplace", accepts=_UNSEEDED)
-def gaussian_like(x: ShapeOnly, *, mean: float, std: float, run: Run) -> Array:
-    """The same, in place of `x`."""
-    return gaussian(x.shape, mean=mean, std=std, dtype=x.dtype, run=run)
 
 
 @translates("truncated_gaussian_random", accepts=_UNSEEDED)
