@@ -10,7 +10,7 @@ from jax import Array
 
 import jaxops
 from jaxops._core.arguments import is_traced
-from jaxops._core.sizes import is_static
+from jaxops._core.sizes import is_static, with_size
 from jaxops._models.interpreter import Run
 from jaxops._models.offsets import distance, operand_terms
 from jaxops._models.operands import (
@@ -26,8 +26,8 @@ from jaxops._models.operands import (
 from jaxops._models.registry import translates
 
 
-@translates("full_like", "fill")
-def full_like(x: ShapeOnly, value: Tensor, *, dtype: str | None = None) -> Array:
+@translates("full_like")
+def full_like(x: ShapeOnly, value: Tensor, *, dtype: str | None) -> Array:
     """No dtype means that of `x`."""
     return jaxops.full(x.shape, value, dtype or x.dtype)
 
@@ -36,6 +36,20 @@ def full_like(x: ShapeOnly, value: Tensor, *, dtype: str | None = None) -> Array
 def full_with_tensor(value: Tensor, shape: Sizes, *, dtype: str) -> Array:
     """`full`, where the value or the shape is computed."""
     return jaxops.full(shape, value, dtype)
+
+
+@translates("full_batch_size_like")
+def full_batch_size_like(
+    x: ShapeOnly,
+    *,
+    shape: tuple[int, ...],
+    dtype: str,
+    value: float,
+    input_dim_idx: int,
+    output_dim_idx: int,
+) -> Array:
+    """One size is copied from `x`. Converted programs have it."""
+    return jaxops.full(with_size(shape, output_dim_idx, x.shape[input_dim_idx]), value, dtype)
 
 
 @translates("empty")

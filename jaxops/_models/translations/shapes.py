@@ -61,12 +61,6 @@ def transpose(x: Tensor, *, perm: tuple[int, ...]) -> Array:
     return jaxops.transpose(x, perm)
 
 
-@translates("view_shape")
-def view_shape(x: Tensor, *, dims: tuple[int, ...]) -> Array:
-    """A reshape. No memory is shared."""
-    return jaxops.view(x, dims)
-
-
 @translates("expand_as")
 def expand_as(x: Tensor, y: ShapeOnly, *, target_shape: tuple[int, ...]) -> Array:
     """The saved shape counts only without `y`."""
@@ -151,3 +145,12 @@ def diag_embed(x: Tensor, *, offset: int, dim1: int, dim2: int) -> Array:
 def diagonal(x: Tensor, *, offset: int, axis1: int, axis2: int) -> Array:
     """The diagonals across two axes."""
     return jaxops.diagonal(x, offset, axis1, axis2)
+
+
+@translates("fill_diagonal_tensor")
+def fill_diagonal_tensor(x: Tensor, y: Tensor, *, offset: int, dim1: int, dim2: int) -> Array:
+    """`x` with `y` in place of what `diagonal` would read."""
+    steps = jaxops.arange(jaxops.diagonal(x, offset, dim1, dim2).shape[-1])
+    places = [jaxops.add(steps, max(-offset, 0)), jaxops.add(steps, max(offset, 0))]
+    matrices, diagonals = jaxops.moveaxis(x, [dim1, dim2], [0, 1]), jaxops.moveaxis(y, -1, 0)
+    return jaxops.moveaxis(jaxops.index_put(matrices, places, diagonals), [0, 1], [dim1, dim2])
