@@ -91,7 +91,15 @@ def arange(start: MaybeKnown, end: MaybeKnown, step: Number, *, dtype: str, run:
         if length is not None:
             first = jaxops.cast(jaxops.reshape(start, []), dtype)
             return jaxops.add(first, jaxops.arange(0, length, step, dtype))
-    return jaxops.arange(as_known(start, "start"), as_known(end, "end"), step, dtype)
+    bounds = as_known(start, "start"), as_known(end, "end"), step
+    # Paddle truncates the bounds of an integer range before it counts the steps.
+    first, last, step = map(_whole, bounds) if "int" in dtype else bounds
+    return jaxops.arange(first, last, step, dtype)
+
+
+def _whole(number: Any) -> Any:
+    """A finite float, truncated. Anything else stays, such as a symbolic size."""
+    return int(number) if isinstance(number, float) and math.isfinite(number) else number
 
 
 @translates("linspace")
@@ -110,7 +118,7 @@ def logspace(start: Tensor, stop: Tensor, num: OneSize, base: Tensor, *, dtype: 
 @translates("eye")
 def eye(num_rows: Number, num_columns: Number, *, dtype: str) -> Array:
     """Constant sizes are saved as floats, and -1 columns means a square."""
-    rows, columns = (int(n) if isinstance(n, float) else n for n in (num_rows, num_columns))
+    rows, columns = _whole(num_rows), _whole(num_columns)
     return jaxops.eye(rows, None if columns == -1 else columns, dtype)
 
 
