@@ -34,7 +34,8 @@ def _register(*names: str, antialias: bool) -> None:
     ) -> Array:
         """The first that is given counts: sizes or factors as operands, then as attributes."""
         old, data_format = spatial_sizes(x, data_format), format_for(x, data_format)
-        sizes, factors = size_tensor or out_size, scale_tensor or scale
+        sizes = size_tensor or out_size
+        factors: Any = scale_tensor or scale
         if sizes or not factors or min(factors) <= 0:
             sizes, factors = sizes or (out_d, out_h, out_w)[-len(old) :], None
         else:
