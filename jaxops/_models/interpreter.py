@@ -3,15 +3,19 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
+from jax.errors import InconclusiveDimensionOperation
 
-from jaxops._core.arguments import is_traced, keeping_concrete
-from jaxops._models.operands import is_symbolic_array
-from jaxops._models.plan import Plan
+from jaxops._core.arguments import are_readable, is_traced, keeping_concrete
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.faults import poisoned
+from jaxops._models.operands import as_data, is_symbolic_array
+from jaxops._models.plan import FAILED, Plan
 from jaxops._models.program import Block, Op
 from jaxops._models.sizes import on_host
 
@@ -29,50 +33,72 @@ class Frame:
     training: bool
     key: Array | None
     frozen: tuple[str, ...]
+    is_nested: bool = False
 
-    def nested(self, slots: Mapping[int, Any], iteration: Any = None) -> "Frame":
+    def nested(self, slots: Mapping[int, Any] | None = None, key: Array | None = None) -> "Frame":
         """A frame for a block, which reads this one's values, and these, and changes none."""
-        is_new = self.key is not None and iteration is not None
-        key = jax.random.fold_in(self.key, iteration) if is_new else self.key  # type: ignore[arg-type]
-        return dataclasses.replace(self, values=self.values.new_child(dict(slots)), key=key)
+        values, key = self.values.new_child(dict(slots or {})), self.key if key is None else key
+        return dataclasses.replace(self, values=values, key=key, is_nested=True)
 
     def read(self, number: int) -> Any:
         """The value with this id, or None for an absent one."""
-        return self.values.get(self.plan.slot(number))
+        try:
+            return self.values[self.plan.slot(number)]
+        except KeyError:
+            return np.array(False) if number == FAILED else None
 
-    def run(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
-        """The block's results."""
-        self.values.update(zip((x.id for x in block.arguments), arguments, strict=True))
+    def run(self, block: Block) -> list[Any]:
+        """The block's results. The frame must hold its arguments."""
         for op in block.ops:
             with _naming(op):
-                self._run_op(op)
-        return list(map(self.read, block.results))
+                self.run_op(op)
+        results = list(map(self.read, block.results))
+        if self.is_nested or not is_traced(failed := self.read(FAILED)):
+            return results
+        return poisoned(as_data(results), [failed])
 
-    def _run_op(self, op: Op) -> None:
+    def run_op(self, op: Op) -> None:
+        """Store the op's results."""
         operands = list(map(self.read, op.operands))
-        results = on_host(op, operands) if op in self.plan.known else None
+        results = on_host(op, operands, is_wanted=op in self.plan.known)
         if results is None:
             results = self._translate(op, operands)
         results = results if isinstance(results, tuple) else (results,)
         for declared, x in zip(op.results, results, strict=False):
             if declared.id in self.plan.detached:
-                x = jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, x)
+                x = jax.tree.map(_detached, x)
             self.values[self.plan.slot(declared.id)] = x
 
     def _translate(self, op: Op, operands: list[Any]) -> Any:
         translation = self.plan.translations[op.name]
         keywords = {k: v for k, v in op.attributes.items() if k in translation.keywords}
-        if "run" in translation.keywords:
-            keywords["run"] = Run(op, self)
-        read = jax.tree.leaves([x for i, x in enumerate(operands) if translation.reads_value(i)])
-        is_known = op in self.plan.known and not any(map(is_symbolic_array, read))
-        passings = map(translation.operand, range(len(operands)))
-        operands = [
+        converted = [
             None if x is None else passing.convert(x, name)
-            for x, (name, passing) in zip(operands, passings, strict=True)
+            for i, x in enumerate(operands)
+            for name, passing in [translation.operand(i)]
         ]
-        with keeping_concrete(*read) if is_known else contextlib.nullcontext():
-            return translation.function(*operands, **keywords)
+
+        def call(*, is_concrete: bool) -> Any:
+            run = {"run": Run(op, self, is_concrete)} if "run" in translation.keywords else {}
+            return translation.function(*converted, **keywords, **run)
+
+        if op in self.plan.known:
+            values = [x for i, x in enumerate(operands) if translation.reads_value(i)]
+            read = jax.tree.leaves(values)
+            shapes = [getattr(x, "shape", ()) for x in jax.tree.leaves(operands)]
+            is_symbolic = any(map(is_symbolic_array, read)) or is_traced(shapes)
+            if not is_symbolic and are_readable(*read):
+                with contextlib.suppress(_KeyIsTracedError), keeping_concrete():
+                    return call(is_concrete=True)
+        return call(is_concrete=False)
+
+
+def _detached(x: Any) -> Any:
+    return jax.lax.stop_gradient(x) if is_traced(x) and is_inexact(x.dtype) else x
+
+
+class _KeyIsTracedError(Exception):
+    """An op whose operands are known cannot be computed while tracing after all."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +107,7 @@ class Run:
 
     op: Op
     frame: Frame
+    is_concrete: bool = False
 
     @property
     def training(self) -> bool:
@@ -94,6 +121,8 @@ class Run:
                 "it draws random numbers, and JAX has no global random state. Pass "
                 "key=jax.random.key(...) to apply."
             )
+        if self.is_concrete and is_traced(self.frame.key):
+            raise _KeyIsTracedError
         return jax.random.fold_in(self.frame.key, self.frame.plan.numbers[self.op])
 
     def is_read(self, result: int) -> bool:
@@ -107,8 +136,8 @@ def _naming(op: Op) -> Iterator[None]:
     try:
         with jax.named_scope(op.layer.strip("/")) if op.layer else contextlib.nullcontext():
             yield
-    except (ValueError, TypeError, IndexError) as failure:
-        if op.blocks and failure.__cause__:  # An op inside it has been named.
+    except (ValueError, TypeError, IndexError, InconclusiveDimensionOperation) as failure:
+        if str(failure).startswith("In the op "):  # An op inside it has been named.
             raise
-        kind = next(k for k in (ValueError, TypeError, IndexError) if isinstance(failure, k))
+        kind = next((k for k in (TypeError, IndexError) if isinstance(failure, k)), ValueError)
         raise kind(f"In the op {op.name} of layer {op.layer or '/'}: {failure}") from failure

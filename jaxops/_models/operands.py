@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._core.arguments import is_traced
+from jaxops._core.arguments import is_readable, is_traced
 from jaxops._core.sizes import Shape, Size
+
+_ENDLESS = 2**62
 
 
 class Passing(NamedTuple):
@@ -27,13 +29,33 @@ def is_symbolic_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype == object
 
 
+def holding_sizes(dtype: str) -> np.dtype:
+    """The dtype of an array of symbolic sizes, which remembers the integers that they stand for."""
+    return np.dtype(object, metadata={"integers": dtype})
+
+
 def as_data(x: Any, name: str = "") -> Any:
     """A tensor or a list of them, with symbolic sizes made into traced integers."""
     if isinstance(x, list):
         return list(map(as_data, x))
-    if not is_symbolic_array(x):
-        return x
-    return jnp.stack([jnp.asarray(size) for size in x.flat]).reshape(x.shape)
+    if is_symbolic_array(x):
+        dtype = jax.dtypes.canonicalize_dtype((x.dtype.metadata or {}).get("integers", "int64"))
+        sizes = [jnp.asarray(size).astype(dtype) for size in x.flat]
+        return jnp.array(sizes, dtype).reshape(x.shape)
+    if isinstance(x, np.ndarray) and x.dtype == np.int64 and not jax.config.jax_enable_x64:
+        # The limits of int64 stand for infinity. Other numbers that do not fit stay an error.
+        limits = np.iinfo(np.int32)
+        is_limit = (x >= _ENDLESS) | (x <= -_ENDLESS)
+        return np.where(is_limit, x.clip(limits.min, limits.max), x) if is_limit.any() else x
+    return x
+
+
+def as_flag(x: Any) -> Any:
+    """A condition as a Python bool, or as a traced scalar."""
+    if x.size != 1:
+        raise ValueError(f"a condition must be one value, got shape {x.shape}.")
+    x = as_data(x)
+    return bool(x.item()) if is_readable(x) else x.reshape(()).astype(bool)
 
 
 def as_known_list(x: Any, name: str) -> tuple[Any, ...]:
@@ -59,6 +81,7 @@ def as_known(x: Any, name: str) -> Any:
 
 
 AS_DATA = Passing(as_data, wants_known=False)
+AS_SHAPE = Passing(lambda x, _: x, wants_known=False)
 
 # A tensor, which may be a NumPy array. An absent operand is None, whatever its annotation.
 Tensor = Annotated[Any, AS_DATA]
@@ -71,6 +94,6 @@ Number = Annotated[Any, Passing(as_known, wants_known=True)]
 # Known if it can be, and otherwise traced. It may be an array of symbolic sizes.
 MaybeKnown = Annotated[Any, Passing(lambda x, _: x, wants_known=True)]
 # Only its shape and dtype are read, so it need not be known for the result to be.
-ShapeOnly = Annotated[Any, Passing(lambda x, _: x, wants_known=False)]
+ShapeOnly = Annotated[Any, AS_SHAPE]
 # As it is, for an op that only passes it on.
 Unchanged = Annotated[Any, Passing(lambda x, _: x, wants_known=False)]

@@ -1,10 +1,14 @@
 """What is worked out about a program once, when it is loaded."""
 
 import collections
+import sys
 from collections.abc import Iterator
 
-from jaxops._models.program import Block, Op, Program, Value
+from jaxops._models.program import Block, Op, Program
 from jaxops._models.registry import all_translations
+
+# The slot of a flag that says whether a traced assertion has failed.
+FAILED = -sys.maxsize
 
 
 def unsupported(program: Program) -> list[str]:
@@ -34,6 +38,8 @@ class Plan:
     Attributes:
         numbers: Each op's place in the program.
         used: The ids that an op or a block reads.
+        arrays: The ids of tensor arrays.
+        overwritten: The slots that an op changes in place.
         detached: The ids of results through which no gradient flows.
         known: The ops to compute while tracing, if their operands allow: sizes depend on them.
     """
@@ -45,8 +51,12 @@ class Plan:
         self._slots: dict[int, int] = {}
         for op in self.numbers:
             for result, operand in self.translations[op.name].writes.items():
-                if result < len(op.results):
+                if result < len(op.results) and any(op.operands[operand : operand + 1]):
                     self._slots[op.results[result].id] = self.slot(op.operands[operand])
+        self.overwritten = set(self._slots.values())
+        values = [x for op in self.numbers for x in op.results]
+        values += [x for block in _blocks(program.body) for x in block.arguments]
+        self.arrays = {x.id for x in values if x.kind == "array"}
         self.detached = self._find_detached()
         self.known = self._find_known()
 
@@ -58,7 +68,8 @@ class Plan:
         """The slots that a block overwrites in place, though they were made outside it."""
         results = [x.id for op in block.walk() for x in op.results]
         own = {x.id for inner in _blocks(block) for x in inner.arguments}.union(results)
-        return sorted(set(map(self.slot, results)) - own)
+        asserts = [FAILED for op in block.walk() if op.name == "assert"]
+        return sorted({*map(self.slot, results), *asserts} - own)
 
     def _find_detached(self) -> set[int]:
         """A mark also spreads to all that is made from marked values, or read from an array.
@@ -69,32 +80,36 @@ class Plan:
         marked, detached = {0} | {x.id for x in given if x.stops_gradient}, set()
         for op in self.numbers:
             inherits = marked.issuperset(op.operands)
+            passes_on = op.blocks or not self.arrays.isdisjoint(op.operands)
             for block in op.blocks:
                 pairs = zip(block.arguments, op.operands[1:], strict=False)
                 marked |= {argument.id for argument, first in pairs if first in marked}
             for x in op.results:
                 if inherits if op.name == "builtin.combine" else x.stops_gradient:
                     marked.add(x.id)
-                    if not (inherits or op.blocks or x.kind == "array"):
+                    if not (inherits or passes_on or x.kind == "array"):
                         detached.add(x.id)
         return detached
 
     def _find_known(self) -> set[Op]:
         """Other ops are left to XLA even on constants, so that no large array enters the trace."""
         sources: dict[int, list[Op]] = collections.defaultdict(list)
+        passed: dict[int, list[int]] = collections.defaultdict(list)
         wanted: list[int] = []
         for op in self.numbers:
             for x in op.results:
                 sources[self.slot(x.id)].append(op)
-            translation = self.translations[op.name]
-            if op.blocks:
-                wanted += _steering(op)
-            else:
-                pairs = enumerate(op.operands)
-                wanted += [x for i, x in pairs if translation.operand(i)[1].wants_known]
+            operand = self.translations[op.name].operand
+            wanted += [x for i, x in enumerate(op.operands) if operand(i)[1].wants_known]
+            for target, source in _passed_through(op):
+                passed[target].append(source)
+            if op.name == "while":
+                wanted += [x for block in op.blocks for x in block.results[:1]]
         known: set[Op] = set()
         while wanted:
-            for op in sources.pop(self.slot(wanted.pop()), ()):
+            slot = self.slot(wanted.pop())
+            wanted += passed.pop(slot, ())
+            for op in sources.pop(slot, ()):
                 if op not in known and not op.blocks:
                     known.add(op)
                     reads_value = self.translations[op.name].reads_value
@@ -102,17 +117,10 @@ class Plan:
         return known
 
 
-def _steering(op: Op) -> Iterator[int]:
-    """The condition of an `if` or a `while`, and the integers and flags that pass through it."""
-
-    def steers(x: Value) -> bool:
-        return x.kind == "tensor" and (x.dtype or "").startswith(("int", "bool"))
-
-    yield op.operands[0]
-    flags = [steers(x) for x in op.results]
-    yield from (x for x, flag in zip(op.operands[1:], flags, strict=False) if flag)
+def _passed_through(op: Op) -> Iterator[tuple[int, int]]:
+    """Each result or block argument of an `if` or a `while`, with each id that may supply it."""
     for block in op.blocks:
-        own = [True] * (
-            len(block.results) - len(flags)
-        ) + flags  # A loop's next condition is first.
-        yield from (x for x, flag in zip(block.results, own, strict=False) if flag)
+        yielded = block.results[op.name == "while" :]  # A loop's next condition is first.
+        for targets in (op.results, block.arguments):
+            for sources in (yielded, op.operands[1:]):
+                yield from zip((x.id for x in targets), sources, strict=False)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any, TypeVar
 
 from jaxops._models import translations
-from jaxops._models.operands import AS_DATA, Passing, ShapeOnly
+from jaxops._models.operands import AS_DATA, AS_SHAPE, Passing
 from jaxops._models.program import Op
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -39,14 +39,17 @@ class Translation:
     def _operands(self) -> list[inspect.Parameter]:
         return [p for p in self._parameters if p.kind is not p.KEYWORD_ONLY]
 
+    @functools.cached_property
+    def _passings(self) -> list[tuple[str, Passing]]:
+        return [(p.name, _passing(p.annotation) or AS_DATA) for p in self._operands]
+
     def operand(self, position: int) -> tuple[str, Passing]:
         """The name of an operand, and how to pass it."""
-        parameter = self._operands[min(position, len(self._operands) - 1)]
-        return parameter.name, _passing(parameter.annotation) or AS_DATA
+        return self._passings[min(position, len(self._passings) - 1)]
 
     def reads_value(self, position: int) -> bool:
         """Whether more is read of an operand than its shape and dtype."""
-        return self.operand(position)[1] is not _passing(ShapeOnly)
+        return self.operand(position)[1] is not AS_SHAPE
 
     def refusals(self, op: Op, used: Container[int]) -> list[str]:
         """Why it cannot run this op, given the ids of the values that the program reads."""
@@ -80,6 +83,7 @@ def _passing(annotation: Any) -> Passing | None:
 
 
 _TRANSLATIONS: dict[str, Translation] = {}
+_NAMED: set[str] = set()
 
 
 def translates(
@@ -109,18 +113,24 @@ def translates(
     def register(function: _Function) -> _Function:
         translation = Translation(function, ignores, accepts or {}, results, writes or {})
         for name in names:
-            assert name not in _TRANSLATIONS, f"{name} has two translations"
+            assert name not in _NAMED, f"{name} has two translations"
+            _NAMED.add(name)
             _TRANSLATIONS[name] = translation
-            if writes is None:
+            if writes is None and f"{name}_" not in _NAMED:
                 _TRANSLATIONS[f"{name}_"] = dataclasses.replace(translation, writes={0: 0})
         return function
 
     return register
 
 
-@functools.cache
-def all_translations() -> Mapping[str, Translation]:
-    """The translations by name. They are imported when the first model is loaded."""
+def import_translations() -> Mapping[str, Translation]:
+    """The translations by name, but for those of a module that is being imported."""
     for module in pkgutil.iter_modules(translations.__path__, f"{translations.__name__}."):
         importlib.import_module(module.name)
     return _TRANSLATIONS
+
+
+@functools.cache
+def all_translations() -> Mapping[str, Translation]:
+    """The translations by name. They are imported when the first model is loaded."""
+    return import_translations()

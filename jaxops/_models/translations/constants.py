@@ -8,20 +8,18 @@ import numpy as np
 
 import jaxops
 from jaxops._core.sizes import is_static
-from jaxops._models.operands import ShapeOnly, Unchanged
+from jaxops._models.operands import ShapeOnly, Unchanged, holding_sizes
 from jaxops._models.registry import translates
-
-# A constant of at most this many elements stays in NumPy, where an int64 keeps its bits.
-_SMALL = 64
+from jaxops._models.sizes import SMALL
 
 
-@translates("full")
+@translates("full", writes={})
 def full(*, shape: tuple[int, ...], value: Any, dtype: str) -> Any:
     """The value is saved as a double, even for integers and bools."""
     if dtype.startswith(("int", "uint")):
         limits = np.iinfo(dtype)
         value = int(min(max(value, limits.min), limits.max))
-    if math.prod(shape) <= _SMALL:
+    if math.prod(shape) <= SMALL:
         with np.errstate(over="ignore"):
             return np.full(shape, value, jnp.dtype(dtype))
     return jaxops.full(shape, value, dtype)
@@ -42,7 +40,13 @@ def shape64(x: ShapeOnly) -> np.ndarray:
 @translates("shape")
 def shape(x: ShapeOnly) -> np.ndarray:
     """The same in int32, as converted programs have it."""
-    return np.array(x.shape, np.int32 if is_static(*x.shape) else object)
+    return np.array(x.shape, np.int32 if is_static(*x.shape) else holding_sizes("int32"))
+
+
+@translates("full_", writes={0: 0})
+def full_(output: ShapeOnly, *, shape: tuple[int, ...], value: Any, dtype: str) -> Any:
+    """The same as `full`, written over a tensor."""
+    return full(shape=shape, value=value, dtype=dtype)
 
 
 @translates("builtin.combine")

@@ -1,0 +1,210 @@
+"""Counting a loop's iterations while tracing, by running only the ops that steer it."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxops._core.arguments import is_readable
+from jaxops._models.interpreter import Frame
+from jaxops._models.operands import as_flag, as_known
+from jaxops._models.program import Block, Op
+from jaxops._models.tensor_arrays import known_length
+
+# Counting takes some microseconds an op. A loop that is longer than this is left uncounted.
+_MAX_STEPS = 200_000
+_UNKNOWN = object()
+_ON_LENGTHS = ("create_array", "array_length", "array_write_", "array_pop")
+
+
+class Count(NamedTuple):
+    """What is known of a loop before it runs.
+
+    Attributes:
+        iterations: How many there are.
+        finals: By position in the loop's state, the last values that are known.
+        lengths: The same for tensor arrays: the last length, or None if that is not known.
+        room: The greatest length of any tensor array, by slot.
+    """
+
+    iterations: int
+    finals: dict[int, Any]
+    lengths: dict[int, int | None]
+    room: Mapping[int, int]
+
+
+class _Length(NamedTuple):
+    """Stands for a tensor array."""
+
+    length: int | None
+
+
+class _TooLongError(Exception):
+    pass
+
+
+def count(
+    frame: Frame, block: Block, state: Sequence[Any], slots: Sequence[int], types: Mapping[int, Any]
+) -> Count | None:
+    """The count of a loop whose condition holds now, or None if values decide it.
+
+    Args:
+        frame: The values outside the loop.
+        block: Its body.
+        state: The values of `slots`.
+        slots: The body's arguments, and then the outer values that it overwrites.
+        types: By slot, the values of a first iteration, abstract where they are traced.
+    """
+    values = collections.ChainMap(dict(zip(slots, state, strict=True)), *frame.values.maps)
+    counter = _Counter(dataclasses.replace(frame, values=values, key=None), types)
+    try:
+        iterations = counter.loop(block)
+    except _TooLongError:
+        return None
+    if iterations is None:
+        return None
+    lasts = list(enumerate(map(counter.read, slots)))
+    finals = {i: x for i, x in lasts if _is_known(x)}
+    lengths = {i: x.length for i, x in lasts if isinstance(x, _Length)}
+    return Count(iterations, finals, lengths, counter.room)
+
+
+def _is_known(x: Any) -> bool:
+    if isinstance(x, list):
+        return all(map(_is_known, x))
+    return x is None or isinstance(x, np.ndarray) or (isinstance(x, jax.Array) and is_readable(x))
+
+
+class _Counter:
+    """An interpreter that skips what it does not know, and keeps only the lengths of arrays."""
+
+    def __init__(self, frame: Frame, types: Mapping[int, Any]) -> None:
+        self.frame, self.plan, self.types = frame, frame.plan, types
+        self.room: dict[int, int] = collections.defaultdict(int)
+        self.steps = 0
+
+    def read(self, number: int) -> Any:
+        x = self.frame.read(number)
+        is_array = number in self.plan.arrays and x is not _UNKNOWN and not isinstance(x, _Length)
+        return _Length(known_length(x)) if is_array else x
+
+    def flag(self, number: int) -> bool | None:
+        x = self.read(number)
+        is_plain = _is_known(x) and x.dtype != object
+        return as_flag(x) if is_plain else None
+
+    def write(self, numbers: Iterable[int], values: Iterable[Any]) -> None:
+        self.frame.values.update(zip(map(self.plan.slot, numbers), values, strict=False))
+
+    def forget(self, numbers: Iterable[int]) -> None:
+        for slot in map(self.plan.slot, numbers):
+            x = self.types.get(slot)
+            is_tensor = slot not in self.plan.arrays and hasattr(x, "shape")
+            abstract = jax.ShapeDtypeStruct(x.shape, np.int32) if is_tensor else _UNKNOWN  # type: ignore[union-attr]
+            self.frame.values[slot] = abstract
+
+    def loop(self, block: Block) -> int | None:
+        """Run a body until its condition fails."""
+        arguments, ops, iterations = [x.id for x in block.arguments], block.ops, 0
+        while True:
+            iterations, self.steps = iterations + 1, self.steps + 1
+            if self.steps > _MAX_STEPS:
+                raise _TooLongError
+            for op in ops:
+                self.run(op)
+            flag = self.flag(block.results[0])
+            self.write(arguments, list(map(self.read, block.results[1:])))
+            if not flag:
+                return None if flag is None else iterations
+            if iterations == 1:
+                ops = self.changing(block)
+
+    def changing(self, block: Block) -> tuple[Op, ...]:
+        """The ops whose results may differ from those of the first iteration."""
+        overwritten = {self.plan.slot(x.id) for op in block.walk() for x in op.results}
+        overwritten &= self.plan.overwritten
+        changing, ops = overwritten | {x.id for x in block.arguments}, []
+        for op in block.ops:
+            results = {self.plan.slot(x.id) for x in op.results}
+            if not (op.blocks or results & overwritten or self.is_steering(op)):
+                continue
+            if op.blocks or not changing.isdisjoint([*results, *map(self.plan.slot, op.operands)]):
+                changing |= results
+                ops.append(op)
+        return tuple(ops)
+
+    def is_steering(self, op: Op) -> bool:
+        return op in self.plan.known or op.name in _ON_LENGTHS
+
+    def run(self, op: Op) -> None:
+        results = [x.id for x in op.results]
+        if op.blocks:
+            is_done = self.run_blocks(op)
+            if not is_done:
+                self.forget(slot for b in op.blocks for slot in self.plan.written_outside(b))
+        elif op.name in _ON_LENGTHS:
+            self.forget(results[1:])
+            is_done = self.run_on_lengths(op)
+        else:
+            is_done = op in self.plan.known and self.run_plain(op)
+        if not is_done:
+            self.forget(results)
+
+    def run_plain(self, op: Op) -> bool:
+        reads_value = self.plan.translations[op.name].reads_value
+        for i, x in enumerate(map(self.read, op.operands)):
+            if not _is_known(x) and (reads_value(i) or not hasattr(x, "shape")):
+                return False
+            # The dtype of a forgotten tensor is not kept.
+            if isinstance(x, jax.ShapeDtypeStruct) and op.attributes.get("dtype", "") is None:
+                return False
+        try:
+            self.frame.run_op(op)
+        except (ValueError, TypeError, IndexError):  # The real run reports it.
+            return False
+        return True
+
+    def run_blocks(self, op: Op) -> bool:
+        flag, results = self.flag(op.operands[0]), [x.id for x in op.results]
+        if flag is None:
+            return False
+        if op.name == "if":
+            for block in op.blocks[:1] if flag else op.blocks[1:]:
+                for inner in block.ops:
+                    self.run(inner)
+                self.write(results, list(map(self.read, block.results)))
+            return True
+        arguments = [x.id for x in op.blocks[0].arguments]
+        self.write(arguments, list(map(self.read, op.operands[1:])))
+        if flag and self.loop(op.blocks[0]) is None:
+            return False
+        self.write(results, list(map(self.read, arguments)))
+        return True
+
+    def run_on_lengths(self, op: Op) -> bool:
+        array = self.read(op.operands[0]) if op.operands else _Length(0)
+        if not isinstance(array, _Length) or array.length is None:
+            return False
+        length, result = array.length, op.results[0].id
+        if op.name == "array_length":
+            self.write([result], [np.array([length], np.int64)])
+            return True
+        if op.name == "array_write_":
+            index = self.read(op.operands[2])
+            if not _is_known(index) or index.dtype == object:
+                return False
+            position = as_known(index, "index")
+            if not -length <= position <= length:
+                return False
+            length = max(length, position + 1)
+        elif op.name == "array_pop":
+            if not length:
+                return False
+            length -= 1
+        slot = self.plan.slot(result)
+        self.room[slot] = max(self.room[slot], length)
+        self.write([result], [_Length(length)])
+        return True

@@ -1,0 +1,54 @@
+"""Tracing a block before it runs, to learn the types that its results have."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import jaxpr_as_fun
+
+from jaxops._core.arguments import is_traced
+from jaxops._models.operands import as_data
+
+
+def is_compiling() -> bool:
+    """Whether ops are being gathered into a program, as under `jit` but not under `grad` alone."""
+    return is_traced(lax.iota(np.int32, 1))
+
+
+class Staged:
+    """A function without arguments, traced once.
+
+    Attributes:
+        leaves: Each array that it returns if that is concrete, and otherwise its abstract type.
+        structure: The tree that holds them.
+    """
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.leaves: list[Any] = []
+
+        def traced() -> list[Any]:
+            results, self.structure = jax.tree.flatten(function())
+            self.leaves = [jax.typeof(x) if is_traced(x) else x for x in results]
+            self._are_traced = list(map(is_traced, results))
+            return list(filter(is_traced, results))
+
+        self._jaxpr = jax.make_jaxpr(traced)()
+
+    def run(self) -> list[Any]:
+        """The arrays that it returns."""
+        results = iter(jaxpr_as_fun(self._jaxpr)())
+        pairs = zip(self.leaves, self._are_traced, strict=True)
+        return [next(results) if flag else x for x, flag in pairs]
+
+
+def is_placeholder(x: Any) -> bool:
+    """Paddle gives a variable that is not assigned yet a constant scalar, which is 0."""
+    return isinstance(x, np.ndarray) and x.shape == () and x.dtype != object and not x
+
+
+def fitted(x: Any, shape: Any, dtype: Any) -> Array:
+    """`x` with this shape and dtype, and not weakly typed."""
+    return jnp.broadcast_to(jnp.asarray(as_data(x), dtype), shape)

@@ -1,0 +1,150 @@
+"""The ops that `paddle.grad` leaves in a program, as derivatives of other translations."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._core.dtypes import is_complex, is_inexact
+from jaxops._models.interpreter import Run
+from jaxops._models.operands import Passing, Tensor, Unchanged, as_known_list
+from jaxops._models.registry import Translation, import_translations, translates
+
+# A row has an op's operands, its results and its names. A digit is that operand of the op one order
+# lower, or the gradient by it; "g" is the gradient of that op's next result; "_" is not needed.
+_FIRST = [
+    (
+        "0g",
+        "0",
+        "abs acos acosh asin asinh atan atanh broadcast_tensors celu cos cosh diagonal digamma erf "
+        "gammaln gelu hardshrink hardswish hardtanh i0 leaky_relu lgamma log log10 log1p log2 "
+        "logit logsigmoid mean_all meshgrid mish multi_dot pow repeat_interleave sin sinh softplus "
+        "softshrink softsign square stack stanh swish tan tanh_shrink thresholded_relu trace",
+    ),
+    ("0_g", "0", "amax amin cumprod det elu i0e i1 i1e logsumexp p_norm pool3d silu"),
+    ("0g1", "0", "concat cumsum expand mean pad pad3d roll squeeze sum tile unsqueeze"),
+    ("0_g1", "0", "frobenius_norm max min pool2d prod"),
+    ("0g12", "0", "clip slice"),
+    ("0g123", "0", "strided_slice"),
+    ("01g", "0", "gather_nd index_sample index_select masked_select take_along_axis"),
+    ("01g", "1", "embedding"),
+    ("01g2", "0", "gather"),
+    (
+        "01g",
+        "01",
+        "add atan2 bmm conv2d conv3d conv3d_transpose cross depthwise_conv2d dot elementwise_pow "
+        "fmax fmin grid_sample kron matmul maximum minimum multiply mv prelu subtract swiglu",
+    ),
+    ("01_g", "01", "dist divide solve"),
+    ("01g2", "01", "conv2d_transpose"),
+    ("012g", "012", "addmm"),
+    ("012g", "02", "index_put masked_fill"),
+    ("012g", "12", "where"),
+    ("012_g", "01", "lerp"),
+    ("012__g", "012", "instance_norm layer_norm"),
+    ("012___g", "012", "group_norm"),
+    ("0123g", "0", "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp"),
+]
+_SECOND = [
+    ("01g", "01", "acos celu cos exp log pow sigmoid sin softplus square tanh"),
+    ("02g", "02", "elu"),
+    ("012g", "02", "silu"),
+    ("012gg", "012", "bmm conv3d depthwise_conv2d matmul multiply"),
+]
+_THIRD = [
+    ("012gg", "012", "cos pow sigmoid sin tanh"),
+    ("01234ggg", "01234", "matmul multiply"),
+]
+# Attributes that only the derivative has, with their one value, and those that it lacks.
+_ADDED = {"axis": (-1,), "reduce_all": (False,)}
+_LACKED = {"sum": {"dtype": None}}
+
+_KnownBounds = Annotated[
+    Any, Passing(lambda x, name: np.array(as_known_list(x, name), object), wants_known=True)
+]
+
+
+def _conjugate(x: Any) -> Any:
+    """Paddle's complex gradients are the conjugates of JAX's."""
+    return jnp.conj(x) if is_complex(x.dtype) else x
+
+
+def _cotangent(given: Any, result: Any) -> Any:
+    if given is None or result is None:
+        return jax.tree.map(jnp.zeros_like, result)
+    return jax.tree.map(lambda g, y: _conjugate(jnp.asarray(g, y.dtype)), given, result)
+
+
+def _pull_back(
+    function: Callable[..., Any], operands: list[Any], by: list[int], given: list[Any]
+) -> dict[int, Any]:
+    """The gradients by the operands at the positions `by`."""
+
+    def varied(chosen: dict[int, Any]) -> list[Any]:
+        results = function(*(chosen.get(i, x) for i, x in enumerate(operands)))
+        return list(results[: len(given)]) if isinstance(results, tuple) else [results]
+
+    def is_float(i: int) -> bool:
+        return all(is_inexact(x.dtype) for x in jax.tree.leaves(operands[i]))
+
+    results, pull_back = jax.vjp(varied, {i: operands[i] for i in by if is_float(i)})
+    (gradients,) = pull_back([_cotangent(*pair) for pair in zip(given, results, strict=True)])
+    zeros = {i: jax.tree.map(jnp.zeros_like, operands[i]) for i in by if i not in gradients}
+    return jax.tree.map(_conjugate, gradients) | zeros
+
+
+def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str, Any]) -> None:
+    """Register `name` as the derivative of `lower`."""
+    positions = list(map(int, by))
+
+    def derivative(*given: Any, run: Run, **attributes: Any) -> tuple[Any, ...]:
+        pairs = list(zip(roles, given, strict=True))
+        found = {int(role): x for role, x in pairs if role.isdigit()}
+        operands = [found.get(i) for i in range(max(found) + 1)]
+        attributes |= lacked | ({"run": run} if "run" in lower.keywords else {})
+        is_inner = run.op.name.removesuffix("_") != name
+        gradients = _pull_back(
+            lambda *operands: lower.function(*operands, **attributes),
+            operands,
+            [i for result, i in enumerate(positions) if is_inner or run.is_read(result)],
+            [x for role, x in pairs if role == "g"],
+        )
+        return tuple(map(gradients.get, positions))
+
+    inherited = list(inspect.signature(lower.function).parameters.values())
+    annotations = {str(i): p.annotation for i, p in enumerate(inherited)}
+    if "slice" in name:  # Traced bounds are worked out from their places in the forward op.
+        annotations |= {"1": _KnownBounds, "2": _KnownBounds}
+    annotations |= {"g": Tensor, "_": Unchanged}
+    kinds = inspect.Parameter
+    parameters = [
+        kinds(f"operand_{i}", kinds.POSITIONAL_ONLY, annotation=annotations[role])
+        for i, role in enumerate(roles)
+    ]
+    parameters += [p for p in inherited if p.kind is p.KEYWORD_ONLY and p.name not in lacked]
+    if "run" not in lower.keywords:
+        parameters.append(kinds("run", kinds.KEYWORD_ONLY))
+    derivative.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    added = {k: v for k, v in _ADDED.items() if k not in (*lower.keywords, *lower.ignores)}
+    accepts = {**added, **lower.accepts}
+    translates(name, ignores=lower.ignores, accepts=accepts, results=len(by))(derivative)
+
+
+def _derive_all() -> None:
+    known = import_translations()
+    orders = [(_FIRST, "", "_grad"), (_SECOND, "_grad", "_double_grad")]
+    for table, lower, suffix in [*orders, (_THIRD, "_double_grad", "_triple_grad")]:
+        for roles, by, names in table:
+            for name in names.split():
+                _derive(name + suffix, known[name + lower], roles, by, _LACKED.get(name, {}))
+    _derive("conv2d_grad_grad", known["conv2d_grad"], "012gg", "012", {})
+    # A first derivative that is constant piece by piece is its own second one.
+    for name in ("abs", "clip", "leaky_relu"):
+        roles, by = "0g12" if name == "clip" else "0g", "0"
+        _derive(f"{name}_double_grad", known[name], roles, by, {})
+
+
+_derive_all()

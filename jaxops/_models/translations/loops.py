@@ -1,0 +1,224 @@
+"""`while`, as a scan if its length is known, and otherwise as `lax.while_loop`.
+
+It runs in Python without `jit`, where sizes may depend on values. So it does under `jit` if sizes
+change from one iteration to the next, and is then unrolled.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._core.arguments import is_traced
+from jaxops._core.internals.avals import varying_axes
+from jaxops._models.counting import Count, count
+from jaxops._models.interpreter import Frame, Run
+from jaxops._models.operands import MaybeKnown, Unchanged, as_data, as_flag
+from jaxops._models.registry import translates
+from jaxops._models.staging import Staged, fitted, is_compiling, is_placeholder
+from jaxops._models.tensor_arrays import Stacked, known_length, stacked
+from jaxops._models.translations.branches import either
+
+# The loop's values, and then the outer values that it overwrites.
+_State = list[Any]
+
+# The first iteration may give the state its lasting types. If the second does not, none will.
+_TRIES = 2
+
+
+@translates("while", results=None, writes={})
+def while_(condition: MaybeKnown, *values: Unchanged, run: Run) -> tuple[Any, ...]:
+    """The block gives the next condition, and then the next values."""
+    loop, flag, done = _Loop(run), as_flag(condition), 0
+    outer = loop.slots[len(values) :]
+    state = [*values, *map(run.frame.read, outer)]
+    tries = _TRIES if is_compiling() else 0
+    while flag is True:
+        if done < tries and (last := loop.compiled(state, done)) is not None:
+            flag, state = False, last
+        else:
+            flag, state = loop.step(state, done)
+            done += 1
+    if flag is not False:
+        state = loop.bounded_by_values(flag, state, done)
+    run.frame.values.update(zip(outer, state[len(values) :], strict=True))
+    return tuple(state[: len(values)])
+
+
+class _Loop:
+    """The ways to run the rest of a loop, after `done` iterations."""
+
+    def __init__(self, run: Run) -> None:
+        self.frame, self.plan = run.frame, run.frame.plan
+        (self.block,) = run.op.blocks
+        self.key = None if run.frame.key is None else run.key()
+        arguments = [x.id for x in self.block.arguments]
+        self.slots = [*arguments, *self.plan.written_outside(self.block)]
+        # What the body only hands on is not carried, and so stays known.
+        handed_on = {
+            slot
+            for slot, result in zip(arguments, self.block.results[1:], strict=True)
+            if slot == result and slot not in self.plan.overwritten
+        }
+        self.carried = [i for i, slot in enumerate(self.slots) if slot not in handed_on]
+
+    def _iterate(self, state: _State, iteration: Any) -> tuple[Any, _State, Frame]:
+        key = None if self.key is None else jax.random.fold_in(self.key, iteration)
+        inner = self.frame.nested(dict(zip(self.slots, state, strict=True)), key)
+        condition, *values = inner.run(self.block)
+        return condition, [*values, *map(inner.read, self.slots[len(values) :])], inner
+
+    def step(self, state: _State, iteration: Any) -> tuple[Any, _State]:
+        """The condition and the state after one iteration."""
+        condition, state, _ = self._iterate(state, iteration)
+        return as_flag(condition), state
+
+    def _preview(self, state: _State, done: int) -> tuple[_State, dict[int, Any]]:
+        """The next state, and the body's values by slot, abstract where they are traced."""
+
+        def iterate() -> Any:
+            _, after, inner = self._iterate(state, done)
+            return after, inner.values.maps[0]
+
+        staged = Staged(iterate)
+        return staged.structure.unflatten(staged.leaves)
+
+    def _merged(self, state: _State, carry: _State) -> _State:
+        changed = dict(zip(self.carried, carry, strict=True))
+        return [changed.get(i, x) for i, x in enumerate(state)]
+
+    def _carry(self, state: _State, like: _State | None = None) -> _State:
+        """What is carried of a state. A constant takes the dtype that it has in `like`."""
+        carry = [state[i] for i in self.carried]
+        if like is None:
+            return carry
+        return jax.tree.map(lambda x, y: x if is_traced(x) else _start(x, y, x.shape), carry, like)
+
+    def _is_settled(self, state: _State, after: _State) -> bool:
+        """Whether each tensor that the body reads has the shape and dtype that it will keep."""
+        for i in self.carried:
+            x, y, slot = state[i], after[i], self.slots[i]
+            is_tensor = slot not in self.plan.arrays and x is not None and y is not None
+            is_read = slot in self.plan.used or slot in self.plan.overwritten
+            if is_tensor and is_read and (x.shape != y.shape or _dtype(x) != _dtype(y)):
+                return False
+        return True
+
+    def compiled(self, state: _State, done: int) -> _State | None:
+        """The last state, or None if the next iteration must be unrolled."""
+        after, types = self._preview(state, done)
+        if not self._is_settled(state, after):
+            return None
+        counted = count(self.frame, self.block, state, self.slots, types)
+        if counted is not None and counted.iterations == 1:
+            return None
+        try:
+            if counted is None:
+                return self._while_loop(True, state, after, done)
+            return self._scan(counted, state, after, done)
+        except (ValueError, TypeError):
+            # Some size depends on the iteration. Any other error comes again when it is unrolled.
+            return None
+
+    def _scan(self, counted: Count, state: _State, after: _State, done: int) -> _State | None:
+        lengths = {i: counted.lengths.get(i) for i in self._arrays()}
+        if None in lengths.values():
+            return None
+        room = max(counted.room.values(), default=0)
+        first = [
+            _with_room(state[i], after[i], room) if i in lengths else _start(state[i], after[i])
+            for i in self.carried
+        ]
+
+        def body(carry: _State, iteration: Any) -> tuple[_State, None]:
+            _, following = self.step(self._merged(state, carry), iteration)
+            return self._carry(following, carry), None
+
+        iterations = jnp.arange(done, done + counted.iterations, dtype="uint32")
+        last = self._merged(state, lax.scan(body, first, iterations)[0])
+        for i, length in lengths.items():
+            last[i] = Stacked(last[i].items[:length])
+        return [counted.finals.get(i, x) for i, x in enumerate(last)]
+
+    def _arrays(self) -> list[int]:
+        return [i for i in self.carried if self.slots[i] in self.plan.arrays]
+
+    def bounded_by_values(self, flag: Any, state: _State, done: int) -> _State:
+        """The last state, if the condition is traced."""
+        after, _ = self._preview(state, done)
+        if not self._arrays() and not self._is_settled(state, after):
+            before = [jnp.zeros((), bool), *state]
+
+            def first_iteration() -> _State:
+                following, changed = self.step(before[1:], done)
+                return [jnp.asarray(following), *changed]
+
+            flag, *state = either(flag, first_iteration, lambda: before)
+            after, _ = self._preview(state, done + 1)
+            return self._while_loop(flag, state, after, done + 1)
+        return self._while_loop(flag, state, after, done)
+
+    def _while_loop(self, flag: Any, state: _State, after: _State, done: int) -> _State:
+        if self._arrays() or not self._is_settled(state, after):
+            raise ValueError(
+                "the loop changes a list or the shape of a tensor, and its length is not known "
+                "under jit, where sizes must be. Call the model without jit, or cut it before this "
+                "op."
+            )
+        first = [_start(state[i], after[i]) for i in self.carried]
+        axes = frozenset().union(*map(varying_axes, jax.tree.leaves([first, flag])))
+
+        def body(carry: tuple[Any, Any, _State]) -> tuple[Any, Any, _State]:
+            _, iteration, values = carry
+            condition, following = self.step(self._merged(state, values), iteration)
+            return jnp.asarray(condition), iteration + 1, self._carry(following, values)
+
+        start = jnp.asarray(flag), jnp.asarray(done, "uint32"), first
+        try:
+            last = lax.while_loop(lambda carry: carry[0], body, start)
+        except TypeError:
+            if not axes:
+                raise
+            # In shard_map the devices may stop at different times, and then all the state varies.
+            start = jax.tree.map(lambda x: _varying(x, axes), start)
+            last = lax.while_loop(
+                lambda carry: carry[0],
+                lambda carry: jax.tree.map(lambda x: _varying(x, axes), body(carry)),
+                start,
+            )
+        return self._merged(state, last[2])
+
+
+def _dtype(x: Any) -> Any:
+    return jax.dtypes.canonicalize_dtype(as_data(x).dtype)
+
+
+def _varying(x: Any, axes: frozenset[Any]) -> Any:
+    missing = tuple(axes - varying_axes(x))
+    return lax.pcast(x, missing, to="varying") if missing else x
+
+
+def _start(x: Any, after: Any, shape: Any = None) -> Any:
+    """`x` with the type that an iteration gives it, which may be abstract."""
+    if x is None or after is None:
+        return None
+    shape = after.shape if shape is None else shape
+    if x.shape != shape and not is_placeholder(x):
+        x = jnp.zeros(())  # The body does not read it.
+    x = fitted(x, shape, _dtype(after))
+    kind = after if isinstance(after, jax.core.ShapedArray) else jax.typeof(as_data(after))
+    return _varying(x, kind.manual_axis_type.varying)
+
+
+def _with_room(array: Any, after: Any, room: int) -> Stacked:
+    """A tensor array that can grow to `room` items inside a scan."""
+    length = known_length(array)
+    if length is None or not jax.tree.leaves(after):
+        raise ValueError("the list's length or the shape of its items is not known.")
+    item = jax.tree.leaves(after)[-1]
+    shape = item.shape[isinstance(after, Stacked) :]
+    items = _start(jnp.zeros(()), item, (max(room - length, 0), *shape))
+    if length:
+        items = lax.concatenate([stacked(array), items], 0)
+    return Stacked(items, jnp.asarray(length, jax.dtypes.canonicalize_dtype("int64")))
