@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from jaxops._core.arguments import is_readable
+from jaxops._core.sizes import is_static
 from jaxops._models.interpreter import Frame
-from jaxops._models.operands import as_flag, as_known
+from jaxops._models.operands import as_flag, as_known, as_known_list
 from jaxops._models.program import Block, Op
 from jaxops._models.tensor_arrays import known_length
 
@@ -18,19 +19,23 @@ from jaxops._models.tensor_arrays import known_length
 _MAX_STEPS = 200_000
 _UNKNOWN = object()
 _ON_LENGTHS = ("create_array", "array_length", "array_write_", "array_pop")
+# The place of the starts among the operands. The ends follow.
+_SLICES = {"slice": 1, "strided_slice": 1, "set_value": 1, "set_value_with_tensor": 2}
 
 
 class Count(NamedTuple):
     """What is known of a loop before it runs.
 
     Attributes:
-        iterations: How many there are.
+        iterations: How many can run as one scan.
+        goes_on: Whether more follow, because a slice then runs past the end of its tensor.
         finals: By position in the loop's state, the last values that are known.
         lengths: The same for tensor arrays: the last length, or None if that is not known.
         room: The greatest length of any tensor array, by slot.
     """
 
     iterations: int
+    goes_on: bool
     finals: dict[int, Any]
     lengths: dict[int, int | None]
     room: Mapping[int, int]
@@ -46,6 +51,10 @@ class _TooLongError(Exception):
     pass
 
 
+class _ShortSliceError(Exception):
+    """A slice that moves has been cut short, in the iteration under way or else in the first."""
+
+
 def count(
     frame: Frame, block: Block, state: Sequence[Any], slots: Sequence[int], types: Mapping[int, Any]
 ) -> Count | None:
@@ -58,24 +67,35 @@ def count(
         slots: The body's arguments, and then the outer values that it overwrites.
         types: By slot, the values of a first iteration, abstract where they are traced.
     """
-    values = collections.ChainMap(dict(zip(slots, state, strict=True)), *frame.values.maps)
-    counter = _Counter(dataclasses.replace(frame, values=values, key=None), types)
-    try:
-        iterations = counter.loop(block)
-    except _TooLongError:
-        return None
+    limit = None
+    while True:
+        values = collections.ChainMap(dict(zip(slots, state, strict=True)), *frame.values.maps)
+        counter = _Counter(dataclasses.replace(frame, values=values, key=None), types)
+        try:
+            iterations = counter.loop(block, limit)
+            break
+        except _TooLongError:
+            return None
+        except _ShortSliceError as short:
+            limit = counter.iterations[block.results] - 1 if short.args[0] else 0
+            if not limit:
+                return Count(0, True, {}, {}, {})
     if iterations is None:
         return None
     lasts = list(enumerate(map(counter.read, slots)))
     finals = {i: x for i, x in lasts if _is_known(x)}
     lengths = {i: x.length for i, x in lasts if isinstance(x, _Length)}
-    return Count(iterations, finals, lengths, counter.room)
+    return Count(iterations, limit is not None, finals, lengths, counter.room)
 
 
 def _is_known(x: Any) -> bool:
     if isinstance(x, list):
         return all(map(_is_known, x))
     return x is None or isinstance(x, np.ndarray) or (isinstance(x, jax.Array) and is_readable(x))
+
+
+def _is_whole(start: int, end: int, size: int) -> bool:
+    return (start < 0) == (end < 0) and all(-size <= bound <= size for bound in (start, end))
 
 
 class _Counter:
@@ -85,6 +105,8 @@ class _Counter:
         self.frame, self.plan, self.types = frame, frame.plan, types
         self.room: dict[int, int] = collections.defaultdict(int)
         self.steps = 0
+        self.iterations: dict[tuple[int, ...], int] = {}
+        self.first_bounds: dict[tuple[Op, int], tuple[int, int]] = {}
 
     def read(self, number: int) -> Any:
         x = self.frame.read(number)
@@ -101,23 +123,26 @@ class _Counter:
 
     def forget(self, numbers: Iterable[int]) -> None:
         for slot in map(self.plan.slot, numbers):
-            x = self.types.get(slot)
-            is_tensor = slot not in self.plan.arrays and hasattr(x, "shape")
-            abstract = jax.ShapeDtypeStruct(x.shape, np.int32) if is_tensor else _UNKNOWN  # type: ignore[union-attr]
-            self.frame.values[slot] = abstract
+            x: Any = self.types.get(slot)
+            if slot in self.plan.arrays or not hasattr(x, "shape"):
+                self.frame.values[slot] = _UNKNOWN
+            else:
+                dtype = np.int64 if x.dtype == object else x.dtype
+                self.frame.values[slot] = jax.ShapeDtypeStruct(x.shape, dtype)
 
-    def loop(self, block: Block) -> int | None:
-        """Run a body until its condition fails."""
+    def loop(self, block: Block, limit: int | None = None) -> int | None:
+        """Run a body until its condition fails, or `limit` times."""
         arguments, ops, iterations = [x.id for x in block.arguments], block.ops, 0
         while True:
             iterations, self.steps = iterations + 1, self.steps + 1
+            self.iterations[block.results] = iterations
             if self.steps > _MAX_STEPS:
                 raise _TooLongError
             for op in ops:
                 self.run(op)
             flag = self.flag(block.results[0])
             self.write(arguments, list(map(self.read, block.results[1:])))
-            if not flag:
+            if not flag or iterations == limit:
                 return None if flag is None else iterations
             if iterations == 1:
                 ops = self.changing(block)
@@ -137,10 +162,12 @@ class _Counter:
         return tuple(ops)
 
     def is_steering(self, op: Op) -> bool:
-        return op in self.plan.known or op.name in _ON_LENGTHS
+        return op in self.plan.known or op.name in _ON_LENGTHS or op.name.rstrip("_") in _SLICES
 
     def run(self, op: Op) -> None:
         results = [x.id for x in op.results]
+        if op.name.rstrip("_") in _SLICES:
+            self.check_slice(op, _SLICES[op.name.rstrip("_")])
         if op.blocks:
             is_done = self.run_blocks(op)
             if not is_done:
@@ -153,13 +180,26 @@ class _Counter:
         if not is_done:
             self.forget(results)
 
+    def check_slice(self, op: Op, place: int) -> None:
+        """A scan gives a slice one length, while Paddle shortens it at the end of the tensor."""
+        shape = getattr(self.read(op.operands[0]), "shape", None)
+        bounds = list(map(self.read, op.operands[place : place + 2]))
+        if shape is None or not _is_known(bounds):
+            return
+        starts, ends = (as_known_list(x, "a bound") for x in bounds)
+        dropped = op.attributes.get("decrease_axis") or op.attributes.get("decrease_axes", ())
+        for axis, *now in zip(op.attributes["axes"], starts, ends, strict=True):
+            first = self.first_bounds.setdefault((op, axis), (now[0], now[1]))
+            if axis in dropped or first == tuple(now) or not is_static(shape[axis], *first, *now):
+                continue
+            is_whole = [_is_whole(start, end, shape[axis]) for start, end in (first, now)]
+            if not all(is_whole):
+                raise _ShortSliceError(is_whole[0])
+
     def run_plain(self, op: Op) -> bool:
         reads_value = self.plan.translations[op.name].reads_value
         for i, x in enumerate(map(self.read, op.operands)):
             if not _is_known(x) and (reads_value(i) or not hasattr(x, "shape")):
-                return False
-            # The dtype of a forgotten tensor is not kept.
-            if isinstance(x, jax.ShapeDtypeStruct) and op.attributes.get("dtype", "") is None:
                 return False
         try:
             self.frame.run_op(op)

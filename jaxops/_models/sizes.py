@@ -23,7 +23,7 @@ from jaxops._models.program import Op
 SMALL = 64
 
 
-class _NotPlainError(Exception):
+class _NotPlainError(ValueError):
     """The operands are not ones that a rule handles."""
 
 
@@ -42,9 +42,7 @@ def on_host(op: Op, operands: list[Any], *, is_wanted: bool) -> Any:
             return None
         with np.errstate(all="raise"):
             return _typed(_RULES[name](*arrays, **op.attributes), op)
-    except (_NotPlainError, InconclusiveDimensionOperation):
-        return None
-    except (ArithmeticError, IndexError, TypeError, ValueError):
+    except (InconclusiveDimensionOperation, ArithmeticError, IndexError, TypeError, ValueError):
         return None
 
 
@@ -91,7 +89,7 @@ def _elementwise(function: Callable[[Any, Any], Any], *, gives_flags: bool = Fal
 
 def _equal(a: Any, b: Any) -> bool:
     """JAX's `==` is false for symbolic sizes that may yet be equal, while `<` raises."""
-    return a == b or not (a < b or a > b or a != a or b != b)  # noqa: PLR0124
+    return a == b or not (a < b or a > b or a != a or b != b)
 
 
 def _scale(x: np.ndarray, factor: np.ndarray, *, bias: Any, bias_after_scale: bool) -> Any:

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
 from jaxops._core.arguments import is_traced
+from jaxops._core.internals.avals import varying_axes
 from jaxops._models.operands import as_data
 
 
@@ -49,6 +50,20 @@ def is_placeholder(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.shape == () and x.dtype != object and not x
 
 
-def fitted(x: Any, shape: Any, dtype: Any) -> Array:
-    """`x` with this shape and dtype, and not weakly typed."""
-    return jnp.broadcast_to(jnp.asarray(as_data(x), dtype), shape)
+def dtype_of(x: Any) -> Any:
+    """The dtype that a value or an abstract type has in JAX."""
+    return jax.dtypes.canonicalize_dtype(as_data(x).dtype)
+
+
+def axes_of(*values: Any) -> frozenset[Any]:
+    """Inside shard_map, the mesh axes over which any of the values or abstract types varies."""
+    types = [jax.typeof(x) if is_traced(x) else x for x in jax.tree.leaves(values)]
+    abstract = [x for x in types if isinstance(x, jax.core.ShapedArray)]
+    return frozenset().union(*(x.manual_axis_type.varying for x in abstract))
+
+
+def fitted(x: Any, shape: Any, dtype: Any, axes: frozenset[Any]) -> Array:
+    """`x` with this shape and dtype, not weakly typed, and varying over these mesh axes."""
+    x = jnp.broadcast_to(jnp.asarray(as_data(x), dtype), shape)
+    missing = tuple(sorted(axes - varying_axes(x), key=str))
+    return lax.pcast(x, missing, to="varying") if missing else x

@@ -10,18 +10,19 @@ from jax import lax
 
 from jaxops._core.faults import raise_if_checking
 from jaxops._models.interpreter import Run
-from jaxops._models.operands import MaybeKnown, Unchanged, as_data, as_flag
+from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
 from jaxops._models.plan import FAILED
 from jaxops._models.program import Block
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, fitted, is_placeholder
+from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_placeholder
 
 
 @translates("if", results=None, writes={})
 def if_(condition: MaybeKnown, *, run: Run) -> tuple[Any, ...]:
     """A known condition chooses a block now. Otherwise both are traced."""
-    frame, blocks, flag = run.frame, run.op.blocks, as_flag(condition)
-    slots = sorted({slot for block in blocks for slot in frame.plan.written_outside(block)})
+    frame, flag = run.frame, as_flag(condition)
+    first, second = (*run.op.blocks, Block((), (), ()))[:2]  # There may be no `else`.
+    slots = sorted({slot for block in run.op.blocks for slot in frame.plan.written_outside(block)})
     count = len(run.op.results)
 
     def branch(block: Block) -> list[Any]:
@@ -31,11 +32,8 @@ def if_(condition: MaybeKnown, *, run: Run) -> tuple[Any, ...]:
         return [*results, *map(inner.read, slots)]
 
     if isinstance(flag, bool):
-        # An `if` without an `else` may have no second block.
-        chosen = blocks[:1] if flag else blocks[1:]
-        values = branch(chosen[0] if chosen else Block((), (), ()))
+        values = branch(first if flag else second)
     else:
-        first, second = (*blocks, Block((), (), ()))[:2]
         values = either(flag, lambda: branch(first), lambda: branch(second))
     frame.values.update(zip(slots, values[count:], strict=True))
     return tuple(values[:count])
@@ -64,12 +62,12 @@ def _are_same(x: Any, y: Any) -> bool:
     return x.dtype == y.dtype and np.array_equal(x, y)
 
 
-def _common_type(x: Any, y: Any) -> tuple[Any, Any]:
+def _common_type(x: Any, y: Any) -> tuple[Any, Any, Any]:
     if x.shape != y.shape and not (is_placeholder(x) or is_placeholder(y)):
         raise _disagreement(f"the shapes {x.shape} and {y.shape}")
     with jax.numpy_dtype_promotion("standard"):
-        dtype = jnp.result_type(*(as_data(z).dtype for z in (x, y)))
-    return x.shape or y.shape, dtype
+        dtype = jnp.result_type(dtype_of(x), dtype_of(y))
+    return x.shape or y.shape, dtype, axes_of(x, y)
 
 
 def _disagreement(what: str) -> ValueError:

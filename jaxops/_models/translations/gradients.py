@@ -22,7 +22,7 @@ _FIRST = [
         "abs acos acosh asin asinh atan atanh broadcast_tensors celu cos cosh diagonal digamma erf "
         "gammaln gelu hardshrink hardswish hardtanh i0 leaky_relu lgamma log log10 log1p log2 "
         "logit logsigmoid mean_all meshgrid mish multi_dot pow repeat_interleave sin sinh softplus "
-        "softshrink softsign square stack stanh swish tan tanh_shrink thresholded_relu trace",
+        "softshrink softsign square stack stanh swish tan tanh_shrink thresholded_relu",
     ),
     ("0_g", "0", "amax amin cumprod det elu i0e i1 i1e logsumexp p_norm pool3d silu"),
     ("0g1", "0", "concat cumsum expand mean pad pad3d roll squeeze sum tile unsqueeze"),

@@ -8,15 +8,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxops._core.arguments import is_traced
-from jaxops._core.internals.avals import varying_axes
 from jaxops._models.counting import Count, count
 from jaxops._models.interpreter import Frame, Run
-from jaxops._models.operands import MaybeKnown, Unchanged, as_data, as_flag
+from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, fitted, is_compiling, is_placeholder
+from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_compiling
 from jaxops._models.tensor_arrays import Stacked, known_length, stacked
 from jaxops._models.translations.branches import either
 
@@ -35,11 +35,9 @@ def while_(condition: MaybeKnown, *values: Unchanged, run: Run) -> tuple[Any, ..
     state = [*values, *map(run.frame.read, outer)]
     tries = _TRIES if is_compiling() else 0
     while flag is True:
-        if done < tries and (last := loop.compiled(state, done)) is not None:
-            flag, state = False, last
-        else:
-            flag, state = loop.step(state, done)
-            done += 1
+        progress = loop.compiled(state, done) if tries else None
+        flag, state, done = progress or (*loop.step(state, done), done + 1)
+        tries = max(tries - 1, 0)
     if flag is not False:
         state = loop.bounded_by_values(flag, state, done)
     run.frame.values.update(zip(outer, state[len(values) :], strict=True))
@@ -88,12 +86,13 @@ class _Loop:
         changed = dict(zip(self.carried, carry, strict=True))
         return [changed.get(i, x) for i, x in enumerate(state)]
 
-    def _carry(self, state: _State, like: _State | None = None) -> _State:
+    def _carry(self, state: _State, like: _State) -> _State:
         """What is carried of a state. A constant takes the dtype that it has in `like`."""
-        carry = [state[i] for i in self.carried]
-        if like is None:
-            return carry
-        return jax.tree.map(lambda x, y: x if is_traced(x) else _start(x, y, x.shape), carry, like)
+
+        def fit(x: Any, y: Any) -> Any:
+            return fitted(x, x.shape, x.dtype if is_traced(x) else y.dtype, axes_of(y))
+
+        return jax.tree.map(fit, [state[i] for i in self.carried], like)
 
     def _is_settled(self, state: _State, after: _State) -> bool:
         """Whether each tensor that the body reads has the shape and dtype that it will keep."""
@@ -101,30 +100,31 @@ class _Loop:
             x, y, slot = state[i], after[i], self.slots[i]
             is_tensor = slot not in self.plan.arrays and x is not None and y is not None
             is_read = slot in self.plan.used or slot in self.plan.overwritten
-            if is_tensor and is_read and (x.shape != y.shape or _dtype(x) != _dtype(y)):
+            if is_tensor and is_read and (x.shape != y.shape or dtype_of(x) != dtype_of(y)):
                 return False
         return True
 
-    def compiled(self, state: _State, done: int) -> _State | None:
-        """The last state, or None if the next iteration must be unrolled."""
+    def compiled(self, state: _State, done: int) -> tuple[bool, _State, int] | None:
+        """The condition, state and `done` after as many iterations as compile to one loop."""
         after, types = self._preview(state, done)
         if not self._is_settled(state, after):
             return None
         counted = count(self.frame, self.block, state, self.slots, types)
-        if counted is not None and counted.iterations == 1:
+        if counted is not None and counted.iterations <= 1:
             return None
         try:
             if counted is None:
-                return self._while_loop(True, state, after, done)
-            return self._scan(counted, state, after, done)
+                return False, self._while_loop(True, state, after, done), done
+            last = self._scan(counted, state, after, done)
         except (ValueError, TypeError):
             # Some size depends on the iteration. Any other error comes again when it is unrolled.
             return None
+        return counted.goes_on, last, done + counted.iterations
 
-    def _scan(self, counted: Count, state: _State, after: _State, done: int) -> _State | None:
+    def _scan(self, counted: Count, state: _State, after: _State, done: int) -> _State:
         lengths = {i: counted.lengths.get(i) for i in self._arrays()}
         if None in lengths.values():
-            return None
+            raise ValueError("the length of a list depends on values.")
         room = max(counted.room.values(), default=0)
         first = [
             _with_room(state[i], after[i], room) if i in lengths else _start(state[i], after[i])
@@ -148,13 +148,12 @@ class _Loop:
         """The last state, if the condition is traced."""
         after, _ = self._preview(state, done)
         if not self._arrays() and not self._is_settled(state, after):
-            before = [jnp.zeros((), bool), *state]
 
             def first_iteration() -> _State:
-                following, changed = self.step(before[1:], done)
+                following, changed = self.step(state, done)
                 return [jnp.asarray(following), *changed]
 
-            flag, *state = either(flag, first_iteration, lambda: before)
+            flag, *state = either(flag, first_iteration, lambda: [np.array(False), *state])
             after, _ = self._preview(state, done + 1)
             return self._while_loop(flag, state, after, done + 1)
         return self._while_loop(flag, state, after, done)
@@ -166,49 +165,26 @@ class _Loop:
                 "under jit, where sizes must be. Call the model without jit, or cut it before this "
                 "op."
             )
-        first = [_start(state[i], after[i]) for i in self.carried]
-        axes = frozenset().union(*map(varying_axes, jax.tree.leaves([first, flag])))
+        # In shard_map the devices may stop at different times, and then all the state varies.
+        axes = axes_of(flag, [(state[i], after[i]) for i in self.carried])
+        first = [_start(state[i], after[i], axes) for i in self.carried]
 
         def body(carry: tuple[Any, Any, _State]) -> tuple[Any, Any, _State]:
             _, iteration, values = carry
             condition, following = self.step(self._merged(state, values), iteration)
-            return jnp.asarray(condition), iteration + 1, self._carry(following, values)
+            return fitted(condition, (), bool, axes), iteration + 1, self._carry(following, values)
 
-        start = jnp.asarray(flag), jnp.asarray(done, "uint32"), first
-        try:
-            last = lax.while_loop(lambda carry: carry[0], body, start)
-        except TypeError:
-            if not axes:
-                raise
-            # In shard_map the devices may stop at different times, and then all the state varies.
-            start = jax.tree.map(lambda x: _varying(x, axes), start)
-            last = lax.while_loop(
-                lambda carry: carry[0],
-                lambda carry: jax.tree.map(lambda x: _varying(x, axes), body(carry)),
-                start,
-            )
-        return self._merged(state, last[2])
+        start = fitted(flag, (), bool, axes), fitted(done, (), "uint32", axes), first
+        return self._merged(state, lax.while_loop(lambda carry: carry[0], body, start)[2])
 
 
-def _dtype(x: Any) -> Any:
-    return jax.dtypes.canonicalize_dtype(as_data(x).dtype)
-
-
-def _varying(x: Any, axes: frozenset[Any]) -> Any:
-    missing = tuple(axes - varying_axes(x))
-    return lax.pcast(x, missing, to="varying") if missing else x
-
-
-def _start(x: Any, after: Any, shape: Any = None) -> Any:
-    """`x` with the type that an iteration gives it, which may be abstract."""
+def _start(x: Any, after: Any, axes: frozenset[Any] = frozenset()) -> Any:
+    """`x` with the type that an iteration gives it."""
     if x is None or after is None:
         return None
-    shape = after.shape if shape is None else shape
-    if x.shape != shape and not is_placeholder(x):
-        x = jnp.zeros(())  # The body does not read it.
-    x = fitted(x, shape, _dtype(after))
-    kind = after if isinstance(after, jax.core.ShapedArray) else jax.typeof(as_data(after))
-    return _varying(x, kind.manual_axis_type.varying)
+    # If the shapes differ, the body does not read it.
+    x = x if x.shape == after.shape else 0
+    return fitted(x, after.shape, dtype_of(after), axes | axes_of(x, after))
 
 
 def _with_room(array: Any, after: Any, room: int) -> Stacked:
@@ -218,7 +194,7 @@ def _with_room(array: Any, after: Any, room: int) -> Stacked:
         raise ValueError("the list's length or the shape of its items is not known.")
     item = jax.tree.leaves(after)[-1]
     shape = item.shape[isinstance(after, Stacked) :]
-    items = _start(jnp.zeros(()), item, (max(room - length, 0), *shape))
+    items = fitted(0, (max(room - length, 0), *shape), dtype_of(item), axes_of(after))
     if length:
         items = lax.concatenate([stacked(array), items], 0)
     return Stacked(items, jnp.asarray(length, jax.dtypes.canonicalize_dtype("int64")))
