@@ -24,6 +24,7 @@ _register_unary("inverse", linalg.inv)
 _register_unary("det", linalg.det)
 _register_unary("slogdet", linalg.slogdet)
 _register_unary("svdvals", linalg.svdvals)
+_register_unary("eigvals", jnp.linalg.eigvals)
 
 
 @translates("slogdet_v2", results=2)
@@ -102,6 +103,12 @@ def eigh(x: Tensor, *, UPLO: str) -> Any:
 def eigvalsh(x: Tensor, *, uplo: str) -> Any:
     """The op's second result, the vectors, is only for its gradient."""
     return linalg.eigvalsh(x, uplo)
+
+
+@translates("eig", results=2)
+def eig(x: Tensor) -> Any:
+    """No public op takes general matrices. JAX's gives the vectors no gradient, and says so."""
+    return tuple(jnp.linalg.eig(x))
 
 
 @translates("lstsq", results=4)

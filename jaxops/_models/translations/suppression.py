@@ -20,6 +20,7 @@ from jaxops._core.staging import compiled
 from jaxops._models.detached import Detached
 from jaxops._models.interpreter import Run
 from jaxops._models.operands import Tensor
+from jaxops._models.overlaps import iou, survivors
 from jaxops._models.registry import translates
 from jaxops._models.translations.search import Concrete, as_concrete
 
@@ -140,19 +141,6 @@ def _candidates(
     return jaxops.take_along_axis(boxes, places[..., None], 2), scores, places
 
 
-def _overlap(a: Array, b: Array, normalized: bool) -> Array:
-    """Intersection over union. Unless `normalized`, boxes that meet include their last pixels."""
-
-    def area(low: Array, high: Array) -> Array:
-        sides = high - low + (0 if normalized else 1)
-        return jaxops.where(jaxops.any(high < low, -1), 0, sides[..., 0] * sides[..., 1])
-
-    (a_low, a_high), (b_low, b_high) = jaxops.split(a, 2, -1), jaxops.split(b, 2, -1)
-    shared = area(jaxops.maximum(a_low, b_low), jaxops.minimum(a_high, b_high))
-    union = area(a_low, a_high) + area(b_low, b_high) - shared
-    return jaxops.where(shared == 0, 0, shared / union)
-
-
 def _results(
     boxes: Array, scores: Array, index: Array, chosen: Array, dtype: Any
 ) -> tuple[Array, Array, Array]:
@@ -201,7 +189,7 @@ def _multiclass_nms(
 
     _, classes, candidates = scores.shape
     size = classes * candidates if keep_top_k < 0 else keep_top_k
-    chosen = jax.vmap(lambda *picture: _greedy(*picture, size, threshold, normalized))(
+    chosen = jax.vmap(lambda *picture: survivors(*picture, size, threshold, normalized))(
         boxes, scores
     )
     # Two stable sorts put them in order of class, and in Paddle's order within a class.
@@ -210,28 +198,6 @@ def _multiclass_nms(
     keys = jaxops.where(chosen < 0, classes, chosen // candidates)
     chosen = jaxops.take_along_axis(chosen, jaxops.argsort(keys, stable=True), 1)
     return _results(boxes, scores, index, chosen, dtype)
-
-
-def _greedy(boxes: Array, scores: Array, size: Size, threshold: float, normalized: bool) -> Array:
-    """The best `size` survivors of a picture. `vision.ops.nms` has no overlap in whole pixels."""
-    candidates = scores.shape[1]
-
-    def goes_on(state: tuple[Array, ...]) -> Array:
-        step, left, _ = state
-        return (step < size) & jaxops.any(left > -math.inf)
-
-    def keep_best(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        step, left, chosen = state
-        best = jaxops.argmax(left)
-        label, rank = best // candidates, best % candidates
-        is_close = _overlap(boxes[label, rank][None], boxes[label], normalized) > threshold
-        rivals = jaxops.where(is_close, -math.inf, left[label]).at[rank].set(-math.inf)
-        return step + 1, left.at[label].set(rivals), chosen.at[step].set(best)
-
-    chosen = jaxops.full([size], -1, "int64")
-    if size == 0:
-        return chosen
-    return lax.while_loop(goes_on, keep_best, (jaxops.zeros([], "int32"), scores, chosen))[2]
 
 
 @compiled
@@ -264,7 +230,7 @@ def _decay(boxes: Array, is_candidate: Array, sigma: float | None, normalized: b
 
     def lower_the_rest(rank: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         decay, closest = state
-        overlap = _overlap(boxes[:, :, rank, None], boxes, normalized)
+        overlap = iou(boxes[:, :, rank, None], boxes, normalized)
         overlap = jaxops.where(ranks > rank, overlap, 0)
         # A box that is itself overlapped counts for less.
         own = closest[:, :, rank, None]
