@@ -4,6 +4,7 @@ import jax
 import numpy as np
 from scipy import special
 
+from jaxops._models.registry import all_translations
 from jaxops._models.translations import losses, reductions
 from tests.helpers import assert_close
 
@@ -23,3 +24,13 @@ def test_margin_cross_entropy():
 def test_var_and_std():
     assert_close(reductions.var(X, axis=(1,), keepdim=False, correction=2.0), X.var(1, ddof=2))
     assert_close(reductions.std(X, axis=(), keepdim=True, correction=0.0), X.std(keepdims=True))
+
+
+def test_extremes_with_their_indices():
+    table = all_translations()
+    value, index = table["max_with_index"].function(X, -1, keepdim=False)
+    np.testing.assert_array_equal(value, X.max(1))
+    np.testing.assert_array_equal(index, X.argmax(1))
+    value, index = table["min_with_index"].function(X, 0, keepdim=True)
+    np.testing.assert_array_equal(value, X.min(0, keepdims=True))
+    np.testing.assert_array_equal(index, X.argmin(0, keepdims=True))

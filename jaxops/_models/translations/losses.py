@@ -57,7 +57,7 @@ def margin_cross_entropy(
         target = jaxops.cos(jaxops.scale(jaxops.acos(target), margin1, margin2))
     logits = jaxops.put_along_axis(cosines, label, jaxops.subtract(target, margin3), 1)
     logits = jaxops.scale(logits, scale)
-    return F.softmax(detach(logits)), F.softmax_with_cross_entropy(logits, label)
+    return F.softmax(detach(logits)), F.cross_entropy(logits, label, reduction="none")
 
 
 @translates("nll_loss")

@@ -85,6 +85,27 @@ def squared_l2_norm(x: Tensor) -> Array:
     return jaxops.reshape(jaxops.sum(jaxops.square(x)), [1])
 
 
+@translates("trace")
+def trace(x: Tensor, *, offset: int, axis1: int, axis2: int) -> Array:
+    """The sum of a diagonal, in the dtype of `x`."""
+    return jaxops.cast(jaxops.trace(x, offset, axis1, axis2), x.dtype)
+
+
+def _with_index(find: Callable[..., Array]) -> Callable[..., tuple[Array, Array]]:
+    def translation(x: Tensor, axis: Number, *, keepdim: bool) -> tuple[Array, Array]:
+        index = find(x, axis, keepdim=True)
+        value = jaxops.take_along_axis(x, index, axis)
+        if keepdim:
+            return value, index
+        return jaxops.squeeze(value, axis), jaxops.squeeze(index, axis)
+
+    return translation
+
+
+translates("max_with_index", accepts={"flatten": [False]}, results=2)(_with_index(jaxops.argmax))
+translates("min_with_index", accepts={"flatten": [False]}, results=2)(_with_index(jaxops.argmin))
+
+
 # Only Paddle's GPU build saves these two, with `unbiased` already folded into `correction`.
 @translates("var", ignores=["unbiased"])
 def var(x: Tensor, *, axis: _Axes, keepdim: bool, correction: float) -> Array:
