@@ -2,7 +2,7 @@
 
 from jaxops import fft, geometric, linalg, nn, signal, spatial, vision
 from jaxops._core.faults import check_indices
-from jaxops._models.loading import load_model
+from jaxops._models.loading import from_paddle, load_model
 from jaxops._models.model import Model
 from jaxops._native.choice import native_library, use_implementation
 from jaxops._ops.creation.conversion import cast, to_tensor
@@ -237,6 +237,7 @@ __all__ = [
     "fmax",
     "fmin",
     "frac",
+    "from_paddle",
     "full",
     "full_like",
     "gather",

@@ -1,28 +1,122 @@
-"""Finding a model's files, and loading them."""
+"""Making a `Model` from Paddle's files, or from a live layer."""
 
 from __future__ import annotations
 
 import os
+import tempfile
 from pathlib import Path
+from typing import Any
 
-import jax.numpy as jnp
+from jax import Array
 
+from jaxops._core.arguments import as_flag
+from jaxops._core.errors import error, op
+from jaxops._models.cutting import Names, cut
+from jaxops._models.files import (
+    LEGACY,
+    PROGRAM,
+    WEIGHTS,
+    as_path,
+    find_program,
+    read_arrays,
+    read_program,
+)
 from jaxops._models.model import Model
 from jaxops._models.plan import unsupported
-from jaxops._models.program_file import parse_program
-from jaxops._models.weights_file import read_weights
+from jaxops._models.program import Program
+from jaxops._models.program_file import OlderVersionError, with_weights_renamed
+from jaxops._models.with_paddle import convert, save_layer
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read what `paddle.jit.save` wrote. It needs no Paddle."""
-    program = parse_program(Path(f"{path}.json").read_bytes())
+@op
+def load_model(
+    path: str | os.PathLike[str], *, cut_before: Names = (), cut_after: Names = ()
+) -> Model:
+    """Read what `paddle.jit.save` wrote, as a pure JAX function and its weights.
+
+    It runs no code from the files, and needs no Paddle for those of Paddle 3.3. A legacy
+    `.pdmodel` or an older `.json` goes through Paddle's own converter, in another process; `save`
+    the result to do that only once.
+
+        model = jaxops.load_model("inference")
+        (logits,) = jax.jit(model.apply)(model.params, images)
+
+    Args:
+        path: The prefix of the two files, either file, or a folder that holds one model.
+        cut_before: Layers or ops before which the model ends, as in `Model.cut`. What is cut off
+            may hold ops that jaxops cannot run.
+        cut_after: Layers or ops after which it ends.
+
+    Returns:
+        The model. While x64 is off, its 64-bit weights have 32 bits.
+
+    Raises:
+        FileNotFoundError: If a file is missing.
+        ValueError: If a file is damaged or foreign, or the program has ops that jaxops cannot run.
+            The message lists them all.
+        ImportError: If the format needs Paddle, and it is not installed.
+    """
+    source, format_name = find_program(as_path(path, "path")), "the legacy format"
+    if source.suffix != LEGACY:
+        try:
+            return Model(*_read(source, source, cut_before, cut_after))
+        except OlderVersionError:
+            format_name = "an older version of the JSON format"
+    with tempfile.TemporaryDirectory() as folder:
+        convert(source, Path(folder, "model"), format_name)
+        return Model(*_read(Path(folder, f"model{PROGRAM}"), source, cut_before, cut_after))
+
+
+@op
+def from_paddle(
+    layer: Any,
+    input_spec: Any,
+    *,
+    keep_mode: bool = False,
+    cut_before: Names = (),
+    cut_after: Names = (),
+) -> Model:
+    """A live Paddle layer as a pure JAX function, with a copy of its weights.
+
+    The layer is left unchanged, in the mode that it was in. Weights have their `state_dict` names.
+
+        model = jaxops.from_paddle(layer, [paddle.static.InputSpec([None, 3, 224, 224])])
+
+    Args:
+        layer: A `paddle.nn.Layer` that `paddle.jit.save` can save.
+        input_spec: For each input, a `paddle.static.InputSpec`, in which None leaves a size open;
+            or an example array, which fixes every size.
+        keep_mode: Whether to trace the layer in its present mode, and not in eval mode. That
+            matters only to Python code that tests `self.training`, as `Dropout2D` and a detector's
+            loss do: the model holds the branch that was traced, whatever `apply` is told.
+        cut_before: Layers or ops before which the model ends, as in `Model.cut`.
+        cut_after: Layers or ops after which it ends.
+
+    Returns:
+        The model.
+
+    Raises:
+        ValueError: If the layer has ops that jaxops cannot run. The message lists them all.
+    """
+    keep_mode = as_flag(keep_mode, "keep_mode")
+    with tempfile.TemporaryDirectory() as folder:
+        known = save_layer(layer, input_spec, Path(folder, "model"), keep_mode)
+        shown_as = f"the layer {type(layer).__name__}"
+        program, weights = _read(Path(folder, f"model{PROGRAM}"), shown_as, cut_before, cut_after)
+    # Scratch space keeps its name, by which Paddle knows it.
+    names = {name: known.get(name, name) if name in weights else name for name in program.weights}
+    return Model(with_weights_renamed(program, names), {names[k]: x for k, x in weights.items()})
+
+
+def _read(
+    path: Path, shown_as: Path | str, before: Names, after: Names
+) -> tuple[Program, dict[str, Array]]:
+    whole = read_program(path, shown_as)
+    program = cut(whole, before, after) if before or after else whole
     if missing := unsupported(program):
-        raise ValueError(
-            f"load_model: {path}.json has ops that jaxops cannot run: {'; '.join(missing)}."
+        raise error(
+            ValueError,
+            f"{shown_as} has ops that jaxops cannot run: {'; '.join(missing)}. To load what comes "
+            'before one, pass cut_before="its_name:0".',
         )
-    stored = {name: weight.value for name, weight in program.weights.items() if weight.is_stored}
-    weights = {}
-    if stored:
-        with open(f"{path}.pdiparams", "rb") as file:
-            weights = read_weights(file, stored)
-    return Model(program, {name: jnp.asarray(x) for name, x in weights.items()})
+    return program, read_arrays(path.with_suffix(WEIGHTS), whole, program.weights)

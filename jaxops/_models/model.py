@@ -3,33 +3,67 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike
+from jaxops._core.arguments import ArrayLike, as_flag, as_key, is_readable, is_traced
+from jaxops._core.errors import error, op
+from jaxops._models import cutting, summary
+from jaxops._models.cutting import Names
+from jaxops._models.files import as_path, stored_weights, write_model
 from jaxops._models.interpreter import Frame
 from jaxops._models.operands import as_data
 from jaxops._models.plan import Plan
 from jaxops._models.program import Program
+from jaxops._models.signature import (
+    TensorSpec,
+    as_declared,
+    check_fits,
+    checked_inputs,
+    checked_weights,
+    spec_of,
+)
+
+_BATCH_NORMS = ("batch_norm", "batch_norm_", "sync_batch_norm", "sync_batch_norm_")
 
 
 class Model:
-    """A Paddle program as a pure JAX function, with the weights that it was saved with."""
+    """A Paddle program as a pure JAX function, with the weights that it was saved with.
+
+    `load_model` and `from_paddle` make one. Printing it shows its inputs, outputs and layers. A
+    layer's path is made of the names of classes, such as "/Sequential/Conv2D_1/".
+
+    Attributes:
+        params: The weights that are trained, as a dict of arrays by name.
+        buffers: The other weights: running statistics, constants, and what Paddle had frozen.
+        inputs: The `shape` and `dtype` of each input, by name and in order. A size that is not
+            fixed is None.
+        outputs: The same for each output, as a list.
+    """
 
     def __init__(self, program: Program, weights: Mapping[str, Array]) -> None:
-        self._plan = Plan(program)
-        norms = (op for op in program.body.walk() if op.name.startswith("batch_norm"))
-        statistics = {self._plan.slot(number) for op in norms for number in op.operands[1:3]}
-        trained = {
-            name
-            for name, weight in program.weights.items()
-            if weight.is_trainable and weight.value.id not in statistics
+        self._program, self._plan = program, Plan(program)
+        self._norms = [each for each in program.body.walk() if each.name in _BATCH_NORMS]
+        statistics = {self._plan.slot(x) for norm in self._norms for x in norm.operands[1:3]}
+        stored = dict(sorted(stored_weights(program).items()))
+        self._declared_params = {
+            name: x
+            for name, x in stored.items()
+            if program.weights[name].is_trainable
+            and x.id not in statistics
+            and jnp.issubdtype(jnp.dtype(x.dtype), jnp.inexact)
         }
-        self.params = {name: x for name, x in weights.items() if name in trained}
-        self.buffers = {name: x for name, x in weights.items() if name not in trained}
+        self._declared_buffers = {k: x for k, x in stored.items() if k not in self._declared_params}
+        self.params: dict[str, Array] = {name: weights[name] for name in self._declared_params}
+        self.buffers: dict[str, Array] = {name: weights[name] for name in self._declared_buffers}
+        values = program.values()
+        self.inputs: dict[str, TensorSpec] = {k: spec_of(x) for k, x in program.inputs.items()}
+        self.outputs: list[TensorSpec] = [spec_of(values[x]) for x in program.body.results]
 
     def apply(
         self,
@@ -39,18 +73,151 @@ class Model:
         training: bool = False,
         key: Array | None = None,
         return_buffers: bool | None = None,
-        frozen: Sequence[str] = (),
+        frozen: Names = (),
     ) -> Any:
-        """The list of outputs; or that and the new buffers."""
-        program, buffers = self._plan.program, self.buffers if buffers is None else buffers
-        values = {program.weights[name].value.id: x for name, x in {**params, **buffers}.items()}
-        values |= {x.id: given for x, given in zip(program.inputs.values(), inputs, strict=True)}
-        frame = Frame(self._plan, collections.ChainMap(values), training, key, tuple(frozen))
+        """Run the model. It is a pure function, for `jit`, `grad`, `vmap` and the rest.
+
+        Inputs and weights are cast to the dtypes that the program declares, so bfloat16 weights
+        save memory, and the arithmetic stays the program's. Under `jit`, `training`,
+        `return_buffers` and `frozen` must be static.
+
+        Args:
+            params: A dict with the keys and shapes of `model.params`.
+            *inputs: The arrays of `model.inputs`, in order.
+            buffers: A dict like `model.buffers`, which is the default.
+            training: Whether dropout drops, and batch norm uses and records the statistics of the
+                batch. By default the model runs as it was saved.
+            key: A random key, for dropout in training and for random draws.
+            return_buffers: Whether to return the new buffers too. In training, a model with a
+                batch norm that is not frozen needs True or False, lest its statistics be lost
+                unnoticed.
+            frozen: The paths of layers that run as saved even in training. The weights that they
+                read get a gradient of zero.
+
+        Returns:
+            The list of outputs, or with `return_buffers` that list and the new buffers.
+
+        Raises:
+            ValueError: For a wrong number or shape of inputs or weights, or an unknown layer.
+            TypeError: For an array of the wrong kind, such as integers in place of floats.
+        """
+        training, layers = as_flag(training, "training"), self._layers(frozen, "frozen")
+        if return_buffers is not None:
+            return_buffers = as_flag(return_buffers, "return_buffers")
+        elif training and not all(norm.layer.startswith(layers) for norm in self._norms):
+            raise error(
+                ValueError,
+                "training updates the running statistics of batch norm. Pass return_buffers=True "
+                "to get (outputs, buffers), or return_buffers=False to discard the updates.",
+            )
+        weights, program = self._checked(params, buffers), self._program
+        values = {
+            program.inputs[name].id: as_declared(x, program.inputs[name], f"input {name!r}")
+            for name, x in checked_inputs(inputs, program.inputs).items()
+        }
+        fixed = self._read_in(layers)
+        for name, x in weights.items():
+            value = program.weights[name].value
+            x = jax.lax.stop_gradient(x) if value.id in fixed and is_traced(x) else x
+            values[value.id] = as_declared(x, value, f"the weight {name!r}")
+        key = None if key is None else as_key(key)
+        frame = Frame(self._plan, collections.ChainMap(values), training, key, layers)
         outputs = [jnp.asarray(as_data(x)) for x in frame.run(program.body)]
         if not return_buffers:
             return outputs
-        return outputs, {name: frame.read(program.weights[name].value.id) for name in buffers}
+        # They keep their dtypes, so that a training loop can carry them.
+        return outputs, {
+            name: jnp.asarray(
+                as_data(frame.read(x.id)), jax.dtypes.canonicalize_dtype(weights[name].dtype)
+            )
+            for name, x in self._declared_buffers.items()
+        }
 
     def __call__(self, *inputs: ArrayLike, **options: Any) -> Any:
         """`apply` with the loaded weights."""
         return self.apply(self.params, *inputs, **options)
+
+    @op
+    def cut(self, *, before: Names = (), after: Names = ()) -> Model:
+        """The first part of the model, whose outputs are inner values of this one.
+
+        A place is the path of a layer; or the name of an op, such as "softmax", for the last op of
+        that name; or an op's label in `listing`, such as "softmax:0". Inputs and weights that the
+        part does not need are dropped. `load_model` can cut too, before ops that cannot be run.
+
+        Args:
+            before: Places whose inputs become outputs, except weights, constants and sizes.
+            after: Places whose results become outputs, following those of `before`.
+
+        Returns:
+            A model that shares its arrays with this one. It can be trained and saved.
+        """
+        return Model(cutting.cut(self._program, before, after), self.params | self.buffers)
+
+    def listing(self) -> str:
+        """A line for each op, with its label, its result and its layer, to find where to cut."""
+        return summary.listing(self._program)
+
+    @op
+    def params_in(self, layers: Names) -> list[str]:
+        """The names of the params that these layers read.
+
+        An optimiser with weight decay moves even a frozen weight, unless it is told to skip these.
+
+        Args:
+            layers: The path of a layer, or several.
+        """
+        read = self._read_in(self._layers(layers, "layers"))
+        return [name for name, x in self._declared_params.items() if x.id in read]
+
+    @op
+    def save(
+        self,
+        prefix: str | os.PathLike[str],
+        params: Mapping[str, ArrayLike],
+        buffers: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        """Write the two files that `paddle.jit.load`, Paddle Inference and `load_model` read.
+
+        Both are written whole before either replaces a file, so a failure leaves the old ones.
+
+        Args:
+            prefix: The path of the files without ".json" and ".pdiparams". Folders are made.
+            params: A dict like `model.params`. Each is saved in the dtype of the program.
+            buffers: A dict like `model.buffers`, which is the default. After training a model with
+                batch norm, pass the new ones.
+        """
+        path, weights = as_path(prefix, "prefix"), self._checked(params, buffers)
+        if os.path.basename(os.fsdecode(prefix)) in ("", ".", ".."):
+            raise error(ValueError, f"prefix must end in a name, as {path / 'model'} does.")
+        for name, x in weights.items():
+            if not is_readable(x):
+                raise error(
+                    TypeError,
+                    f"the weight {name!r} is traced, or partly held by other processes. Save "
+                    "outside jit, and gather it first.",
+                )
+            check_fits(
+                x, jnp.dtype(self._program.weights[name].value.dtype), f"the weight {name!r}"
+            )
+        write_model(path, self._program, weights)
+
+    def __repr__(self) -> str:
+        return summary.summary(self._program, self._declared_params, self._declared_buffers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._program, self.params | self.buffers)
+
+    def _checked(self, params: Any, buffers: Any) -> dict[str, Any]:
+        buffers = self.buffers if buffers is None else buffers
+        weights = checked_weights(params, self._declared_params, "params")
+        return weights | checked_weights(buffers, self._declared_buffers, "buffers")
+
+    def _layers(self, paths: Names, name: str) -> tuple[str, ...]:
+        return tuple(
+            cutting.as_layer(self._program, x, name) for x in cutting.as_names(paths, name)
+        )
+
+    def _read_in(self, layers: tuple[str, ...]) -> set[int]:
+        ops = self._program.body.ops
+        return {x for each in ops if each.layer.startswith(layers) for x in each.reads()}

@@ -11,7 +11,7 @@ class Value(NamedTuple):
     Attributes:
         id: How ops refer to it.
         kind: "tensor"; "list", of a fixed number of tensors; "array", a list that a program can
-            grow; or "absent", for an optional result.
+            grow; or "absent", for an optional result or any other type.
         dtype: A tensor's declared dtype, or that of an array's items. Paddle declares some wrongly.
         shape: A tensor's declared shape, with -1 for a size that is not fixed.
         stops_gradient: Paddle's mark for a value that needs no gradient.
@@ -31,7 +31,8 @@ class Op:
     Attributes:
         name: Without its dialect's number, but `builtin.` for the ops on lists.
         operands: The ids of values, and 0 for an optional operand that is absent.
-        layer: The classes of the layers around it, such as "/Sequential/Conv2D/".
+        layer: The classes of the layers around it, such as "/Sequential/Conv2D/". Inside a block,
+            Paddle records none, so it is that of the `if` or `while`.
         blocks: The body of a `while`, or the two branches of an `if`.
     """
 
@@ -41,6 +42,13 @@ class Op:
     attributes: Mapping[str, Any]
     layer: str = ""
     blocks: tuple["Block", ...] = ()
+
+    def reads(self) -> Iterator[int]:
+        """The ids that it reads, or that anything in its blocks does."""
+        yield from self.operands
+        for block in self.blocks:
+            yield from (number for op in block.ops for number in op.reads())
+            yield from block.results
 
 
 class Block(NamedTuple):
@@ -67,8 +75,17 @@ class Weight(NamedTuple):
 
 
 class Program(NamedTuple):
-    """The inputs and weights by name, and the block that computes the outputs from them."""
+    """The inputs and weights by name, and the block that computes the outputs from them.
+
+    `source` is the file that it was read from, which also has what only Paddle needs.
+    """
 
     inputs: Mapping[str, Value]
     weights: Mapping[str, Weight]
     body: Block
+    source: bytes = b""
+
+    def values(self) -> dict[int, Value]:
+        """The values of the outermost block, by id."""
+        given = [*self.inputs.values(), *(weight.value for weight in self.weights.values())]
+        return {x.id: x for x in (*given, *(x for op in self.body.ops for x in op.results))}

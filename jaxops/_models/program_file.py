@@ -1,96 +1,289 @@
-"""Reading the JSON file that `paddle.jit.save` writes."""
+"""Reading and rewriting the JSON file that `paddle.jit.save` writes.
+
+The file may be damaged or foreign. Whatever is wrong with its structure is a ValueError here, so
+that the interpreter can rely on every operand having been defined.
+"""
 
 import json
+import math
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from jaxops._models.program import Block, Op, Program, Value, Weight
+from jaxops._models.program_fields import expect, field, read_attributes, read_value
 
-DTYPES = {
-    "bool": "bool",
-    "ui8": "uint8",
-    "i8": "int8",
-    "i16": "int16",
-    "i32": "int32",
-    "i64": "int64",
-    "bf16": "bfloat16",
-    "f16": "float16",
-    "f32": "float32",
-    "f64": "float64",
-    "c64": "complex64",
-    "c128": "complex128",
-}
-_KINDS = {"0.t_dtensor": "tensor", "0.t_vec": "list", "1.t_dense_tensor_array": "array"}
+VERSION = 4
+MAX_FILE_BYTES = 2**28
+_MAX_BLOCK_DEPTH = 24
+# Room for the attention mask of 32768 tokens.
+_MAX_CONSTANT_ELEMENTS = 2**30
+# These make a tensor whose size is the product of an operand, or a multiple of that.
+_SIZED_BY_OPERAND = (
+    "empty",
+    "expand",
+    "full_with_tensor",
+    "gaussian",
+    "randint",
+    "tile",
+    "uniform",
+)
 # These say where an op runs and where it was written, and change no result.
 _NOT_ATTRIBUTES = ("place", "struct_name")
 
 
+class OlderVersionError(ValueError):
+    """The program is in a format that only Paddle can bring up to date."""
+
+
 def parse_program(text: bytes) -> Program:
     """The program in the bytes of a file."""
-    root = json.loads(text)["program"]["regions"][0]["blocks"][0]
-    block = _block(root)
-    fetches = sorted((op for op in block.ops if op.name == "fetch"), key=_column)
-    return Program(
-        inputs={op.attributes["name"]: op.results[0] for op in block.ops if op.name == "data"},
-        weights={op["A"][3]: _weight(op) for op in root["ops"] if op["#"] == "p"},
-        body=Block(
-            (),
-            tuple(op for op in block.ops if op.name not in ("data", "fetch")),
-            tuple(op.operands[0] for op in fetches),
-        ),
-    )
+    reader = _Reader()
+    block = reader.block(_outermost(_decode(text)), layer="", depth=0)
+    if block.arguments or block.results:
+        raise ValueError("its outermost block has arguments or a yield")
+    ops = tuple(op for op in block.ops if op.name not in ("data", "fetch"))
+    program = Program(_inputs(block), reader.weights, Block((), ops, _outputs(block)), text)
+    values = program.values()
+    for column, number in enumerate(program.body.results):
+        if number not in values or values[number].kind != "tensor":
+            raise ValueError(f"its output {column} is not a tensor; export a list stacked")
+    _check_constants(program.body)
+    return program
 
 
-def _column(fetch: Op) -> int:
-    return fetch.attributes["col"]
+def _decode(text: bytes) -> Any:
+    """`json` also reads a byte order mark and UTF-16, which Windows tools write."""
+    try:
+        document = json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as failure:
+        raise ValueError(f"it is truncated, or is not JSON ({failure})") from None
+    header = document.get("base_code") if isinstance(document, dict) else None
+    if not isinstance(header, dict) or header.get("magic") != "pir":
+        raise ValueError("it is JSON, but not a program that paddle.jit.save wrote")
+    version = field(header, "version", int)
+    if 1 <= version < VERSION:
+        raise OlderVersionError(f"it has version {version} of Paddle's format, not {VERSION}")
+    if version != VERSION:
+        raise ValueError(
+            f"it has the unknown version {version} of Paddle's format. jaxops reads version "
+            f"{VERSION}, which Paddle 3.3 writes"
+        )
+    return document
 
 
-def _weight(op: Any) -> Weight:
-    is_stored, stops_gradient, is_trainable = map(bool, op["OA"])
-    value = _value(op["O"]["%"], op["O"]["TT"], stops_gradient)
-    return Weight(value, is_stored, is_trainable and not stops_gradient)
+def _outermost(document: Any) -> Any:
+    blocks = _blocks_of(field(document, "program", dict))
+    if len(blocks) != 1:
+        raise ValueError(f"it must have one outermost block, got {len(blocks)}")
+    return blocks[0]
 
 
-def _block(block: Any) -> Block:
-    ops = [_op(op) for op in block["ops"] if op["#"] != "p"]
-    results = ops.pop().operands if ops and ops[-1].name == "yield" else ()
-    return Block(tuple(_value(a["#"], a["TT"]) for a in block["args"]), tuple(ops), results)
+def _blocks_of(entry: Any) -> list[Any]:
+    regions = field(entry, "regions", list, [])
+    return [block for region in regions for block in field(region, "blocks", list)]
 
 
-def _op(op: Any) -> Op:
-    attributes, marks = _attributes(op.get("A", ())), _attributes(op.get("OA", ()))
-    results, stops = op.get("O", ()), dict(enumerate(marks.get("stop_gradient", ())))
-    dialect, _, name = op["#"].partition(".")
-    return Op(
-        name=f"builtin.{name}" if dialect == "0" else name,
-        operands=tuple(operand["%"] for operand in op.get("I", ())),
-        results=tuple(_value(x["%"], x["TT"], stops.get(i, False)) for i, x in enumerate(results)),
-        attributes={k: v for k, v in attributes.items() if k not in _NOT_ATTRIBUTES},
-        layer=attributes.get("struct_name", ""),
-        blocks=tuple(_block(b) for region in op.get("regions", ()) for b in region["blocks"]),
-    )
+class _Reader:
+    """Reads blocks, and checks that each value is defined once, where its readers can see it."""
+
+    def __init__(self) -> None:
+        self.weights: dict[str, Weight] = {}
+        self._defined = {0}
+        self._visible = {0}
+
+    def block(self, entry: Any, layer: str, depth: int) -> Block:
+        if depth > _MAX_BLOCK_DEPTH:
+            raise ValueError(
+                f"its blocks are nested too deeply, more than {_MAX_BLOCK_DEPTH} levels"
+            )
+        arguments = tuple(self._define(x, "#") for x in field(entry, "args", list))
+        ops = []
+        for position, op in enumerate(field(entry, "ops", list)):
+            name = field(op, "#", str)
+            try:
+                if name == "p" and depth == 0:
+                    self._weight(op)
+                else:
+                    ops.append(self._op(op, layer, depth))
+            except ValueError as failure:
+                if depth:
+                    raise
+                raise ValueError(f"in op {position}, {reprlib.repr(name)}, {failure}") from None
+        results = ops.pop().operands if ops and ops[-1].name == "yield" else ()
+        self._visible -= {x.id for x in (*arguments, *(x for op in ops for x in op.results))} - {0}
+        return Block(arguments, tuple(ops), results)
+
+    def _define(self, entry: Any, key: str, stops_gradient: bool = False) -> Value:
+        number = field(entry, key, int)
+        if number in self._defined:
+            raise ValueError(f"value {number} is defined twice")
+        self._defined.add(number)
+        self._visible.add(number)
+        return read_value(number, field(entry, "TT", dict), stops_gradient)
+
+    def _weight(self, entry: Any) -> None:
+        attributes = field(entry, "A", list)
+        name = expect(attributes[3] if len(attributes) > 3 else None, str, "the weight's name")
+        # A program that was saved as not trainable has no marks.
+        marks = field(entry, "OA", list, [int(not name.endswith("__non_persistable")), 0, 1])
+        if len(marks) != 3 or any(mark not in (0, 1) for mark in marks):
+            raise ValueError(f"a weight's marks must be three flags, got {reprlib.repr(marks)}")
+        is_stored, stops_gradient, is_trainable = map(bool, marks)
+        value = self._define(field(entry, "O", dict), "%", stops_gradient)
+        if name in self.weights:
+            raise ValueError(f"two weights are named {name!r}")
+        if is_stored and not (_is_tensor(value) and min(value.shape or (0,)) >= 0):
+            raise ValueError(f"the weight {name!r} needs a fixed shape and a supported dtype")
+        self.weights[name] = Weight(value, is_stored, is_trainable and not stops_gradient)
+
+    def _op(self, entry: Any, layer: str, depth: int) -> Op:
+        dialect, _, name = entry["#"].partition(".")
+        if not name.replace(".", "_").isidentifier():
+            raise ValueError(f"{reprlib.repr(entry['#'])} is not the name of an op")
+        attributes = read_attributes(field(entry, "A", list, []))
+        layer = expect(attributes.get("struct_name", layer), str, "struct_name")
+        if not layer.isprintable():
+            raise ValueError(f"{reprlib.repr(layer)} is not the path of a layer")
+        operands = tuple(field(operand, "%", int) for operand in field(entry, "I", list, []))
+        if undefined := set(operands) - self._visible:
+            raise ValueError(f"value {min(undefined)} is read, but not defined before")
+        blocks = tuple(self.block(block, layer, depth + 1) for block in _blocks_of(entry))
+        marks = read_attributes(field(entry, "OA", list, [])).get("stop_gradient", ())
+        stops = dict(enumerate(expect(marks, tuple, "stop_gradient")))
+        results = enumerate(field(entry, "O", list, []))
+        op = Op(
+            name=f"builtin.{name}" if dialect == "0" else name,
+            operands=operands,
+            results=tuple(self._define(x, "%", bool(stops.get(i))) for i, x in results),
+            attributes={k: v for k, v in attributes.items() if k not in _NOT_ATTRIBUTES},
+            layer=layer,
+            blocks=blocks,
+        )
+        if not _is_well_formed(op):
+            raise ValueError(f"the operands, blocks and results of {op.name} do not match")
+        return op
 
 
-def _value(number: int, declared: Any, stops_gradient: bool = False) -> Value:
-    kind = _KINDS.get(declared["#"], "absent")
-    if kind in ("list", "absent"):
-        return Value(number, kind, stops_gradient=stops_gradient)
-    dtype = DTYPES.get(declared["D"][0]["#"].removeprefix("0.t_"))
-    shape = tuple(declared["D"][1]) if kind == "tensor" else None
-    return Value(number, kind, dtype, shape, stops_gradient)
+def _is_tensor(value: Value) -> bool:
+    return value.kind == "tensor" and value.dtype is not None
 
 
-def _attributes(entries: Any) -> dict[str, Any]:
-    return {entry["N"]: _attribute(entry["AT"]) for entry in entries}
+def _is_well_formed(op: Op) -> bool:
+    operands, results = len(op.operands), len(op.results)
+    blocks = [(len(block.arguments), len(block.results)) for block in op.blocks]
+    match op.name:
+        case "if":
+            return operands == 1 and blocks == [(0, results)] * 2
+        case "while":
+            return operands == results + 1 and blocks == [(results, operands)]
+        case "data":
+            return (operands, results, blocks) == (0, 1, [])
+        case "fetch":
+            return operands == 1 and not blocks
+    return op.name == "pylayer" or not blocks
 
 
-def _attribute(attribute: Any) -> Any:
-    """A list becomes a tuple, and a dtype its name, or None if it is undefined."""
-    kind = attribute["#"]
-    if "VD" in attribute:  # JSON has no infinity or NaN.
-        return float(attribute["VD"])
-    value = attribute["D"]
-    if kind == "0.a_array":
-        return tuple(map(_attribute, value))
-    if kind == "1.a_dtype" and value.startswith("Undefined"):
-        return None
-    return tuple(value) if isinstance(value, list) else value
+def _inputs(block: Block) -> dict[str, Value]:
+    inputs = {}
+    for op in block.ops:
+        if op.name == "data":
+            name = expect(op.attributes.get("name"), str, "the name of an input")
+            if name in inputs:
+                raise ValueError(f"two inputs are named {name!r}")
+            if not _is_tensor(op.results[0]):
+                raise ValueError(f"the input {name!r} is not a tensor of a supported dtype")
+            inputs[name] = op.results[0]
+    return inputs
+
+
+def _outputs(block: Block) -> tuple[int, ...]:
+    fetches = [op for op in block.ops if op.name == "fetch"]
+    columns = {expect(op.attributes.get("col"), int, "col"): op.operands[0] for op in fetches}
+    if not fetches:
+        raise ValueError("it has no outputs")
+    if len(columns) < len(fetches):
+        raise ValueError("two of its outputs have the same column")
+    return tuple(columns[column] for column in sorted(columns))
+
+
+def _check_constants(body: Block) -> None:
+    """A few bytes of a program could otherwise ask for all the memory."""
+    constants: dict[int, Any] = {0: ()}
+    for op in body.walk():
+        if op.blocks or not all(number in constants for number in op.operands):
+            continue
+        shapes = [x.shape for x in op.results] + [op.attributes.get("shape")]
+        if op.name in _SIZED_BY_OPERAND:
+            shapes += [constants[number] for number in op.operands]
+        for shape in shapes:
+            if isinstance(shape, tuple) and _is_huge(shape):
+                raise ValueError(
+                    f"its op {op.name} makes a constant of shape {reprlib.repr(shape)}, which is "
+                    f"too large: the limit is {_MAX_CONSTANT_ELEMENTS} elements"
+                )
+        known = op.attributes.get("value") if op.name == "full_int_array" else None
+        constants |= {x.id: known for x in op.results}
+
+
+def _is_huge(shape: tuple[Any, ...]) -> bool:
+    sizes = [size for size in shape if isinstance(size, int) and size > 1]
+    # Any 31 of these are enough, and multiplying a long list would be slow.
+    return math.prod(sizes[:31]) > _MAX_CONSTANT_ELEMENTS
+
+
+def encode_program(program: Program) -> bytes:
+    """The file as Paddle writes it, whatever its encoding and layout were."""
+    return _encode(json.loads(program.source))
+
+
+def _encode(document: Any) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def with_weights_renamed(program: Program, names: Mapping[str, str]) -> Program:
+    """The program with a new name for each of its weights."""
+    document = json.loads(program.source)
+    for entry in _outermost(document)["ops"]:
+        if entry["#"] == "p":
+            entry["A"][3] = names[entry["A"][3]]
+    return parse_program(_encode(document))
+
+
+def with_outputs(program: Program, outputs: Sequence[int], kept: Collection[Op]) -> Program:
+    """The program with these outputs, only these ops, and the inputs and weights that they read."""
+    document = json.loads(program.source)
+    block, ops = _outermost(document), iter(program.body.ops)
+    part = Block((), tuple(kept), tuple(outputs))
+    read = {*outputs, *(number for op in part.ops for number in op.reads())}
+    entries, types = [], {}
+    for entry in block["ops"]:
+        name = entry["#"].partition(".")[2]
+        results = [entry["O"]] if entry["#"] == "p" else entry.get("O", [])
+        types |= {x["%"]: x["TT"] for x in results}
+        if entry["#"] == "p" or name == "data":
+            entries += [entry] if results[0]["%"] in read else []
+        elif name != "fetch" and next(ops) in kept:
+            entries.append(entry)
+    unused = 1 + max([*types, *(x.id for op in part.walk() for x in op.results)])
+    fetches = (_fetch(i, number, unused + i, types[number]) for i, number in enumerate(outputs))
+    block["ops"] = [*entries, *fetches]
+    return parse_program(_encode(document))
+
+
+def _fetch(column: int, operand: int, result: int, declared: Any) -> dict[str, Any]:
+    def mark(name: str, flag: bool) -> dict[str, Any]:
+        return {"N": name, "AT": {"#": "0.a_array", "D": [{"#": "0.a_bool", "D": flag}]}}
+
+    return {
+        "#": "1.fetch",
+        "A": [
+            {"N": "name", "AT": {"#": "0.a_str", "D": f"fetch_name_{column}"}},
+            {"N": "col", "AT": {"#": "0.a_i32", "D": column}},
+        ],
+        "I": [{"%": operand}],
+        "O": [{"%": result, "TT": declared}],
+        "OA": [mark("persistable", True), mark("stop_gradient", False)],
+    }
