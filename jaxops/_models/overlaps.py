@@ -32,11 +32,11 @@ def survivors(boxes: Array, scores: Array, size: Size, threshold: float, normali
     """
     candidates = scores.shape[1]
 
-    def goes_on(state: tuple[Array, ...]) -> Array:
+    def goes_on(state: tuple[Array, Array, Array]) -> Array:
         step, left, _ = state
         return (step < size) & jaxops.any(left > -math.inf)
 
-    def keep_best(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def keep_best(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         step, left, chosen = state
         best = jaxops.argmax(left)
         label, rank = best // candidates, best % candidates

@@ -37,7 +37,7 @@ def generate_proposals(
     """Boxes, their scores and each picture's count. A picture without any gets one of zeros."""
     if nms_thresh <= 0:
         raise ValueError(f"nms_thresh must be positive, got {nms_thresh}.")
-    rows, is_kept = _proposals(
+    rows, is_real = _proposals(
         scores,
         deltas,
         image_size,
@@ -48,7 +48,7 @@ def generate_proposals(
         min_size=max(min_size, 1),
         normalized=not pixel_offset,
     )
-    is_kept = np.array(as_concrete(is_kept, "the scores"))
+    is_kept = np.array(as_concrete(is_real, "the scores"))
     is_kept[:, 0] = True
     rows = jaxops.gather(jaxops.flatten(rows, 0, 1), np.flatnonzero(is_kept))
     return *jaxops.split(rows, [4, 1], 1), is_kept.sum(1, np.int32)

@@ -150,5 +150,5 @@ def histogram(
     x: Detached, weight: Detached, *, bins: int, min: float, max: float, density: bool = False
 ) -> Any:
     """Paddle truncates the bounds for integers."""
-    bounds = (min, max) if is_inexact(x.dtype) else (int(min), int(max))
-    return jaxops.histogram(x, bins, *bounds, weight, density)
+    low, high = (min, max) if is_inexact(x.dtype) else (int(min), int(max))
+    return jaxops.histogram(x, bins, low, high, weight, density)

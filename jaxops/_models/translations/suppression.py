@@ -189,9 +189,7 @@ def _multiclass_nms(
 
     _, classes, candidates = scores.shape
     size = classes * candidates if keep_top_k < 0 else keep_top_k
-    chosen = jax.vmap(lambda *picture: survivors(*picture, size, threshold, normalized))(
-        boxes, scores
-    )
+    chosen = jax.vmap(lambda b, s: survivors(b, s, size, threshold, normalized))(boxes, scores)
     # Two stable sorts put them in order of class, and in Paddle's order within a class.
     keys = jaxops.take_along_axis(jaxops.flatten(within_class, 1), jaxops.maximum(chosen, 0), 1)
     chosen = jaxops.take_along_axis(chosen, jaxops.argsort(keys, stable=True), 1)
