@@ -71,9 +71,14 @@ def _terms(run: Run, reader: Op, position: int, depth: int) -> list[Terms]:
     # The frame has only the latest version of a value that is overwritten.
     age = sum(plan.numbers[reader] <= change < plan.numbers[run.op] for change in changes)
     if not age and not is_traced(value):
-        return [{None: x} for x in np.ravel(np.asarray(value)).tolist()]
-    is_plain = maker and not writes and depth and value.dtype.kind == "i"
-    found = _made_by(run, maker, depth - 1) if maker and is_plain else None
+        # Arithmetic with a float would turn a symbolic size into a tracer.
+        numbers = np.ravel(np.asarray(value)).tolist()
+        return [{None: int(x) if isinstance(x, float) and x.is_integer() else x} for x in numbers]
+    found = None
+    if maker and depth and not writes and value.dtype.itemsize >= 4:
+        # A range of floats gets its bounds by a cast.
+        is_whole = value.dtype.kind == "i" or (value.dtype.kind == "f" and maker.name == "cast")
+        found = _made_by(run, maker, depth - 1) if is_whole else None
     return found or [{(slot, age, i): 1} for i in range(value.size)]
 
 
@@ -103,7 +108,7 @@ def _linear(op: Op, a: Terms, b: Terms) -> Terms | None:
         a, b = (b, a) if constant(b) is None else (a, b)
         return None if constant(b) is None else _added({}, a, constant(b))
     factor, bias = constant(b), op.attributes["bias"]
-    if not isinstance(factor, int | float) or factor % 1 or bias % 1:
+    if not isinstance(factor, int) or bias % 1:
         return None
     shift = bias if op.attributes["bias_after_scale"] else bias * factor
-    return _added({None: int(shift)}, a, int(factor))
+    return _added({None: int(shift)}, a, factor)

@@ -12,7 +12,7 @@ import jaxops
 from jaxops._core.arguments import is_traced
 from jaxops._core.sizes import is_static, with_size
 from jaxops._models.interpreter import Run
-from jaxops._models.offsets import distance, operand_terms
+from jaxops._models.offsets import constant, distance, operand_terms
 from jaxops._models.operands import (
     MaybeKnown,
     Number,
@@ -86,9 +86,11 @@ def assign_value_(
 @translates("arange")
 def arange(start: MaybeKnown, end: MaybeKnown, step: Number, *, dtype: str, run: Run) -> Array:
     """The bounds may be traced if their distance is not, as in `arange(i, i + 3)`."""
-    if is_traced([start, end]) and start.dtype.kind == "i":
-        length = distance(operand_terms(run, 0)[0], operand_terms(run, 1)[0])
-        if length is not None:
+    if is_traced([start, end]):
+        low, high = (operand_terms(run, position)[0] for position in (0, 1))
+        if constant(low) is not None and constant(high) is not None:  # A symbolic size, as a float.
+            return jaxops.arange(constant(low), constant(high), step, dtype)
+        if (length := distance(low, high)) is not None:
             first = jaxops.cast(jaxops.reshape(start, []), dtype)
             return jaxops.add(first, jaxops.arange(0, length, step, dtype))
     bounds = as_known(start, "start"), as_known(end, "end"), step
