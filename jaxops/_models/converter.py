@@ -20,6 +20,8 @@ def _convert(source: str, target: str) -> None:
             legacy, names, _ = paddle.static.load_inference_model(prefix, executor)
         program = paddle.pir.translate_to_pir(legacy.desc)
         inputs = _replace_feeds(paddle, program, names)
+        _name_layers(program)
+        _clear_marks(program.global_block())
     else:
         program, _, _ = paddle.static.load_inference_model(prefix, executor)
         inputs = [op.result(0) for op in _ops(program, "data")]
@@ -49,6 +51,24 @@ def _replace_feeds(paddle: Any, program: Any, names: list[str]) -> list[Any]:
     for op in feeds.values():
         block.remove_op(op)
     return inputs
+
+
+def _name_layers(program: Any) -> None:
+    """The legacy format records no layers, so an op that reads "conv2d_0.w_0" gets "/conv2d_0/"."""
+    for op in program.global_block().ops:
+        makers = [x.get_defining_op() for x in op.operands_source() if x.initialized()]
+        if names := [x.attrs()["parameter_name"] for x in makers if x.name() == "builtin.parameter"]:
+            op.set_str_attr("struct_name", f"/{names[0].partition('.')[0]}/")
+
+
+def _clear_marks(block: Any) -> None:
+    """The format keeps no `stop_gradient`, but Paddle sets it on the ops that it inserts."""
+    for op in block.ops:
+        for x in op.results():
+            if x.initialized():
+                x.stop_gradient = False
+        for inner in op.blocks():
+            _clear_marks(inner)
 
 
 if __name__ == "__main__":

@@ -29,11 +29,11 @@ def layer_paths(program: Program) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def as_layer(program: Program, path: str, name: str) -> str:
+def as_layer(path: str, known: list[str], name: str) -> str:
     """The beginning of `Op.layer` in a layer. "/" is the whole model."""
     if path == "/":
         return ""
-    known, full = layer_paths(program), f"/{path.strip('/')}/"
+    full = f"/{path.strip('/')}/"
     if full not in known:
         raise error(ValueError, f"{name} names no layer, got {path!r}.{_hint(full, known)}")
     return full
@@ -83,10 +83,11 @@ def _ops_at(program: Program, place: str, name: str) -> set[Op]:
             *(x for x in packing if x.results[0].id in op.operands),
             *(x for x in unpacking if results.intersection(x.operands)),
         }
-    if "/" not in place and f"/{place}/" not in layer_paths(program):
-        hint = _hint(place, [*named, *layer_paths(program)])
+    layers = layer_paths(program)
+    if "/" not in place and f"/{place}/" not in layers:
+        hint = _hint(place, [*named, *layers])
         raise error(ValueError, f"{name} names no op and no layer, got {place!r}.{hint}")
-    layer = as_layer(program, place, name)
+    layer = as_layer(place, layers, name)
     return {op for op in ops if op.layer.startswith(layer)}
 
 

@@ -44,6 +44,8 @@ class Model:
         inputs: The `shape` and `dtype` of each input, by name and in order. A size that is not
             fixed is None.
         outputs: The same for each output, as a list.
+        layers: The paths of all the layers. A legacy file has none, so there they are named after
+            their weights, such as "/conv2d_0/".
     """
 
     def __init__(self, program: Program, weights: Mapping[str, Array]) -> None:
@@ -64,6 +66,7 @@ class Model:
         values = program.values()
         self.inputs: dict[str, TensorSpec] = {k: spec_of(x) for k, x in program.inputs.items()}
         self.outputs: list[TensorSpec] = [spec_of(values[x]) for x in program.body.results]
+        self.layers: list[str] = cutting.layer_paths(program)
 
     def apply(
         self,
@@ -214,9 +217,7 @@ class Model:
         return weights | checked_weights(buffers, self._declared_buffers, "buffers")
 
     def _layers(self, paths: Names, name: str) -> tuple[str, ...]:
-        return tuple(
-            cutting.as_layer(self._program, x, name) for x in cutting.as_names(paths, name)
-        )
+        return tuple(cutting.as_layer(x, self.layers, name) for x in cutting.as_names(paths, name))
 
     def _read_in(self, layers: tuple[str, ...]) -> set[int]:
         ops = self._program.body.ops

@@ -54,9 +54,9 @@ def save_layer(layer: Any, input_spec: Any, prefix: Path, keep_mode: bool) -> di
     for name, tensor in (*layer.state_dict().items(), *layer.to_static_state_dict().items()):
         names.setdefault(tensor.name, name)
     with _restoring(layer), _numbering_layers_afresh(paddle):
-        if not keep_mode:
-            for each in layer.sublayers(include_self=True):
-                each.training = False
+        for each in layer.sublayers(include_self=True):
+            each.training = keep_mode and each.training
+            _forget_derived_weights(each)
         # A forward that is already static would keep its own input_spec, and its cached program.
         if original := getattr(layer.forward, "dygraph_function", None):
             vars(layer)["forward"] = original
@@ -75,6 +75,13 @@ def _as_spec(paddle: Any, layer: Any, example: Any) -> Any:
     if dtype == "float64" and {x.dtype for x in layer.parameters()} == {paddle.float32}:
         dtype = "float32"
     return paddle.static.InputSpec(example.shape, dtype)
+
+
+def _forget_derived_weights(layer: Any) -> None:
+    """Paddle would save the weight of the last forward, and not what it is computed from."""
+    for hook in layer._forward_pre_hooks.values():
+        if type(hook).__name__ in ("WeightNorm", "SpectralNorm"):
+            layer._buffers.pop(hook.name, None)
 
 
 @contextlib.contextmanager
