@@ -85,7 +85,9 @@ def main(arguments: list[str] | None = None) -> int:
         "--shape", type=named_shape, action="append", default=[], help="an input's, as x=1,3,32,32"
     )
     parser.add_argument("--size", type=int, default=32, help="of free axes other than the batch")
-    parser.add_argument("--tolerance", type=float, default=1e-3, help="relative to the largest value")
+    parser.add_argument(
+        "--tolerance", type=float, default=1e-3, help="relative to the largest value"
+    )
     parser.add_argument("--eager", action="store_true", help="for sizes that depend on values")
     parser.add_argument("--no-paddle", action="store_true", help="leave out the comparison")
     options = parser.parse_args(arguments)

@@ -57,7 +57,9 @@ def _name_layers(program: Any) -> None:
     """The legacy format records no layers, so an op that reads "conv2d_0.w_0" gets "/conv2d_0/"."""
     for op in program.global_block().ops:
         makers = [x.get_defining_op() for x in op.operands_source() if x.initialized()]
-        if names := [x.attrs()["parameter_name"] for x in makers if x.name() == "builtin.parameter"]:
+        if names := [
+            x.attrs()["parameter_name"] for x in makers if x.name() == "builtin.parameter"
+        ]:
             op.set_str_attr("struct_name", f"/{names[0].partition('.')[0]}/")
 
 

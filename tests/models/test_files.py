@@ -228,7 +228,10 @@ def damaged_bytes(data, rng):
 @pytest.mark.parametrize("name", ["classifier", "branching"])
 def test_a_damaged_copy_loads_or_gets_a_value_error(name, count, tmp_path):
     prefix, rng, messages = unpack(name, tmp_path), random.Random(count), []
-    ways = [(".json", damaged_program)] * 4 + [(".json", damaged_bytes), (".pdiparams", damaged_bytes)]
+    ways = [(".json", damaged_program)] * 4 + [
+        (".json", damaged_bytes),
+        (".pdiparams", damaged_bytes),
+    ]
     for suffix, damage in rng.choices(ways, k=count):
         path = prefix.with_suffix(suffix)
         original = path.read_bytes()
@@ -295,7 +298,9 @@ def test_trained_weights_and_buffers_are_saved(prefix):
     model.save(f"{prefix}.json", params, {name: np.full(4, 3.0) for name in model.buffers})
     again = jaxops.load_model(prefix)
     for weights, want in ((again.params, 2), (again.buffers, 3)):
-        assert all(x.dtype == np.float32 and (np.asarray(x) == want).all() for x in weights.values())
+        assert all(
+            x.dtype == np.float32 and (np.asarray(x) == want).all() for x in weights.values()
+        )
 
 
 def test_a_failed_save_leaves_the_old_files(prefix, monkeypatch):

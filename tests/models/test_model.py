@@ -11,7 +11,7 @@ from jax.sharding import AxisType
 
 import jaxops
 from tests.helpers import assert_close, exported, in_ci, lowered, mesh_of, split
-from tests.models.saved import load, numbered
+from tests.models.saved import load, numbered, unpack
 
 BACKBONE, HEAD = "/Sequential/", "/Sequential_1/"
 
@@ -214,8 +214,10 @@ def test_a_cut_drops_what_it_does_not_need_and_can_be_saved(model, inputs, answe
     assert model.cut(before=HEAD).outputs == [((None, 4), "float32")]
 
 
-def test_a_cut_keeps_what_blocks_read_and_what_is_written_in_place():
-    model, answers = load("branching")
+def test_a_cut_keeps_what_blocks_read_and_what_is_written_in_place(tmp_path):
+    path = unpack("branching", tmp_path).with_suffix(".json")
+    path.write_text('"1.scale_"'.join(path.read_text().rsplit('"1.scale"', 1)))
+    model, answers = jaxops.load_model(path), load("branching")[1]
     x, (want,) = answers["input 0"], numbered(answers, "output")
     assert_close(np.hstack(model.cut(before="concat")(x)), want, atol=1e-5)
     assert_close(2 * np.asarray(model.cut(before="scale_")(x)[0]), want[:, :3], atol=1e-5)
