@@ -156,7 +156,9 @@ def _scratch_space_and_derived_weights_deploy(folder: Path) -> None:
     layer.eval()
     layer.head.weight_g.set_value(layer.head.weight_g * 3)
     model = jaxops.from_paddle(layer, [x])
-    assert {"head.weight_g", "head.weight_v", "lstm.weight_ih_l0"} <= set(model.params)
+    assert "lstm.weight_ih_l0" in model.params
+    assert model.params_in("/Linear_1/") == ["head.bias", "head.weight_g", "head.weight_v"]
+    assert "neck.weight_orig" in model.params_in("/Linear/")
     model.save(folder / "recurrent", model.params)
     _assert_paddle_serves(folder / "recurrent", x, [layer(paddle.to_tensor(x))])
 

@@ -150,7 +150,8 @@ class Model:
 
         Args:
             before: Places whose inputs become outputs, except weights, constants and sizes.
-            after: Places whose results become outputs, following those of `before`.
+            after: Places whose results become outputs, following those of `before`. A layer with
+                several gives them in the order in which it computes them.
 
         Returns:
             A model that shares its arrays with this one. It can be trained and saved.

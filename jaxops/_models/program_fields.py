@@ -34,7 +34,7 @@ def expect(value: Any, kind: type[_T], what: str) -> _T:
     """`value`, which must be of exactly this type. An integer must fit 64 bits."""
     if type(value) is not kind or (isinstance(value, int) and not -(2**63) <= value < 2**63):
         expected = _JSON_NAMES.get(kind, f"a {kind.__name__}")
-        raise ValueError(f"{what} must be {expected}, got {reprlib.repr(value)}")
+        raise ValueError(f"{what} must be {expected}, got {reprlib.repr(value):.80}")
     return value
 
 
@@ -115,7 +115,7 @@ def _real(value: Any, what: str) -> float:
 
 def _complex(parts: Any, what: str) -> complex:
     if len(expect(parts, list, what)) != 2:
-        raise ValueError(f"{what} must be a real and an imaginary part, got {reprlib.repr(parts)}")
+        raise ValueError(f"{what} must be a real and an imaginary part, got {len(parts)} items")
     return complex(_real(parts[0], what), _real(parts[1], what))
 
 

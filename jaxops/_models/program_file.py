@@ -130,7 +130,7 @@ class _Reader:
         # A program that was saved as not trainable has no marks.
         marks = field(entry, "OA", list, [int(not name.endswith("__non_persistable")), 0, 1])
         if len(marks) != 3 or any(mark not in (0, 1) for mark in marks):
-            raise ValueError(f"a weight's marks must be three flags, got {reprlib.repr(marks)}")
+            raise ValueError(f"a weight's marks must be three flags, got {reprlib.repr(marks):.80}")
         is_stored, stops_gradient, is_trainable = map(bool, marks)
         value = self._define(field(entry, "O", dict), "%", stops_gradient)
         if name in self.weights:
@@ -258,7 +258,8 @@ def with_outputs(program: Program, outputs: Sequence[int], kept: Collection[Op])
     block, ops = _outermost(document), iter(program.body.ops)
     part = Block((), tuple(kept), tuple(outputs))
     read = {*outputs, *(number for op in part.ops for number in op.reads())}
-    entries, types = [], {}
+    entries: list[Any] = []
+    types: dict[int, Any] = {}
     for entry in block["ops"]:
         name = entry["#"].partition(".")[2]
         results = [entry["O"]] if entry["#"] == "p" else entry.get("O", [])

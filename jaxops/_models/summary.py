@@ -31,7 +31,7 @@ def summary(program: Program, params: Collection[str], buffers: Collection[str])
 
 
 def _counts_by_layer(program: Program, sizes: dict[int, int]) -> dict[str, int]:
-    read = collections.defaultdict(set)
+    read: dict[str, set[int]] = collections.defaultdict(set)
     for op in program.body.ops:
         read[op.layer].update(number for number in op.reads() if number in sizes)
     within: dict[str, set[int]] = {path: set() for path in layer_paths(program)}

@@ -16,6 +16,8 @@ from jaxops._models.program import Value
 # A version, the count of LoD levels, a version, and the length of the description that follows.
 _HEADER = struct.Struct("<IQIi")
 _MAX_DESCRIPTION_BYTES = 512
+# On a CPU, JAX adopts an array that is aligned so, and does not copy it.
+_ALIGNMENT = 64
 # The description is a protobuf of two fields, both of varints. These are their tags.
 _TYPE, _SIZE = 0x08, 0x10
 _TYPE_CODES = {
@@ -37,17 +39,22 @@ _TYPE_NAMES = {code: name for name, code in _TYPE_CODES.items()}
 
 def read_weight(file: io.BufferedReader, offset: int, value: Value) -> np.ndarray:
     """The array at an offset from `find_weights`."""
-    array = np.empty(value.shape or (), jnp.dtype(value.dtype))
+    shape, dtype = value.shape or (), jnp.dtype(value.dtype)
+    size = math.prod(shape) * dtype.itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    data = room[-room.ctypes.data % _ALIGNMENT :][:size]
     file.seek(offset)
-    if file.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:
+    if file.readinto(data.data) != size:
         raise ValueError(f"{file.name} was truncated while it was read.")
-    # XLA takes every bool to be 0 or 1.
-    return np.asarray(array.view(np.uint8) != 0) if array.dtype == bool else array
+    if dtype == bool:  # XLA takes every bool to be 0 or 1.
+        np.minimum(data, 1, out=data)
+    return data.view(dtype).reshape(shape)
 
 
 def find_weights(file: BinaryIO, declared: Mapping[str, Value]) -> dict[str, int]:
     """Where the elements of each weight begin. It checks the whole layout, and reads no element."""
-    end, position, offsets = file.seek(0, os.SEEK_END), 0, {}
+    end, position = file.seek(0, os.SEEK_END), 0
+    offsets: dict[str, int] = {}
     for name, value in sorted(declared.items()):
         if position == end:
             raise ValueError(

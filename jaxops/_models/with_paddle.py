@@ -1,6 +1,7 @@
 """What needs Paddle itself: saving a live layer, and converting the older formats."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
@@ -56,7 +57,7 @@ def save_layer(layer: Any, input_spec: Any, prefix: Path, keep_mode: bool) -> di
     with _restoring(layer), _numbering_layers_afresh(paddle):
         for each in layer.sublayers(include_self=True):
             each.training = keep_mode and each.training
-            _forget_derived_weights(each)
+            _trace_derived_weights(paddle, each, is_root=each is layer)
         # A forward that is already static would keep its own input_spec, and its cached program.
         if original := getattr(layer.forward, "dygraph_function", None):
             vars(layer)["forward"] = original
@@ -77,11 +78,23 @@ def _as_spec(paddle: Any, layer: Any, example: Any) -> Any:
     return paddle.static.InputSpec(example.shape, dtype)
 
 
-def _forget_derived_weights(layer: Any) -> None:
+def _trace_derived_weights(paddle: Any, layer: Any, *, is_root: bool) -> None:
     """Paddle would save the weight of the last forward, and not what it is computed from."""
-    for hook in layer._forward_pre_hooks.values():
+    hooks = layer._forward_pre_hooks
+    for key, hook in list(hooks.items()):
         if type(hook).__name__ in ("WeightNorm", "SpectralNorm"):
             layer._buffers.pop(hook.name, None)
+            hooks[key] = hook if is_root else functools.partial(_run_inside, paddle, hook)
+
+
+def _run_inside(paddle: Any, hook: Any, layer: Any, inputs: Any) -> None:
+    """Give a hook's ops the path that its layer is about to get, so that they freeze together."""
+    framework = paddle.base.framework
+    parent = framework._name_struct
+    counted = {name: list(children) for name, children in parent._children.items()}
+    with framework.name_struct(type(layer).__name__):
+        hook(layer, inputs)
+    parent._children = counted
 
 
 @contextlib.contextmanager

@@ -247,7 +247,7 @@ def test_a_damaged_copy_loads_or_gets_a_value_error(name, count, tmp_path):
                 model.cut(after="/")
         path.write_bytes(original)
     assert len(messages) > count // 3
-    assert all(str(prefix) in message and len(message) < 1000 for message in messages)
+    assert not [each for each in messages if str(prefix) not in each or len(each) > 1000]
 
 
 def test_loading_holds_one_copy_of_the_weights(prefix):
