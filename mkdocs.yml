@@ -7,6 +7,7 @@ validation:
 nav:
   - Home: index.md
   - The rules all ops obey: rules.md
+  - Running Paddle models: models.md
   - Porting from Paddle: porting.md
   - Transformations and many devices: transformations.md
   - Layers: layers.md

@@ -14,6 +14,7 @@ from jaxops.testing._audit import CHECKS
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import CHECK_NAMES, checks_of, probe_of
 from tests.helpers import ROOT
+from tests.models.saved import unpack
 from tools.pages import pages
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,7 +39,9 @@ def test_docstring(test):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, tmp_path, monkeypatch):
+    unpack("classifier", tmp_path / "inference")
+    monkeypatch.chdir(tmp_path)
     text = page.read_text()
     assert "```python" not in text, "write examples as pycon blocks, which are run"
     examples = "\n".join(re.findall(r"(?s)```pycon\n(.*?)```", text))

@@ -17,18 +17,6 @@ class Example(NamedTuple):
     has_gradient: bool = True
 
 
-class Function(paddle.nn.Layer):
-    """A function of tensors, as a layer without weights."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs: Any) -> Any:
-        """The function's results."""
-        return self.function(*inputs)
-
-
 def export(example: Example, prefix: Path) -> dict[str, np.ndarray]:
     """Write Paddle's two files. Returns the inputs, outputs, cotangents and gradients by name."""
     paddle.seed(0)
