@@ -28,7 +28,7 @@ class Count(NamedTuple):
 
     Attributes:
         iterations: How many can run as one scan.
-        goes_on: Whether more follow, because a slice then runs past the end of its tensor.
+        goes_on: Whether more follow, because a slice or an inner loop then changes its length.
         finals: By position in the loop's state, the last values that are known.
         lengths: The same for tensor arrays: the last length, or None if that is not known.
         room: The greatest length of any tensor array, by slot.
@@ -51,8 +51,8 @@ class _TooLongError(Exception):
     pass
 
 
-class _ShortSliceError(Exception):
-    """A slice that moves has been cut short, in the iteration under way or else in the first."""
+class _IrregularError(Exception):
+    """A scan cannot run this iteration. Its argument says whether one can run those before."""
 
 
 def count(
@@ -76,8 +76,8 @@ def count(
             break
         except _TooLongError:
             return None
-        except _ShortSliceError as short:
-            limit = counter.iterations[block.results] - 1 if short.args[0] else 0
+        except _IrregularError as irregular:
+            limit = counter.iterations[block.results] - 1 if irregular.args[0] else 0
             if not limit:
                 return Count(0, True, {}, {}, {})
     if iterations is None:
@@ -105,6 +105,7 @@ class _Counter:
         self.frame, self.plan, self.types = frame, frame.plan, types
         self.room: dict[int, int] = collections.defaultdict(int)
         self.steps = 0
+        self.inner_counts: dict[Op, int] = {}
         self.iterations: dict[tuple[int, ...], int] = {}
         self.first_bounds: dict[tuple[Op, int], tuple[int, int]] = {}
 
@@ -194,7 +195,7 @@ class _Counter:
                 continue
             is_whole = [_is_whole(start, end, shape[axis]) for start, end in (first, now)]
             if not all(is_whole):
-                raise _ShortSliceError(is_whole[0])
+                raise _IrregularError(is_whole[0])
 
     def run_plain(self, op: Op) -> bool:
         reads_value = self.plan.translations[op.name].reads_value
@@ -219,8 +220,12 @@ class _Counter:
             return True
         arguments = [x.id for x in op.blocks[0].arguments]
         self.write(arguments, list(map(self.read, op.operands[1:])))
-        if flag and self.loop(op.blocks[0]) is None:
+        iterations = self.loop(op.blocks[0]) if flag else 0
+        if iterations is None:
             return False
+        if self.inner_counts.setdefault(op, iterations) != iterations:
+            # Inside a scan it would be a while_loop, which has no gradient.
+            raise _IrregularError(False)
         self.write(results, list(map(self.read, arguments)))
         return True
 

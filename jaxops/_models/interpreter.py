@@ -83,7 +83,12 @@ class Frame:
             return translation.function(*converted, **keywords, **run)
 
         if op in self.plan.known:
-            values = [x for i, x in enumerate(operands) if translation.reads_value(i)]
+            values = [
+                x
+                for i, x in enumerate(operands)
+                # The length of a tensor array may be traced.
+                if translation.reads_value(i) or op.operands[i] in self.plan.arrays
+            ]
             read = jax.tree.leaves(values)
             shapes = [getattr(x, "shape", ()) for x in jax.tree.leaves(operands)]
             is_symbolic = any(map(is_symbolic_array, read)) or is_traced(shapes)

@@ -82,6 +82,7 @@ def as_known(x: Any, name: str) -> Any:
 
 AS_DATA = Passing(as_data, wants_known=False)
 AS_SHAPE = Passing(lambda x, _: x, wants_known=False)
+AS_NOTHING = Passing(lambda x, _: None, wants_known=False)
 
 # A tensor, which may be a NumPy array. An absent operand is None, whatever its annotation.
 Tensor = Annotated[Any, AS_DATA]
@@ -95,5 +96,7 @@ Number = Annotated[Any, Passing(as_known, wants_known=True)]
 MaybeKnown = Annotated[Any, Passing(lambda x, _: x, wants_known=True)]
 # Only its shape and dtype are read, so it need not be known for the result to be.
 ShapeOnly = Annotated[Any, AS_SHAPE]
+# Not read at all, so the op that makes it need not give it.
+Unread = Annotated[None, AS_NOTHING]
 # As it is, for an op that only passes it on.
 Unchanged = Annotated[Any, Passing(lambda x, _: x, wants_known=False)]

@@ -28,7 +28,13 @@ def _blocks(block: Block) -> Iterator[Block]:
 
 
 def _used(body: Block) -> set[int]:
-    operands = {number for op in body.walk() for number in op.operands}
+    translations = all_translations()
+    operands = {
+        number
+        for op in body.walk()
+        for i, number in enumerate(op.operands)
+        if op.name not in translations or translations[op.name].reads(i)
+    }
     return operands.union(*(block.results for block in _blocks(body)))
 
 

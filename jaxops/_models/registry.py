@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any, TypeVar
 
 from jaxops._models import translations
-from jaxops._models.operands import AS_DATA, AS_SHAPE, Passing
+from jaxops._models.operands import AS_DATA, AS_NOTHING, AS_SHAPE, Passing
 from jaxops._models.program import Op
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -47,9 +47,13 @@ class Translation:
         """The name of an operand, and how to pass it."""
         return self._passings[min(position, len(self._passings) - 1)]
 
+    def reads(self, position: int) -> bool:
+        """Whether anything is read of an operand."""
+        return position >= len(self._passings) or self._passings[position][1] is not AS_NOTHING
+
     def reads_value(self, position: int) -> bool:
         """Whether more is read of an operand than its shape and dtype."""
-        return self.operand(position)[1] is not AS_SHAPE
+        return self.operand(position)[1] not in (AS_SHAPE, AS_NOTHING)
 
     def refusals(self, op: Op, used: Container[int]) -> list[str]:
         """Why it cannot run this op, given the ids of the values that the program reads."""

@@ -200,9 +200,3 @@ def divide_double_grad(
     by_grad = jaxops.divide(jaxops.subtract(of_x, _multiply(out, of_y)), y)
     by_y = _summed_to(_scale(_multiply(share, by_grad), -1), y)
     return by_y, _scale(_multiply(share, of_y), -1), by_grad
-
-
-@translates("where_double_grad")
-def where_double_grad(condition: Tensor, of_x: Tensor, of_y: Tensor) -> Array:
-    """`where` itself."""
-    return jaxops.where(condition, 0 if of_x is None else of_x, 0 if of_y is None else of_y)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxops._core.dtypes import is_complex, is_inexact
 from jaxops._models.interpreter import Run
-from jaxops._models.operands import Passing, Tensor, Unchanged, as_known_list
+from jaxops._models.operands import Passing, Tensor, Unread, as_known_list
 from jaxops._models.registry import Translation, import_translations, translates
 
 # A row has an op's operands, its results and its names. A digit is that operand of the op one order
@@ -49,9 +49,8 @@ _FIRST = [
     ("0123g", "0", "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp"),
 ]
 _SECOND = [
-    ("01g", "01", "acos celu cos exp log pow sigmoid sin softplus square tanh"),
+    ("01g", "01", "acos celu cos log pow sigmoid sin softplus square tanh"),
     ("02g", "02", "elu"),
-    ("012g", "02", "silu"),
     ("012gg", "012", "bmm conv3d depthwise_conv2d matmul multiply"),
 ]
 _THIRD = [
@@ -118,7 +117,7 @@ def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str
     annotations = {str(i): p.annotation for i, p in enumerate(inherited)}
     if "slice" in name:  # Traced bounds are worked out from their places in the forward op.
         annotations |= {"1": _KnownBounds, "2": _KnownBounds}
-    annotations |= {"g": Tensor, "_": Unchanged}
+    annotations |= {"g": Tensor, "_": Unread}
     kinds = inspect.Parameter
     parameters = [
         kinds(f"operand_{i}", kinds.POSITIONAL_ONLY, annotation=annotations[role])
