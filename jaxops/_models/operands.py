@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._core.arguments import is_readable, is_traced
+from jaxops._core.dtypes import default_int
 from jaxops._core.sizes import Shape, Size
 
 _ENDLESS = 2**62
@@ -42,7 +43,7 @@ def as_data(x: Any, name: str = "") -> Any:
         dtype = jax.dtypes.canonicalize_dtype((x.dtype.metadata or {}).get("integers", "int64"))
         sizes = [jnp.asarray(size).astype(dtype) for size in x.flat]
         return jnp.array(sizes, dtype).reshape(x.shape)
-    if isinstance(x, np.ndarray) and x.dtype == np.int64 and not jax.config.jax_enable_x64:
+    if isinstance(x, np.ndarray) and x.dtype == np.int64 and default_int() != np.int64:
         # The limits of int64 stand for infinity. Other numbers that do not fit stay an error.
         limits = np.iinfo(np.int32)
         is_limit = (x >= _ENDLESS) | (x <= -_ENDLESS)

@@ -29,6 +29,7 @@ class Staged:
 
     def __init__(self, function: Callable[[], Any]) -> None:
         self.leaves: list[Any] = []
+        self.structure: Any = None
 
         def traced() -> list[Any]:
             results, self.structure = jax.tree.flatten(function())
@@ -62,8 +63,17 @@ def axes_of(*values: Any) -> frozenset[Any]:
     return frozenset().union(*(x.manual_axis_type.varying for x in abstract))
 
 
-def fitted(x: Any, shape: Any, dtype: Any, axes: frozenset[Any]) -> Array:
-    """`x` with this shape and dtype, not weakly typed, and varying over these mesh axes."""
+def split_of(*values: Any) -> tuple[Any, ...]:
+    """How the first of them that is split over explicit mesh axes is split."""
+    types = [jax.typeof(x) if isinstance(x, Array) else x for x in values]
+    specs = [tuple(x.sharding.spec) for x in types if isinstance(x, jax.core.ShapedArray)]
+    return next(filter(any, specs), ())
+
+
+def fitted(x: Any, shape: Any, dtype: Any, axes: frozenset[Any], split: Any = ()) -> Array:
+    """`x` with this shape and dtype, not weakly typed, and placed on the mesh as given."""
     x = jnp.broadcast_to(jnp.asarray(as_data(x), dtype), shape)
+    if any(split) and split != split_of(x):
+        x = jax.sharding.reshard(x, jax.P(*split))
     missing = tuple(sorted(axes - varying_axes(x), key=str))
     return lax.pcast(x, missing, to="varying") if missing else x

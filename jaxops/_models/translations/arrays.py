@@ -18,6 +18,7 @@ from jaxops._models.operands import (
     is_symbolic_array,
 )
 from jaxops._models.registry import translates
+from jaxops._models.staging import fitted, split_of
 from jaxops._models.tensor_arrays import Stacked, TensorArray, known_length, listed, stacked
 
 
@@ -61,8 +62,8 @@ def array_read(array: Unchanged, index: MaybeKnown) -> Any:
         return jaxops.gather(array.items, jnp.where(is_used, position, len(array.items)))
     if not _is_known(index):
         return jaxops.gather(stacked(array), jaxops.reshape(as_data(index), []))
-    position = _position(as_known(index, "index"), length)
-    return array[position] if isinstance(array, list) else array.items[position]
+    i = _position(as_known(index, "index"), length)
+    return array[i] if isinstance(array, list) else array.items[i]
 
 
 @translates("array_write_", writes={0: 0})
@@ -74,7 +75,8 @@ def array_write_(array: Unchanged, x: Unchanged, index: MaybeKnown) -> TensorArr
         if not fits:
             raise ValueError("the tensors in the list differ in shape or dtype.")
         position = _traced_position(index, array.length)
-        items = lax.dynamic_update_index_in_dim(array.items, as_data(x), position, 0)
+        item = fitted(x, x.shape, array.items.dtype, frozenset(), split_of(array.items)[1:])
+        items = lax.dynamic_update_index_in_dim(array.items, item, position, 0)
         return Stacked(items, jnp.maximum(array.length, position + 1))
     if not _is_known(index):
         where = jaxops.reshape(as_data(index), [1])

@@ -14,7 +14,7 @@ from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
 from jaxops._models.plan import FAILED
 from jaxops._models.program import Block
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_placeholder
+from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_placeholder, split_of
 
 
 @translates("if", results=None, writes={})
@@ -62,12 +62,12 @@ def _are_same(x: Any, y: Any) -> bool:
     return x.dtype == y.dtype and np.array_equal(x, y)
 
 
-def _common_type(x: Any, y: Any) -> tuple[Any, Any, Any]:
+def _common_type(x: Any, y: Any) -> tuple[Any, ...]:
     if x.shape != y.shape and not (is_placeholder(x) or is_placeholder(y)):
         raise _disagreement(f"the shapes {x.shape} and {y.shape}")
     with jax.numpy_dtype_promotion("standard"):
         dtype = jnp.result_type(dtype_of(x), dtype_of(y))
-    return x.shape or y.shape, dtype, axes_of(x, y)
+    return x.shape or y.shape, dtype, axes_of(x, y), split_of(x, y)
 
 
 def _disagreement(what: str) -> ValueError:

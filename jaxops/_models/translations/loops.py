@@ -12,11 +12,12 @@ import numpy as np
 from jax import lax
 
 from jaxops._core.arguments import is_traced
+from jaxops._core.dtypes import default_int
 from jaxops._models.counting import Count, count
 from jaxops._models.interpreter import Frame, Run
 from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_compiling
+from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_compiling, split_of
 from jaxops._models.tensor_arrays import Stacked, known_length, stacked
 from jaxops._models.translations.branches import either
 
@@ -90,7 +91,7 @@ class _Loop:
         """What is carried of a state. A constant takes the dtype that it has in `like`."""
 
         def fit(x: Any, y: Any) -> Any:
-            return fitted(x, x.shape, x.dtype if is_traced(x) else y.dtype, axes_of(y))
+            return fitted(x, x.shape, x.dtype if is_traced(x) else y.dtype, axes_of(y), split_of(y))
 
         return jax.tree.map(fit, [state[i] for i in self.carried], like)
 
@@ -184,7 +185,7 @@ def _start(x: Any, after: Any, axes: frozenset[Any] = frozenset()) -> Any:
         return None
     # If the shapes differ, the body does not read it.
     x = x if x.shape == after.shape else 0
-    return fitted(x, after.shape, dtype_of(after), axes | axes_of(x, after))
+    return fitted(x, after.shape, dtype_of(after), axes | axes_of(x, after), split_of(after))
 
 
 def _with_room(array: Any, after: Any, room: int) -> Stacked:
@@ -193,8 +194,12 @@ def _with_room(array: Any, after: Any, room: int) -> Stacked:
     if length is None or not jax.tree.leaves(after):
         raise ValueError("the list's length or the shape of its items is not known.")
     item = jax.tree.leaves(after)[-1]
-    shape = item.shape[isinstance(after, Stacked) :]
-    items = fitted(0, (max(room - length, 0), *shape), dtype_of(item), axes_of(after))
+    first = int(isinstance(after, Stacked))
+    shape, split = item.shape[first:], (None, *split_of(item)[first:])
+    items = fitted(0, (max(room - length, 0), *shape), dtype_of(item), axes_of(after), split)
     if length:
-        items = lax.concatenate([stacked(array), items], 0)
-    return Stacked(items, jnp.asarray(length, jax.dtypes.canonicalize_dtype("int64")))
+        given = stacked(array)
+        items = lax.concatenate(
+            [fitted(given, given.shape, given.dtype, frozenset(), split), items], 0
+        )
+    return Stacked(items, jnp.asarray(length, default_int()))
