@@ -84,7 +84,11 @@ class Plan:
         """
         given = [*self.program.inputs.values(), *(w.value for w in self.program.weights.values())]
         marked, detached = {0} | {x.id for x in given if x.stops_gradient}, set()
+        is_converted = not any(op.layer for op in self.numbers)
+        trained = {w.value.id for w in self.program.weights.values() if w.is_trainable}
         for op in self.numbers:
+            if is_converted and op.name == "reshape" and op.operands[0] in trained:
+                continue  # Paddle's converter of legacy files marks the reshapes of biases.
             inherits = marked.issuperset(op.operands)
             passes_on = op.blocks or not self.arrays.isdisjoint(op.operands)
             for block in op.blocks:

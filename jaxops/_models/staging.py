@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import jaxpr_as_fun
 
 from jaxops._core.arguments import is_traced
-from jaxops._core.internals.avals import varying_axes
+from jaxops._core.internals.avals import varying_axes, varying_axes_of_type
+from jaxops._core.internals.jaxprs import evaluate
 from jaxops._models.operands import as_data
 
 
@@ -41,7 +41,7 @@ class Staged:
 
     def run(self) -> list[Any]:
         """The arrays that it returns."""
-        results = iter(jaxpr_as_fun(self._jaxpr)())
+        results = iter(evaluate(self._jaxpr))
         pairs = zip(self.leaves, self._are_traced, strict=True)
         return [next(results) if flag else x for x, flag in pairs]
 
@@ -60,7 +60,7 @@ def axes_of(*values: Any) -> frozenset[Any]:
     """Inside shard_map, the mesh axes over which any of the values or abstract types varies."""
     types = [jax.typeof(x) if is_traced(x) else x for x in jax.tree.leaves(values)]
     abstract = [x for x in types if isinstance(x, jax.core.ShapedArray)]
-    return frozenset().union(*(x.manual_axis_type.varying for x in abstract))
+    return frozenset().union(*map(varying_axes_of_type, abstract))
 
 
 def split_of(*values: Any) -> tuple[Any, ...]:

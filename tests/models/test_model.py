@@ -10,6 +10,7 @@ import pytest
 from jax.sharding import AxisType
 
 import jaxops
+from jaxops._models.program import Block, Op, Program, Value, Weight
 from tests.helpers import assert_close, exported, in_ci, lowered, mesh_of, split
 from tests.models.saved import load, numbered, unpack
 
@@ -237,3 +238,17 @@ def test_a_cut_keeps_what_blocks_read_and_what_is_written_in_place(tmp_path):
 def test_a_wrong_cut(model, places, message):
     with pytest.raises(ValueError, match=f"Model.cut: .*{message}"):
         model.cut(**places)
+
+
+@pytest.mark.parametrize(("layer", "want"), [("", [1, 1]), ("/Net/", [0, 0])])
+def test_the_mark_that_paddles_converter_gives_a_bias_stops_no_gradient(layer, want):
+    """A converted program names no layers. In any other, the mark is the user's."""
+    bias, sizes = Value(1, "tensor", "float32", (2,)), Value(2, "tensor", "int64", (2,), True)
+    row = Value(3, "tensor", "float32", (1, 2), stops_gradient=True)
+    ops = (
+        Op("full_int_array", (), (sizes,), {"value": (1, 2), "dtype": "int64"}),
+        Op("reshape", (1, 2), (row,), {}, layer),
+    )
+    program = Program({}, {"bias": Weight(bias, True, True)}, Block((), ops, (3,)))
+    model = jaxops.Model(program, {"bias": jnp.ones(2)})
+    assert jax.grad(lambda p: model.apply(p)[0].sum())(model.params)["bias"].tolist() == want

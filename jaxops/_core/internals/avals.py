@@ -51,7 +51,12 @@ def type_like(array_type: Any, shape: tuple[Any, ...], dtype: Any) -> Any:
 
 def varying_axes(x: Array) -> frozenset[Any]:
     """Inside shard_map, the mesh axes along which `x` differs between devices."""
-    return jax.typeof(x).manual_axis_type.varying
+    return varying_axes_of_type(jax.typeof(x))
+
+
+def varying_axes_of_type(array_type: Any) -> frozenset[Any]:
+    """`varying_axes` of the arrays that have this abstract type."""
+    return array_type.manual_axis_type.varying
 
 
 def outside_any_trace() -> AbstractContextManager[None]:

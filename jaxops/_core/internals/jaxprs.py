@@ -10,11 +10,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import Literal, jaxprs_in_params, primitives, take_current_trace
+from jax.extend.core import Literal, jaxpr_as_fun, jaxprs_in_params, primitives, take_current_trace
 
 # Overrides of primitives, by name. Each takes `(*operands, **parameters)`, and returns the result,
 # or None to run the primitive as usual.
 Substitutes = Mapping[str, Callable[..., Array | None]]
+
+
+def evaluate(closed_jaxpr: Any) -> list[Any]:
+    """The results of a traced function that has no arguments."""
+    return jaxpr_as_fun(closed_jaxpr)()
 
 
 def _eval_equations(
