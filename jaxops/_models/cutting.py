@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from jaxops._core.arguments import describe
 from jaxops._core.errors import error
+from jaxops._models.plan import in_place_slots
 from jaxops._models.program import Block, Op, Program
 from jaxops._models.program_file import with_outputs
-from jaxops._models.registry import all_translations
 
 Names: TypeAlias = str | Sequence[str]
 
@@ -120,7 +120,7 @@ def _leaving(program: Program, inside: set[Op]) -> list[tuple[int, int]]:
 
 def _needed(program: Program, outputs: list[tuple[int, int]]) -> set[Op]:
     """The ops that the outputs depend on, which includes those that write to them in place."""
-    slots = _slots(program.body)
+    slots = in_place_slots(program.body)
     taken_at = collections.defaultdict(set)
     for number, position in outputs:
         taken_at[position].add(slots.get(number, number))
@@ -142,16 +142,3 @@ def _needed(program: Program, outputs: list[tuple[int, int]]) -> set[Op]:
                 "model once for each.",
             )
     return kept
-
-
-def _slots(body: Block) -> dict[int, int]:
-    """For each result that is written in place, the value that it overwrites."""
-    translations = all_translations()
-    slots: dict[int, int] = {}
-    for op in body.walk():
-        in_place = {0: 0} if op.name.endswith("_") else {}
-        writes = translations[op.name].writes if op.name in translations else in_place
-        for result, operand in writes.items():
-            if result < len(op.results) and operand < len(op.operands) and op.operands[operand]:
-                slots[op.results[result].id] = slots.get(op.operands[operand], op.operands[operand])
-    return slots

@@ -14,10 +14,14 @@ from jaxops._core.scalars import as_scalar
 from jaxops._models.operands import Passing, as_data
 
 
+def stop_gradient(x: Any) -> Any:
+    """JAX's, but what is known while tracing stays so."""
+    return jax.lax.stop_gradient(x) if is_traced(x) and is_inexact(x.dtype) else x
+
+
 def detach(x: Any, name: str = "") -> Any:
     """A tensor through which no gradient flows."""
-    x = as_data(x)
-    return jax.lax.stop_gradient(x) if is_traced(x) and is_inexact(x.dtype) else x
+    return stop_gradient(as_data(x))
 
 
 def _as_coefficient(x: Any, name: str) -> Any:

@@ -27,13 +27,21 @@ def as_path(path: Any, name: str) -> Path:
     return Path(os.path.expanduser(os.fsdecode(path)))
 
 
+def ends_in_name(path: Any) -> bool:
+    """Whether it can be a prefix. `Path` would drop the last slash, which says that it cannot."""
+    return os.path.basename(os.fsdecode(path)) not in ("", ".", "..")
+
+
 def _prefix(path: Path) -> str:
     """A prefix may hold dots of its own, so only Paddle's suffixes are taken off."""
     return str(path.with_suffix("") if path.suffix in (PROGRAM, LEGACY, WEIGHTS) else path)
 
 
-def find_program(path: Path) -> Path:
+def find_program(given: Any) -> Path:
     """The `.json`, or else the `.pdmodel`, of a prefix, a file, or a folder of one model."""
+    path = as_path(given, "path")
+    if path.is_dir() and not ends_in_name(given):  # "best/" is never the prefix of "best.json".
+        return _only_program(path)
     if path.suffix in (PROGRAM, LEGACY) and path.is_file():
         return path
     prefixes = (str(path), _prefix(path))

@@ -12,8 +12,8 @@ from jax import Array
 from jax.errors import InconclusiveDimensionOperation
 
 from jaxops._core.arguments import are_readable, is_traced, keeping_concrete
-from jaxops._core.dtypes import is_inexact
 from jaxops._core.faults import poisoned
+from jaxops._models.detached import stop_gradient
 from jaxops._models.operands import as_data, is_symbolic_array
 from jaxops._models.plan import FAILED, Plan
 from jaxops._models.program import Block, Op
@@ -66,7 +66,7 @@ class Frame:
         results = results if isinstance(results, tuple) else (results,)
         for declared, x in zip(op.results, results, strict=False):
             if declared.id in self.plan.detached:
-                x = jax.tree.map(_detached, x)
+                x = jax.tree.map(stop_gradient, x)
             self.values[self.plan.slot(declared.id)] = x
 
     def _translate(self, op: Op, operands: list[Any]) -> Any:
@@ -96,10 +96,6 @@ class Frame:
                 with contextlib.suppress(_KeyIsTracedError), keeping_concrete():
                     return call(is_concrete=True)
         return call(is_concrete=False)
-
-
-def _detached(x: Any) -> Any:
-    return jax.lax.stop_gradient(x) if is_traced(x) and is_inexact(x.dtype) else x
 
 
 class _KeyIsTracedError(Exception):

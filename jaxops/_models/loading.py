@@ -16,7 +16,6 @@ from jaxops._models.files import (
     LEGACY,
     PROGRAM,
     WEIGHTS,
-    as_path,
     find_program,
     read_arrays,
     read_program,
@@ -56,7 +55,7 @@ def load_model(
             The message lists them all.
         ImportError: If the format needs Paddle, and it is not installed.
     """
-    source, format_name = find_program(as_path(path, "path")), "the legacy format"
+    source, format_name = find_program(path), "the legacy format"
     if source.suffix != LEGACY:
         try:
             return Model(*_read(source, source, cut_before, cut_after))
@@ -117,6 +116,6 @@ def _read(
         raise error(
             ValueError,
             f"{shown_as} has ops that jaxops cannot run: {'; '.join(missing)}. To load what comes "
-            'before one, pass cut_before="its_name:0".',
+            f'before one, give its name and number, as in cut_before="{missing[0].split()[0]}:0".',
         )
     return program, read_arrays(path.with_suffix(WEIGHTS), whole, program.weights)

@@ -11,11 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, as_flag, as_key, is_readable, is_traced
+from jaxops._core.arguments import ArrayLike, as_flag, as_key, is_readable
 from jaxops._core.errors import error, op
 from jaxops._models import cutting, summary
 from jaxops._models.cutting import Names
-from jaxops._models.files import as_path, stored_weights, write_model
+from jaxops._models.detached import stop_gradient
+from jaxops._models.files import as_path, ends_in_name, stored_weights, write_model
 from jaxops._models.interpreter import Frame
 from jaxops._models.operands import as_data
 from jaxops._models.plan import Plan
@@ -29,14 +30,15 @@ from jaxops._models.signature import (
     spec_of,
 )
 
-_BATCH_NORMS = ("batch_norm", "batch_norm_", "sync_batch_norm", "sync_batch_norm_")
+_BATCH_NORMS = ("batch_norm", "batch_norm_", "sync_batch_norm_")
 
 
 class Model:
     """A Paddle program as a pure JAX function, with the weights that it was saved with.
 
     `load_model` and `from_paddle` make one. Printing it shows its inputs, outputs and layers. A
-    layer's path is made of the names of classes, such as "/Sequential/Conv2D_1/".
+    layer's path is made of the names of classes, such as "/Sequential/Conv2D_1/". A layer that is
+    called twice has two paths.
 
     Attributes:
         params: The weights that are trained, as a dict of arrays by name.
@@ -82,7 +84,7 @@ class Model:
 
         Inputs and weights are cast to the dtypes that the program declares, so bfloat16 weights
         save memory, and the arithmetic stays the program's. Under `jit`, `training`,
-        `return_buffers` and `frozen` must be static.
+        `return_buffers` and `frozen` must be static, for which `frozen` is a string or a tuple.
 
         Args:
             params: A dict with the keys and shapes of `model.params`.
@@ -113,6 +115,8 @@ class Model:
                 "training updates the running statistics of batch norm. Pass return_buffers=True "
                 "to get (outputs, buffers), or return_buffers=False to discard the updates.",
             )
+        if training:
+            self._check_statistics_stay_frozen(layers)
         weights, program = self._checked(params, buffers), self._program
         values = {
             program.inputs[name].id: as_declared(x, program.inputs[name], f"input {name!r}")
@@ -121,7 +125,7 @@ class Model:
         fixed = self._read_in(layers)
         for name, x in weights.items():
             value = program.weights[name].value
-            x = jax.lax.stop_gradient(x) if value.id in fixed and is_traced(x) else x
+            x = stop_gradient(x) if value.id in fixed else x
             values[value.id] = as_declared(x, value, f"the weight {name!r}")
         key = None if key is None else as_key(key)
         frame = Frame(self._plan, collections.ChainMap(values), training, key, layers)
@@ -192,7 +196,7 @@ class Model:
                 batch norm, pass the new ones.
         """
         path, weights = as_path(prefix, "prefix"), self._checked(params, buffers)
-        if os.path.basename(os.fsdecode(prefix)) in ("", ".", ".."):
+        if not ends_in_name(prefix):
             raise error(ValueError, f"prefix must end in a name, as {path / 'model'} does.")
         for name, x in weights.items():
             if not is_readable(x):
@@ -219,6 +223,17 @@ class Model:
 
     def _layers(self, paths: Names, name: str) -> tuple[str, ...]:
         return tuple(cutting.as_layer(x, self.layers, name) for x in cutting.as_names(paths, name))
+
+    def _check_statistics_stay_frozen(self, layers: tuple[str, ...]) -> None:
+        means = [(norm.layer, self._plan.slot(norm.operands[1])) for norm in self._norms]
+        frozen = {mean: layer for layer, mean in means if layer.startswith(layers)}
+        for layer, mean in means:
+            if mean in frozen and not layer.startswith(layers):
+                raise error(
+                    ValueError,
+                    f"{frozen[mean]} is frozen, but {layer or '/'} would update the same running "
+                    "statistics. A layer has a path for each time that it is called; freeze all.",
+                )
 
     def _read_in(self, layers: tuple[str, ...]) -> set[int]:
         ops = self._program.body.ops

@@ -38,6 +38,20 @@ def _used(body: Block) -> set[int]:
     return operands.union(*(block.results for block in _blocks(body)))
 
 
+def in_place_slots(body: Block) -> dict[int, int]:
+    """For each result that is written in place, the value that it overwrites."""
+    translations = all_translations()
+    slots: dict[int, int] = {}
+    for op in body.walk():
+        # A program may be cut before an op that has no translation.
+        in_place = {0: 0} if op.name.endswith("_") else {}
+        writes = translations[op.name].writes if op.name in translations else in_place
+        for result, operand in writes.items():
+            if result < len(op.results) and operand < len(op.operands) and op.operands[operand]:
+                slots[op.results[result].id] = slots.get(op.operands[operand], op.operands[operand])
+    return slots
+
+
 class Plan:
     """The facts that the interpreter needs of a program in which every op has a translation.
 
@@ -54,11 +68,7 @@ class Plan:
         self.program, self.translations = program, all_translations()
         self.numbers = {op: number for number, op in enumerate(program.body.walk())}
         self.used = _used(program.body)
-        self._slots: dict[int, int] = {}
-        for op in self.numbers:
-            for result, operand in self.translations[op.name].writes.items():
-                if result < len(op.results) and any(op.operands[operand : operand + 1]):
-                    self._slots[op.results[result].id] = self.slot(op.operands[operand])
+        self._slots = in_place_slots(program.body)
         self.overwritten = set(self._slots.values())
         values = [x for op in self.numbers for x in op.results]
         values += [x for block in _blocks(program.body) for x in block.arguments]

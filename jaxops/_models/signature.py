@@ -46,9 +46,8 @@ def checked_inputs(given: Sequence[Any], declared: Mapping[str, Value]) -> dict[
     """The inputs by name, each of the declared shape and kind."""
     if len(given) != len(declared):
         expected = ", ".join(f"{name}: {spec_of(x)}" for name, x in declared.items())
-        raise error(
-            ValueError, f"the model takes {len(declared)} inputs ({expected}), got {len(given)}."
-        )
+        count = "1 input" if len(declared) == 1 else f"{len(declared)} inputs"
+        raise error(ValueError, f"the model takes {count} ({expected}), got {len(given)}.")
     pairs = zip(declared.items(), given, strict=True)
     return {name: _checked(x, value, f"input {name!r}") for (name, value), x in pairs}
 

@@ -50,6 +50,14 @@ def save_layer(layer: Any, input_spec: Any, prefix: Path, keep_mode: bool) -> di
         raise error(TypeError, f"layer must be a paddle.nn.Layer, got {describe(layer)}.")
     items = input_spec if isinstance(input_spec, (list, tuple)) else [input_spec]
     specs = paddle.utils.map_structure(lambda x: _as_spec(paddle, layer, x), list(items))
+    if items and not any(
+        isinstance(x, paddle.static.InputSpec) for x in paddle.utils.flatten(specs)
+    ):
+        raise error(
+            TypeError,
+            "input_spec must hold an example array or a spec for each input, as in "
+            f"[paddle.static.InputSpec([None, 3, 224, 224])], got {describe(input_spec)}.",
+        )
     names: dict[str, str] = {}
     # The second also has the buffers that are not persistable. A tied weight takes its first name.
     for name, tensor in (*layer.state_dict().items(), *layer.to_static_state_dict().items()):

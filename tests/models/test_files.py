@@ -9,6 +9,7 @@ import random
 import struct
 import sys
 import tracemalloc
+import types
 
 import jax
 import jax.numpy as jnp
@@ -70,6 +71,26 @@ def test_a_prefix_may_hold_dots_and_a_folder_several_models(prefix):
     assert_is_the_classifier(jaxops.load_model(prefix.with_name("v1.5")))
     with pytest.raises(ValueError, match=r"several models: model.json, v1.5.json"):
         jaxops.load_model(prefix.parent)
+
+
+def test_a_last_slash_means_the_folder_and_not_the_prefix(prefix):
+    part = jaxops.load_model(prefix, cut_before="softmax")
+    part.save(prefix / "part", part.params)
+    assert repr(jaxops.load_model(f"{prefix}/")) == repr(part)
+    assert_is_the_classifier(jaxops.load_model(prefix))
+
+
+@pytest.mark.parametrize("input_spec", [None, (1, 3), [[None, 3]]])
+def test_a_shape_is_not_an_input_spec(input_spec, monkeypatch):
+    paddle = types.SimpleNamespace(
+        Tensor=type("Tensor", (), {}),
+        nn=types.SimpleNamespace(Layer=object),
+        static=types.SimpleNamespace(InputSpec=type("InputSpec", (), {})),
+        utils=types.SimpleNamespace(map_structure=jax.tree.map, flatten=jax.tree.leaves),
+    )
+    monkeypatch.setitem(sys.modules, "paddle", paddle)
+    with pytest.raises(TypeError, match="from_paddle: input_spec must hold an example array"):
+        jaxops.from_paddle(object(), input_spec)
 
 
 def test_what_is_missing_is_named(prefix):

@@ -1,6 +1,7 @@
 """`Model`: its checks, training, cutting, and JAX's transformations of `apply`."""
 
 import functools
+import json
 import pickle
 
 import jax
@@ -140,6 +141,20 @@ def test_only_what_is_not_frozen_trains(model, inputs, answers):
     seen = answers["output 2"] + np.asarray(model.params["embedding_0.w_0"])[inputs[1]]
     assert_close(buffers["batch_norm1d_1.w_1"], 0.1 * seen.mean(0), atol=1e-6)
     assert_close(buffers["batch_norm1d_0.w_1"], np.zeros(4))
+
+
+def test_every_call_of_a_batch_norm_must_be_frozen_with_the_others(tmp_path):
+    path = unpack("classifier", tmp_path).with_suffix(".json")
+    document = json.loads(path.read_bytes())
+    ops = document["program"]["regions"][0]["blocks"][0]["ops"]
+    first, second = (op for op in ops if op["#"] == "1.batch_norm_")
+    second["I"][1:] = first["I"][1:]
+    path.write_text(json.dumps(document))
+    model, inputs = jaxops.load_model(path), numbered(load("classifier")[1], "input")
+    train = functools.partial(model, training=True, return_buffers=True, key=jax.random.key(0))
+    with pytest.raises(ValueError, match="is frozen, but /Sequential_1/BatchNorm1D/ would update"):
+        train(*inputs, frozen=BACKBONE)
+    jax.eval_shape(lambda: train(*inputs, frozen=[BACKBONE, "/Sequential_1/BatchNorm1D/"]))
 
 
 def test_bfloat16_weights(model, inputs, answers):

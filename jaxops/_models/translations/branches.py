@@ -21,7 +21,7 @@ from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_placeho
 def if_(condition: MaybeKnown, *, run: Run) -> tuple[Any, ...]:
     """A known condition chooses a block now. Otherwise both are traced."""
     frame, flag = run.frame, as_flag(condition)
-    first, second = (*run.op.blocks, Block((), (), ()))[:2]  # There may be no `else`.
+    first, second = run.op.blocks
     slots = sorted({slot for block in run.op.blocks for slot in frame.plan.written_outside(block)})
     count = len(run.op.results)
 
