@@ -1,5 +1,6 @@
 """Which checks of the audit each op meets in the quick run. The exhaustive run has the rest."""
 
+import os
 from collections import defaultdict
 from unittest import mock
 
@@ -9,6 +10,12 @@ from jaxops._core import staging
 from jaxops.testing._probe import inexact
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import probe_of
+
+
+def in_this_part(ops):
+    """All the ops; or every Nth from the Ith on, if `JAXOPS_AUDIT_PART` is "I/N"."""
+    part, count = map(int, os.environ.get("JAXOPS_AUDIT_PART", "1/1").split("/"))
+    return list(ops)[part - 1 :: count]
 
 
 class _Reached(Exception):

@@ -8,7 +8,7 @@ from jaxops._core.steps import STEPS
 from jaxops.testing._probe import host
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import CHECK_NAMES, audit, audit_alias, probe_of, require_reference
-from tests.audit.plan import BODIES, QUICK_CHECKS
+from tests.audit.plan import BODIES, QUICK_CHECKS, in_this_part
 from tests.helpers import PUBLIC_MODULES, chosen, needs_kernels
 from tools.pages import recorded_findings
 
@@ -23,13 +23,13 @@ def assert_as_in_the_table(op, checks):
     assert found.not_run == not_run, f"run `python -m tools.support {op}`"
 
 
-@pytest.mark.parametrize("op", QUICK_CHECKS)
+@pytest.mark.parametrize("op", in_this_part(QUICK_CHECKS))
 def test_op_passes_its_share_of_the_audit(op):
     assert_as_in_the_table(op, QUICK_CHECKS[op])
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("op", QUICK_CHECKS)
+@pytest.mark.parametrize("op", in_this_part(QUICK_CHECKS))
 def test_op_passes_the_rest_of_the_audit(op):
     assert_as_in_the_table(op, set(CHECK_NAMES) - QUICK_CHECKS[op])
 
@@ -92,7 +92,7 @@ def test_the_ops_that_are_listed_reach_every_kernel():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("op", _ALWAYS_ON_KERNELS)
+@pytest.mark.parametrize("op", in_this_part(_ALWAYS_ON_KERNELS))
 def test_op_passes_the_audit_without_kernels(op):
     with jaxops.use_implementation("xla"):
         assert audit(RECORDS[op], _MAY_RUN_KERNELS).failures == {}
@@ -100,7 +100,7 @@ def test_op_passes_the_audit_without_kernels(op):
 
 @needs_kernels
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("op", _ON_KERNELS_IF_LARGE)
+@pytest.mark.parametrize("op", in_this_part(_ON_KERNELS_IF_LARGE))
 def test_op_passes_the_audit_on_either_implementation(op):
     """The main audit has covered the typical call's own choice, but not other sizes of it."""
     at_other_sizes = {"samples", "empty", "large", "sharing", "vmap", "scan"}
