@@ -3,8 +3,6 @@
 It gives a slice or a range its length, which Paddle declares as unknown.
 """
 
-import collections
-import weakref
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,7 +10,6 @@ import numpy as np
 
 from jaxops._core.arguments import is_traced
 from jaxops._models.interpreter import Run
-from jaxops._models.plan import Plan
 from jaxops._models.program import Op
 
 # A sum of traced integers, each with its factor. The key None has the constant term.
@@ -22,26 +19,8 @@ _MAX_DEPTH = 12
 _SAME_NUMBERS = ("assign", "cast", "reshape", "squeeze", "unsqueeze")
 
 
-class _History:
-    """Which op makes each value, and which ops overwrite it."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.makers = {x.id: op for op in plan.numbers for x in op.results}
-        self.branches = [number for op, number in plan.numbers.items() if op.blocks]
-        self.writes = collections.defaultdict(list)
-        for value, op in self.makers.items():
-            if plan.slot(value) != value:
-                self.writes[plan.slot(value)].append(plan.numbers[op])
-
-
-_HISTORIES: weakref.WeakKeyDictionary[Plan, _History] = weakref.WeakKeyDictionary()
-
-
 def operand_terms(run: Run, position: int) -> list[Terms]:
     """Each element of one of the op's operands, as a sum."""
-    plan = run.frame.plan
-    if plan not in _HISTORIES:
-        _HISTORIES[plan] = _History(plan)
     return _terms(run, run.op, position, _MAX_DEPTH)
 
 
@@ -62,12 +41,12 @@ def _added(a: Terms, b: Terms, factor: Any) -> Terms:
 
 def _terms(run: Run, reader: Op, position: int, depth: int) -> list[Terms]:
     plan, number = run.frame.plan, reader.operands[position]
-    history, slot, value = _HISTORIES[plan], plan.slot(number), run.frame.read(number)
-    maker, writes = history.makers.get(number), history.writes.get(slot)
+    slot, value = plan.slot(number), run.frame.read(number)
+    maker, writes = plan.makers.get(number), plan.writes.get(slot)
     if isinstance(value, list):
         assert maker is not None
         return [t for i in range(len(value)) for t in _terms(run, maker, i, depth)]
-    changes = [*writes, *history.branches] if writes else []
+    changes = [*writes, *plan.branches] if writes else []
     # The frame has only the latest version of a value that is overwritten.
     age = sum(plan.numbers[reader] <= change < plan.numbers[run.op] for change in changes)
     if not age and not is_traced(value):

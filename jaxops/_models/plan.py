@@ -59,7 +59,10 @@ class Plan:
         numbers: Each op's place in the program.
         used: The ids that an op or a block reads.
         arrays: The ids of tensor arrays.
-        overwritten: The slots that an op changes in place.
+        makers: The op that gives each id.
+        branches: The places of the ops that have blocks.
+        writes: For each slot that ops change in place, their places.
+        overwritten: Those slots.
         detached: The ids of results through which no gradient flows.
         known: The ops to compute while tracing, if their operands allow: sizes depend on them.
     """
@@ -69,7 +72,12 @@ class Plan:
         self.numbers = {op: number for number, op in enumerate(program.body.walk())}
         self.used = _used(program.body)
         self._slots = in_place_slots(program.body)
-        self.overwritten = set(self._slots.values())
+        self.makers = {x.id: op for op in self.numbers for x in op.results}
+        self.branches = [number for op, number in self.numbers.items() if op.blocks]
+        self.writes: dict[int, list[int]] = {}
+        for result, slot in self._slots.items():
+            self.writes.setdefault(slot, []).append(self.numbers[self.makers[result]])
+        self.overwritten = set(self.writes)
         values = [x for op in self.numbers for x in op.results]
         values += [x for block in _blocks(program.body) for x in block.arguments]
         self.arrays = {x.id for x in values if x.kind == "array"}
