@@ -11,12 +11,6 @@
 namespace jaxops::fuzz {
 namespace {
 
-// As an `Option`, a plain literal would be a bool.
-using std::string_literals::operator""s;
-
-// Bounds the arithmetic of one call, yet lets it wake several threads.
-constexpr int64_t kMaxWork = 1 << 21;
-
 Shape with_rows(int64_t rows, Shape features) {
   features.insert(features.begin(), rows);
   return features;
@@ -30,7 +24,18 @@ void fill(Buffer& buffer, Draw draw) {
   }
 }
 
+// By name, so that a seed's case does not depend on the order of linking.
+std::multimap<std::string, Maker>& makers() {
+  static std::multimap<std::string, Maker> by_name;
+  return by_name;
+}
+
 }  // namespace
+
+bool register_maker(const char* name, int weight, Maker maker) noexcept {
+  for (int i = 0; i < weight; ++i) makers().emplace(name, maker);
+  return true;
+}
 
 Call Case::as_call(const Pool& pool) {
   Call call = {{}, {}, options, pool};
@@ -102,7 +107,7 @@ std::vector<Buffer> Generator::cloud(int64_t items, int64_t count, int64_t featu
   return {floats({items, count, features}), ids};
 }
 
-Case Generator::sorting_case() {
+JAXOPS_CASES(sorting, 1) {
   const int64_t owners = size(3000);
   const int64_t neighbours = size(3000);
   const int64_t edges = size(60'000);
@@ -115,7 +120,7 @@ Case Generator::sorting_case() {
   return result;
 }
 
-Case Generator::graph_case() {
+JAXOPS_CASES(graph, 3) {
   Shape features = {size(150)};
   while (features.size() < 3 && one_in(3)) features.push_back(size(4));
   if (one_in(2)) std::reverse(features.begin(), features.end());
@@ -169,7 +174,7 @@ Case Generator::graph_case() {
   return result;
 }
 
-Case Generator::distance_case() {
+JAXOPS_CASES(distance, 2) {
   const bool is_upper = one_in(3);
   const int64_t items = size(3);
   const int64_t features = size(one_in(4) ? 1100 : 40);
@@ -203,7 +208,7 @@ Case Generator::distance_case() {
   return result;
 }
 
-Case Generator::matrix_case() {
+JAXOPS_CASES(matrix, 2) {
   const std::string kernel = any_of({"factor", "lu_vjp", "substitute", "determinant", "cofactors"});
   const int64_t height = size(one_in(3) ? 64 : 8);
   const bool takes_rectangles = kernel == "factor" || kernel == "lu_vjp";
@@ -226,7 +231,7 @@ Case Generator::matrix_case() {
   return result;
 }
 
-Case Generator::extremes_case() {
+JAXOPS_CASES(extremes, 1) {
   const int64_t inner = one_in(2) ? 1 : size(1200);
   const int64_t length = size(500);
   const Shape shape = {size(kMaxWork / 2 / (length * inner + 16)), length, inner};
@@ -237,7 +242,7 @@ Case Generator::extremes_case() {
   return result;
 }
 
-Case Generator::softmax_case() {
+JAXOPS_CASES(softmax, 1) {
   const int64_t length = size(3000);
   const Shape shape = {size(kMaxWork / 4 / (length + 16)), length};
   Case result = {{floats(shape)},
@@ -247,7 +252,7 @@ Case Generator::softmax_case() {
   return result;
 }
 
-Case Generator::resampling_case() {
+JAXOPS_CASES(resampling, 1) {
   const int64_t inner = one_in(2) ? 1 : size(12);
   const Shape old = {size(8), size(150), size(90), inner};
   Case result = {{floats(old)}, {}, {{"kernel", "resample"s}}};
@@ -262,7 +267,7 @@ Case Generator::resampling_case() {
   return result;
 }
 
-Case Generator::blending_case() {
+JAXOPS_CASES(blending, 1) {
   const Shape planes = {size(3), size(11), size(900)};
   const Shape corners = {planes[0], size(8), size(5000)};
   const std::array<Shape, 3> parts = {planes, corners, Shape{planes[0], planes[1], corners[2]}};
@@ -277,7 +282,7 @@ Case Generator::blending_case() {
   return result;
 }
 
-Case Generator::search_case() {
+JAXOPS_CASES(search, 2) {
   const int64_t items = size(3);
   const int64_t features = size(one_in(2) ? 4 : 40);
   const int64_t count = size(400);
@@ -299,7 +304,7 @@ Case Generator::search_case() {
   return result;
 }
 
-Case Generator::radius_case() {
+JAXOPS_CASES(radius, 1) {
   const int64_t features = size(one_in(3) ? 30 : 3);
   const int64_t periods = features <= 3 ? up_to(features) : 0;
   const int64_t capacity = size(20'000);
@@ -313,7 +318,7 @@ Case Generator::radius_case() {
   return result;
 }
 
-Case Generator::rows_case() {
+JAXOPS_CASES(rows, 1) {
   const int64_t items = one_in(2) ? 1 : size(20);
   const Shape table = {items, size(3000 / (items + 1)), one_in(3) ? 1 : size(100)};
   const Shape rows = {items, size(40000 / (items + 1)), table[2]};
@@ -336,7 +341,7 @@ Case Generator::rows_case() {
   }
 }
 
-Case Generator::small_case() {
+JAXOPS_CASES(small, 1) {
   const int64_t rows = size(600);
   const int64_t depth = size(rows < 100 ? 900 : 150);
   const int64_t columns = size(200);
@@ -368,14 +373,8 @@ void Generator::add_mapped_axis(Case& mapped) {
 
 Case Generator::valid_case() {
   float_type_ = one_in(3) ? DType::kFloat64 : DType::kFloat32;
-  constexpr std::array kMakers = {
-      &Generator::sorting_case,    &Generator::graph_case,    &Generator::graph_case,
-      &Generator::graph_case,      &Generator::distance_case, &Generator::distance_case,
-      &Generator::matrix_case,     &Generator::matrix_case,   &Generator::extremes_case,
-      &Generator::search_case,     &Generator::search_case,   &Generator::radius_case,
-      &Generator::rows_case,       &Generator::small_case,    &Generator::softmax_case,
-      &Generator::resampling_case, &Generator::blending_case};
-  Case result = (this->*kMakers[engine_() % kMakers.size()])();
+  const auto chosen = static_cast<int64_t>(engine_() % makers().size());
+  Case result = std::next(makers().begin(), chosen)->second(*this);
   result.options["rank"] = static_cast<int64_t>(result.outputs[0].shape.size());
   while (one_in(10)) add_mapped_axis(result);
   return result;

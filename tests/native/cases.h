@@ -5,7 +5,24 @@
 
 #include "call.h"
 
+// Starts a function that makes a random valid call, with the methods of `Generator` in scope.
+// `weight` is how often the fuzzer takes it, beside the others.
+#define JAXOPS_CASES(name, weight)                                                        \
+  namespace {                                                                             \
+  struct name##_cases : Generator {                                                       \
+    Case make();                                                                          \
+  };                                                                                      \
+  const bool name##_is_registered = register_maker(#name, weight, made_by<name##_cases>); \
+  }                                                                                       \
+  Case name##_cases::make()
+
 namespace jaxops::fuzz {
+
+// As an `Option`, a plain literal would be a bool.
+using std::string_literals::operator""s;
+
+// Bounds the arithmetic of one call, yet lets it wake several threads.
+constexpr int64_t kMaxWork = 1 << 21;
 
 // An array that owns exactly its bytes, so that the sanitizer sees any step outside them.
 struct Buffer {
@@ -32,7 +49,7 @@ class Generator {
   // Changes one size, rank, dtype, option or index. The call may still be valid.
   void mutate(Case& mutated);
 
- private:
+ protected:
   int64_t up_to(int64_t max);
   bool one_in(int64_t times) { return up_to(times - 1) == 0; }
   std::string any_of(const std::vector<std::string>& names);
@@ -48,22 +65,22 @@ class Generator {
   std::vector<Buffer> cloud(int64_t items, int64_t count, int64_t features);
   Buffer indices(const Shape& shape, int64_t count);
 
-  Case sorting_case();
-  Case graph_case();
-  Case distance_case();
-  Case matrix_case();
-  Case extremes_case();
-  Case softmax_case();
-  Case resampling_case();
-  Case blending_case();
-  Case search_case();
-  Case radius_case();
-  Case rows_case();
-  Case small_case();
   void add_mapped_axis(Case& mapped);
 
   std::mt19937_64 engine_;
   DType float_type_ = DType::kFloat32;
 };
+
+using Maker = Case (*)(Generator&);
+
+bool register_maker(const char* name, int weight, Maker maker) noexcept;
+
+template <class Cases>
+Case made_by(Generator& generator) {
+  Cases cases{generator};
+  Case made = cases.make();
+  generator = static_cast<const Generator&>(cases);
+  return made;
+}
 
 }  // namespace jaxops::fuzz
