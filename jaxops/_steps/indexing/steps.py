@@ -59,12 +59,16 @@ def _batch_gather(
 
 def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
     """For each list of indices along `axis`, whether a bad index has a nonzero cotangent."""
-    in_range = index < size_like(size, index)
     axes = tuple(i for i, length in enumerate(index.shape) if i == axis or length == 1)
+
+    def is_bad() -> Array:  # Computed anew in the branch, so that it is not stored for it.
+        return index >= size_like(size, index)
+
     return lax.cond(
-        all_in_batch(in_range),
+        # On a CPU, XLA reduces bytes several times faster than bools.
+        all_in_batch(is_bad().astype(jnp.int8).max() == 0),
         lambda: vary_like(jnp.zeros(with_size(index.shape, axis, 1), bool), g),
-        lambda: (~in_range & (g != 0)).any(axes, keepdims=True),
+        lambda: (is_bad() & (g != 0)).any(axes, keepdims=True),
     )
 
 

@@ -16,7 +16,8 @@ constexpr int64_t kMaxPrefetchedBytes = 512;
 constexpr int64_t kElementsPerTask = 1 << 14;
 // From this many updates per table entry, a scalar scatter sums everything in double precision.
 constexpr int64_t kDenseUpdates = 4;
-constexpr int64_t kBlock = 1024;  // Indices that a thread filters at a time.
+constexpr int64_t kSmallTableBytes = 1 << 15;  // It fits the first-level cache.
+constexpr int64_t kBlock = 1024;               // Indices that a thread filters at a time.
 
 // One batch item: its table, its indices, and the rows that are gathered or added at them.
 template <class T>
@@ -30,6 +31,17 @@ struct IndexedRows {
   JAXOPS_INLINE void prefetch(const T* start) const {
     const int64_t length = std::min<int64_t>(width, kMaxPrefetchedBytes / sizeof(T));
     for (int64_t k = 0; k < length; k += kPerCacheLine<T>) __builtin_prefetch(start + k);
+  }
+
+  [[nodiscard]] bool is_small() const {
+    return size * width <= kSmallTableBytes / static_cast<int64_t>(sizeof(T));
+  }
+
+  // The processor cannot foresee reads at random places. So if they will touch most of a small
+  // table, it is fetched in order first.
+  JAXOPS_INLINE void prefetch_table() const {
+    if (!is_small() || count * std::max(width, kPerCacheLine<T>) < size * width) return;
+    for (int64_t k = 0; k < size * width; k += kPerCacheLine<T>) __builtin_prefetch(table + k);
   }
 
   int64_t size;
@@ -107,6 +119,7 @@ void gather(const Call& call) {
   for_each_task(call.pool, tasks, batch.cycles(), [&](int64_t task) {
     const Range items = nth_range(task / runs, batch.items_per_task(), batch.items);
     for (int64_t item = items.begin; item < items.end; ++item) {
+      if (runs == 1) batch[item].prefetch_table();
       gather(batch[item], nth_range(task % runs, length, batch[0].count), fill);
     }
   });
@@ -184,6 +197,12 @@ class HotRows {
 template <class T>
 void add_scalars(const IndexedRows<T> view, HotRows<T>& hot_rows) {
   const bool has_hot_rows = hot_rows.exist();
+  if (!has_hot_rows && view.is_small()) {
+    for (int64_t i = 0; i < view.count; ++i) {
+      if (view.is_in_range(i)) view.table[view.indices[i]] += view.rows[i];
+    }
+    return;
+  }
   for (int64_t i = 0; i < view.count; ++i) {
     const int64_t ahead = i + 4 * kLookAhead;
     if (ahead < view.count && view.is_in_range(ahead)) __builtin_prefetch(view.table_row(ahead));
@@ -257,6 +276,7 @@ void add(const Call& call) {
           add_dense_scalars(view, sums);
           continue;
         }
+        view.prefetch_table();
         hot_rows.find(view, threshold);
         if (view.width == 1) {
           add_scalars(view, hot_rows);
