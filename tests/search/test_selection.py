@@ -52,7 +52,7 @@ def test_membership_by_comparing_and_by_searching():
 def test_membership_never_compares_all_pairs():
     each = jax.vmap(jaxops.isin, (0, None))
     for function in (jaxops.isin, each):
-        assert "stablehlo.sort" in lowered(function, spec(10**6), spec(10**6))
+        assert "jaxops.stable_order." in lowered(function, spec(10**6), spec(10**6))
         assert megabytes(function, spec(10**6), spec(10**6)) < 50
 
 

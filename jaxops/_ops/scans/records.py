@@ -78,7 +78,7 @@ def _integrating(name: str, add_up: Any) -> Record:
 
 
 RECORDS = [
-    _scanning("cumsum", np.add, "axis", Call(floats(2, 19), 1)),
+    _scanning("cumsum", np.add, "axis", Call(floats(2, 19), 1), large=[Call(floats(9, 600), 1)]),
     _running_extreme("cummax", np.maximum),
     _running_extreme("cummin", np.minimum),
     Record(

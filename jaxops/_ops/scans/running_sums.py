@@ -1,32 +1,78 @@
 """A running sum that never falls at a term that is not negative, and stays level at a 0.
 
 A parallel scan sums each block of terms, and adds the total of the blocks before it. XLA's scan
-rounds that total in one way at the end of a block, and in another at the start of the next. Here
-an element is its sum within its block, plus the earlier blocks of its group, plus the earlier
-groups, and so on outwards, in that order. So a block ends at exactly the value from which the next
-one starts. The work and the accuracy are those of XLA's scan.
+rounds that total in one way at the end of a block, and in another at the start of the next. In our
+XLA form an element is its sum within its block, plus the earlier blocks of its group, plus the
+earlier groups, and so on outwards, in that order. So a block ends at exactly the value from which
+the next one starts. The work and the accuracy are those of XLA's scan. The kernel keeps the same
+promise by adding the terms one by one, in double precision.
 """
 
 import functools
+import math
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.sizes import is_static, with_size
-from jaxops._core.surrogates import with_transpose_of
+from jaxops._core.steps import step
+from jaxops._native.calls import call, native
 
 # XLA adds up a window of at most this many terms one by one, and splits a longer one.
 _BLOCK = 16
+# For fewer elements, calling the kernel costs more than it saves.
+_MIN_ELEMENTS = 4096
 
 
 def running_sum(x: Array, axis: int) -> Array:
     """`lax.cumsum(x, axis)` for an array that is not empty. A symbolic axis gets XLA's scan."""
-    plain = functools.partial(lax.cumsum, axis=axis)
-    if not is_inexact(x.dtype) or not is_static(x.shape[axis]):
-        return plain(x)
-    return with_transpose_of(plain, functools.partial(_nested_sum, axis=axis), x)
+    return prefix_sums(x, axis=axis, reverse=False)
+
+
+def _by_kernel(x: Array, *, axis: int, reverse: bool) -> Array:
+    terms = x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+    result = jax.ShapeDtypeStruct(terms.shape, x.dtype)
+    return call("running_sum", result, terms, reverse=reverse).reshape(x.shape)
+
+
+def _in_xla(x: Array, *, axis: int, reverse: bool) -> Array:
+    # Only gradients are reversed, and they promise no order.
+    if reverse or not is_inexact(x.dtype) or not is_static(x.shape[axis]):
+        return lax.cumsum(x, axis, reverse)
+    return _nested_sum(x, axis)
+
+
+def _backward(g: Array, *_: Any, axis: int, reverse: bool, **__: Any) -> tuple[Array]:
+    return (prefix_sums(g, axis=axis, reverse=not reverse),)
+
+
+def _tangent(dx: Array, *, axis: int, reverse: bool, **_: Any) -> Array:
+    return prefix_sums(dx, axis=axis, reverse=reverse)
+
+
+@step(
+    [
+        native(
+            _by_kernel,
+            can_run=lambda x, **_: x.dtype in (np.int32, np.int64, np.float32, np.float64),
+            is_faster=lambda x, **_: x.size >= _MIN_ELEMENTS,
+        ),
+        Implementation("plain", _in_xla),
+    ],
+    batch=lambda step, _, __, x, *, axis, reverse: step(x, axis=axis + 1, reverse=reverse),
+    backward=_backward,
+    tangent=_tangent,
+    is_linear=lambda *_, **__: True,
+    shows_nan=False,
+)
+def prefix_sums(x: Array, *, axis: int, reverse: bool) -> Any:
+    """The running sum from the start of `axis`, or its transpose, which runs from the end."""
+    return jax.ShapeDtypeStruct(x.shape, x.dtype)
 
 
 def _nested_sum(x: Array, axis: int) -> Array:

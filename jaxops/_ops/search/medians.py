@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,11 +14,12 @@ from jaxops._core.axes import Axes, as_axes, check_not_empty, reduced_shape
 from jaxops._core.dtypes import cast
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sizes import Shape
+from jaxops._core.sizes import Shape, is_static
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import split_among_ties
+from jaxops._numerics.ranges import all_in_batch
 from jaxops._numerics.workarounds import force_rounding, from_ordered_bits, materialised
-from jaxops._ops.search.order import as_ranks, as_rows, in_order, sort_keys
+from jaxops._ops.search.order import as_ranks, as_rows, has_nan, in_order, sort_keys
 from jaxops._ops.search.selection import chosen
 
 
@@ -62,13 +64,14 @@ def median(
 def _lower_median(x: Array, *, axes: Axes, shape: Shape) -> tuple[Array, Array]:
     rows = as_rows(x, axes)
     rank = as_ranks(rows.ndim, (rows.shape[-1] - 1) // 2)
-    middle = in_order(sort_keys(rows), rows.ndim - 1, rank)[1]
-    is_nan = jnp.isnan(rows)
-    index = jnp.where(
-        is_nan.any(-1, keepdims=True),
-        lax.argmax(is_nan, rows.ndim - 1, middle.dtype)[..., None],
-        middle,
-    )
+    middle, is_nan = in_order(rows, rows.ndim - 1, rank)[1], has_nan(rows)
+
+    def or_first_nan() -> Array:
+        first = lax.argmax(jnp.isnan(rows), rows.ndim - 1, middle.dtype)
+        return jnp.where(is_nan, first[..., None], middle)
+
+    # XLA's argmax takes longer than the selection, so it runs only if there is a NaN.
+    index = lax.cond(all_in_batch(~is_nan), lambda: middle, or_first_nan)
     return chosen(rows, index, shape)
 
 
@@ -82,24 +85,29 @@ def _average_median(x: Array, *, axes: Axes, shape: Shape) -> Array:
 
 
 def _middle_backward(cotangents: Any, results: Any, x: Array) -> tuple[Array]:
-    g, last = cotangents[0] / 2, (x.ndim - 1,)
-    return (split_among_ties(g, results[1], last) + split_among_ties(g, results[2], last),)
+    masks = results[1:]
+    shares = (split_among_ties(cotangents[0] / len(masks), mask, (x.ndim - 1,)) for mask in masks)
+    return (functools.reduce(jnp.add, shares),)
 
 
 @gradient_rule(_middle_backward)
-def _middle(x: Array) -> tuple[Array, Array, Array]:
-    """The median of each row, and which elements equal its lower and its upper middle value.
+def _middle(x: Array) -> tuple[Array, ...]:
+    """The median of each row, and for each of its middle values, which elements equal that.
 
-    In a row that holds a NaN, both middle values are that NaN.
+    A length that is known to be odd has one middle value, and any other has two. In a row that
+    holds a NaN, they are that NaN.
     """
 
-    def find(x: Array) -> tuple[Array, Array, Array]:
-        keys, count = sort_keys(x), x.shape[-1]
-        ranks = as_ranks(x.ndim, (count - 1) // 2, count // 2, count - 1)
-        *middle, top = jnp.split(in_order(keys, x.ndim - 1, ranks)[0], 3, -1)
-        has_nan = jnp.isnan(from_ordered_bits(top, x.dtype))
-        lower, upper = (jnp.where(has_nan, top, key) for key in middle)
-        low, high = (from_ordered_bits(key, x.dtype) for key in (lower, upper))
-        return jnp.where(lower == upper, low, low / 2 + high / 2), keys == lower, keys == upper
+    def find(x: Array) -> tuple[Array, ...]:
+        count = x.shape[-1]
+        is_odd = is_static(count) and count % 2 == 1
+        places = [count // 2] if is_odd else [(count - 1) // 2, count // 2]
+        found = in_order(x, x.ndim - 1, as_ranks(x.ndim, *places, count - 1))[0]
+        *middle, top = jnp.split(found, len(places) + 1, -1)
+        is_nan = jnp.isnan(from_ordered_bits(top, x.dtype))
+        middle = [jnp.where(is_nan, top, key) for key in middle]
+        low, high = (from_ordered_bits(key, x.dtype) for key in (middle[0], middle[-1]))
+        median = jnp.where(middle[0] == middle[-1], low, low / 2 + high / 2)
+        return median, *(sort_keys(x) == key for key in middle)
 
     return materialised(find, x)

@@ -4,17 +4,22 @@ import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxops._core.axes import Axes
+from jaxops._core.dispatch import Implementation
 from jaxops._core.dtype_arguments import as_dtype, as_exact_dtype
-from jaxops._core.dtypes import DType, widen
+from jaxops._core.dtypes import DType, is_inexact, widen
 from jaxops._core.errors import error
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import Size
+from jaxops._core.sizes import Size, with_size
+from jaxops._core.steps import Step, fold_batch, step, unfold_batch
+from jaxops._native.calls import native
 from jaxops._numerics.workarounds import force_rounding, materialised, ordered_bits
+from jaxops._ops.search.native import can_order, find_order, is_large
 from jaxops._steps.along_axis import gather
 
 
@@ -48,18 +53,64 @@ def as_ranks(rank: int, *places: Size) -> Array:
     return lax.expand_dims(ranks, range(rank - 1))
 
 
-def in_order(keys: Array, axis: int, ranks: Array | None = None) -> tuple[Array, Array]:
-    """Integer keys in ascending order, and where each came from. Ties keep their order.
+def has_nan(rows: Array) -> Array:
+    """Whether each row holds a NaN, with a last axis of size 1."""
+    # On a CPU, XLA reduces bytes several times faster than bools.
+    return jnp.isnan(rows).astype(np.int8).max(-1, keepdims=True) > 0
 
-    With `ranks`, only those places of the order are returned. It has the rank of `keys`, and along
-    each other axis their size or 1. Leave a result unused if you can: XLA then drops its work, and
+
+def in_order(
+    x: Array, axis: int, ranks: Array | None = None, descending: bool = False
+) -> tuple[Array, Array]:
+    """The `sort_keys` of `x` in order, and where each came from. Ties keep their order.
+
+    With `ranks`, only those places of the order are returned. It has the rank of `x`, and along
+    each other axis its size or 1. Leave a result unused if you can: XLA then drops its work, and
     it sorts keys alone several times as fast as it sorts them with indices.
     """
+    x = widen(force_rounding(lax.stop_gradient(x))) if is_inexact(x.dtype) else sort_keys(x)
+    return stable_order(x, ranks, axis=axis, descending=descending)
+
+
+def _in_xla(x: Array, ranks: Array | None, *, axis: int, descending: bool) -> tuple[Array, Array]:
+    keys = ~sort_keys(x) if descending else sort_keys(x)
     if ranks is None:
-        return _with_indices(keys, axis)
-    if ranks.shape[axis] == 1:
-        return materialised(functools.partial(_one_rank, axis=axis), keys, ranks)
-    return _keys_at(keys, ranks, axis), gather(_with_indices(keys, axis)[1], ranks, axis)
+        keys, indices = _with_indices(keys, axis)
+    elif ranks.shape[axis] == 1:
+        keys, indices = materialised(functools.partial(_one_rank, axis=axis), keys, ranks)
+    else:
+        indices = gather(_with_indices(keys, axis)[1], ranks, axis)
+        keys = _keys_at(keys, ranks, axis)
+    return ~keys if descending else keys, indices
+
+
+def _by_kernel(
+    x: Array, ranks: Array | None, *, axis: int, descending: bool
+) -> tuple[Array, Array]:
+    places = x.shape[axis] if ranks is None else ranks
+    indices = find_order(x, places, axis, descending, flushes=True)
+    return sort_keys(gather(x, indices, axis)), indices
+
+
+def _batch(
+    step: Step, size: Size, mapped: Any, x: Array, ranks: Array | None, *, axis: int, **options: Any
+) -> Any:
+    if ranks is not None and not mapped[0]:  # All items read one order.
+        found = step(x, fold_batch(ranks, True, size, axis), axis=axis, **options)
+        return tuple(unfold_batch(each, size, axis) for each in found)
+    return step(x, ranks if ranks is None or mapped[1] else ranks[None], axis=axis + 1, **options)
+
+
+@step(
+    [native(_by_kernel, can_order, is_faster=is_large), Implementation("plain", _in_xla)],
+    batch=_batch,
+    backward=lambda *_, **__: (None, None),
+)
+def stable_order(x: Array, ranks: Array | None, *, axis: int, descending: bool) -> Any:
+    """`in_order`, for integers and for floats of at least 32 bits."""
+    shape = x.shape if ranks is None else with_size(x.shape, axis, ranks.shape[axis])
+    dtype = np.dtype(f"int{8 * x.dtype.itemsize}") if is_inexact(x.dtype) else x.dtype
+    return jax.ShapeDtypeStruct(shape, dtype), jax.ShapeDtypeStruct(shape, np.int32)
 
 
 def _with_indices(keys: Array, axis: int) -> tuple[Array, Array]:

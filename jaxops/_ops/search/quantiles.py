@@ -34,7 +34,7 @@ from jaxops._numerics.workarounds import (
     from_ordered_bits,
     ordered_bits,
 )
-from jaxops._ops.search.order import as_ranks, as_rows, in_order, sort_keys
+from jaxops._ops.search.order import as_ranks, as_rows, has_nan, in_order
 from jaxops._steps.along_axis import read
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
@@ -176,8 +176,8 @@ def _read_by_index(rows: Array, ranks: Array) -> Array:
     """Each row's elements at `ranks`, or its last NaN. Only the derivative needs their indices."""
     last = rows.ndim - 1
     top = as_ranks(rows.ndim, rows.shape[-1] - 1)
-    ranks = jnp.where(jnp.isnan(rows).any(last, keepdims=True), top, ranks)
-    return read(rows, in_order(sort_keys(rows), last, ranks)[1], axis=last)
+    ranks = jnp.where(has_nan(rows), top, ranks)
+    return read(rows, in_order(rows, last, ranks)[1], axis=last)
 
 
 def _read_from_keys(rows: Array, ranks: Array) -> Array:
@@ -186,7 +186,7 @@ def _read_from_keys(rows: Array, ranks: Array) -> Array:
     values = from_ordered_bits(keys, rows.dtype)
     if not is_inexact(rows.dtype):
         return values
-    return jnp.where(jnp.isnan(rows).any(-1, keepdims=True), jnp.nan, values)
+    return jnp.where(has_nan(rows), jnp.nan, values)
 
 
 def _plain_blend(low: Array, high: Array, weight: Array) -> Array:

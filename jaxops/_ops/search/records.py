@@ -311,5 +311,6 @@ RECORDS = [
         [Call(floats(4, 2), 2, 0, False), Call(floats(), 1), Call(floats(3), 0)],
         [Refusal(Call(floats(3), 4), ValueError, "k must be at most 3")],
         refuses=UNORDERED,
+        large=[Call(_SPACED, 9, 0)],
     ),
 ]

@@ -11,7 +11,7 @@ from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape, Size, surely_less
 from jaxops._core.staging import compiled
-from jaxops._ops.search.order import as_ranks, as_rows, in_order, sort_keys
+from jaxops._ops.search.order import as_ranks, as_rows, in_order
 from jaxops._steps.along_axis import gather, read
 
 
@@ -92,7 +92,7 @@ def chosen(rows: Array, index: Array, shape: Shape) -> tuple[Array, Array]:
 @compiled
 def _kth(x: Array, *, k: Size, axes: Axes, shape: Shape) -> tuple[Array, Array]:
     rows = as_rows(x, axes)
-    index = in_order(sort_keys(rows), rows.ndim - 1, as_ranks(rows.ndim, k - 1))[1]
+    index = in_order(rows, rows.ndim - 1, as_ranks(rows.ndim, k - 1))[1]
     return chosen(rows, index, shape)
 
 
@@ -100,7 +100,7 @@ def _kth(x: Array, *, k: Size, axes: Axes, shape: Shape) -> tuple[Array, Array]:
 def _mode(x: Array, *, axes: Axes, shape: Shape) -> tuple[Array, Array]:
     rows = as_rows(x, axes)
     last = rows.ndim - 1
-    keys, order = in_order(sort_keys(rows), last)
+    keys, order = in_order(rows, last)
     places = lax.broadcasted_iota(jnp.int32, keys.shape, last)
     # NaNs come last, and each starts a run of its own.
     is_nan = places >= jnp.sum(~jnp.isnan(rows), last, dtype=jnp.int32, keepdims=True)

@@ -14,7 +14,7 @@ from jaxops._core.dtypes import DType, cast, default_int, widen
 from jaxops._core.errors import op
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding
-from jaxops._ops.search.order import as_index_dtype, in_order, sort_keys
+from jaxops._ops.search.order import as_index_dtype, in_order
 from jaxops._steps.along_axis import read
 
 
@@ -29,7 +29,7 @@ def _sort(
 @compiled
 def _sorted(x: Array, *, axis: int, descending: bool, return_indices: bool) -> Array:
     rows = jnp.atleast_1d(x)
-    indices = in_order(~sort_keys(rows) if descending else sort_keys(rows), axis)[1]
+    indices = in_order(rows, axis, descending=descending)[1]
     result = cast(indices, default_int()) if return_indices else read(rows, indices, axis=axis)
     return result.reshape(x.shape)
 

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_size
 from jaxops._core.asserts import assert_real
 from jaxops._core.axes import as_axis
+from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, default_int, is_inexact, widen
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.staging import compiled
+from jaxops._core.steps import step
+from jaxops._native.calls import native
 from jaxops._numerics.workarounds import force_rounding, top_k_keys
+from jaxops._ops.search.native import can_order, find_order, is_large
 from jaxops._steps.along_axis import read
 
 
@@ -64,10 +71,28 @@ def _top(x: Array, *, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
     shape = with_size(x.shape, axis, k)
     if 0 in shape:
         return jnp.zeros(shape, x.dtype), jnp.zeros(shape, default_int())
-    key = widen(force_rounding(lax.stop_gradient(x)))
-    if is_inexact(x.dtype):
-        key = top_k_keys(key)
+    index = top_indices(
+        widen(force_rounding(lax.stop_gradient(x))), k=k, axis=axis, largest=largest
+    )
+    return read(x, index, axis=axis), cast(index, default_int())
+
+
+def _in_xla(x: Array, *, k: int, axis: int, largest: bool) -> Array:
+    key = top_k_keys(x) if is_inexact(x.dtype) else x
     if not largest:
         key = -key if is_inexact(x.dtype) else ~key
-    index = jnp.moveaxis(lax.top_k(jnp.moveaxis(key, axis, -1), k)[1], -1, axis)
-    return read(x, index, axis=axis), cast(index, default_int())
+    return jnp.moveaxis(lax.top_k(jnp.moveaxis(key, axis, -1), k)[1], -1, axis)
+
+
+def _by_kernel(x: Array, *, k: int, axis: int, largest: bool) -> Array:
+    return find_order(x, k, axis, descending=largest, flushes=False)
+
+
+@step(
+    [native(_by_kernel, can_order, is_faster=is_large), Implementation("plain", _in_xla)],
+    batch=lambda step, _, __, x, *, axis, **options: step(x, axis=axis + 1, **options),
+    backward=lambda *_, **__: (None,),
+)
+def top_indices(x: Array, *, k: int, axis: int, largest: bool) -> Any:
+    """The indices of `topk`, for integers, bools and floats of at least 32 bits."""
+    return jax.ShapeDtypeStruct(with_size(x.shape, axis, k), jnp.int32)
