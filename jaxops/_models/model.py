@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
+import copy
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, as_flag, as_key, is_readable
+from jaxops._core.arguments import ArrayLike, as_flag, as_host_array, as_key, is_readable
 from jaxops._core.errors import error, op
 from jaxops._models import cutting, summary
 from jaxops._models.cutting import Names
@@ -19,8 +21,9 @@ from jaxops._models.detached import stop_gradient
 from jaxops._models.files import as_path, ends_in_name, stored_weights, write_model
 from jaxops._models.interpreter import Frame
 from jaxops._models.operands import as_data
-from jaxops._models.plan import Plan
+from jaxops._models.plan import Plan, unsupported
 from jaxops._models.program import Program
+from jaxops._models.program_file import parse_program
 from jaxops._models.signature import (
     TensorSpec,
     as_declared,
@@ -31,6 +34,7 @@ from jaxops._models.signature import (
 )
 
 _BATCH_NORMS = ("batch_norm", "batch_norm_", "sync_batch_norm_")
+_PICKLE_VERSION = 1
 
 
 class Model:
@@ -38,7 +42,8 @@ class Model:
 
     `load_model` and `from_paddle` make one. Printing it shows its inputs, outputs and layers. A
     layer's path is made of the names of classes, such as "/Sequential/Conv2D_1/". A layer that is
-    called twice has two paths.
+    called twice has two paths. A pickle holds Paddle's program and NumPy arrays, and opens in later
+    releases.
 
     Attributes:
         params: The weights that are trained, as a dict of arrays by name.
@@ -214,7 +219,16 @@ class Model:
         return summary.summary(self._program, self._declared_params, self._declared_buffers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._program, self.params | self.buffers)
+        weights = {k: np.asarray(x) for k, x in self._checked(self.params, self.buffers).items()}
+        state = {"version": _PICKLE_VERSION, "program": self._program.source, "weights": weights}
+        return restore_model, (state,)
+
+    # Unlike a pickle, a copy leaves the weights on their devices.
+    def __copy__(self) -> Model:
+        return Model(self._program, self.params | self.buffers)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Model:
+        return Model(self._program, copy.deepcopy(self.params | self.buffers, memo))
 
     def _checked(self, params: Any, buffers: Any) -> dict[str, Any]:
         buffers = self.buffers if buffers is None else buffers
@@ -238,3 +252,26 @@ class Model:
     def _read_in(self, layers: tuple[str, ...]) -> set[int]:
         ops = self._program.body.ops
         return {x for each in ops if each.layer.startswith(layers) for x in each.reads()}
+
+
+def restore_model(state: Mapping[str, Any]) -> Model:
+    """Open a pickle. Stored ones name this function and its module, so neither may be renamed.
+
+    The program's bytes already have the cuts, and the names that `from_paddle` gave the weights.
+    """
+    if state["version"] != _PICKLE_VERSION:
+        raise error(
+            ValueError,
+            f"this Model was pickled in format {state['version']}, but this release reads only "
+            f"format {_PICKLE_VERSION}. Upgrade jaxops.",
+        )
+    program = parse_program(state["program"])
+    if missing := unsupported(program):
+        raise error(
+            ValueError,
+            f"this pickled Model has ops that this release cannot run: {'; '.join(missing)}. "
+            "Upgrade jaxops.",
+        )
+    weights = checked_weights(state["weights"], stored_weights(program), "params")
+    hosted = {name: as_host_array(x, f"the weight {name!r}") for name, x in weights.items()}
+    return Model(program, jax.device_put(hosted))

@@ -1,8 +1,10 @@
 """`Model`: its checks, training, cutting, and JAX's transformations of `apply`."""
 
+import copy
 import functools
 import json
 import pickle
+import pickletools
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from jax.sharding import AxisType
 
 import jaxops
 from jaxops._models.program import Block, Op, Program, Value, Weight
+from jaxops._models.program_file import with_weights_renamed
 from tests.helpers import assert_close, exported, in_ci, lowered, mesh_of, split
 from tests.models.saved import load, numbered, unpack
 
@@ -49,7 +52,50 @@ def test_the_summary(model):
     assert "batch_norm_:1 float32[?, 4] /Sequential_1/BatchNorm1D/" in " ".join(
         model.listing().split()
     )
-    assert repr(pickle.loads(pickle.dumps(model))) == repr(model)
+
+
+def pickled(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("again", [pickled, copy.deepcopy, copy.copy])
+def test_a_copy_keeps_the_cut_the_names_and_the_weights(model, inputs, answers, again):
+    weights = {f"net.{name}": x for name, x in (model.params | model.buffers).items()}
+    names = {name.removeprefix("net."): name for name in weights}
+    # This is how `from_paddle` renames them.
+    part = jaxops.Model(with_weights_renamed(model._program, names), weights).cut(before="softmax")
+    part.params["net.linear_1.b_0"] = (part.params["net.linear_1.b_0"] + 1).astype(jnp.bfloat16)
+    other = again(part)
+    assert (repr(other), other.listing()) == (repr(part), part.listing())
+    assert other.params is not part.params
+    for name, x in (other.params | other.buffers).items():
+        assert isinstance(x, jax.Array)
+        np.testing.assert_array_equal(x, (part.params | part.buffers)[name], strict=True)
+    assert_close(other(*inputs)[0], answers["output 1"] + 1, atol=0.01)
+
+
+def test_a_pickle_names_only_one_function_of_jaxops(model):
+    codes = pickletools.genops(pickle.dumps(model, protocol=3))
+    names = {name for code, name, _ in codes if code.name == "GLOBAL"}
+    ours = {name for name in names if not name.startswith("numpy")}
+    assert ours == {"jaxops._models.model restore_model"}
+
+
+def test_the_first_format_of_pickles_still_opens(model, inputs, answers, tmp_path):
+    """Users have stored these. Add a test for a new format, and leave this one as it is."""
+
+    def opened(**changes):
+        state = {"version": 1, "program": program, "weights": weights} | changes
+        arguments = pickle.dumps((state,), protocol=3)[2:-1]
+        return pickle.loads(b"\x80\x03cjaxops._models.model\nrestore_model\n" + arguments + b"R.")
+
+    program = unpack("classifier", tmp_path).with_suffix(".json").read_bytes()
+    weights = jax.tree.map(np.asarray, model.params | model.buffers)
+    assert_outputs(opened()(*inputs), answers)
+    with pytest.raises(ValueError, match=r"pickled in format 99.*Upgrade"):
+        opened(version=99)
+    with pytest.raises(ValueError, match=r"cannot run: mystery.*Upgrade"):
+        opened(program=program.replace(b"1.tanh", b"1.mystery"))
 
 
 def test_inputs_are_cast(model, inputs, answers):
