@@ -43,6 +43,11 @@ class Op:
     layer: str = ""
     blocks: tuple["Block", ...] = ()
 
+    @property
+    def place(self) -> str:
+        """The beginning of an error's message."""
+        return f"In the op {self.name} of layer {self.layer or '/'}"
+
     def reads(self) -> Iterator[int]:
         """The ids that it reads, or that anything in its blocks does."""
         yield from self.operands
@@ -84,6 +89,10 @@ class Program(NamedTuple):
     weights: Mapping[str, Weight]
     body: Block
     source: bytes = b""
+
+    def scratch(self) -> set[int]:
+        """The ids of the weights that have no value."""
+        return {weight.value.id for weight in self.weights.values() if not weight.is_stored}
 
     def values(self) -> dict[int, Value]:
         """The values of the outermost block, by id."""

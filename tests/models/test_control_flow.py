@@ -70,3 +70,33 @@ def test_a_loop_on_values_stops_for_each_item_under_jit_and_vmap():
     assert_outputs([y[0] for y in outputs], answers)
     assert_close(outputs[0][1], x / 1000)
     assert not outputs[1][1].any()
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [
+        lambda f: jax.jit(jax.grad(f)),
+        lambda f: jax.grad(jax.jit(f)),
+        lambda f: jax.grad(jax.checkpoint(f)),
+        lambda f: jax.grad(lambda x: jax.vmap(f)(x[None])[0]),
+    ],
+)
+def test_a_traced_loop_on_values_refuses_reverse_mode(gradient):
+    model, answers = load("eager_loops_on_values")
+    with pytest.raises(ValueError, match=r"In the op while of layer /.*without jit.*jax.jacfwd"):
+        gradient(lambda x: model(x)[1].sum())(answers["input 0"])
+
+
+def test_a_traced_loop_on_values_has_forward_mode():
+    model, answers = load("eager_loops_on_values")
+
+    def loss(x):
+        return sum(map(jax.numpy.vdot, model(x), numbered(answers, "cotangent")))
+
+    assert_close(jax.jit(jax.jacfwd(loss))(answers["input 0"]), answers["by input 0"], atol=1e-5)
+
+
+def test_a_gradient_that_avoids_a_loop_on_values_works_under_jit():
+    model, answers = load("eager_loops_on_values")
+    gradient = jax.jit(jax.grad(lambda w, x: (w * model(x)[1]).sum()))
+    assert_close(gradient(np.ones((2, 2), "f"), answers["input 0"]), answers["output 1"], atol=1e-5)

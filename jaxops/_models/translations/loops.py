@@ -14,6 +14,7 @@ from jax import lax
 from jaxops._core.arguments import is_traced
 from jaxops._core.dtypes import default_int
 from jaxops._models.counting import Count, count
+from jaxops._models.forward_only import forward_only
 from jaxops._models.interpreter import Frame, Run
 from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
 from jaxops._models.registry import translates
@@ -49,7 +50,7 @@ class _Loop:
     """The ways to run the rest of a loop, after `done` iterations."""
 
     def __init__(self, run: Run) -> None:
-        self.frame, self.plan = run.frame, run.frame.plan
+        self.frame, self.plan, self.place = run.frame, run.frame.plan, run.op.place
         (self.block,) = run.op.blocks
         self.key = None if run.frame.key is None else run.key()
         arguments = [x.id for x in self.block.arguments]
@@ -176,7 +177,13 @@ class _Loop:
             return fitted(condition, (), bool, axes), iteration + 1, self._carry(following, values)
 
         start = fitted(flag, (), bool, axes), fitted(done, (), "uint32", axes), first
-        return self._merged(state, lax.while_loop(lambda carry: carry[0], body, start)[2])
+        last = lax.while_loop(lambda carry: carry[0], body, start)[2]
+        message = (
+            f"{self.place}: the loop's length is not known while tracing, as when it ends on a "
+            "value, so it has no reverse-mode gradient there. Take the gradient without jit, vmap "
+            "or checkpoint; use forward mode, such as jax.jacfwd; or cut the model before this op."
+        )
+        return self._merged(state, jax.tree.map(lambda x: forward_only(x, message), last))
 
 
 def _start(x: Any, after: Any, axes: frozenset[Any] = frozenset()) -> Any:
