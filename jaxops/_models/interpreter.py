@@ -72,11 +72,12 @@ class Frame:
     def _translate(self, op: Op, operands: list[Any]) -> Any:
         translation = self.plan.translations[op.name]
         keywords = {k: v for k, v in op.attributes.items() if k in translation.keywords}
-        converted = [
-            None if x is None else passing.convert(x, name)
-            for i, x in enumerate(operands)
-            for name, passing in [translation.operand(i)]
-        ]
+        converted = []
+        for i, x in enumerate(operands):
+            name, passing = translation.operand(i)
+            if x is None and not (op.blocks and i) and translation.needs(op, i):
+                raise ValueError(f"its operand {name} has no value, so the program is damaged.")
+            converted.append(None if x is None else passing.convert(x, name))
 
         def call(*, is_concrete: bool) -> Any:
             run = {"run": Run(op, self, is_concrete)} if "run" in translation.keywords else {}
@@ -141,4 +142,4 @@ def _naming(op: Op) -> Iterator[None]:
         if str(failure).startswith("In the op "):  # An op inside it has been named.
             raise
         kind = next((k for k in (TypeError, IndexError) if isinstance(failure, k)), ValueError)
-        raise kind(f"In the op {op.name} of layer {op.layer or '/'}: {failure}") from failure
+        raise kind(f"{op.place}: {failure}") from failure

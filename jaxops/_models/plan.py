@@ -14,10 +14,10 @@ FAILED = -sys.maxsize
 def unsupported(program: Program) -> list[str]:
     """Everything in a program that has no translation, each with its count and a layer."""
     translations, used = all_translations(), _used(program.body)
-    layers = collections.defaultdict(list)
+    layers, scratch = collections.defaultdict(list), program.scratch()
     for op in program.body.walk():
-        reasons = translations[op.name].refusals(op, used) if op.name in translations else [""]
-        for reason in reasons:
+        translation = translations.get(op.name)
+        for reason in translation.refusals(op, used, scratch) if translation else [""]:
             layers[f"{op.name} {reason}".strip()].append(op.layer or "/")
     return [f"{what} ({len(found)} in all, first in {found[0]})" for what, found in layers.items()]
 

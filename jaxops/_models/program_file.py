@@ -44,10 +44,12 @@ def parse_program(text: bytes) -> Program:
         raise ValueError("its outermost block has arguments or a yield")
     ops = tuple(op for op in block.ops if op.name not in ("data", "fetch"))
     program = Program(_inputs(block), reader.weights, Block((), ops, _outputs(block)), text)
-    values = program.values()
+    values, scratch = program.values(), program.scratch()
     for column, number in enumerate(program.body.results):
         if number not in values or values[number].kind != "tensor":
             raise ValueError(f"its output {column} is not a tensor; export a list stacked")
+        if number in scratch:
+            raise ValueError(f"its output {column} is a weight that is not stored")
     _check_constants(program.body)
     return program
 
@@ -113,6 +115,8 @@ class _Reader:
                     raise
                 raise ValueError(f"in op {position}, {reprlib.repr(name)}, {failure}") from None
         results = ops.pop().operands if ops and ops[-1].name == "yield" else ()
+        if 0 in results:
+            raise ValueError("a block yields an absent value")
         self._visible -= {x.id for x in (*arguments, *(x for op in ops for x in op.results))} - {0}
         return Block(arguments, tuple(ops), results)
 

@@ -5,12 +5,14 @@ import functools
 import importlib
 import inspect
 import pkgutil
+import sys
 import typing
 from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any, TypeVar
 
 from jaxops._models import translations
 from jaxops._models.operands import AS_DATA, AS_NOTHING, AS_SHAPE, Passing
+from jaxops._models.optional_operands import OPTIONAL_OPERANDS
 from jaxops._models.program import Op
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -40,6 +42,12 @@ class Translation:
         return [p for p in self._parameters if p.kind is not p.KEYWORD_ONLY]
 
     @functools.cached_property
+    def _operand_counts(self) -> range:
+        fixed = [p for p in self._operands if p.kind is not p.VAR_POSITIONAL]
+        most = len(fixed) if fixed == self._operands else sys.maxsize - 1
+        return range(sum(p.default is p.empty for p in fixed), most + 1)
+
+    @functools.cached_property
     def _passings(self) -> list[tuple[str, Passing]]:
         return [(p.name, _passing(p.annotation) or AS_DATA) for p in self._operands]
 
@@ -55,8 +63,13 @@ class Translation:
         """Whether more is read of an operand than its shape and dtype."""
         return self.operand(position)[1] not in (AS_SHAPE, AS_NOTHING)
 
-    def refusals(self, op: Op, used: Container[int]) -> list[str]:
-        """Why it cannot run this op, given the ids of the values that the program reads."""
+    def needs(self, op: Op, position: int) -> bool:
+        """Whether an operand must have a value."""
+        optional = OPTIONAL_OPERANDS.get(op.name.removesuffix("_"), ())
+        return position not in optional and self.reads(position)
+
+    def refusals(self, op: Op, used: Container[int], scratch: Container[int]) -> list[str]:
+        """Why it cannot run this op, given the ids that are read, and those without a value."""
         given, known = op.attributes, {*self.keywords, *self.ignores, *self.accepts} - {"run"}
         reasons = [f"with the attribute {name}" for name in given if name not in known]
         reasons += [
@@ -69,10 +82,15 @@ class Translation:
             for name, values in self.accepts.items()
             if name in given and given[name] not in values
         ]
-        try:
-            inspect.Signature(self._operands).bind(*op.operands)
-        except TypeError:
+        if len(op.operands) not in self._operand_counts:
             reasons.append(f"with {len(op.operands)} operands")
+        else:
+            reasons += [
+                f"without its operand {self.operand(i)[0]}"
+                for i, x in enumerate(op.operands)
+                # A loop hands on the scratch space of a recurrent layer.
+                if (not x or (x in scratch and not (op.blocks and i))) and self.needs(op, i)
+            ]
         first_missing = len(op.results) if self.results is None else self.results
         missing = enumerate(op.results[first_missing:], first_missing)
         return reasons + [f"whose result {i} is read" for i, x in missing if x.id in used]
@@ -102,7 +120,8 @@ def translates(
     It takes the op's operands by position, as their annotations from `operands.py` say, and its
     attributes by keyword. The keyword `run` gets the `Run`. An op with any other attribute is
     refused when the model is loaded. It returns its result, or a tuple of several; a Python list is
-    one result. Each op also gets its in-place form, whose name ends in "_".
+    one result. Each op also gets its in-place form, whose name ends in "_". An operand that may be
+    absent must be listed in `optional_operands.py`.
 
     Args:
         *names: The ops' names.

@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import random
+import re
 import struct
 import sys
 import tracemalloc
@@ -19,10 +20,13 @@ import pytest
 import jaxops
 from examples import load_model as example
 from jaxops._models import files, weights_file
+from jaxops._models.optional_operands import OPTIONAL_OPERANDS
 from jaxops._models.program import Value
 from jaxops._models.program_fields import DTYPES
+from jaxops._models.registry import all_translations
 from tests.helpers import assert_close, in_ci
 from tests.models.saved import load, numbered, unpack
+from tests.models.written import Writer
 
 
 @pytest.fixture
@@ -149,6 +153,13 @@ def nest_blocks(document):
     ops_of(document).extend(ops)
 
 
+def read_scratch(document, name):
+    weight = copy.deepcopy(first(document, "p"))
+    weight["A"][3], weight["O"]["%"], weight["OA"] = "scratch", 1000, [0, 1, 0]
+    ops_of(document).insert(0, weight)
+    first(document, name)["I"][0]["%"] = 1000
+
+
 def add_unknown_ops(document):
     first(document, "1.tanh")["#"] = "1.mystery"
     first(document, "1.softmax")["A"].append({"N": "heat", "AT": {"#": "0.a_f32", "D": 2}})
@@ -170,6 +181,9 @@ DAMAGE = {
     "constant .* too large": lambda d: attribute(d, "1.full", "shape").update(D=[10**5] * 2),
     "no outputs": lambda d: ops_of(d).__delitem__(slice(-3, None)),
     "results of while do not match": lambda d: first(d, "1.tanh").update({"#": "1.while"}),
+    "matmul without its operand y": lambda d: first(d, "1.matmul")["I"][1].update({"%": 0}),
+    "tanh without its operand x": lambda d: read_scratch(d, "1.tanh"),
+    "output 0 is a weight that is not stored": lambda d: read_scratch(d, "1.fetch"),
     "nested too deeply": nest_blocks,
     "mystery .*Tanh.*softmax with the attribute heat": add_unknown_ops,
 }
@@ -180,6 +194,40 @@ def test_a_damaged_program(prefix, message):
     edit(prefix, DAMAGE[message])
     with pytest.raises(ValueError, match=f"load_model: .*model.json.*{message}"):
         jaxops.load_model(prefix)
+
+
+@pytest.mark.parametrize("name", ["classifier", "branching", "eager_loops_on_values"])
+def test_an_absent_operand_is_refused_unless_paddle_allows_it(name, tmp_path):
+    path = unpack(name, tmp_path).with_suffix(".json")
+    document, allowed, tried = json.loads(path.read_bytes()), set(), set()
+    for op in [parent for parent, key in children(document) if key == "I"]:
+        for position, operand in enumerate(op["I"]):
+            if (op["#"], position) in tried:
+                continue
+            tried.add((op["#"], position))
+            number, operand["%"] = operand["%"], 0
+            path.write_text(json.dumps(document))
+            operand["%"] = number
+            try:
+                jaxops.load_model(path)
+            except ValueError as failure:
+                cause = "without its operand|yields an absent value|output . is not a tensor"
+                assert re.search(f"model.json.*({cause})", str(failure))  # noqa: PT017
+            else:
+                allowed.add((op["#"], position))
+    optional = {("1.batch_norm_", 3), ("1.batch_norm_", 4), ("1.dropout", 1)}
+    assert allowed == optional & tried
+
+
+def test_a_list_that_is_too_short_is_named(tmp_path):
+    w = Writer()
+    _, second = w.op("0.split", w.op("0.combine", w.input("x")), results=2)
+    with pytest.raises(ValueError, match=r"In the op sin .*operand x has no value"):
+        w.load(tmp_path, w.op("sin", second))(np.ones((2, 2)))
+
+
+def test_every_op_with_optional_operands_has_a_translation():
+    assert {f"{name}_" for name in OPTIONAL_OPERANDS} <= all_translations().keys()
 
 
 def test_a_model_can_be_cut_before_what_cannot_run(prefix):
