@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import jax
-
 from jaxops._core.sizes import Shape, Size, surely_less
+from jaxops._ops.windows.geometry import same_padding
 
 CHANNELS_LAST = ("NHWC", "NDHWC")
 FORMATS = {"data_format": ("NCHW", "NCDHW", "AnyLayout", *CHANNELS_LAST)}
@@ -45,8 +44,7 @@ def window_margins(
         sizes, spans, strides, paddings[::2], paddings[1::2], strict=True
     ):
         if algorithm == "SAME":
-            total = jax.core.max_dim((size - 1) // stride * stride + span - size, 0)
-            before, after = total // 2, total - total // 2
+            before, after = same_padding(size, span, stride)
         elif algorithm == "VALID":
             before = after = 0
         # Paddle rounds the count of windows toward 0, so one that overhangs a little still counts.
