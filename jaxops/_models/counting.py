@@ -11,7 +11,7 @@ import numpy as np
 from jaxops._core.arguments import is_readable
 from jaxops._core.sizes import is_static
 from jaxops._models.interpreter import Frame
-from jaxops._models.operands import as_flag, as_known, as_known_list
+from jaxops._models.operands import as_flag, as_known, as_known_list, is_symbolic_array
 from jaxops._models.program import Block, Op
 from jaxops._models.tensor_arrays import known_length
 
@@ -94,6 +94,10 @@ def _is_known(x: Any) -> bool:
     return x is None or isinstance(x, np.ndarray) or (isinstance(x, jax.Array) and is_readable(x))
 
 
+def _is_number(x: Any) -> bool:
+    return _is_known(x) and not is_symbolic_array(x)
+
+
 def _is_whole(start: int, end: int, size: int) -> bool:
     return (start < 0) == (end < 0) and all(-size <= bound <= size for bound in (start, end))
 
@@ -116,8 +120,7 @@ class _Counter:
 
     def flag(self, number: int) -> bool | None:
         x = self.read(number)
-        is_plain = _is_known(x) and x.dtype != object
-        return as_flag(x) if is_plain else None
+        return as_flag(x) if _is_number(x) else None
 
     def write(self, numbers: Iterable[int], values: Iterable[Any]) -> None:
         self.frame.values.update(zip(map(self.plan.slot, numbers), values, strict=False))
@@ -150,8 +153,8 @@ class _Counter:
 
     def changing(self, block: Block) -> tuple[Op, ...]:
         """The ops whose results may differ from those of the first iteration."""
-        overwritten = {self.plan.slot(x.id) for op in block.walk() for x in op.results}
-        overwritten &= self.plan.overwritten
+        written = (self.plan.slot(x.id) for op in block.walk() for x in op.results)
+        overwritten = {slot for slot in written if slot in self.plan.writes}
         changing, ops = overwritten | {x.id for x in block.arguments}, []
         for op in block.ops:
             results = {self.plan.slot(x.id) for x in op.results}
@@ -167,8 +170,8 @@ class _Counter:
 
     def run(self, op: Op) -> None:
         results = [x.id for x in op.results]
-        if op.name.rstrip("_") in _SLICES:
-            self.check_slice(op, _SLICES[op.name.rstrip("_")])
+        if place := _SLICES.get(op.name.rstrip("_")):
+            self.check_slice(op, place)
         if op.blocks:
             is_done = self.run_blocks(op)
             if not is_done:
@@ -239,7 +242,7 @@ class _Counter:
             return True
         if op.name == "array_write_":
             index = self.read(op.operands[2])
-            if not _is_known(index) or index.dtype == object:
+            if not _is_number(index):
                 return False
             position = as_known(index, "index")
             if not -length <= position <= length:

@@ -2,7 +2,8 @@
 
 import collections
 import difflib
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from jaxops._core.arguments import describe
@@ -12,6 +13,7 @@ from jaxops._models.program import Block, Op, Program
 from jaxops._models.program_file import with_outputs
 
 Names: TypeAlias = str | Sequence[str]
+_SHAPES = ("shape", "shape64")
 
 
 def as_names(value: Any, name: str) -> tuple[str, ...]:
@@ -25,11 +27,16 @@ def as_names(value: Any, name: str) -> tuple[str, ...]:
 def layer_paths(program: Program) -> list[str]:
     """The path of every layer, each after its parent, in the order in which they run."""
     layers = dict.fromkeys(op.layer for op in program.body.ops)
-    paths = (path[: i + 1] for path in layers for i, c in enumerate(path) if i and c == "/")
-    return list(dict.fromkeys(paths))
+    return list(dict.fromkeys(path for layer in layers for path in enclosing(layer)))
 
 
-def as_layer(path: str, known: list[str], name: str) -> str:
+def enclosing(layer: str) -> list[str]:
+    """The paths of the layers around an op, outermost first, given its `Op.layer`."""
+    paths = itertools.accumulate(f"{part}/" for part in layer.split("/")[:-1])
+    return [path for path in paths if path != "/"]
+
+
+def as_layer(path: str, known: Collection[str], name: str) -> str:
     """The beginning of `Op.layer` in a layer. "/" is the whole model."""
     if path == "/":
         return ""
@@ -59,9 +66,11 @@ def cut(program: Program, before: Names, after: Names) -> Program:
     """The program whose outputs are what enters the places `before` and leaves those `after`."""
     # Each output is an id, and how many ops have run when it is taken.
     outputs: list[tuple[int, int]] = []
-    for name, places, crossing in (("before", before, _entering), ("after", after, _leaving)):
+    index = _Places(program)
+    sides = ("before", before, index.entering), ("after", after, index.leaving)
+    for name, places, crossing in sides:
         for place in as_names(places, name):
-            if not (found := crossing(program, _ops_at(program, place, name))):
+            if not (found := crossing(index.ops_at(place, name))):
                 raise error(ValueError, f"there is no tensor to cut at {name} {place!r}.")
             outputs += found
     if not outputs:
@@ -69,53 +78,68 @@ def cut(program: Program, before: Names, after: Names) -> Program:
     return with_outputs(program, [number for number, _ in outputs], _needed(program, outputs))
 
 
-def _ops_at(program: Program, place: str, name: str) -> set[Op]:
-    """A layer's ops; or one op, with those that pack its operands and unpack its results."""
-    ops = program.body.ops
-    named = {op.name: op for op in ops} | {label: op for op, label in op_labels(program).items()}
-    if place in named:
-        op = named[place]
-        results = {x.id for x in op.results}
-        packing = (x for x in ops if x.name == "builtin.combine" and x.results)
-        unpacking = (x for x in ops if x.name in ("builtin.split", "builtin.slice"))
-        return {
-            op,
-            *(x for x in packing if x.results[0].id in op.operands),
-            *(x for x in unpacking if results.intersection(x.operands)),
-        }
-    layers = layer_paths(program)
-    if "/" not in place and f"/{place}/" not in layers:
-        hint = _hint(place, [*named, *layers])
-        raise error(ValueError, f"{name} names no op and no layer, got {place!r}.{hint}")
-    layer = as_layer(place, layers, name)
-    return {op for op in ops if op.layer.startswith(layer)}
+class _Places:
+    """An index of the outermost block, so that the work for a place is that of its own ops."""
 
+    def __init__(self, program: Program) -> None:
+        self.ops, self.values = program.body.ops, program.values()
+        self.outputs = set(program.body.results)
+        self.positions = {op: position for position, op in enumerate(self.ops)}
+        self.named = {op.name: op for op in self.ops}
+        self.named |= {label: op for op, label in op_labels(program).items()}
+        self.makers = {x.id: op for op in self.ops for x in op.results}
+        self.readers: dict[int, list[Op]] = collections.defaultdict(list)
+        self.layers: dict[str, set[Op]] = {}
+        # What depends on the values of the inputs.
+        self.varying = {x.id for x in program.inputs.values()}
+        for op in self.ops:
+            for number in op.reads():
+                self.readers[number].append(op)
+            for path in enclosing(op.layer):
+                self.layers.setdefault(path, set()).add(op)
+            if op.name not in _SHAPES and not self.varying.isdisjoint(op.reads()):
+                self.varying.update(x.id for x in op.results)
 
-def _entering(program: Program, inside: set[Op]) -> list[tuple[int, int]]:
-    """The tensors that these ops take from others, except weights, constants and sizes."""
-    values, varying = program.values(), {x.id for x in program.inputs.values()}
-    found: dict[int, int] = {}
-    for position, op in enumerate(program.body.ops):
-        read = [number for number in op.reads() if number in varying]
-        if op in inside:
-            for number in read:
-                found.setdefault(number, position)
-        elif read and op.name not in ("shape", "shape64"):
-            varying.update(x.id for x in op.results)
-    return [(number, at) for number, at in found.items() if values[number].kind == "tensor"]
+    def ops_at(self, place: str, name: str) -> set[Op]:
+        """A layer's ops; or one op, with those that pack its operands and unpack its results."""
+        if op := self.named.get(place):
+            makers = (self.makers[number] for number in op.operands if number in self.makers)
+            readers = (reader for x in op.results for reader in self.readers[x.id])
+            return {
+                op,
+                *(x for x in makers if x.name == "builtin.combine"),
+                *(x for x in readers if x.name in ("builtin.split", "builtin.slice")),
+            }
+        if "/" not in place and f"/{place}/" not in self.layers:
+            hint = _hint(place, [*self.named, *self.layers])
+            raise error(ValueError, f"{name} names no op and no layer, got {place!r}.{hint}")
+        layer = as_layer(place, self.layers, name)
+        return self.layers[layer] if layer else set(self.ops)
 
+    def entering(self, inside: set[Op]) -> list[tuple[int, int]]:
+        """The tensors that these ops take from others, except weights, constants and sizes."""
+        positions = [self.positions[op] for op in inside]
+        found: dict[int, int] = {}
+        derived: set[int] = set()  # These depend on the inputs only through the ops inside.
+        for position in range(min(positions, default=0), max(positions, default=-1) + 1):
+            op = self.ops[position]
+            read = [x for x in op.reads() if x in self.varying and x not in derived]
+            if op in inside:
+                for number in read:
+                    found.setdefault(number, position)
+            if op in inside or not read:
+                derived.update(x.id for x in op.results)
+        return [(x, at) for x, at in found.items() if self.values[x].kind == "tensor"]
 
-def _leaving(program: Program, inside: set[Op]) -> list[tuple[int, int]]:
-    """The tensors that these ops make for others."""
-    ops = program.body.ops
-    read = {*program.body.results, *(x for op in ops if op not in inside for x in op.reads())}
-    return [
-        (x.id, position + 1)
-        for position, op in enumerate(ops)
-        if op in inside
-        for x in op.results
-        if x.id in read and x.kind == "tensor"
-    ]
+    def leaving(self, inside: set[Op]) -> list[tuple[int, int]]:
+        """The tensors that these ops make for others."""
+        return [
+            (x.id, self.positions[op] + 1)
+            for op in sorted(inside, key=self.positions.__getitem__)
+            for x in op.results
+            if x.kind == "tensor"
+            and (x.id in self.outputs or not inside.issuperset(self.readers[x.id]))
+        ]
 
 
 def _needed(program: Program, outputs: list[tuple[int, int]]) -> set[Op]:

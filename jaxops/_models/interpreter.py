@@ -3,7 +3,10 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+import itertools
+import math
+import operator
+from collections.abc import Container, Mapping
 from typing import Any
 
 import jax
@@ -13,11 +16,16 @@ from jax.errors import InconclusiveDimensionOperation
 
 from jaxops._core.arguments import are_readable, is_traced, keeping_concrete
 from jaxops._core.faults import poisoned
+from jaxops._core.sizes import is_static
 from jaxops._models.detached import stop_gradient
 from jaxops._models.operands import as_data, is_symbolic_array
 from jaxops._models.plan import FAILED, Plan
 from jaxops._models.program import Block, Op
-from jaxops._models.sizes import on_host
+from jaxops._models.sizes import SMALL, on_host
+
+_FAULTS = (ValueError, TypeError, IndexError, InconclusiveDimensionOperation)
+# Not None, which would pass for an absent bias.
+_FREED = object()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +33,14 @@ class Frame:
     """The values so far, by slot, and the settings of this call of the model.
 
     Attributes:
-        frozen: The beginnings of the paths of layers that run as saved, even if `training`.
+        frozen: The paths of the layers that run as saved, even if `training`.
     """
 
     plan: Plan
     values: collections.ChainMap[int, Any]
     training: bool
     key: Array | None
-    frozen: tuple[str, ...]
+    frozen: Container[str]
     is_nested: bool = False
 
     def nested(self, slots: Mapping[int, Any] | None = None, key: Array | None = None) -> "Frame":
@@ -47,15 +55,33 @@ class Frame:
         except KeyError:
             return np.array(False) if number == FAILED else None
 
-    def run(self, block: Block) -> list[Any]:
-        """The block's results. The frame must hold its arguments."""
-        for op in block.ops:
-            with _naming(op):
-                self.run_op(op)
+    def run(self, block: Block, *, frees: bool = True) -> list[Any]:
+        """The block's results. The frame must hold its arguments.
+
+        If it `frees`, the frame drops each large value that the block makes after its last reader.
+        """
+        for layer, ops in itertools.groupby(block.ops, operator.attrgetter("layer")):
+            with jax.named_scope(layer.strip("/")) if layer else contextlib.nullcontext():
+                for op in ops:
+                    try:
+                        self.run_op(op)
+                    except _FAULTS as failure:
+                        if str(failure).startswith("In the op "):  # One inside it has been named.
+                            raise
+                        raise _named(failure, op) from failure
+                    if frees:
+                        self._free(op)
         results = list(map(self.read, block.results))
         if self.is_nested or not is_traced(failed := self.read(FAILED)):
             return results
         return poisoned(as_data(results), [failed])
+
+    def _free(self, op: Op) -> None:
+        own = self.values.maps[0]
+        for slot in self.plan.expiring.get(op, ()):
+            # `offsets.py` looks back at the small values that the bounds of a slice are made from.
+            if slot in self.plan.arrays or _is_large(own.get(slot)):
+                own[slot] = _FREED
 
     def run_op(self, op: Op) -> None:
         """Store the op's results."""
@@ -114,7 +140,7 @@ class Run:
     @property
     def training(self) -> bool:
         """Whether the caller asked for training, and has not frozen this layer."""
-        return self.frame.training and not self.op.layer.startswith(self.frame.frozen)
+        return self.frame.training and self.op.layer not in self.frame.frozen
 
     def key(self) -> Array:
         """A random key that no other op, and no other iteration of a loop, gets."""
@@ -132,14 +158,13 @@ class Run:
         return result < len(self.op.results) and self.op.results[result].id in self.frame.plan.used
 
 
-@contextlib.contextmanager
-def _naming(op: Op) -> Iterator[None]:
-    """Show the layer as a scope in profiles, and name it and the op in an error."""
-    try:
-        with jax.named_scope(op.layer.strip("/")) if op.layer else contextlib.nullcontext():
-            yield
-    except (ValueError, TypeError, IndexError, InconclusiveDimensionOperation) as failure:
-        if str(failure).startswith("In the op "):  # An op inside it has been named.
-            raise
-        kind = next((k for k in (TypeError, IndexError) if isinstance(failure, k)), ValueError)
-        raise kind(f"{op.place}: {failure}") from failure
+def _is_large(x: Any) -> bool:
+    if isinstance(x, list):
+        return any(map(_is_large, x))
+    shape = getattr(x, "shape", ())
+    return is_static(*shape) and math.prod(shape) > SMALL
+
+
+def _named(failure: Exception, op: Op) -> Exception:
+    kind = next((k for k in (TypeError, IndexError) if isinstance(failure, k)), ValueError)
+    return kind(f"{op.place}: {failure}")

@@ -114,7 +114,7 @@ class Model:
         training, layers = as_flag(training, "training"), self._layers(frozen, "frozen")
         if return_buffers is not None:
             return_buffers = as_flag(return_buffers, "return_buffers")
-        elif training and not all(norm.layer.startswith(layers) for norm in self._norms):
+        elif training and not all(norm.layer in layers for norm in self._norms):
             raise error(
                 ValueError,
                 "training updates the running statistics of batch norm. Pass return_buffers=True "
@@ -235,23 +235,27 @@ class Model:
         weights = checked_weights(params, self._declared_params, "params")
         return weights | checked_weights(buffers, self._declared_buffers, "buffers")
 
-    def _layers(self, paths: Names, name: str) -> tuple[str, ...]:
-        return tuple(cutting.as_layer(x, self.layers, name) for x in cutting.as_names(paths, name))
+    def _layers(self, paths: Names, name: str) -> set[str]:
+        """Every `Op.layer` that is in one of these layers."""
+        known = dict.fromkeys(self.layers)
+        chosen = {cutting.as_layer(x, known, name) for x in cutting.as_names(paths, name)}
+        layers = {each.layer for each in self._plan.numbers} if chosen else ()
+        return {x for x in layers if not chosen.isdisjoint(["", *cutting.enclosing(x)])}
 
-    def _check_statistics_stay_frozen(self, layers: tuple[str, ...]) -> None:
+    def _check_statistics_stay_frozen(self, layers: set[str]) -> None:
         means = [(norm.layer, self._plan.slot(norm.operands[1])) for norm in self._norms]
-        frozen = {mean: layer for layer, mean in means if layer.startswith(layers)}
+        frozen = {mean: layer for layer, mean in means if layer in layers}
         for layer, mean in means:
-            if mean in frozen and not layer.startswith(layers):
+            if mean in frozen and layer not in layers:
                 raise error(
                     ValueError,
                     f"{frozen[mean]} is frozen, but {layer or '/'} would update the same running "
                     "statistics. A layer has a path for each time that it is called; freeze all.",
                 )
 
-    def _read_in(self, layers: tuple[str, ...]) -> set[int]:
+    def _read_in(self, layers: set[str]) -> set[int]:
         ops = self._program.body.ops
-        return {x for each in ops if each.layer.startswith(layers) for x in each.reads()}
+        return {x for each in ops if each.layer in layers for x in each.reads()}
 
 
 def restore_model(state: Mapping[str, Any]) -> Model:

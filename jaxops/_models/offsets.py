@@ -3,6 +3,7 @@
 It gives a slice or a range its length, which Paddle declares as unknown.
 """
 
+import bisect
 from collections.abc import Hashable
 from typing import Any
 
@@ -39,6 +40,10 @@ def _added(a: Terms, b: Terms, factor: Any) -> Terms:
     return {key: a.get(key, 0) + factor * b.get(key, 0) for key in a | b}
 
 
+def _between(places: list[int], start: int, end: int) -> int:
+    return bisect.bisect_left(places, end) - bisect.bisect_left(places, start)
+
+
 def _terms(run: Run, reader: Op, position: int, depth: int) -> list[Terms]:
     plan, number = run.frame.plan, reader.operands[position]
     slot, value = plan.slot(number), run.frame.read(number)
@@ -46,9 +51,9 @@ def _terms(run: Run, reader: Op, position: int, depth: int) -> list[Terms]:
     if isinstance(value, list):
         assert maker is not None
         return [t for i in range(len(value)) for t in _terms(run, maker, i, depth)]
-    changes = [*writes, *plan.branches] if writes else []
     # The frame has only the latest version of a value that is overwritten.
-    age = sum(plan.numbers[reader] <= change < plan.numbers[run.op] for change in changes)
+    then, now = plan.numbers[reader], plan.numbers[run.op]
+    age = _between(writes, then, now) + _between(plan.branches, then, now) if writes else 0
     if not age and not is_traced(value):
         # Arithmetic with a float would turn a symbolic size into a tracer.
         numbers = np.ravel(np.asarray(value)).tolist()

@@ -39,11 +39,13 @@ def as_data(x: Any, name: str = "") -> Any:
     """A tensor or a list of them, with symbolic sizes made into traced integers."""
     if isinstance(x, list):
         return list(map(as_data, x))
-    if is_symbolic_array(x):
+    if not isinstance(x, np.ndarray):
+        return x
+    if x.dtype == object:
         dtype = jax.dtypes.canonicalize_dtype((x.dtype.metadata or {}).get("integers", "int64"))
         sizes = [jnp.asarray(size).astype(dtype) for size in x.flat]
         return jnp.array(sizes, dtype).reshape(x.shape)
-    if isinstance(x, np.ndarray) and x.dtype == np.int64 and default_int() != np.int64:
+    if x.dtype == np.int64 and default_int() != np.int64:
         # The limits of int64 stand for infinity. Other numbers that do not fit stay an error.
         limits = np.iinfo(np.int32)
         is_limit = (x >= _ENDLESS) | (x <= -_ENDLESS)

@@ -62,7 +62,7 @@ class Plan:
         makers: The op that gives each id.
         branches: The places of the ops that have blocks.
         writes: For each slot that ops change in place, their places.
-        overwritten: Those slots.
+        expiring: For an op, the slots of its own block that nothing reads after it.
         detached: The ids of results through which no gradient flows.
         known: The ops to compute while tracing, if their operands allow: sizes depend on them.
     """
@@ -77,9 +77,13 @@ class Plan:
         self.writes: dict[int, list[int]] = {}
         for result, slot in self._slots.items():
             self.writes.setdefault(slot, []).append(self.numbers[self.makers[result]])
-        self.overwritten = set(self.writes)
+        blocks = list(_blocks(program.body))
+        self.expiring: dict[Op, list[int]] = {}
+        for block in blocks:
+            for slot, op in self._last_readers(block).items():
+                self.expiring.setdefault(op, []).append(slot)
         values = [x for op in self.numbers for x in op.results]
-        values += [x for block in _blocks(program.body) for x in block.arguments]
+        values += [x for block in blocks for x in block.arguments]
         self.arrays = {x.id for x in values if x.kind == "array"}
         self.detached = self._find_detached()
         self.known = self._find_known()
@@ -94,6 +98,17 @@ class Plan:
         own = {x.id for inner in _blocks(block) for x in inner.arguments}.union(results)
         asserts = [FAILED for op in block.walk() if op.name == "assert"]
         return sorted({*map(self.slot, results), *asserts} - own)
+
+    def _last_readers(self, block: Block) -> dict[int, Op]:
+        """For each slot that the block makes and does not give, the last op that touches it."""
+        last: dict[int, Op] = {}
+        for op in block.ops:
+            # An op that writes in place, even from a nested block, has that slot as an operand.
+            last |= {slot: op for slot in map(self.slot, op.reads()) if slot in last}
+            last |= {x.id: op for x in op.results if x.id not in self._slots}
+        for slot in map(self.slot, block.results):
+            last.pop(slot, None)
+        return last
 
     def _find_detached(self) -> set[int]:
         """A mark also spreads to all that is made from marked values, or read from an array.

@@ -1,5 +1,6 @@
 """What a model takes and gives, and the checks of what a caller passes."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -74,7 +75,10 @@ def _some(keys: list[Any]) -> str:
 def _checked(given: Any, value: Value, name: str) -> Any:
     """An array of JAX or of NumPy. The latter stays concrete under `jit`, so it can hold sizes."""
     is_jax = isinstance(given, Array) or is_traced(given)
-    x, spec = as_array(given, name) if is_jax else as_numbers(given, name), spec_of(value)
+    x = as_array(given, name) if is_jax else as_numbers(given, name)
+    if x.shape == value.shape and _kind(x.dtype) == _kind(value.dtype):
+        return x
+    spec = spec_of(value)
     pairs = zip(x.shape, spec.shape, strict=False)
     if x.ndim != len(spec.shape) or any(want not in (None, got) for got, want in pairs):
         raise error(ValueError, f"{name} must be {spec}, got shape {x.shape}.")
@@ -85,6 +89,7 @@ def _checked(given: Any, value: Value, name: str) -> Any:
     return x
 
 
+@functools.cache
 def _kind(dtype: Any) -> str | None:
     kinds = (name for name, kind in _KINDS.items() if jnp.issubdtype(jnp.dtype(dtype), kind))
     return next(kinds, None)

@@ -33,7 +33,7 @@ def on_host(op: Op, operands: list[Any], *, is_wanted: bool) -> Any:
     Concrete JAX arrays count as sizes only if the result `is_wanted` while tracing.
     """
     name = op.name.removesuffix("_")
-    if name not in _RULES:
+    if name not in _RULES or isinstance(operands[0], jax.core.Tracer):
         return None
     try:
         arrays = [_as_host(x, is_wanted) for x in operands]

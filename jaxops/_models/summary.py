@@ -4,7 +4,7 @@ import collections
 import math
 from collections.abc import Collection
 
-from jaxops._models.cutting import layer_paths, op_labels
+from jaxops._models.cutting import enclosing, op_labels
 from jaxops._models.program import Program
 from jaxops._models.signature import spec_of
 
@@ -31,13 +31,10 @@ def summary(program: Program, params: Collection[str], buffers: Collection[str])
 
 
 def _counts_by_layer(program: Program, sizes: dict[int, int]) -> dict[str, int]:
-    read: dict[str, set[int]] = collections.defaultdict(set)
+    within: dict[str, set[int]] = collections.defaultdict(set)
     for op in program.body.ops:
-        read[op.layer].update(number for number in op.reads() if number in sizes)
-    within: dict[str, set[int]] = {path: set() for path in layer_paths(program)}
-    for layer, numbers in read.items():
-        for end in range(2, len(layer) + 1):
-            within.get(layer[:end], set()).update(numbers)
+        for path in enclosing(op.layer):
+            within[path].update(number for number in op.reads() if number in sizes)
     return {path: sum(sizes[number] for number in numbers) for path, numbers in within.items()}
 
 

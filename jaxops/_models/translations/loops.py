@@ -59,26 +59,26 @@ class _Loop:
         handed_on = {
             slot
             for slot, result in zip(arguments, self.block.results[1:], strict=True)
-            if slot == result and slot not in self.plan.overwritten
+            if slot == result and slot not in self.plan.writes
         }
         self.carried = [i for i, slot in enumerate(self.slots) if slot not in handed_on]
 
-    def _iterate(self, state: _State, iteration: Any) -> tuple[Any, _State, Frame]:
+    def _iterate(self, state: _State, iteration: Any, *, frees: bool) -> tuple[Any, _State, Frame]:
         key = None if self.key is None else jax.random.fold_in(self.key, iteration)
         inner = self.frame.nested(dict(zip(self.slots, state, strict=True)), key)
-        condition, *values = inner.run(self.block)
+        condition, *values = inner.run(self.block, frees=frees)
         return condition, [*values, *map(inner.read, self.slots[len(values) :])], inner
 
     def step(self, state: _State, iteration: Any) -> tuple[Any, _State]:
         """The condition and the state after one iteration."""
-        condition, state, _ = self._iterate(state, iteration)
+        condition, state, _ = self._iterate(state, iteration, frees=True)
         return as_flag(condition), state
 
     def _preview(self, state: _State, done: int) -> tuple[_State, dict[int, Any]]:
         """The next state, and the body's values by slot, abstract where they are traced."""
 
         def iterate() -> Any:
-            _, after, inner = self._iterate(state, done)
+            _, after, inner = self._iterate(state, done, frees=False)
             return after, inner.values.maps[0]
 
         staged = Staged(iterate)
@@ -101,7 +101,7 @@ class _Loop:
         for i in self.carried:
             x, y, slot = state[i], after[i], self.slots[i]
             is_tensor = slot not in self.plan.arrays and x is not None and y is not None
-            is_read = slot in self.plan.used or slot in self.plan.overwritten
+            is_read = slot in self.plan.used or slot in self.plan.writes
             if is_tensor and is_read and (x.shape != y.shape or dtype_of(x) != dtype_of(y)):
                 return False
         return True
