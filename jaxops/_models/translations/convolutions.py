@@ -45,21 +45,28 @@ def conv(
     )
 
 
-@translates("conv3d_transpose", accepts=FORMATS_AND_PADDINGS)
+@translates(
+    "conv2d_transpose",
+    "conv3d_transpose",
+    "depthwise_conv2d_transpose",
+    accepts=FORMATS_AND_PADDINGS,
+)
 def conv_transpose(
     x: Tensor,
     weight: Tensor,
+    size: Sizes = (),
     *,
     strides: Shape,
     paddings: Shape,
     output_padding: Shape,
-    output_size: Shape,
+    output_size: Shape = (),
     padding_algorithm: str,
     dilations: Shape,
     groups: int,
     data_format: str,
 ) -> Array:
-    """An `output_size` overrides `output_padding`, and either may be empty."""
+    """The result's size, an operand in 2-D, overrides `output_padding`. Either may be empty."""
+    output_size = size or output_size
     convolve = F.conv3d_transpose if x.ndim == 5 else F.conv2d_transpose
     return convolve(
         x,
@@ -71,33 +78,4 @@ def conv_transpose(
         groups=groups,
         output_size=output_size or None,
         data_format=format_for(x, data_format),
-    )
-
-
-@translates("conv2d_transpose", "depthwise_conv2d_transpose", accepts=FORMATS_AND_PADDINGS)
-def conv2d_transpose(
-    x: Tensor,
-    weight: Tensor,
-    output_size: Sizes,
-    *,
-    strides: Shape,
-    paddings: Shape,
-    output_padding: Shape,
-    padding_algorithm: str,
-    dilations: Shape,
-    groups: int,
-    data_format: str,
-) -> Array:
-    """Here `output_size` is an operand."""
-    return conv_transpose(
-        x,
-        weight,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        output_size=output_size,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        data_format=data_format,
     )

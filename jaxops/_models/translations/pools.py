@@ -23,11 +23,12 @@ from jaxops.nn import functional as F
 _POOLS = {**FORMATS_AND_PADDINGS, "pooling_type": ("max", "avg")}
 
 
-@translates("pool3d", accepts=_POOLS)
+@translates("pool2d", "pool3d", accepts=_POOLS)
 def pool(
     x: Tensor,
+    window: Sizes = (),
     *,
-    kernel_size: Shape,
+    kernel_size: Shape = (),
     strides: Shape,
     paddings: Shape,
     ceil_mode: bool,
@@ -38,7 +39,8 @@ def pool(
     adaptive: bool,
     padding_algorithm: str,
 ) -> Any:
-    """In an adaptive pool, `kernel_size` is the size of the result."""
+    """The window is an operand in 2-D. In an adaptive pool, it is the size of the result."""
+    kernel_size = window or kernel_size
     sizes, data_format = spatial_sizes(x, data_format), format_for(x, data_format)
     if global_pooling:
         kernel_size = sizes if adaptive else (1,) * len(sizes)
@@ -74,37 +76,6 @@ def _adaptive_pool(x: Any, sizes: Shape, pooling_type: str, data_format: str) ->
     if data_format in CHANNELS_LAST:
         return jaxops.moveaxis(maximum(jaxops.moveaxis(x, -1, 1), sizes), 1, -1)
     return maximum(x, sizes)
-
-
-@translates("pool2d", accepts=_POOLS)
-def pool2d(
-    x: Tensor,
-    kernel_size: Sizes,
-    *,
-    strides: Shape,
-    paddings: Shape,
-    ceil_mode: bool,
-    exclusive: bool,
-    data_format: str,
-    pooling_type: str,
-    global_pooling: bool,
-    adaptive: bool,
-    padding_algorithm: str,
-) -> Any:
-    """Here `kernel_size` is an operand."""
-    return pool(
-        x,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        data_format=data_format,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        adaptive=adaptive,
-        padding_algorithm=padding_algorithm,
-    )
 
 
 @translates(
