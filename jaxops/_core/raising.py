@@ -19,7 +19,8 @@ from jaxops._core.sharding import vary_like
 
 def raise_if(is_faulty: Array, template: str, *numbers: Array) -> Array:
     """Raise `template.format(*numbers)` at run time if `is_faulty`. Returns that scalar flag."""
-    arrays = (is_faulty, *numbers)
+    # The handler takes at least one number, which a template need not show.
+    arrays = (is_faulty, *(numbers or [jnp.zeros((), jnp.int32)]))
     axes = jax.sharding.get_abstract_mesh().manual_axes
     return _bind(*vary_like(arrays, arrays), template=template, axes=tuple(axes))[0]
 

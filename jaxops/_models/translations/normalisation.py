@@ -71,9 +71,13 @@ def layer_norm(
 
 
 @translates("rms_norm", results=2)
-def rms_norm(x: Tensor, weight: Tensor, *, normalized_shape: Shape, epsilon: float) -> Any:
-    """The result, and each row's inverse RMS."""
-    return F.rms_norm(x, normalized_shape, weight, epsilon)
+def rms_norm(
+    x: Tensor, weight: Tensor, *, normalized_shape: Shape, epsilon: float, run: Run
+) -> tuple[Array, Array]:
+    """The result, and each row's inverse RMS, as one vector if the program declares it so."""
+    y, inverse = F.rms_norm(x, normalized_shape, weight, epsilon)
+    is_vector = run.is_read(1) and len(run.op.results[1].shape or ()) == 1
+    return y, jaxops.flatten(inverse) if is_vector else inverse
 
 
 @translates("group_norm", accepts=FORMATS)
