@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax
+
 import jaxops
 from jaxops import fft
 from jaxops._core.axes import as_axis
@@ -42,6 +44,23 @@ def fft_c2r(
     if forward:
         return fft.irfftn(jaxops.conj(x), s, axes, _OPPOSITE[normalization])
     return fft.irfftn(x, s, axes, normalization)
+
+
+@translates("fft_c2c_grad", accepts=_NORMS)
+def fft_c2c_grad(grad: Tensor, *, axes: tuple[int, ...], normalization: str, forward: bool) -> Any:
+    """The other direction, with the same factor."""
+    return fft_c2c(grad, axes=axes, normalization=_OPPOSITE[normalization], forward=not forward)
+
+
+@translates("fft_c2r_grad", accepts=_NORMS, ignores=["last_dim_size"])
+def fft_c2r_grad(grad: Tensor, *, axes: tuple[int, ...], normalization: str, forward: bool) -> Any:
+    """One side of the other direction. A frequency counts twice if its mirror image is left out."""
+    options: dict[str, Any] = {"normalization": _OPPOSITE[normalization], "forward": not forward}
+    side = fft_r2c(grad, axes=axes, onesided=True, **options)
+    axis = as_axis(axes[-1], grad.ndim)
+    frequencies = jax.lax.broadcasted_iota("int32", side.shape, axis)
+    is_mirrored = (frequencies > 0) & (2 * frequencies < grad.shape[axis])
+    return jaxops.where(is_mirrored, jaxops.scale(side, 2), side)
 
 
 @translates("stft")

@@ -119,6 +119,18 @@ def cast_grad(x: ShapeOnly, grad: Tensor) -> Array:
     return jaxops.cast(grad, x.dtype)
 
 
+@translates("real_grad")
+def real_grad(grad: Tensor) -> Array:
+    """The gradient as a real part."""
+    return jax.lax.complex(grad, jnp.zeros_like(grad))
+
+
+@translates("imag_grad")
+def imag_grad(grad: Tensor) -> Array:
+    """The gradient as an imaginary part."""
+    return jax.lax.complex(jnp.zeros_like(grad), grad)
+
+
 @translates("reshape_grad", "flatten_grad", "reshape_double_grad")
 def reshape_grad(x: ShapeOnly, grad: Tensor) -> Array:
     """The gradient in the shape of `x`."""

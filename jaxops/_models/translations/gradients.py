@@ -1,5 +1,6 @@
 """The ops that `paddle.grad` leaves in a program, as derivatives of other translations."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -14,39 +15,59 @@ from jaxops._models.operands import Passing, Tensor, Unread, as_known_list
 from jaxops._models.registry import Translation, import_translations, translates
 
 # A row has an op's operands, its results and its names. A digit is that operand of the op one order
-# lower, or the gradient by it; "g" is the gradient of that op's next result; "_" is not needed.
+# lower, or the gradient by it; "g" is the gradient of that op's next result; "_" is not needed; and
+# "f" is a result of the forward op, whose mode and random key the derivative must share.
 _FIRST = [
     (
         "0g",
         "0",
-        "abs acos acosh asin asinh atan atanh broadcast_tensors celu cos cosh diagonal digamma erf "
-        "gammaln gelu hardshrink hardswish hardtanh i0 leaky_relu lgamma log log10 log1p log2 "
-        "logit logsigmoid mean_all meshgrid mish multi_dot pow repeat_interleave sin sinh softplus "
-        "softshrink softsign square stack stanh swish tan tanh_shrink thresholded_relu",
+        "abs acos acosh angle asin asinh atan atanh broadcast_tensors celu cos cosh diag diagonal "
+        "digamma erf fft_r2c fold gammaln gelu hardshrink hardswish hardtanh i0 leaky_relu lgamma "
+        "log log10 log1p log2 logit logsigmoid mean_all meshgrid mish multi_dot pow "
+        "repeat_interleave sin sinh softplus softshrink softsign square stack stanh svdvals swish "
+        "tan tanh_shrink thresholded_relu trace unfold",
     ),
-    ("0_g", "0", "amax amin cumprod det elu i0e i1 i1e logsumexp p_norm pool3d silu"),
+    (
+        "0_g",
+        "0",
+        "amax amin cummax cummin cumprod det einsum elu i0e i1 i1e kthvalue logcumsumexp "
+        "logsumexp matrix_power max_pool2d_with_index max_pool3d_with_index maxout mode p_norm "
+        "pool3d silu slogdet",
+    ),
+    ("_0g", "0", "argsort"),
+    ("0__g", "0", "median"),
     ("0g1", "0", "concat cumsum expand mean pad pad3d roll squeeze sum tile unsqueeze"),
-    ("0_g1", "0", "frobenius_norm max min pool2d prod"),
+    ("0_g1", "0", "frobenius_norm max min pool2d prod topk"),
     ("0g12", "0", "clip slice"),
     ("0g123", "0", "strided_slice"),
     ("01g", "0", "gather_nd index_sample index_select masked_select take_along_axis"),
+    ("01g", "0", "bce_loss kldiv_loss log_loss"),
     ("01g", "1", "embedding"),
     ("01g2", "0", "gather"),
     (
         "01g",
         "01",
-        "add atan2 bmm conv2d conv3d conv3d_transpose cross depthwise_conv2d dot elementwise_pow "
-        "fmax fmin grid_sample kron matmul maximum minimum multiply mv prelu subtract swiglu",
+        "add atan2 bmm complex conv2d conv3d conv3d_transpose cross depthwise_conv2d dot "
+        "elementwise_pow fmax fmin grid_sample kron matmul maximum minimum multiply mv prelu "
+        "remainder subtract swiglu",
     ),
-    ("01_g", "01", "dist divide solve"),
+    ("01_g", "01", "cholesky_solve dist divide solve triangular_solve"),
     ("01g2", "01", "conv2d_transpose"),
+    ("01_g2", "0", "unpool"),
+    ("012g", "0", "roi_align sigmoid_cross_entropy_with_logits"),
     ("012g", "012", "addmm"),
     ("012g", "02", "index_put masked_fill"),
     ("012g", "12", "where"),
+    ("012_g", "0", "nll_loss"),
     ("012_g", "01", "lerp"),
     ("012__g", "012", "instance_norm layer_norm"),
     ("012___g", "012", "group_norm"),
     ("0123g", "0", "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp"),
+    ("0123g", "01", "send_uv"),
+    ("0123g", "0123", "deformable_conv"),
+    ("fg2", "0", "dropout"),
+    ("03412f__g", "034", "batch_norm"),
+    ("0123f4_gg", "012", "rnn"),
 ]
 _SECOND = [
     ("01g", "01", "acos celu cos log pow sigmoid sin softplus square tanh"),
@@ -59,7 +80,7 @@ _THIRD = [
 ]
 # Attributes that only the derivative has, with their one value, and those that it lacks.
 _ADDED = {"axis": (-1,), "reduce_all": (False,)}
-_LACKED = {"sum": {"dtype": None}}
+_LACKED: dict[str, dict[str, Any]] = {"sum": {"dtype": None}, "diag": {"padding_value": 0}}
 
 _KnownBounds = Annotated[
     Any, Passing(lambda x, name: np.array(as_known_list(x, name), object), wants_known=True)
@@ -95,6 +116,14 @@ def _pull_back(
     return jax.tree.map(_conjugate, gradients) | zeros
 
 
+def _forward_run(run: Run, position: int) -> Run:
+    """The run of the op that made this operand, so that a frozen layer is frozen both ways."""
+    forward = run.frame.plan.makers.get(run.op.operands[position])
+    if forward is None or f"{forward.name.removesuffix('_')}_grad" != run.op.name.removesuffix("_"):
+        raise ValueError(f"operand {position} must be a result of its forward op.")
+    return dataclasses.replace(run, op=forward)
+
+
 def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str, Any]) -> None:
     """Register `name` as the derivative of `lower`."""
     positions = list(map(int, by))
@@ -102,14 +131,22 @@ def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str
     def derivative(*given: Any, run: Run, **attributes: Any) -> tuple[Any, ...]:
         pairs = list(zip(roles, given, strict=True))
         found = {int(role): x for role, x in pairs if role.isdigit()}
+        cotangents = [x for role, x in pairs if role == "g"]
+        if name == "dropout_grad":  # It is linear, so any input of the right shape will do.
+            found[0] = cotangents[0]
+        if name == "rnn_grad":  # Scratch space lies between the two results.
+            cotangents.insert(1, None)
         operands = [found.get(i) for i in range(max(found) + 1)]
         attributes |= lacked | ({"run": run} if "run" in lower.keywords else {})
+        if "f" in roles:
+            forward = _forward_run(run, roles.index("f"))
+            attributes |= {"run": forward, "is_test": forward.op.attributes["is_test"]}
         is_inner = run.op.name.removesuffix("_") != name
         gradients = _pull_back(
             lambda *operands: lower.function(*operands, **attributes),
             operands,
             [i for result, i in enumerate(positions) if is_inner or run.is_read(result)],
-            [x for role, x in pairs if role == "g"],
+            cotangents,
         )
         return tuple(map(gradients.get, positions))
 
@@ -117,7 +154,7 @@ def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str
     annotations = {str(i): p.annotation for i, p in enumerate(inherited)}
     if "slice" in name:  # Traced bounds are worked out from their places in the forward op.
         annotations |= {"1": _KnownBounds, "2": _KnownBounds}
-    annotations |= {"g": Tensor, "_": Unread}
+    annotations |= {"g": Tensor, "_": Unread, "f": Unread}
     kinds = inspect.Parameter
     parameters = [
         kinds(f"operand_{i}", kinds.POSITIONAL_ONLY, annotation=annotations[role])
