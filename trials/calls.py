@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 RNG = np.random.default_rng(0)
-# The results and, by each float argument's position or name, the gradient of a weighted sum of
-# the first result.
-Answer = tuple[list[np.ndarray], dict[int | str, np.ndarray | None]]
+# An argument's position or name, or as in "0[1]", an item of a list.
+Key = int | str
+# The results and, by each float array, the gradient of a weighted sum of the first result.
+Answer = tuple[list[np.ndarray], dict[Key, np.ndarray | None]]
 
 
 class Call(NamedTuple):

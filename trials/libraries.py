@@ -3,31 +3,43 @@
 import multiprocessing
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from trials.calls import Answer, Call
+from trials.calls import Answer, Call, Key
 
 _PATIENCE_S = 10
+_Result = TypeVar("_Result")
 
 
-def _arguments(call: Call) -> dict[int | str, Any]:
-    return dict(enumerate(call.args)) | call.options
+def _map_arrays(call: Call, convert: Callable[[Key, np.ndarray], Any]) -> dict[Key, Any]:
+    def visit(key: Key, value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return type(value)(visit(f"{key}[{i}]", item) for i, item in enumerate(value))
+        return convert(key, value) if isinstance(value, np.ndarray) else value
+
+    given = [*enumerate(call.args), *call.options.items()]
+    return {key: visit(key, value) for key, value in given}
 
 
-def _floats(call: Call) -> dict[int | str, np.ndarray]:
-    arrays = {k: v for k, v in _arguments(call).items() if isinstance(v, np.ndarray)}
-    return {key: x for key, x in arrays.items() if x.dtype.kind == "f"}
+def arrays_of(call: Call) -> dict[Key, np.ndarray]:
+    """The arrays among the arguments, and in lists of them."""
+    arrays: dict[Key, np.ndarray] = {}
+    _map_arrays(call, arrays.setdefault)
+    return arrays
 
 
-def _results(library: Any, call: Call, convert: Callable[[Any, np.ndarray], Any]) -> list[Any]:
-    given = {
-        key: convert(key, value) if isinstance(value, np.ndarray) else value
-        for key, value in _arguments(call).items()
-    }
+def floats_of(call: Call) -> dict[Key, np.ndarray]:
+    """The arrays by which the call is differentiated."""
+    return {key: x for key, x in arrays_of(call).items() if x.dtype.kind == "f"}
+
+
+def results_of(library: Any, call: Call, arrays: Mapping[Key, Any]) -> list[Any]:
+    """Make the call, with these arrays in place of its own."""
+    given = _map_arrays(call, arrays.get)
     args = [given.pop(position) for position in range(len(call.args))]
     if call.through:
         results = call.through(library, *args, **given)
@@ -36,16 +48,33 @@ def _results(library: Any, call: Call, convert: Callable[[Any, np.ndarray], Any]
     return list(results) if isinstance(results, (tuple, list)) else [results]
 
 
-def _weights(result: Any) -> np.ndarray:
-    return np.random.default_rng(1).uniform(0.5, 1.5, tuple(result.shape))
+def _weights(shape: Sequence[int], part: int) -> np.ndarray:
+    return np.random.default_rng(1 + part).uniform(0.5, 1.5, tuple(shape))
 
 
-def in_paddle(call: Call) -> Answer | None:
-    """Paddle's answer, if it has one. Each call gets a process, since some corrupt its heap."""
+def paddle_loss(result: Any, shape: Sequence[int]) -> Any:
+    """A weighted sum of a tensor's real and imaginary parts. A static one may lack its shape."""
+    import paddle
+
+    parts = [result.real(), result.imag()] if "complex" in str(result.dtype).lower() else [result]
+    terms = [(x * paddle.to_tensor(_weights(shape, i), x.dtype)).sum() for i, x in enumerate(parts)]
+    return sum(terms[1:], terms[0])
+
+
+def jax_loss(result: Any) -> Any:
+    """The same sum of an array."""
+    return (result.real * _weights(result.shape, 0) + result.imag * _weights(result.shape, 1)).sum()
+
+
+def isolated(function: Callable[..., _Result], *args: Any) -> _Result | None:
+    """The result from a process of its own, since some calls corrupt Paddle's heap.
+
+    It is None if the function raises, crashes or hangs.
+    """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__", "paddle", __name__])
+    context.set_forkserver_preload(["__main__", "paddle", function.__module__])
     ours, theirs = context.Pipe()
-    process = context.Process(target=_send_answer, args=(call, theirs))
+    process = context.Process(target=_send_result, args=(function, args, theirs))
     process.start()
     theirs.close()
     try:
@@ -56,22 +85,30 @@ def in_paddle(call: Call) -> Answer | None:
         process.kill()
 
 
-def _send_answer(call: Call, pipe: Connection) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Its crash reports are long.
-    pipe.send(_by_paddle(call))
+def _send_result(function: Callable[..., Any], args: tuple[Any, ...], pipe: Connection) -> None:
+    for stream in (1, 2):  # Its crash reports are long.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    pipe.send(function(*args))
 
 
-def _by_paddle(call: Call) -> Answer:
+def in_paddle(call: Call) -> Answer | None:
+    """Paddle's answer, if it has one."""
+    return isolated(eagerly_in_paddle, call)
+
+
+def eagerly_in_paddle(call: Call) -> Answer:
+    """Paddle's answer, from this process."""
     import paddle
 
-    leaves = {key: paddle.to_tensor(x, stop_gradient=False) for key, x in _floats(call).items()}
-    results = _results(
-        paddle, call, lambda key, x: leaves[key] if key in leaves else paddle.to_tensor(x)
-    )
-    first = results[0].real() if results[0].is_complex() else results[0]
-    if not first.stop_gradient:
-        (first * paddle.to_tensor(_weights(first), first.dtype)).sum().backward()
-    gradients = {key: None if x.grad is None else x.grad.numpy() for key, x in leaves.items()}
+    floats = floats_of(call)
+    tensors = {
+        key: paddle.to_tensor(x, stop_gradient=key not in floats)
+        for key, x in arrays_of(call).items()
+    }
+    results = results_of(paddle, call, tensors)
+    if not results[0].stop_gradient:
+        paddle_loss(results[0], results[0].shape).backward()
+    gradients = {k: None if tensors[k].grad is None else tensors[k].grad.numpy() for k in floats}
     return [result.numpy() for result in results], gradients
 
 
@@ -81,11 +118,11 @@ def in_jaxops(call: Call) -> Answer:
 
     import jaxops
 
-    floats = _floats(call)
+    floats = floats_of(call)
 
     def loss(arrays: list[Any]) -> tuple[Any, list[Any]]:
-        results = _results(jaxops, call, dict(zip(floats, arrays, strict=True)).get)
-        return (results[0].real * _weights(results[0])).sum(), results
+        results = results_of(jaxops, call, dict(zip(floats, arrays, strict=True)))
+        return jax_loss(results[0]), results
 
     with jax.enable_x64(True):
         gradients, results = jax.jit(jax.grad(loss, has_aux=True))(list(floats.values()))

@@ -19,7 +19,7 @@ from trials.calls import Call
 from trials.libraries import in_jaxops, in_paddle
 
 
-def _agree(ours: np.ndarray, theirs: np.ndarray | None) -> bool:
+def agree(ours: np.ndarray, theirs: np.ndarray | None) -> bool:
     """Some of Paddle's kernels round to float32 inside."""
     is_alike = theirs is not None and ours.shape == theirs.shape
     return is_alike and np.allclose(ours, theirs, rtol=1e-5, atol=1e-5, equal_nan=True)
@@ -31,11 +31,18 @@ def _verdict(topic: ModuleType, call: Call) -> str:
         return f"Paddle raises or crashes in {name}"
     compared = ours[1].keys() - getattr(topic, "WITHOUT_GRADIENT", {}).get(name, set())
     pairs = [*zip(ours[0], theirs[0], strict=True), *((ours[1][k], theirs[1][k]) for k in compared)]
-    if all(_agree(*pair) for pair in pairs):
+    if all(agree(*pair) for pair in pairs):
         return "agree"
     reasons = topic.departures(call, ours) if hasattr(topic, "departures") else {}
     reason = next((reason for reason, holds in reasons.items() if holds), None)
     return f"departure: {reason}" if reason else f"DIFFERENT: {call.op} with {call.options}"
+
+
+def grid_calls() -> list[tuple[ModuleType, Call]]:
+    """Every call of the grids, with its module."""
+    modules = pkgutil.iter_modules(grids.__path__, f"{grids.__name__}.")
+    topics = [importlib.import_module(module.name) for module in modules]
+    return [(topic, call) for topic in topics for call in topic.CALLS]
 
 
 def main() -> int:
@@ -43,9 +50,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m trials.options", description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="regular expression for ops")
     only = parser.parse_args().only
-    modules = pkgutil.iter_modules(grids.__path__, f"{grids.__name__}.")
-    topics = [importlib.import_module(module.name) for module in modules]
-    calls = [(topic, call) for topic in topics for call in topic.CALLS if re.search(only, call.op)]
+    calls = [(topic, call) for topic, call in grid_calls() if re.search(only, call.op)]
     verdicts = collections.Counter(
         _verdict(*each) for each in tqdm(calls, unit="call", disable=None)
     )
