@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxops
 from jaxops import linalg
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.qr import qr
@@ -28,8 +29,17 @@ from tests.helpers import (
 
 @pytest.mark.sampled
 @on(*names_of(svd, eigh, qr))
-@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
-def test_factors_rebuild_the_matrix_and_a_bad_item_stays_alone(dtype):
+def test_factors_rebuild_the_matrix_and_a_bad_item_stays_alone():
+    check_factors(np.float32)
+
+
+@pytest.mark.sampled
+@on(*(name for name in names_of(svd, eigh, qr) if name != "native"))
+def test_complex_factors_rebuild_the_matrix_and_a_bad_item_stays_alone():
+    check_factors(np.complex64)
+
+
+def check_factors(dtype):
     a = normal(7, 3, 3, dtype=dtype)
     a = a + a.mT.conj()
     a[1, 2, 0], a[4, 1, 1] = nan, inf
@@ -94,13 +104,14 @@ def test_the_gradient_of_a_tall_matrix_holds_no_square_of_its_height(function):
     [(linalg.svdvals, "gesdd"), (linalg.eigvalsh, "syevd"), (lambda a: linalg.qr(a, "r"), "geqrf")],
 )
 def test_a_gradient_factors_once_and_in_batches_too_small_to_hang(function, routine):
-    text = jax.jit(with_gradients(jax.vmap(function))).lower(spec(5000, 8, 8)).as_text()
+    with jaxops.use_implementation("xla"):
+        text = jax.jit(with_gradients(jax.vmap(function))).lower(spec(5000, 8, 8)).as_text()
     (batch,) = re.findall(rf"custom_call @lapack_s{routine}.*? : \(tensor<(\d+)x8x8", text)
     assert 4 * int(batch) * 8**3 < 200_000
 
 
 def test_singular_values_alone_need_no_vectors():
-    assert "mode = 78" in lowered(linalg.svdvals, spec(9, 8))  # LAPACK's job "N".
+    assert "mode = 78" in lowered(linalg.svdvals, spec(19, 8))  # LAPACK's job "N".
 
 
 @pytest.mark.exhaustive
@@ -117,14 +128,15 @@ def test_symbolic_rows():
 @pytest.mark.exhaustive
 def test_large_batches_do_not_hang():
     script = """
-import jax, numpy as np
+import jax, jaxops, numpy as np
 from jaxops import linalg
 a = np.random.default_rng(0).standard_normal((2000, 8, 8)).astype("float32")
 a[7, 3, 0] = np.inf
 # Independent calls, which XLA is free to run at the same time.
 step = jax.jit(lambda a: [f(x) for f in (linalg.svd, linalg.eigh, linalg.qr) for x in (a, a.mT)])
 for _ in range(3):
-    values = jax.block_until_ready(step(a))[0][1]
+    with jaxops.use_implementation("xla"):
+        values = jax.block_until_ready(step(a))[0][1]
 assert np.allclose(values[8:], np.linalg.svdvals(a[8:]), atol=1e-5)
 """
     result = run_python("-c", script)

@@ -17,7 +17,6 @@ from jaxops._ops.linalg.matrices import identities
 from jaxops._ops.linalg.operands import (
     as_matrices,
     as_square,
-    flat_hermitian,
     flat_matrices,
     unflattened,
 )
@@ -45,7 +44,8 @@ def svd(
 
     Returns:
         With K = min(M, N): U of shape (..., M, K), the real, descending S of shape (..., K), and VH
-        of shape (..., K, N). The signs of the vectors can differ between platforms.
+        of shape (..., K, N). In each real row of VH, the first entry within 7% of the largest
+        magnitude is positive. The phases of complex vectors can differ between platforms.
 
     Examples:
         >>> def nearest_rotation(x):
@@ -119,7 +119,8 @@ def eigh(x: ArrayLike, UPLO: str = "L", name: str | None = None) -> tuple[Array,
 
     Returns:
         The real, ascending values w, of shape (..., N), and the vectors as the columns of V, of
-        shape (..., N, N). Their signs can differ between platforms.
+        shape (..., N, N). In each real vector, the first entry within 7% of the largest magnitude
+        is positive. The phases of complex vectors can differ between platforms.
 
     Examples:
         >>> values, vectors = jaxops.linalg.eigh([[3.0, 0.0], [0.0, 1.0]])
@@ -158,7 +159,7 @@ def _eigh(x: Array, *, upper: bool, with_vectors: bool) -> Any:
     if 0 in x.shape:
         values, vectors = jnp.zeros(x.shape[:-1], real_dtype(dtype)), jnp.zeros(x.shape, dtype)
     else:
-        values, vectors = eigh_step(flat_hermitian(x, upper=upper))
+        values, vectors = eigh_step(flat_matrices(x), upper=upper)
         values = unflattened(values, batch, real_dtype(dtype))
         vectors = unflattened(vectors, batch, dtype)
     return (values, vectors) if with_vectors else values

@@ -128,7 +128,7 @@ def _matrix_rank(
         matrix = without_noise(truncated(a, 0.0, hermitian=hermitian))
         values, rtol = jnp.where(matrix.is_cut, 0, matrix.values), jnp.zeros(())
     else:
-        values = abs(eigh(a)[0]) if hermitian else singular_values(a)
+        values = abs(eigh(a, upper=False)[0]) if hermitian else singular_values(a)
     values = jnp.broadcast_to(values.reshape(*x.shape[:-2], -1), (*batch, values.shape[1]))
 
     def per_item(value: Array) -> Array:

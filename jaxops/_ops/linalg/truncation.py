@@ -35,7 +35,7 @@ class Truncated(NamedTuple):
 def truncated(a: Array, rcond: Array | float, *, hermitian: bool = False) -> Truncated:
     """Cut the values up to `rcond` times the largest. An array `rcond` has shape (batch, 1)."""
     if hermitian:
-        signed, vectors = eigh(a)
+        signed, vectors = eigh(a, upper=False)
         u = jnp.where(signed[:, None] < 0, -vectors, vectors)
         values, vh = jnp.where(signed < 0, -signed, signed), adjoint(vectors)
     else:

@@ -1,15 +1,16 @@
-"""What the gradient rules of `svd`, `eigh` and `qr` share: how an orthonormal basis turns.
+"""What `svd`, `eigh` and `qr` share: the signs of an orthonormal basis, and how it turns.
 
 Where values tie or vanish, any basis of their subspace would do. The rules hold that basis still,
 where the textbook formulas divide by zero. They are written for cotangents that pair with
-conjugation, so the steps conjugate their factors first.
+conjugation, so the steps conjugate their factors first. The kernels' `bases.h` does the same.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Size
@@ -17,6 +18,22 @@ from jaxops._ops.linalg.matrices import adjoint, matmul
 
 # A factorisation moves each value by up to this many roundings of the largest.
 _ROUNDINGS = 8
+# Entries often tie for the largest, and rounding would then pick one. They seldom have this ratio.
+_NEARLY = 0.93
+
+
+def orientation(basis: Array) -> Array:
+    """A sign for each column, which makes the first of its nearly largest entries positive.
+
+    Every implementation applies them, so that all give the same real vectors.
+    """
+    least = _NEARLY * abs(basis).max(1, keepdims=True)
+    rows = lax.broadcasted_iota(jnp.int32, basis.shape, 1)
+    positive, negative = (
+        jnp.where(x >= least, rows, jnp.iinfo(jnp.int32).max).min(1, keepdims=True)
+        for x in (basis, -basis)
+    )
+    return jnp.where(negative < positive, -1, jnp.ones((), basis.dtype))
 
 
 def noise_level(values: Array) -> Array:
@@ -60,6 +77,11 @@ def turns(basis: Array, g: Array | None, size: Size) -> tuple[Array, Array | Non
         return within, g - matmul(own, overlaps)
     across = overlaps[:, size:] - matmul(adjoint(g[:, :, size:]), own)
     return within, matmul(basis[:, :, size:], across)
+
+
+def has_mapped_factors(_: Any, mapped: Any, *__: Any, **___: Any) -> bool:
+    """For `Step.should_merge`. A Jacobian maps only cotangents, and must not copy the factors."""
+    return bool(mapped[0])
 
 
 def without_vectors(

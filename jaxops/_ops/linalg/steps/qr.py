@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.dispatch import Implementation
 from jaxops._core.steps import merge_batch_axes, step
+from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import adjoint, diagonal, matmul, on_diagonal, reduce_rows
-from jaxops._ops.linalg.steps.bases import least_divisor, turns, without_vectors
+from jaxops._ops.linalg.steps.bases import has_mapped_factors, least_divisor, turns, without_vectors
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite, safe_scale
 
@@ -34,10 +36,10 @@ def _is_dependent(a: Array, conjugate_q: Array, r: Array) -> Array:
     return abs(entries) <= jnp.minimum(least_divisor(r).max(1), doubt)
 
 
-def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) -> tuple[Array]:
+def _gradient(a: Array, q: Array, r: Array, cotangents: Any) -> Array:
     # With X = Qᴴ dQ - dR Rᴴ, the gradient is Q dR + (Q tril(X - Xᴴ) + (1 - Q Qᴴ) dQ) R⁻ᴴ. Unlike
     # in the usual form, what is divided by R is 0 for a loss that ignores the choice of Q.
-    q, r = (x.conj() for x in (qr(a, mode="reduced") if mode == "r" else results))
+    q, r = q.conj(), r.conj()
     dq, dr = cotangents
     size, scale = jax.core.min_dim(*a.shape[1:]), safe_scale(r, (1, 2))
     r = r[:, :size] * scale
@@ -62,10 +64,31 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) 
         square, None, jnp.where(is_dependent, 0, turn), triangles="U", transpose=False
     )
     gradient = jnp.pad(adjoint(turn), ((0, 0), (0, 0), (0, a.shape[2] - size)))
-    return (gradient if dr is None else gradient + matmul(q, dr),)
+    return gradient if dr is None else gradient + matmul(q, dr)
 
 
-@step(implementations(_formula), backward=_backward, batch=merge_batch_axes, skips_unused=True)
+@step(
+    [native.QR_VJP, Implementation("plain", _gradient)],
+    backward=None,
+    batch=merge_batch_axes,
+    should_merge=has_mapped_factors,
+)
+def qr_vjp(a: Array, q: Array, r: Array, cotangents: Any) -> Any:
+    """The gradient of `a`, for a cotangent or None for each of Q and R."""
+    return jax.ShapeDtypeStruct(a.shape, a.dtype)
+
+
+def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, mode: str) -> tuple[Array]:
+    factors = qr(a, mode="reduced") if mode == "r" else results
+    return (qr_vjp(a, *factors, cotangents),)
+
+
+@step(
+    [native.QR, *implementations(_formula)],
+    backward=_backward,
+    batch=merge_batch_axes,
+    skips_unused=True,
+)
 def qr(a: Array, *, mode: str) -> tuple[Any, Any]:
     """Q and R with the signs of LAPACK's geqrf; all NaN for a matrix that is not finite.
 

@@ -7,12 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, real_dtype
 from jaxops._core.steps import merge_batch_axes, step
+from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import adjoint, matmul, on_diagonal
 from jaxops._ops.linalg.steps.bases import (
     divide_unless,
+    has_mapped_factors,
     noise_level,
+    orientation,
     over_gaps,
     turns,
     without_vectors,
@@ -24,19 +28,25 @@ def _formula(run: Run, a: Array, *, vectors: str) -> Any:
     def decompose(a: Array) -> Any:
         if vectors == "none":
             return None, lax.linalg.svd(a, full_matrices=False, compute_uv=False), None
-        return tuple(lax.linalg.svd(a, full_matrices=vectors == "full"))
+        u, values, vh = lax.linalg.svd(a, full_matrices=vectors == "full")
+        if jnp.iscomplexobj(a):
+            return u, values, vh
+        size, right = values.shape[1], orientation(vh.mT)
+        left = right[:, :, :size]
+        if u.shape[2] != size:
+            left = jnp.concatenate([left, orientation(u[:, :, size:])], 2)
+        return u * left, values, vh * right.mT
 
     return run(functools.partial(on_finite, decompose), a, cost=32)
 
 
-def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, vectors: str) -> tuple[Array]:
-    u, values, vh = svd(a, vectors="reduced") if vectors == "none" else results
+def _gradient(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool) -> Array:
     du, d_values, dvh = cotangents
     u, v, size = u.conj(), vh.mT, values.shape[1]
     own_u, own_vh = u[:, :, :size], adjoint(v[:, :, :size])
-    stretch = 0 if d_values is None else cast(d_values, a.dtype)[:, None]
+    stretch = 0 if d_values is None else cast(d_values, u.dtype)[:, None]
     if du is None and dvh is None:
-        return (matmul(own_u * stretch, own_vh),)
+        return matmul(own_u * stretch, own_vh)
 
     left, out_of_u = turns(u, du, size)
     right, out_of_v = turns(v, None if dvh is None else adjoint(dvh), size)
@@ -50,17 +60,38 @@ def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, vectors: st
 
     # In a reduced basis, a loss that has a derivative weighs a vanishing value's vector by that
     # value, which then cancels even if it is only noise.
-    least = noise if vectors == "full" else noise * float(jnp.finfo(a.dtype).eps)
+    least = noise if is_full else noise * float(jnp.finfo(u.dtype).eps)
     over_values = functools.partial(
         divide_unless, values[:, None] <= least, divisor=values[:, None]
     )
     gradient = matmul(gradient if out_of_u is None else gradient + over_values(out_of_u), own_vh)
     if out_of_v is not None:
         gradient += matmul(own_u, adjoint(over_values(out_of_v)))
-    return (gradient,)
+    return gradient
 
 
-@step(implementations(_formula), backward=_backward, batch=merge_batch_axes, skips_unused=True)
+@step(
+    [native.SVD_VJP, Implementation("plain", _gradient)],
+    backward=None,
+    batch=merge_batch_axes,
+    should_merge=has_mapped_factors,
+)
+def svd_vjp(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool) -> Any:
+    """The gradient of the matrices, for a cotangent or None for each of the three factors."""
+    return jax.ShapeDtypeStruct((*u.shape[:2], vh.shape[2]), u.dtype)
+
+
+def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, vectors: str) -> tuple[Array]:
+    factors = svd(a, vectors="reduced") if vectors == "none" else results
+    return (svd_vjp(*factors, cotangents, is_full=vectors == "full"),)
+
+
+@step(
+    [native.SVD, *implementations(_formula)],
+    backward=_backward,
+    batch=merge_batch_axes,
+    skips_unused=True,
+)
 def svd(a: Array, *, vectors: str) -> tuple[Any, Any, Any]:
     """U, the descending singular values and Vᴴ; all NaN for a matrix that is not finite.
 
