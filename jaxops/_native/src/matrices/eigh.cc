@@ -78,6 +78,7 @@ JAXOPS_KERNEL(eigh) {
       const Scaling<T> scaling = scale_to(a, kSafeToAdd<T>);
       const View<T> vectors = workspace.identity(size, size);
       const auto has_failed = scaling.has_failed | diagonalise(a, vectors);
+      restore_lengths(vectors);
       const View<T> values = workspace.uninitialised(1, size);
       for (int64_t k = 0; k < size; ++k) values(0, k) = a(k, k);
       sort_columns(values, false, {vectors});

@@ -79,4 +79,16 @@ JAXOPS_INLINE Mask<Vec<T>> rotate_until_diagonal(int64_t size, Measure measure, 
   return has_moved;
 }
 
+// Rounding lets the lengths of rotated unit columns drift. One step of Newton's method restores
+// them.
+template <class T>
+void restore_lengths(View<T> basis) {
+  for (int64_t j = 0; j < basis.width; ++j) {
+    Vec<T> squares{};
+    for (int64_t i = 0; i < basis.height; ++i) squares += basis(i, j) * basis(i, j);
+    const Vec<T> excess = (squares - 1) / 2;
+    for (int64_t i = 0; i < basis.height; ++i) basis(i, j) -= excess * basis(i, j);
+  }
+}
+
 }  // namespace jaxops

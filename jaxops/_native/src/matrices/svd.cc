@@ -57,6 +57,7 @@ Vec<T> column_length(View<T> a, int64_t column) {
 template <class T>
 Mask<Vec<T>> decompose(View<T> a, View<T> u, View<T> values, View<T> v) {
   const auto has_failed = orthogonalise(a, v);
+  restore_lengths(v);
   for (int64_t k = 0; k < a.width; ++k) values(0, k) = column_length(a, k);
   sort_columns(values, true, {a, v});
   if (u.width == 0) return has_failed;
