@@ -24,7 +24,7 @@ JAXOPS_CASES(decompositions, 3) {
         {floats(matrices)},
         {zeros(float_type_, name == "qr" ? r : values)},
         {{"kernel", name}, {"upper", one_in(2)}, {"vectors", kind.first}, {"mode", kind.second}}};
-    if (name != "eigh" && one_in(3)) {
+    if (name != "eigh" && !is_full && one_in(2)) {
       result.options["vectors"] = "none"s;
       result.options["mode"] = "r"s;
       return result;
