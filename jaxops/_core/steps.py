@@ -105,12 +105,12 @@ class Step:
         batch: The batching rule, `batch(step, size, mapped, *args, **options)`. It computes the
             results under `vmap` in one merged call, and returns them with the mapped axis first.
             `mapped` has the structure of `args`, and flags the arrays that have the mapped axis,
-            which is their first.
+            which is their first. Without it, JAX maps the implementation.
         backward: The VJP rule, `backward(cotangent, result, *args, live, **options)`. It returns
             gradients or None in the structure of `args`. It need compute only those that `live`, of
             the same structure, flags. As in `gradient_rule`, it must be linear in the cotangent,
-            and is used for both modes and every order. Without it, JAX differentiates the XLA
-            implementation.
+            and is used for both modes and every order. Without it or `tangent`, JAX
+            differentiates the XLA implementation.
         should_merge: Given `(target, mapped, *args, **options)`, whether to use `batch` at
             lowering. Return False where the merged call would copy or all-gather much data; JAX
             then maps the implementation. By default it is always True.
@@ -127,7 +127,7 @@ class Step:
 
     results: Callable[..., Any]
     implementations: Sequence[Implementation]
-    batch: Callable[..., Any]
+    batch: Callable[..., Any] | None = None
     backward: Callable[..., Sequence[Any]] | None = None
     should_merge: Callable[..., bool] = _always
     is_linear: Callable[..., bool] = _never
@@ -173,7 +173,8 @@ class Step:
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
             mapped = call.arguments(call.maps[0].is_mapped)
-            if len(call.maps) > 1 or not self.should_merge(target, mapped, *args, **options):
+            can_merge = self.batch is not None and len(call.maps) == 1
+            if not (can_merge and self.should_merge(target, mapped, *args, **options)):
                 return call.maps[0].apply(
                     lambda x: self._compute(target, *x, call=call.item), leaves
                 )
@@ -192,6 +193,7 @@ class Step:
         """Evaluate the call, with its innermost vmap replaced by the batching rule."""
         if len(call.maps) > 1:
             return call.maps[0].apply(lambda x: self._merged(*x, call=call.item), leaves)
+        assert self.batch is not None
         size, is_mapped = call.maps[0]
         args = call.arguments(is_mapped), *call.arguments(leaves)
         with prefer(call.preference):
@@ -258,7 +260,7 @@ class Step:
             return with_zero_tangents(*jax.jvp(*over_live_inputs(merged, leaves, tangents)))
         if call.maps:
             return self._mapped_jvp(leaves, tangents, call)
-        if self.backward is None:
+        if self.backward is None and self.tangent is None:
             in_xla = functools.partial(self._in_xla, call=call)
             return jax.jvp(*over_live_inputs(in_xla, leaves, tangents))
         results = self._bind(*leaves, call=call)
@@ -359,7 +361,9 @@ def step(
     return lambda results: Step(results, implementations, **rules)
 
 
-def merge_batch_axes(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
+def merge_batch_axes(
+    step: Callable[..., Any], size: Size, mapped: Any, *args: Any, **options: Any
+) -> Any:
     """A batching rule that folds the mapped axis into the batch axis that all arrays start with."""
 
     def merged(x: Array, is_mapped: bool) -> Array:

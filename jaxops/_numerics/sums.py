@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+import jax
 from jax import Array
 
 from jaxops._core.axes import Axes
@@ -41,6 +42,11 @@ def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
 def total_of_products(x: Array, y: Array, axes: Axes) -> Array:
     """`total(x * y, axes)` for arrays of one shape, without storing the products."""
     return _call_unfused(lambda x, y: (x * y).sum(axes), x, y)
+
+
+def matmul_precision() -> str:
+    """For a step to keep: it is lowered when a `default_matmul_precision` block may have ended."""
+    return jax.default_matmul_precision.value or "default"
 
 
 def product(multiply: Callable[..., Array], *arrays: Array, terms: Size, results: Size) -> Array:

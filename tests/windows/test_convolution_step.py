@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType
 
+import jaxops
 from jaxops._ops.windows.records.common import sliding
 from jaxops._ops.windows.trilinear import convolve
 from jaxops.nn import functional as F
@@ -144,7 +145,8 @@ def test_complex_and_half_types():
 @pytest.mark.sampled
 def test_a_cpu_avoids_the_slow_forms_of_the_library(layer, names):
     args = with_gradients(layer), spec(*layer.images), spec(*layer.filters)
-    assert chosen(*args) == {f"convolve.{name}" for name in names}
+    with jaxops.use_implementation("xla"):
+        assert chosen(*args) == {f"convolve.{name}" for name in names}
     assert chosen(*args, platform="cuda") == {"convolve.library"}
 
 
@@ -250,7 +252,7 @@ def test_the_precision_is_that_of_the_call():
         assert (len(lines), sum("HIGHEST" in line for line in lines)) == (3, count)
 
 
-@on("phases", "library")
+@on("native", "phases", "library")
 def test_a_nan_reaches_only_the_pixels_under_its_filter():
     x = np.array([[[1, np.nan, 2]]], np.float32)
     spread = functools.partial(F.conv1d_transpose, x, np.ones((1, 1, 3), np.float32))

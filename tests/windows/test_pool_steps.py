@@ -106,9 +106,10 @@ def test_a_last_partial_window_and_a_sum_that_overflows():
 
 @pytest.mark.exhaustive
 def test_real_sizes_take_the_tuned_implementations():
-    x = spec(8, 64, 56, 56)
-    assert chosen(with_gradients(lambda x: F.avg_pool2d(x, 28)), x) == {"window_means.separable"}
-    assert chosen(lambda x: F.max_pool2d(x, 3, 2, 1), x) == {"window_maxima.shifts"}
+    x, mean = spec(8, 64, 56, 56), with_gradients(lambda x: F.avg_pool2d(x, 28))
+    with dispatch.prefer("xla"):
+        assert chosen(mean, x) == {"window_means.separable"}
+        assert chosen(lambda x: F.max_pool2d(x, 3, 2, 1), x) == {"window_maxima.shifts"}
 
 
 @pytest.mark.exhaustive

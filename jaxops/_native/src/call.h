@@ -120,6 +120,13 @@ struct Call {
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+// The length, at most `limit`, that cuts a positive `total` into the fewest and most even parts.
+constexpr int64_t even_part(int64_t total, int64_t limit) {
+  return ceil_div(total, ceil_div(total, std::max<int64_t>(limit, 1)));
+}
+
 struct Range {
   [[nodiscard]] int64_t size() const { return end - begin; }
 

@@ -43,6 +43,31 @@ JAXOPS_INLINE void transpose(V (&v)[4]) {
   v[3] = shuffle<2, 3, 6, 7>(high01, high23);
 }
 
+// Writes element j of `row(i)` to `to[j * pitch + i]`.
+template <class T, class Row>
+JAXOPS_INLINE void transpose_rows(Row row, int64_t rows, int64_t length, T* to, int64_t pitch) {
+  int64_t i = 0;
+  for (; i + 4 <= rows; i += 4) {
+    const T* from[4] = {row(i), row(i + 1), row(i + 2), row(i + 3)};
+    int64_t j = 0;
+    for (; j + 4 <= length; j += 4) {
+      Vec<T, 4> block[4];
+      JAXOPS_UNROLL
+      for (int k = 0; k < 4; ++k) block[k] = load<Vec<T, 4>>(from[k] + j);
+      transpose(block);
+      JAXOPS_UNROLL
+      for (int k = 0; k < 4; ++k) store(to + (j + k) * pitch + i, block[k]);
+    }
+    for (; j < length; ++j) {
+      store(to + j * pitch + i, Vec<T, 4>{from[0][j], from[1][j], from[2][j], from[3][j]});
+    }
+  }
+  for (; i < rows; ++i) {
+    const T* from = row(i);
+    for (int64_t j = 0; j < length; ++j) to[j * pitch + i] = from[j];
+  }
+}
+
 // Gathers element i of every row into `vectors[i * step]`.
 template <class T, size_t kCount, class V>
 JAXOPS_INLINE void to_lanes(const std::array<const T*, kCount>& rows, int64_t length, V* vectors,

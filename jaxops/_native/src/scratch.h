@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace jaxops {
@@ -30,6 +31,26 @@ class Scratch {
  private:
   size_t bytes_;
   void* data_;
+};
+
+// An uninitialised array for tasks of several sizes. It loses its contents when it grows.
+template <class T>
+class GrowingScratch {
+ public:
+  T* reserve(int64_t count) {
+    if (count > count_) {
+      count_ = -1;
+      array_.emplace(count);
+      count_ = count;
+    }
+    return data();
+  }
+
+  [[nodiscard]] T* data() const { return array_ ? array_->data() : nullptr; }
+
+ private:
+  int64_t count_ = -1;
+  std::optional<Scratch<T>> array_;
 };
 
 template <class T>

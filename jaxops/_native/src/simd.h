@@ -48,6 +48,42 @@ JAXOPS_INLINE void store(T* to, V v) {
   std::memcpy(to, &v, sizeof v);
 }
 
+// Copies fewer elements than two vectors hold, in a few moves of fixed sizes.
+template <class T, int kCount = kLanes<T>>
+JAXOPS_INLINE void copy_few(const T* from, int64_t count, T* to) {
+  const int64_t done = count & kCount;
+  if (done != 0) std::memcpy(to, from, kCount * sizeof(T));
+  if constexpr (kCount > 1) copy_few<T, kCount / 2>(from + done, count, to + done);
+}
+
+// For short rows, on which calling `memcpy` would take longer than the copy.
+template <class T>
+JAXOPS_INLINE void copy_row(const T* from, int64_t count, T* to) {
+  if (count < kLanes<T>) return copy_few<T, kLanes<T> / 2>(from, count, to);
+  for (int64_t i = 0; i < count - kLanes<T>; i += kLanes<T>) {
+    store(to + i, load<Vec<T>>(from + i));
+    asm("");  // Keeps the compiler from making the loop that call.
+  }
+  store(to + count - kLanes<T>, load<Vec<T>>(from + count - kLanes<T>));
+}
+
+// The first `count` lanes, and zeros after them.
+template <class T>
+JAXOPS_INLINE Vec<T> load_part(const T* from, int64_t count) {
+  if (count >= kLanes<T>) return load<Vec<T>>(from);
+  T lanes[kLanes<T>] = {};
+  copy_few<T, kLanes<T> / 2>(from, count, lanes);
+  return load<Vec<T>>(lanes);
+}
+
+template <class T>
+JAXOPS_INLINE void store_part(T* to, Vec<T> v, int64_t count) {
+  if (count >= kLanes<T>) return store(to, v);
+  T lanes[kLanes<T>];
+  store(lanes, v);
+  copy_few<T, kLanes<T> / 2>(lanes, count, to);
+}
+
 template <class V, class T>
 JAXOPS_INLINE V splat(T x) {
   return x - V{};

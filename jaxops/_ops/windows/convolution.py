@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_size
 from jaxops._core.asserts import assert_rank, assert_shape
-from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
+from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.sizes import Size, check_result_size, with_size
+from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.sums import matmul_precision
 from jaxops._ops.images.operands import as_images, channel_axis, per_axis
-from jaxops._ops.windows.form import Convolution, Form, missing_shape
+from jaxops._ops.windows.form import Convolution, Epilogue, Form, missing_shape
+from jaxops._ops.windows.fused import convolve_with_epilogue, shifted
 from jaxops._ops.windows.geometry import PaddingLike, Windows, as_padding, window_axes
-from jaxops._ops.windows.trilinear import convolve
 
 
 @op
@@ -122,16 +124,22 @@ def conv3d(
 
 
 def _conv(
+    rank: int, x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None, *options: Any
+) -> Array:
+    return convolve_with_bias(*as_convolution(rank, x, weight, *options), bias)
+
+
+def as_convolution(
     rank: int,
     x: ArrayLike,
     weight: ArrayLike,
-    bias: ArrayLike | None,
     stride: IntsLike,
     padding: PaddingLike,
     dilation: IntsLike,
     groups: IntLike,
     data_format: str | None,
-) -> Array:
+) -> tuple[Form, Convolution]:
+    """Check the arguments of a convolution along `rank` axes."""
     (x, axes), weight = as_images(x, data_format, rank + 2), as_array(weight, "weight")
     assert_rank(weight, "weight", rank + 2)
     groups, channels = as_size(groups, "groups", minimum=1), x.shape[channel_axis(axes)]
@@ -149,30 +157,31 @@ def _conv(
     steps = per_axis(stride, "stride", rank), per_axis(dilation, "dilation", rank)
     sizes = tuple(x.shape[axis] for axis in axes)
     windows = Windows(axes, window_axes(sizes, weight.shape[2:], *steps, as_padding(padding, axes)))
-    return convolve_with_bias(Form(x, weight, None), bias, windows, groups)
+    return Form(x, weight, None), Convolution(windows, groups, matmul_precision())
 
 
-def convolve_with_bias(form: Form, bias: ArrayLike | None, windows: Windows, groups: Size) -> Array:
+def convolve_with_bias(form: Form, conv: Convolution, bias: ArrayLike | None) -> Array:
     """The images or responses that `form` lacks, in the operands' common float dtype, plus bias."""
-    # The step is lowered later, when a `default_matmul_precision` block may have ended.
-    conv = Convolution(windows, groups, jax.default_matmul_precision.value or "default")
     shape = missing_shape(form, conv)
-    biases = [] if bias is None else [as_array(bias, "bias")]
-    for b in biases:
-        assert_shape(b, "bias", (shape[windows.channel],), "to give each output channel one")
+    shift = None if bias is None else as_array(bias, "bias")
+    if shift is not None:
+        assert_shape(
+            shift, "bias", (shape[conv.windows.channel],), "to give each output channel one"
+        )
     check_result_size(shape)
-    dtype = float_dtype(common_dtype(*(x for x in form if x is not None), *biases))
-    return _convolve(form, *biases, conv=conv, dtype=dtype)
+    dtype = float_dtype(common_dtype(*jax.tree.leaves((form, shift))))
+    return convolve_as(form, Epilogue(shift=shift), conv=conv, dtype=dtype, activation="none")
 
 
 @compiled
-def _convolve(form: Form, bias: Array | None = None, *, conv: Convolution, dtype: DType) -> Array:
-    shape, channel = missing_shape(form, conv), conv.windows.channel
+def convolve_as(
+    form: Form, epilogue: Epilogue, *, conv: Convolution, dtype: DType, activation: str
+) -> Array:
+    """`convolve_with_epilogue` in a given dtype. With only a shift, the arrays may be empty."""
+    shape, wide = missing_shape(form, conv), accumulation_dtype(dtype)
+    scale, shift = jax.tree.map(lambda x: cast(x, wide), epilogue[:2])
     if 0 in shape or any(0 in x.shape for x in jax.tree.leaves(form)):
-        y = jnp.zeros(shape, dtype)
-    else:
-        y = convolve(jax.tree.map(lambda x: cast(x, dtype), form), conv=conv)
-    if bias is None:
-        return y
-    bias = cast(bias, dtype).reshape(with_size((1,) * len(shape), channel, shape[channel]))
-    return y + replicate(bias, shape=shape)
+        return shifted(jnp.zeros(shape, dtype), shift, conv)
+    form, residual = jax.tree.map(lambda x: cast(x, dtype), (form, epilogue.residual))
+    epilogue = Epilogue(scale, shift, residual)
+    return convolve_with_epilogue(form, epilogue, conv=conv, activation=activation)

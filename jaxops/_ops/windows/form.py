@@ -29,6 +29,15 @@ class Form(NamedTuple):
         return (self.filters if self.images is None else self.images).dtype
 
 
+class Epilogue(NamedTuple):
+    """What follows a convolution, if anything: a factor and a term for each channel, and a term of
+    the result's own shape."""
+
+    scale: Any = None
+    shift: Any = None
+    residual: Any = None
+
+
 class Convolution(NamedTuple):
     """All that is static in a convolution. `precision` is JAX's name for that of its products."""
 

@@ -10,14 +10,18 @@ from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.indices import size_like
+from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
 from jaxops._core.steps import is_unsharded, merge_batch_axes, step
+from jaxops._native.calls import native
+from jaxops._ops.windows import native as kernels
 from jaxops._ops.windows.geometry import Windows
 from jaxops._ops.windows.xla import maxima, means
 from jaxops._steps.along_axis import scatter
 
 # On smaller arrays XLA's own windows are quick enough, and they compile soonest.
 _FEW_TERMS = 2**14
+_FEW_CHANNELS, _MAX_OVERLAP = 8, 200
 
 
 def _is_large(x: Array, *, windows: Windows, **_: Any) -> bool:
@@ -25,20 +29,47 @@ def _is_large(x: Array, *, windows: Windows, **_: Any) -> bool:
     return math.prod(filter(is_static, (*shape, windows.taps))) >= _FEW_TERMS
 
 
-def _maxima_backward(
-    cotangents: Any, results: Any, x: Array, *, live: Any, windows: Windows
-) -> tuple[Array]:
-    axis = windows.axes[0]
+def _kernel_is_faster(x: Array, *, windows: Windows, **_: Any) -> bool:
+    """A kernel's vectors run along the channels, and it reads a pixel once for each window."""
+    overlap = math.prod(-(-w.kernel // w.stride) for w in windows.along)
+    has_channels = x.shape[windows.channel] >= _FEW_CHANNELS
+    return _is_large(x, windows=windows) and has_channels and overlap <= _MAX_OVERLAP
+
+
+def _spread_by_scatter(g: Array, indices: Array, *, windows: Windows) -> Array:
+    axis, shape = windows.axes[0], windows.image_shape(g.shape[0], g.shape[windows.channel])
     zeros, indices, g = (
         lax.collapse(a, axis, windows.axes[-1] + 1)
-        for a in (jnp.zeros_like(x), results[1], cotangents[0])
+        for a in (vary_like(jnp.zeros(shape, g.dtype), g), indices, g)
     )
     indices = jnp.minimum(indices, size_like(zeros.shape[axis], indices))
-    return (scatter(zeros, indices, g, axis, "add").reshape(x.shape),)
+    return scatter(zeros, indices, g, axis, "add").reshape(shape)
 
 
 @step(
     [
+        native(
+            kernels.spread_maxima,
+            lambda g, _, **options: kernels.can_pool(g, **options),
+            is_faster=lambda g, _, **options: _is_large(g, **options),
+        ),
+        Implementation("scatter", _spread_by_scatter),
+    ],
+    batch=merge_batch_axes,
+    should_merge=is_unsharded,
+)
+def spread_maxima(g: Array, indices: Array, *, windows: Windows) -> Any:
+    """The gradient of `window_maxima`: each window's cotangent, added to the pixel that won."""
+    return jax.ShapeDtypeStruct(windows.image_shape(g.shape[0], g.shape[windows.channel]), g.dtype)
+
+
+def _maxima_backward(g: Any, results: Any, x: Array, *, live: Any, windows: Windows) -> Any:
+    return (spread_maxima(g[0], results[1], windows=windows),)
+
+
+@step(
+    [
+        native(kernels.window_maxima, kernels.can_pool, is_faster=_kernel_is_faster),
         Implementation("shifts", maxima.by_shifts, ("cpu",), maxima.can_shift, _is_large),
         Implementation("library", maxima.by_library),
     ],
@@ -66,6 +97,7 @@ def _means_tangent(dx: Array, *, args: Any, **options: Any) -> Array:
 
 @step(
     [
+        native(kernels.window_means, kernels.can_pool, is_faster=_kernel_is_faster),
         Implementation("separable", means.axis_by_axis, None, means.can_separate, _is_large),
         Implementation("library", means.by_library),
     ],

@@ -10,9 +10,10 @@ from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_si
 from jaxops._core.asserts import assert_rank
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape, surely_less
+from jaxops._numerics.sums import matmul_precision
 from jaxops._ops.images.operands import as_images, channel_axis, per_axis
 from jaxops._ops.windows.convolution import convolve_with_bias
-from jaxops._ops.windows.form import Form
+from jaxops._ops.windows.form import Convolution, Form
 from jaxops._ops.windows.geometry import PaddingLike, Windows, as_padding, same_padding, window_axes
 
 
@@ -176,7 +177,8 @@ def _conv_transpose(
     # With an output padding of a stride or more, there is room for more windows than x has pixels.
     fitting = window_axes(sizes, kernel, strides, dilations, crops)
     along = tuple(w._replace(count=count) for w, count in zip(fitting, counts, strict=True))
-    return convolve_with_bias(Form(None, weight, x), bias, Windows(axes, along), groups)
+    conv = Convolution(Windows(axes, along), groups, matmul_precision())
+    return convolve_with_bias(Form(None, weight, x), conv, bias)
 
 
 def _output_sizes(

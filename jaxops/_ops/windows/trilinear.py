@@ -17,6 +17,8 @@ from jax import Array
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size, is_static, with_size
 from jaxops._core.steps import Step, is_unsharded, loop_over_batch, step
+from jaxops._native.calls import native
+from jaxops._ops.windows import native as kernels
 from jaxops._ops.windows.form import Convolution, Form, count_terms, missing_shape, sizes_of
 from jaxops._ops.windows.xla import library, phases, products, shifts
 
@@ -27,10 +29,17 @@ _FEW_TERMS = 2**16
 _FEW_PHASES = 4
 # Over more pixels than this, XLA's product of a matrix and a vector loses digits.
 _MANY_PIXELS = 2**16
+_FEW_CHANNELS = 4
 
 
 def _is_large(form: Form, *, conv: Convolution) -> bool:
     return count_terms(form, conv) >= _FEW_TERMS
+
+
+def kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
+    """The kernels' vectors run along the channels, of which there must be a few."""
+    sizes = sizes_of(form, conv)
+    return _is_large(form, conv=conv) and conv.groups * max(sizes[1:]) >= _FEW_CHANNELS
 
 
 def _pointwise_is_faster(form: Form, *, conv: Convolution) -> bool:
@@ -111,6 +120,7 @@ def _unfold(x: Array, size: Size, axis: int, groups: Size) -> Array:
 
 @step(
     [
+        native(kernels.convolve, kernels.can_convolve, is_faster=kernel_is_faster),
         Implementation("phases", _by_phases, _CPU, phases.can_run, _phases_are_faster),
         Implementation(
             "pointwise", products.by_images, _CPU, products.is_pointwise, _pointwise_is_faster

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.dtypes import cast
+from jaxops._core.dtypes import DType, cast
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import with_size
 from jaxops._numerics.division import average_by
@@ -20,6 +20,13 @@ from jaxops._ops.windows.xla.taps import all_taps, padded, read_tap, reduce_wind
 
 # A longer window is not unrolled.
 _MAX_SLICES = 16
+
+
+def divisors_of(windows: Windows, dtype: DType, exclusive: bool, divisor: float | None) -> Array:
+    """What each window's sum is divided by, in a shape that broadcasts to the result."""
+    if divisor is None:
+        return cast(jnp.maximum(pixel_counts(windows, with_padding=not exclusive), 1), dtype)
+    return jnp.asarray(divisor, dtype)
 
 
 def _means(
@@ -33,10 +40,7 @@ def _means(
     backward: bool,
 ) -> Array:
     """The step, from the sums of the windows and their transpose, `spread`."""
-    if divisor is None:
-        divisors = cast(jnp.maximum(pixel_counts(windows, with_padding=not exclusive), 1), x.dtype)
-    else:
-        divisors = jnp.asarray(divisor, x.dtype)
+    divisors = divisors_of(windows, x.dtype, exclusive, divisor)
     if backward:
         return spread(x / divisors, windows)
     return average_by(lambda x: sums(x, windows), divisors, x)

@@ -1,0 +1,82 @@
+// The matrix product inside convolutions, attention and recurrent layers.
+//
+// Element (i, k) of the left matrix lies at `rows[i] + terms[k]`. With those two tables of offsets,
+// one loop reads a matrix, its transpose, or the windows of an image, without a copy. The right
+// matrix comes in panels, each as wide as a tile of sums that stays in registers.
+#pragma once
+
+#include <cstdint>
+
+#include "scratch.h"
+#include "simd.h"
+
+namespace jaxops {
+
+// The sums take 12 of AVX2's 16 registers, or 24 of AVX-512's 32.
+constexpr int kTileRows = 6;
+constexpr int kPanelVectors = JAXOPS_VECTOR_BYTES == 64 ? 4 : 2;
+
+template <class T>
+constexpr int64_t kPanelWidth = int64_t{kPanelVectors} * kLanes<T>;
+
+using Offsets = ScratchVector<int64_t>;
+
+// The offsets of `count` rows that are `pitch` apart.
+Offsets evenly_spaced(int64_t count, int64_t pitch);
+
+// At most `kPanelWidth` columns of the product.
+struct Panel {
+  int64_t column;  // The first of them in the result.
+  int64_t width;
+  int64_t right;     // Where they start in the right matrix, which is padded to whole vectors.
+  int64_t left = 0;  // An offset into the left matrix, which differs between groups.
+};
+
+using Panels = ScratchVector<Panel>;
+
+// The panels of a matrix that `pack_panels` has packed.
+template <class T>
+Panels panels_of(int64_t depth, int64_t columns);
+
+// Copies a matrix so that each panel is contiguous. `term_pitch` or `column_pitch` must be 1.
+template <class T>
+void pack_panels(const T* matrix, int64_t depth, int64_t term_pitch, int64_t columns,
+                 int64_t column_pitch, T* packed);
+
+enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardswish, kSilu };
+
+// Turns a sum into `activation(sum * scale + shift + residual)`. Any of the arrays may be null.
+template <class T>
+struct Epilogue {
+  const T* scale = nullptr;  // These two have an element for each column.
+  const T* shift = nullptr;
+  const T* residual = nullptr;  // It is laid out as the result is.
+  Activation activation = Activation::kNone;
+};
+
+template <class T>
+struct Product {
+  const T* left;
+  const int64_t* left_rows;
+  const int64_t* terms;
+  int64_t depth;  // The number of terms.
+
+  const T* right;
+  const Panels& panels;
+
+  T* result;
+  const int64_t* result_rows;
+  int64_t rows;
+
+  bool accumulates = false;  // Whether the sums start from what `result` holds.
+  // Whether each column reads its own element of the left matrix, as in a depthwise convolution.
+  bool is_lanewise = false;
+  Epilogue<T> epilogue = {};
+  int64_t right_pitch = kPanelWidth<T>;
+};
+
+// Each sum adds its terms in order, so a long one should be cut into several calls.
+template <class T>
+void multiply(const Product<T>& product);
+
+}  // namespace jaxops

@@ -1,0 +1,69 @@
+// The left matrix of a convolution's product: the pixels that one box of results reads.
+#pragma once
+
+#include "geometry.h"
+#include "products/product.h"
+
+namespace jaxops {
+
+// A convolution's channels, as one direction sees them.
+struct Groups {
+  // Groups with fewer results than a vector has lanes share vectors, and each lane has its sources.
+  template <class T>
+  [[nodiscard]] bool is_lanewise() const {
+    return count > 1 && results < kLanes<T>;
+  }
+
+  int64_t count;
+  int64_t sources;  // The channels that each group reads.
+  int64_t results;  // The channels that it gives.
+};
+
+// Runs of adjacent panels of the results' channels, which tasks work on.
+template <class T>
+class Chunks {
+ public:
+  Chunks(const Groups& groups, int64_t max_panels);
+
+  [[nodiscard]] int64_t count() const { return ceil_div(panels_, length_); }
+  [[nodiscard]] int64_t max_panels() const { return length_; }
+  // Its panels, for a right matrix that is packed with this depth, and for the chunk's `Band`.
+  [[nodiscard]] Panels nth(int64_t number, int64_t depth) const;
+
+ private:
+  Groups groups_;
+  int64_t panels_;
+  int64_t length_;
+};
+
+// A small copy of the sources with its padding written out, so that each tap is a fixed offset.
+template <class T>
+class Band {
+ public:
+  Band(const T* sources, const Groups& groups) : sources_(sources), groups_(groups) {}
+
+  // Gathers what some panels read, of a range of each group's channels. If `may_alias`, sources
+  // that need no padding are read where they are.
+  void gather(const Sweeps& sweeps, const Box& box, const Panels& panels, Range channels,
+              bool may_alias);
+
+  const T* data = nullptr;
+  Offsets pixels;  // The offset of each result of the box.
+  Offsets terms;   // The offset of each tap of each channel, with the taps innermost.
+
+ private:
+  void copy(const T* from, int64_t width, int64_t pitch);
+  void spread(const Panels& panels, Range channels, int64_t width);
+  // Calls `visit(source, place)` for each row of pixels. A row of padding has the source -1.
+  template <class Visit>
+  void for_each_row(Visit visit) const;
+
+  const T* sources_;
+  Groups groups_;
+  std::array<int64_t, kAxes> sizes_{};
+  std::array<Offsets, kAxes> origins_;  // For each place along an axis, its source or else -1.
+  Offsets lanes_;
+  GrowingScratch<T> buffer_;
+};
+
+}  // namespace jaxops

@@ -1,0 +1,239 @@
+// A convolution and its transpose, as matrix products of a band of pixels and packed filters.
+#include "band.h"
+#include "kernels.h"
+#include "lanes.h"
+
+namespace jaxops {
+namespace {
+
+// The most terms in one product. A tile's pixels then stay in the first cache, and sums accurate.
+constexpr int64_t kMaxDepth = 768;
+// A product's filters and a band should fit the second cache together.
+constexpr int64_t kFilterBytes = 160 << 10;
+constexpr int64_t kBandBytes = 96 << 10;
+// Enough pixels to be worth fetching the filters for, and few enough for short tables of offsets.
+constexpr int64_t kMinPixels = 256;
+constexpr int64_t kMaxPixels = 2048;
+constexpr int64_t kMinLanewisePixels = 64;
+constexpr int64_t kTasksPerThread = 8;
+
+// Where the filters keep the weight of a group, a result, a source and a tap.
+struct FilterPitches {
+  int64_t group;
+  int64_t result;
+  int64_t source;
+};
+
+// How a call is cut up. No sum's order depends on this, so it may count the threads.
+template <class T>
+struct Plan {
+  static int64_t depth_of(const Sweeps& sweeps, const Groups& groups) {
+    int64_t depth = groups.sources;
+    for (const Sweep& sweep : sweeps) depth *= static_cast<int64_t>(sweep.taps.size());
+    return depth;
+  }
+
+  // The bytes that a band gains with each result, for a chunk of this many panels.
+  static int64_t pixel_bytes(const Sweeps& sweeps, const Groups& groups, int64_t panels) {
+    const int64_t per_group = ceil_div(groups.results, kPanelWidth<T>);
+    int64_t elements = groups.sources * (groups.is_lanewise<T>() ? panels * kPanelWidth<T>
+                                                                 : ceil_div(panels, per_group));
+    for (const Sweep& sweep : sweeps) {
+      elements *= std::clamp<int64_t>(static_cast<int64_t>(sweep.taps.size()), 1, sweep.step);
+    }
+    return elements * static_cast<int64_t>(sizeof(T));
+  }
+
+  Plan(const Sweeps& sweeps, const Groups& groups, int64_t phase_count, int64_t threads)
+      : phases(phase_count), chunks(groups, 1), boxes(sweeps, 1) {
+    const int64_t depth = std::clamp<int64_t>(depth_of(sweeps, groups), 1, kMaxDepth);
+    const int64_t min_pixels = groups.is_lanewise<T>() ? kMinLanewisePixels : kMinPixels;
+    int64_t panels = kFilterBytes / (depth * kPanelWidth<T> * static_cast<int64_t>(sizeof(T)));
+    while (groups.count > 1 && panels > 1 &&
+           pixel_bytes(sweeps, groups, panels) * min_pixels > kBandBytes) {
+      panels = std::min(panels - 1, panels * 7 / 8);
+    }
+    chunks = Chunks<T>(groups, panels);
+    int64_t pixels = kBandBytes / pixel_bytes(sweeps, groups, chunks.max_panels());
+    pixels = std::clamp(pixels, min_pixels, kMaxPixels);
+    const int64_t wanted = threads * kTasksPerThread;
+    const auto units = [&] { return phases * chunks.count() * boxes.count(); };
+    for (boxes = Boxes(sweeps, pixels); units() < wanted && pixels > min_pixels;) {
+      pixels = std::max(pixels / 2, min_pixels);
+      boxes = Boxes(sweeps, pixels);
+    }
+    while (units() < wanted && chunks.max_panels() > 2) {
+      chunks = Chunks<T>(groups, ceil_div(chunks.max_panels(), 2));
+    }
+    // A task packs its own filters, so it takes as many boxes as leave enough tasks.
+    boxes_per_task = even_part(boxes.count(), units() / (2 * wanted));
+  }
+
+  [[nodiscard]] int64_t tasks_per_chunk() const { return ceil_div(boxes.count(), boxes_per_task); }
+
+  int64_t phases;
+  Chunks<T> chunks;
+  Boxes boxes;
+  int64_t boxes_per_task = 1;
+};
+
+// The filters of one chunk and one phase, packed into panels.
+template <class T>
+class PackedFilters {
+ public:
+  void pack(const T* filters, const FilterPitches& pitches, const Groups& groups,
+            const Geometry& geometry, const Sweeps& sweeps, const Panels& panels) {
+    terms_.assign(1, 0);
+    refine(terms_, groups.sources, [&](int64_t source) { return source * pitches.source; });
+    for (int64_t i = 0, pitch = geometry.taps; i < kAxes; ++i) {
+      const ScratchVector<Tap>& taps = sweeps[i].taps;
+      pitch /= geometry.axes[i].kernel;
+      refine(terms_, static_cast<int64_t>(taps.size()),
+             [&](int64_t tap) { return taps[tap].index * pitch; });
+    }
+    const auto depth = static_cast<int64_t>(terms_.size());
+    const int64_t columns = panels.back().column + panels.back().width - panels[0].column;
+    buffer_.reserve(panels.back().right + depth * kPanelWidth<T>);
+    if (groups.count == 1 && geometry.taps == 1) {
+      return pack_panels(filters + panels[0].column * pitches.result, depth, pitches.source,
+                         columns, pitches.result, buffer_.data());
+    }
+    for (const Panel& panel : panels) {
+      std::array<const T*, kPanelWidth<T>> rows{};
+      for (int64_t i = 0, column = panel.column; i < panel.width; ++i, ++column) {
+        rows[i] = filters + column / groups.results * pitches.group +
+                  column % groups.results * pitches.result;
+      }
+      T* packed = buffer_.data() + panel.right;
+      if (panel.width < kPanelWidth<T>) std::fill_n(packed, depth * kPanelWidth<T>, 0);
+      for (int64_t k = 0, run = 1; k < depth; k += run, run = 1) {
+        while (run < kMaxRun && k + run < depth && terms_[k + run] == terms_[k] + run) ++run;
+        transpose_rows([&](int64_t i) { return rows[i] + terms_[k]; }, panel.width, run,
+                       packed + k * kPanelWidth<T>, kPanelWidth<T>);
+      }
+    }
+  }
+
+  [[nodiscard]] const T* data() const { return buffer_.data(); }
+
+ private:
+  static constexpr int64_t kMaxRun = 64;
+
+  Offsets terms_;
+  GrowingScratch<T> buffer_;
+};
+
+template <class T>
+struct Convolution {
+  [[nodiscard]] Sweeps sweeps_of(int64_t phase) const {
+    return is_transposed ? backward_sweeps(geometry, phase) : forward_sweeps(geometry);
+  }
+
+  void run(const Pool& pool) const {
+    const int64_t phases = is_transposed ? count_phases(geometry) : 1;
+    const Plan<T> plan(sweeps_of(0), groups, phases, pool.threads);
+    const int64_t terms = geometry.windows * geometry.taps * groups.count * groups.sources;
+    const int64_t tasks = phases * plan.chunks.count() * plan.tasks_per_chunk();
+    run_workers(pool, tasks, terms * ceil_div(groups.results, 4), [&](Tasks& queue) {
+      Band<T> band(sources, groups);
+      PackedFilters<T> packed;
+      Offsets places;
+      Sweeps sweeps{};
+      Panels panels;
+      int64_t prepared = -1;
+      queue.for_each([&](int64_t task) {
+        if (const int64_t unit = task / plan.tasks_per_chunk(); unit != prepared) {
+          sweeps = sweeps_of(unit % phases);
+          panels = plan.chunks.nth(unit / phases, Plan<T>::depth_of(sweeps, groups));
+          packed.pack(filters, pitches, groups, geometry, sweeps, panels);
+          prepared = unit;
+        }
+        const Range range =
+            nth_range(task % plan.tasks_per_chunk(), plan.boxes_per_task, plan.boxes.count());
+        for (int64_t number = range.begin; number < range.end; ++number) {
+          const Box box = plan.boxes.nth(number, sweeps);
+          locate_results(sweeps, box, groups.count * groups.results, places);
+          if (!places.empty()) compute(sweeps, box, panels, packed.data(), places, band);
+        }
+      });
+    });
+  }
+
+  void compute(const Sweeps& sweeps, const Box& box, const Panels& panels, const T* packed,
+               const Offsets& places, Band<T>& band) const {
+    const int64_t depth = Plan<T>::depth_of(sweeps, groups);
+    const auto pixels = static_cast<int64_t>(places.size());
+    if (depth == 0) {  // No tap reaches this phase, so the left matrix is never read.
+      const Offsets zeros(pixels);
+      return multiply<T>({packed, zeros.data(), nullptr, 0, packed, panels, results, places.data(),
+                          pixels, false, false, epilogue});
+    }
+    band.gather(sweeps, box, panels, {0, groups.sources}, true);
+    const int64_t length = even_part(depth, kMaxDepth);
+    for (int64_t k = 0; k < depth; k += length) {
+      multiply<T>({band.data, band.pixels.data(), band.terms.data() + k,
+                   std::min(length, depth - k), packed + k * kPanelWidth<T>, panels, results,
+                   places.data(), pixels, k > 0, groups.is_lanewise<T>(),
+                   k + length >= depth ? epilogue : Epilogue<T>{}});
+    }
+  }
+
+  Geometry geometry;
+  bool is_transposed;
+  Groups groups;
+  FilterPitches pitches;
+  const T* sources;
+  const T* filters;
+  T* results;
+  Epilogue<T> epilogue;
+};
+
+template <class T>
+Epilogue<T> epilogue_of(const Call& call, const Shape& shape) {
+  size_t next = 2;
+  const auto optional = [&](const char* name, const Shape& expected) {
+    return call.flag(name) ? call.input(next++).as<T>(expected) : nullptr;
+  };
+  return {optional("scale", {shape.back()}), optional("shift", {shape.back()}),
+          optional("residual", shape),
+          call.choice<Activation>("activation", {"none", "relu", "relu6", "hardswish", "silu"})};
+}
+
+}  // namespace
+
+// (images, filters, [scale], [shift], [residual]; the geometry, "groups", "transposed", "scale",
+// "shift", "residual", "activation") -> responses. If "transposed", images and responses change
+// places. Filters have the shape (groups * filters, channels of a group, taps).
+JAXOPS_KERNEL(convolve) {
+  const bool is_transposed = call.flag("transposed");
+  const Array& images = is_transposed ? call.output(0) : call.input(0);
+  const Array& responses = is_transposed ? call.input(0) : call.output(0);
+  const Geometry geometry(call, images, responses);
+  const int64_t count = call.count("groups");
+  require(count > 0, "a group");
+  const int64_t channels = images.size(kAxes) / count;
+  const int64_t filters = responses.size(kAxes) / count;
+  const int64_t taps = geometry.taps;
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
+    T* pixels = images.as<T>(geometry.image_shape(count * channels));
+    T* windows = responses.as<T>(geometry.response_shape(count * filters));
+    Convolution<T> convolution = {geometry,
+                                  is_transposed,
+                                  {count, channels, filters},
+                                  {filters * channels * taps, channels * taps, taps},
+                                  pixels,
+                                  call.input(1).as<T>({count * filters, channels, taps}),
+                                  windows,
+                                  epilogue_of<T>(call, call.output(0).shape)};
+    if (is_transposed) {
+      std::swap(convolution.groups.sources, convolution.groups.results);
+      std::swap(convolution.pitches.source, convolution.pitches.result);
+      convolution.sources = windows;
+      convolution.results = pixels;
+    }
+    convolution.run(call.pool);
+  });
+}
+
+}  // namespace jaxops

@@ -1,0 +1,128 @@
+"""A convolution and its epilogue in one pass: a scale, a shift, a residual and an activation.
+
+A kernel applies them while the sums are in registers. The derivatives are those of the parts.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxops._core.dispatch import Implementation
+from jaxops._core.dtypes import cast, widen
+from jaxops._core.internals.primitives import Target
+from jaxops._core.sizes import Size, with_size
+from jaxops._core.steps import Step, merge_batch_axes, step
+from jaxops._native.calls import native
+from jaxops._numerics.replication import broadcast_product, replicate
+from jaxops._ops.activations.piecewise import hardswish, relu, relu6
+from jaxops._ops.activations.smooth import silu
+from jaxops._ops.windows import native as kernels
+from jaxops._ops.windows.form import Convolution, Epilogue, Form, missing_shape
+from jaxops._ops.windows.trilinear import convolve, kernel_is_faster
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    f.__name__: f for f in (relu, relu6, hardswish, silu)
+}
+
+
+def convolve_with_epilogue(
+    form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str = "none"
+) -> Array:
+    """`activation(convolve(form) * scale + shift + residual)`, for images or responses.
+
+    A `scale` is only for responses, and has their accumulation dtype, as `shift` has.
+    """
+    if activation != "none" or epilogue.residual is not None:
+        return convolve_activated(form, epilogue, conv=conv, activation=activation)
+    if epilogue.scale is None and epilogue.shift is None:
+        return convolve(form, conv=conv)
+    return convolve_affine(form, epilogue, conv=conv)
+
+
+def _by_channel(values: Array, rank: int, axis: int) -> Array:
+    return values.reshape(with_size((1,) * rank, axis, values.shape[0]))
+
+
+def shifted(y: Array, shift: Array | None, conv: Convolution) -> Array:
+    """`y` plus a term for each channel, if there is one."""
+    if shift is None:
+        return y
+    shift = replicate(_by_channel(shift, y.ndim, conv.windows.channel), shape=y.shape)
+    return cast(widen(y) + shift, y.dtype)
+
+
+def _affine_in_parts(form: Form, epilogue: Epilogue, *, conv: Convolution) -> Array:
+    y = convolve(form, conv=conv)
+    if epilogue.scale is not None:
+        y = widen(y) * _by_channel(epilogue.scale, y.ndim, conv.windows.channel)
+    return cast(shifted(y, epilogue.shift, conv), form.dtype)
+
+
+def _affine_tangent(d_form: Form, d_epilogue: Epilogue, *, args: Any, conv: Convolution) -> Array:
+    """The scale goes into the filters, so that no derivative needs the unscaled responses."""
+    given, structure = jax.tree.flatten(args, is_leaf=lambda x: x is None)
+    tangents = jax.tree.leaves((d_form, d_epilogue), is_leaf=lambda x: x is None)
+    live = [i for i, tangent in enumerate(tangents) if tangent is not None]
+
+    def of_live(*varied: Array) -> Array:
+        replaced = dict(zip(live, varied, strict=True))
+        form, epilogue = jax.tree.unflatten(
+            structure, [replaced.get(i, x) for i, x in enumerate(given)]
+        )
+        if epilogue.scale is not None:
+            scale = _by_channel(epilogue.scale, form.filters.ndim, 0)
+            filters = broadcast_product(widen(form.filters), scale)
+            form = form._replace(filters=cast(filters, form.dtype))
+        return shifted(convolve(form, conv=conv), epilogue.shift, conv)
+
+    return jax.jvp(of_live, [given[i] for i in live], [tangents[i] for i in live])[1]
+
+
+def _activated_in_parts(
+    form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
+) -> Array:
+    y = convolve_with_epilogue(form, epilogue._replace(residual=None), conv=conv)
+    y = y if epilogue.residual is None else y + epilogue.residual
+    return y if activation == "none" else ACTIVATIONS[activation](y)
+
+
+def _maps_only_images(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
+    """Otherwise JAX maps the implementation, which copies no shared operand either."""
+    form, (scale, shift, residual) = mapped
+    is_shared = not (form.filters or scale or shift)
+    return is_shared and residual is not False and any(form) and not target.is_partitioned
+
+
+def _batch(
+    step: Step, size: Size, mapped: Any, form: Form, epilogue: Epilogue, **options: Any
+) -> Any:
+    def of_images(images: Any, responses: Any, residual: Any) -> Array:
+        merged = Form(images, form.filters, responses), epilogue._replace(residual=residual)
+        return step(*merged, **options)
+
+    arrays = form.images, form.responses, epilogue.residual
+    return merge_batch_axes(of_images, size, jax.tree.map(lambda _: True, arrays), *arrays)
+
+
+def _fused_step(in_parts: Callable[..., Array], **rules: Any) -> Callable[..., Step]:
+    implementations = [
+        native(kernels.convolve, kernels.can_convolve, is_faster=kernel_is_faster),
+        Implementation("parts", in_parts),
+    ]
+    return step(implementations, batch=_batch, should_merge=_maps_only_images, **rules)
+
+
+@_fused_step(_affine_in_parts, tangent=_affine_tangent)
+def convolve_affine(form: Form, epilogue: Epilogue, *, conv: Convolution) -> Any:
+    """With only a scale and a shift. Its result is fused when it is differentiated too."""
+    return jax.ShapeDtypeStruct(missing_shape(form, conv), form.dtype)
+
+
+@_fused_step(_activated_in_parts)
+def convolve_activated(
+    form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
+) -> Any:
+    """With any epilogue. A derivative needs the activation's input, and so takes the parts."""
+    return jax.ShapeDtypeStruct(missing_shape(form, conv), form.dtype)
