@@ -1,5 +1,6 @@
 """The step that batch, group, instance, layer and RMS norm share. `layout.py` explains its view."""
 
+import functools
 from typing import Any
 
 import jax
@@ -12,7 +13,9 @@ from jaxops._core.internals.cotangents import guard_cotangent
 from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, step
+from jaxops._native.calls import native
 from jaxops._numerics.workarounds import block_fma, force_rounding, materialised
+from jaxops._ops.normalisation import native as kernels
 from jaxops._ops.normalisation.layout import Layout
 from jaxops._ops.normalisation.moments import Moments, moments_of
 
@@ -71,45 +74,66 @@ def _backward_sums(
     return d_weight.sum(0), d_bias.sum(0), along_z, along_ones
 
 
+def _vjp_in_xla(
+    x: Array, g: Array, weight: Array | None, moments: Moments, *, groups: Size, **options: Any
+) -> tuple[Array, Array, Array]:
+    layout, epsilon = Layout.of(x, groups), options["epsilon"]
+    g, values, spread = layout.compact(g), layout.compact(x), layout.per_group
+    sums = functools.partial(_backward_sums, layout=layout, **options)
+    d_weight, d_bias, along_z, along_ones = materialised(
+        sums, g, force_rounding(values), weight, moments
+    )
+    dx = widen(g) if weight is None else widen(g) * layout.per_channel(weight)
+    dx = dx - spread(along_ones) if options["centred"] else dx
+    dx = dx - _standardised(block_fma(values), moments, layout, epsilon) * spread(along_z)
+    dx = dx * spread(moments.rstd(epsilon) * moments.scale)
+    # Forward mode transposes the broadcasts above into sums of the tangent.
+    return guard_cotangent(dx).reshape(x.shape), d_weight, d_bias
+
+
+@step(
+    [
+        native(kernels.normalise_vjp, kernels.can_run, is_faster=kernels.is_faster),
+        Implementation("plain", _vjp_in_xla),
+    ]
+)
+def normalise_vjp(x: Array, g: Array, weight: Array | None, moments: Moments, **_: Any) -> Any:
+    """The gradients of `x`, the weight and the bias, in the accumulation dtype."""
+    dtype = accumulation_dtype(x.dtype)
+    return tuple(jax.ShapeDtypeStruct(shape, dtype) for shape in (x.shape, *[x.shape[2:3]] * 2))
+
+
+def _through_moments(d_moments: Moments, x: Array, moments: Moments, **options: Any) -> Array:
+    """The gradient of `x` that the moments' cotangents give. Some may be None."""
+    layout = Layout.of(x, options["groups"])
+    values = block_fma(layout.compact(x))
+    dx = jnp.zeros_like(widen(values))
+    if d_moments.offset is not None and options["centred"]:
+        dx += layout.per_group(layout.averaged(d_moments.offset) * moments.scale)
+    if d_moments.variance is not None:
+        slope = 2 * layout.averaged(d_moments.variance) * moments.scale
+        dx += moments.deviations(widen(values), layout) * layout.per_group(slope)
+    return guard_cotangent(dx).reshape(x.shape)
+
+
 def _normalise_backward(
     cotangents: Any,
     results: Any,
     x: Array,
     weight: Array | None,
-    bias: Array | None,
-    *,
+    *_: Any,
     live: Any,
     **options: Any,
 ) -> tuple[Array | None, ...]:
     (g, d_moments), (_, moments) = cotangents, results
     if moments.scale is None:  # A transpose, in the weight and the bias, is given no results.
         moments = normalise(x, None, None, **options)[1]
-    layout = Layout.of(x, options["groups"])
-    epsilon, centred = options["epsilon"], options["centred"]
-    g, values = layout.compact(jnp.zeros_like(x) if g is None else g), layout.compact(x)
-
-    def sums(*arrays: Any) -> tuple[Any, ...]:
-        found = _backward_sums(*arrays, layout=layout, epsilon=epsilon, centred=centred)
-        wanted = live[1], live[2], live[0], live[0] and centred
-        return tuple(each if flag else None for each, flag in zip(found, wanted, strict=True))
-
-    d_weight, d_bias, along_z, along_ones = materialised(
-        sums, g, force_rounding(values), weight, moments
-    )
-    if not live[0]:
-        return None, d_weight, d_bias
-    values, spread = block_fma(values), layout.per_group
-    dx = widen(g) if weight is None else widen(g) * layout.per_channel(weight)
-    dx = dx if along_ones is None else dx - spread(along_ones)
-    dx = dx - _standardised(values, moments, layout, epsilon) * spread(along_z)
-    dx = dx * spread(moments.rstd(epsilon) * moments.scale)
-    if d_moments.offset is not None and centred:
-        dx += spread(layout.averaged(d_moments.offset) * moments.scale)
-    if d_moments.variance is not None:
-        slope = 2 * layout.averaged(d_moments.variance) * moments.scale
-        dx += moments.deviations(widen(values), layout) * spread(slope)
-    # Forward mode transposes the broadcasts above into sums of the tangent.
-    return cast(guard_cotangent(dx), x.dtype).reshape(x.shape), d_weight, d_bias
+    g = jnp.zeros_like(x) if g is None else g
+    dx, *d_parameters = normalise_vjp(x, g, weight, moments, **options)
+    if d_moments.offset is not None or d_moments.variance is not None:
+        dx += _through_moments(d_moments, x, moments, **options)
+    gradients = cast(dx, x.dtype), *d_parameters
+    return tuple(each if flag else None for each, flag in zip(gradients, live, strict=True))
 
 
 def _batch(step: Step, size: Size, _: Any, x: Array, *parameters: Any, **options: Any) -> Any:
@@ -122,7 +146,10 @@ def _shares_parameters(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
 
 
 @step(
-    [Implementation("plain", _normalise_in_xla)],
+    [
+        native(kernels.normalise, kernels.can_run, is_faster=kernels.is_faster),
+        Implementation("plain", _normalise_in_xla),
+    ],
     backward=_normalise_backward,
     batch=_batch,
     should_merge=_shares_parameters,

@@ -1,0 +1,201 @@
+// Batch, group, instance, layer and RMS norm of float32 arrays.
+//
+// The moments take one pass, in double precision, where no square of a float overflows. Values are
+// first shifted by one of their own group, so a large mean cancels nothing.
+#include "kernels.h"
+#include "view.h"
+
+namespace jaxops {
+namespace {
+
+constexpr int kHalf = kLanes<double>;
+
+// The sum of shifted values, and that of their squares.
+template <class V>
+struct Sums {
+  template <class Narrow>
+  JAXOPS_INLINE void add(const float* from, V shift) {
+    const V value = convert<V>(load<Narrow>(from)) - shift;
+    plain += value;
+    squares += value * value;
+  }
+
+  V plain{};
+  V squares{};
+};
+
+void add_run(Sums<double>& sums, const float* x, int64_t length, double shift) {
+  constexpr int kChains = 4;
+  Sums<Vec<double>> parts[kChains];
+  const auto shifts = splat<Vec<double>>(shift);
+  int64_t i = 0;
+  while (i + int64_t{kChains} * kHalf <= length) {
+    JAXOPS_UNROLL
+    for (auto& part : parts) part.add<Vec<float, kHalf>>(x + i, shifts), i += kHalf;
+  }
+  for (; i + kHalf <= length; i += kHalf) parts[0].add<Vec<float, kHalf>>(x + i, shifts);
+  for (; i < length; ++i) sums.add<float>(x + i, shift);
+  sums.plain += sum_of_lanes(parts[0].plain + parts[1].plain + parts[2].plain + parts[3].plain);
+  sums.squares +=
+      sum_of_lanes(parts[0].squares + parts[1].squares + parts[2].squares + parts[3].squares);
+}
+
+struct Normalisation {
+  [[nodiscard]] double shift_of(int64_t group) const {
+    return is_centred ? x[view.start_of(group)] : 0;
+  }
+
+  void record(int64_t group, const Sums<double>& sums) const {
+    const auto size = static_cast<double>(view.group_size());
+    const double shift = shift_of(group);
+    const double rest = is_centred ? sums.plain / size : 0;
+    const double variance = std::max(sums.squares / size - rest * rest, 0.0);
+    // Within these bounds no square is lost in float32, and the derivative of `rstd` fits too.
+    const double padded = variance + moments.epsilon;
+    double scale = 1;
+    if (variance > 0 && std::isfinite(variance) && (padded < 0x1p-63 || padded > 0x1p63)) {
+      // The last digit of a large value becomes about 1.
+      const double large = std::abs(shift + rest) + std::sqrt(padded);
+      scale = std::ldexp(1.0, std::clamp(24 - std::ilogb(std::min(large, 1e45)), -126, 126));
+    }
+    moments.scale[group] = static_cast<float>(scale);
+    moments.origin[group] = static_cast<float>((shift + rest) * scale);
+    moments.offset[group] =
+        static_cast<float>(shift * scale - moments.origin[group] + rest * scale);
+    moments.variance[group] = static_cast<float>(variance * scale * scale);
+  }
+
+  // The group is still in cache when it is read again.
+  void of_group(int64_t group) const {
+    const int64_t start = view.start_of(group);
+    const int64_t width = view.group_channels();
+    const int64_t pitch = view.channels * view.after;
+    Sums<double> sums;
+    for (int64_t i = 0; i < view.before; ++i) {
+      add_run(sums, x + start + i * pitch, width * view.after, shift_of(group));
+    }
+    record(group, sums);
+    const Standardiser<float> standardise = moments.of(group);
+    const auto apply = [&](int64_t at, int64_t length, auto affine) JAXOPS_INLINE_LAMBDA {
+      for_vectors(length,
+                  [=, from = x + at, to = y + at](auto zero, int64_t i) JAXOPS_INLINE_LAMBDA {
+                    using V = decltype(zero);
+                    store(to + i, affine(standardise.as<V>()(load<V>(from + i)), i));
+                  });
+    };
+    const float* weights = weight + group % view.groups * width;
+    const float* biases = bias + group % view.groups * width;
+    if (view.has_rows()) {
+      return apply(start, width, [=](auto z, int64_t i) JAXOPS_INLINE_LAMBDA {
+        return z * load<decltype(z)>(weights + i) + load<decltype(z)>(biases + i);
+      });
+    }
+    for (int64_t i = 0; i < view.before; ++i) {
+      for (int64_t c = 0; c < width; ++c) {
+        apply(start + i * pitch + c * view.after, view.after,
+              [w = weights[c], b = biases[c]](auto z, int64_t)
+                  JAXOPS_INLINE_LAMBDA { return z * w + b; });
+      }
+    }
+  }
+
+  void by_groups(const Pool& pool) const {
+    const int64_t count = view.items * view.groups;
+    for_each_task(pool, ceil_div(count, view.groups_per_task()), view.elements(),
+                  [&](int64_t task) {
+                    const Range range = nth_range(task, view.groups_per_task(), count);
+                    for (int64_t group = range.begin; group < range.end; ++group) of_group(group);
+                  });
+  }
+
+  // Writes each channel's two sums over some rows, after a row of shifts.
+  void sum_columns(int64_t item, Range rows, double* shifts) const {
+    const int64_t channels = view.channels;
+    double* plain = shifts + channels;
+    double* squares = plain + channels;
+    for (int64_t group = 0, width = view.group_channels(); group < view.groups; ++group) {
+      std::fill_n(shifts + group * width, width, shift_of(item * view.groups + group));
+    }
+    std::fill_n(plain, 2 * channels, 0);
+    for (int64_t row = rows.begin; row < rows.end; row += kRowsAtOnce) {
+      const float* first = x + (item * view.before + row) * channels;
+      const int64_t count = std::min(kRowsAtOnce, rows.end - row);
+      for_vectors<kHalf>(channels, [&](auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
+        using V = Vec<double, sizeof zero / sizeof(float)>;
+        Sums<V> sums;
+        const V shift = load<V>(shifts + c);
+        for (int64_t i = 0; i < count; ++i) {
+          sums.template add<decltype(zero)>(first + i * channels + c, shift);
+        }
+        store(plain + c, load<V>(plain + c) + sums.plain);
+        store(squares + c, load<V>(squares + c) + sums.squares);
+      });
+    }
+  }
+
+  void by_columns(const Pool& pool) const {
+    const int64_t channels = view.channels;
+    const int64_t per_item = view.tasks_per_item();
+    const int64_t tasks = view.items * per_item;
+    const auto rows_of = [&](int64_t task) {
+      return nth_range(task % per_item, view.rows_per_task(), view.before);
+    };
+    const Scratch<double> partial(tasks * 3 * channels);
+    for_each_task(pool, tasks, view.elements(), [&](int64_t task) {
+      sum_columns(task / per_item, rows_of(task), partial.data() + task * 3 * channels);
+    });
+    for (int64_t group = 0; group < view.items * view.groups; ++group) {
+      const Range own = nth_range(group % view.groups, view.group_channels(), channels);
+      Sums<double> sums;
+      for (int64_t part = 0; part < per_item; ++part) {
+        const double* found =
+            partial.data() + (group / view.groups * per_item + part) * 3 * channels;
+        for (int64_t c = own.begin; c < own.end; ++c) {
+          sums.plain += found[channels + c];
+          sums.squares += found[2 * channels + c];
+        }
+      }
+      record(group, sums);
+    }
+    run_workers(pool, tasks, view.elements(), [&](Tasks& queue) {
+      ChannelMoments table(view);
+      queue.for_each([&](int64_t turn) {
+        const int64_t task = tasks - 1 - turn;  // What was summed last is likeliest to be in cache.
+        table.read(moments, task / per_item);
+        for (int64_t row = rows_of(task).begin, end = rows_of(task).end; row < end; ++row) {
+          const int64_t at = (task / per_item * view.before + row) * channels;
+          for_vectors(channels, [&, from = x + at, to = y + at, w = weight, b = bias](
+                                    auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
+            using V = decltype(zero);
+            store(to + c, table.at<V>(c)(load<V>(from + c)) * load<V>(w + c) + load<V>(b + c));
+          });
+        }
+      });
+    });
+  }
+
+  View view;
+  bool is_centred;
+  const float* x;
+  const float* weight;
+  const float* bias;
+  float* y;
+  Moments moments;
+};
+
+}  // namespace
+
+// (x, weight, bias; "groups", "epsilon", "centred") -> the result, and the four moments
+JAXOPS_KERNEL(normalise) {
+  const View view(call, call.input(0));
+  const Normalisation norm = {view,
+                              call.flag("centred"),
+                              call.input(0).as<float>(view.shape()),
+                              call.input(1).as<float>({view.channels}),
+                              call.input(2).as<float>({view.channels}),
+                              call.output(0).as<float>(view.shape()),
+                              Moments(call, view, call.outputs, 1)};
+  view.has_columns() ? norm.by_columns(call.pool) : norm.by_groups(call.pool);
+}
+
+}  // namespace jaxops

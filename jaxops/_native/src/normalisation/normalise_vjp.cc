@@ -1,0 +1,276 @@
+// The gradients of a norm: a pass for the sums of g and of g * z, and another for x.
+// z is the standardised x.
+#include <tuple>
+
+#include "kernels.h"
+#include "view.h"
+
+namespace jaxops {
+namespace {
+
+// Sums or means of g * z, and of g.
+template <class V>
+struct Projections {
+  V along_z{};
+  V along_ones{};
+};
+
+// Sums `terms(V{}, i)` over a run: 64 vectors at a time in float32, and those in double precision.
+template <class Terms>
+JAXOPS_INLINE void add_run(Projections<double>& sums, int64_t length, Terms terms) {
+  constexpr int64_t kRun = int64_t{64} * kLanes<float>;
+  for (int64_t start = 0; start < length; start += kRun) {
+    Projections<Vec<float>> whole;
+    Projections<float> rest;
+    for_vectors(std::min(kRun, length - start), [&](auto zero, int64_t i) JAXOPS_INLINE_LAMBDA {
+      const auto found = terms(zero, start + i);
+      auto& sum = std::get<Projections<decltype(zero)>&>(std::tie(whole, rest));
+      sum.along_z += found.along_z;
+      sum.along_ones += found.along_ones;
+    });
+    sums.along_z += sum_of_lanes(whole.along_z) + rest.along_z;
+    sums.along_ones += sum_of_lanes(whole.along_ones) + rest.along_ones;
+  }
+}
+
+template <class V>
+JAXOPS_INLINE V gradient_of(V x, V weighted, Standardiser<V> standardise, Projections<V> mean) {
+  return (weighted - mean.along_ones - standardise(x) * mean.along_z) *
+         (standardise.rstd * standardise.scale);
+}
+
+class Backward {
+ public:
+  explicit Backward(const Call& call)
+      : view_(call, call.input(0)),
+        is_centred_(call.flag("centred")),
+        g_(call.input(0).as<float>(view_.shape())),
+        x_(call.input(1).as<float>(view_.shape())),
+        weight_(call.input(2).as<float>({view_.channels})),
+        moments_(call, view_, call.inputs, 3),
+        dx_(call.output(0).as<float>(view_.shape())),
+        d_weight_(call.output(1).as<float>({view_.channels})),
+        d_bias_(call.output(2).as<float>({view_.channels})) {}
+
+  void run(const Pool& pool) const {
+    if (view_.has_rows()) return by_rows(pool);
+    view_.has_columns() ? by_columns(pool) : by_planes(pool);
+  }
+
+ private:
+  [[nodiscard]] Projections<float> mean_of(const Projections<double>& sums) const {
+    const auto size = static_cast<double>(view_.group_size());
+    return {static_cast<float>(sums.along_z / size),
+            static_cast<float>(is_centred_ ? sums.along_ones / size : 0)};
+  }
+
+  // Each part holds a sum of g * z for each channel, and then one of g.
+  template <class T>
+  void add_parts(const Pool& pool, const T* partial, int64_t parts) const {
+    constexpr int64_t kRun = 256;
+    const int64_t size = 2 * view_.channels;
+    for_each_task(pool, ceil_div(size, kRun), parts * size / 2, [&](int64_t task) {
+      const Range range = nth_range(task, kRun, size);
+      double sums[kRun] = {};
+      for (int64_t part = 0; part < parts; ++part) {
+        for (int64_t i = 0; i < range.size(); ++i)
+          sums[i] += partial[part * size + range.begin + i];
+      }
+      for (int64_t c = range.begin; c < range.end; ++c) {
+        float& total = c < view_.channels ? d_weight_[c] : d_bias_[c - view_.channels];
+        total = static_cast<float>(sums[c - range.begin]);
+      }
+    });
+  }
+
+  template <class Weight>
+  JAXOPS_INLINE void write_run(int64_t start, int64_t length, Standardiser<float> standardise,
+                               Projections<float> mean, Weight weight) const {
+    for_vectors(length, [=, x = x_ + start, g = g_ + start, dx = dx_ + start](
+                            auto zero, int64_t i) JAXOPS_INLINE_LAMBDA {
+      using V = decltype(zero);
+      store(dx + i,
+            gradient_of<V>(load<V>(x + i), load<V>(g + i) * weight(zero, i), standardise.as<V>(),
+                           {splat<V>(mean.along_z), splat<V>(mean.along_ones)}));
+    });
+  }
+
+  void of_row(int64_t group, float* partial) const {
+    const int64_t start = view_.start_of(group);
+    const int64_t first = group % view_.groups * view_.group_channels();
+    const Standardiser<float> standardise = moments_.of(group);
+    const auto weight = [w = weight_ + first](auto zero, int64_t i)
+                            JAXOPS_INLINE_LAMBDA { return load<decltype(zero)>(w + i); };
+    Projections<double> sums;
+    add_run(sums, view_.group_channels(),
+            [=, x = x_ + start, g = g_ + start, d_weight = partial + first,
+             d_bias = partial + view_.channels + first](auto zero, int64_t i) JAXOPS_INLINE_LAMBDA {
+              using V = decltype(zero);
+              const V cotangent = load<V>(g + i);
+              const V product = cotangent * standardise.as<V>()(load<V>(x + i));
+              store(d_weight + i, load<V>(d_weight + i) + product);
+              store(d_bias + i, load<V>(d_bias + i) + cotangent);
+              return Projections<V>{product * weight(zero, i), cotangent * weight(zero, i)};
+            });
+    write_run(start, view_.group_channels(), standardise, mean_of(sums), weight);
+  }
+
+  void by_rows(const Pool& pool) const {
+    constexpr int64_t kMaxItems = 256;  // Their terms are added one by one in float32.
+    const int64_t per_task = std::min(ceil_div(view_.items, 32), kMaxItems);
+    const int64_t tasks = ceil_div(view_.items, per_task);
+    const Scratch<float> partial(tasks * 2 * view_.channels);
+    for_each_task(pool, tasks, view_.elements(), [&](int64_t task) {
+      float* own = partial.data() + task * 2 * view_.channels;
+      std::fill_n(own, 2 * view_.channels, 0);
+      const Range groups = nth_range(task, per_task * view_.groups, view_.items * view_.groups);
+      for (int64_t group = groups.begin; group < groups.end; ++group) of_row(group, own);
+    });
+    add_parts(pool, partial.data(), tasks);
+  }
+
+  void of_planes(int64_t group, double* partial) const {
+    const Range channels = nth_range(group % view_.groups, view_.group_channels(), view_.channels);
+    const Standardiser<float> standardise = moments_.of(group);
+    const auto start_of = [&](int64_t i, int64_t c) {
+      return ((group / view_.groups * view_.before + i) * view_.channels + c) * view_.after;
+    };
+    Projections<double> weighted;
+    for (int64_t c = channels.begin; c < channels.end; ++c) {
+      Projections<double> sums;
+      for (int64_t i = 0; i < view_.before; ++i) {
+        add_run(sums, view_.after,
+                [=, x = x_ + start_of(i, c), g = g_ + start_of(i, c)](
+                    auto zero, int64_t j) JAXOPS_INLINE_LAMBDA {
+                  using V = decltype(zero);
+                  const V cotangent = load<V>(g + j);
+                  return Projections<V>{cotangent * standardise.as<V>()(load<V>(x + j)), cotangent};
+                });
+      }
+      partial[c] = sums.along_z;
+      partial[view_.channels + c] = sums.along_ones;
+      weighted.along_z += sums.along_z * weight_[c];
+      weighted.along_ones += sums.along_ones * weight_[c];
+    }
+    for (int64_t c = channels.begin; c < channels.end; ++c) {
+      for (int64_t i = 0; i < view_.before; ++i) {
+        write_run(start_of(i, c), view_.after, standardise, mean_of(weighted),
+                  [w = weight_[c]](auto, int64_t) JAXOPS_INLINE_LAMBDA { return w; });
+      }
+    }
+  }
+
+  void by_planes(const Pool& pool) const {
+    const int64_t count = view_.items * view_.groups;
+    const int64_t per_task = view_.groups_per_task();
+    const Scratch<double> partial(view_.items * 2 * view_.channels);
+    for_each_task(pool, ceil_div(count, per_task), view_.elements(), [&](int64_t task) {
+      const Range range = nth_range(task, per_task, count);
+      for (int64_t group = range.begin; group < range.end; ++group) {
+        of_planes(group, partial.data() + group / view_.groups * 2 * view_.channels);
+      }
+    });
+    add_parts(pool, partial.data(), view_.items);
+  }
+
+  // `rows` count over all items.
+  void sum_columns(Range rows, const ChannelMoments& table, double* partial) const {
+    const int64_t channels = view_.channels;
+    std::fill_n(partial, 2 * channels, 0);
+    for (int64_t row = rows.begin; row < rows.end; row += kRowsAtOnce) {
+      const int64_t end = std::min(row + kRowsAtOnce, rows.end) * channels;
+      for_vectors(channels, [&](auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
+        using V = decltype(zero);
+        const Standardiser<V> standardise = table.at<V>(c);
+        Projections<V> sums;
+        for (int64_t at = row * channels + c; at < end; at += channels) {
+          sums.along_z += load<V>(g_ + at) * standardise(load<V>(x_ + at));
+          sums.along_ones += load<V>(g_ + at);
+        }
+        if constexpr (std::is_arithmetic_v<V>) {
+          partial[c] += sums.along_z;
+          partial[channels + c] += sums.along_ones;
+        } else {
+          add_lanes_to(partial + c, sums.along_z);
+          add_lanes_to(partial + channels + c, sums.along_ones);
+        }
+      });
+    }
+  }
+
+  // For each item, its groups' means of the weighted sums, laid out as a part is.
+  void average_columns(const double* partial, float* means) const {
+    const int64_t channels = view_.channels;
+    const int64_t per_item = view_.tasks_per_item();
+    for (int64_t group = 0; group < view_.items * view_.groups; ++group) {
+      const int64_t item = group / view_.groups;
+      const Range own = nth_range(group % view_.groups, view_.group_channels(), channels);
+      Projections<double> sums;
+      for (int64_t task = item * per_item; task < (item + 1) * per_item; ++task) {
+        for (int64_t c = own.begin; c < own.end; ++c) {
+          sums.along_z += partial[2 * task * channels + c] * weight_[c];
+          sums.along_ones += partial[(2 * task + 1) * channels + c] * weight_[c];
+        }
+      }
+      const Projections<float> mean = mean_of(sums);
+      std::fill_n(means + 2 * item * channels + own.begin, own.size(), mean.along_z);
+      std::fill_n(means + (2 * item + 1) * channels + own.begin, own.size(), mean.along_ones);
+    }
+  }
+
+  void by_columns(const Pool& pool) const {
+    const int64_t channels = view_.channels;
+    const int64_t per_item = view_.tasks_per_item();
+    const int64_t tasks = view_.items * per_item;
+    const auto for_each_part = [&](bool is_reversed, auto visit) {
+      run_workers(pool, tasks, view_.elements(), [&](Tasks& queue) {
+        ChannelMoments table(view_);
+        queue.for_each([&](int64_t turn) {
+          const int64_t task = is_reversed ? tasks - 1 - turn : turn;
+          const Range rows = nth_range(task % per_item, view_.rows_per_task(), view_.before);
+          const int64_t first = task / per_item * view_.before;
+          table.read(moments_, task / per_item);
+          visit(task, Range{first + rows.begin, first + rows.end}, table);
+        });
+      });
+    };
+    const Scratch<double> partial(tasks * 2 * channels);
+    const Scratch<float> means(view_.items * 2 * channels);
+    for_each_part(false, [&](int64_t task, Range rows, const ChannelMoments& table) {
+      sum_columns(rows, table, partial.data() + task * 2 * channels);
+    });
+    average_columns(partial.data(), means.data());
+    // What was summed last is likeliest to be in cache.
+    for_each_part(true, [&](int64_t task, Range rows, const ChannelMoments& table) {
+      const float* mean = means.data() + task / per_item * 2 * channels;
+      for (int64_t at = rows.begin * channels; at < rows.end * channels; at += channels) {
+        for_vectors(channels, [&, x = x_ + at, g = g_ + at, dx = dx_ + at, w = weight_](
+                                  auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
+          using V = decltype(zero);
+          store(dx + c,
+                gradient_of<V>(load<V>(x + c), load<V>(g + c) * load<V>(w + c), table.at<V>(c),
+                               {load<V>(mean + c), load<V>(mean + channels + c)}));
+        });
+      }
+    });
+    add_parts(pool, partial.data(), tasks);
+  }
+
+  View view_;
+  bool is_centred_;
+  const float* g_;
+  const float* x_;
+  const float* weight_;
+  Moments moments_;
+  float* dx_;
+  float* d_weight_;
+  float* d_bias_;
+};
+
+}  // namespace
+
+// (g, x, weight, the four moments; the options of `normalise`) -> the gradients of x, the weight
+// and the bias
+JAXOPS_KERNEL(normalise_vjp) { Backward(call).run(call.pool); }
+
+}  // namespace jaxops

@@ -1,0 +1,133 @@
+// What the norms' kernels share: the view (items, before, channels, after) of a float32 array, and
+// each group's moments. `_ops/normalisation/layout.py` and `moments.py` explain both.
+#pragma once
+
+#include "call.h"
+#include "scratch.h"
+#include "simd.h"
+
+namespace jaxops {
+
+struct View {
+  // Reads the option "groups".
+  View(const Call& call, const Array& x)
+      : items(x.size(0)),
+        before(x.size(1)),
+        channels(x.size(2)),
+        after(x.size(3)),
+        groups(call.count("groups")) {
+    require(x.elements() > 0 && groups > 0 && channels % groups == 0, "groups of equal size");
+  }
+
+  [[nodiscard]] Shape shape() const { return {items, before, channels, after}; }
+  [[nodiscard]] int64_t elements() const { return items * before * channels * after; }
+  [[nodiscard]] int64_t group_channels() const { return channels / groups; }
+  [[nodiscard]] int64_t group_size() const { return before * group_channels() * after; }
+
+  // Each group is one run, with a weight for each element, as in layer norm.
+  [[nodiscard]] bool has_rows() const { return before == 1 && after == 1; }
+  // Each channel is a column of a matrix, as with channels last. Otherwise it is a few long runs.
+  [[nodiscard]] bool has_columns() const { return before > 1 && after == 1; }
+
+  // Tasks take several groups; or with columns, several rows of one item.
+  [[nodiscard]] int64_t groups_per_task() const { return ceil_div(1 << 15, group_size()); }
+  [[nodiscard]] int64_t rows_per_task() const {
+    return std::max<int64_t>((1 << 16) / channels, 64);
+  }
+  [[nodiscard]] int64_t tasks_per_item() const { return ceil_div(before, rows_per_task()); }
+
+  // Where a group's first channel starts. Groups count over all items.
+  [[nodiscard]] int64_t start_of(int64_t group) const {
+    return (group / groups * before * channels + group % groups * group_channels()) * after;
+  }
+
+  int64_t items;
+  int64_t before;
+  int64_t channels;
+  int64_t after;
+  int64_t groups;
+};
+
+// Calls `visit(V{}, i)` for each whole vector, and then with a scalar V for the rest.
+template <int kWidth = kLanes<float>, class Visit>
+JAXOPS_INLINE void for_vectors(int64_t length, Visit visit) {
+  int64_t i = 0;
+  for (; i + kWidth <= length; i += kWidth) visit(Vec<float, kWidth>{}, i);
+  for (; i < length; ++i) visit(float{}, i);
+}
+
+// Down a column, this many rows are summed in registers.
+constexpr int64_t kRowsAtOnce = 16;
+
+// The moments of one group, or of one group in each lane.
+template <class V>
+struct Standardiser {
+  JAXOPS_INLINE V operator()(V x) const { return (x * scale - origin - offset) * rstd; }
+
+  template <class Wide>
+  [[nodiscard]] JAXOPS_INLINE Standardiser<Wide> as() const {
+    return {splat<Wide>(scale), splat<Wide>(origin), splat<Wide>(offset), splat<Wide>(rstd)};
+  }
+
+  V scale;
+  V origin;
+  V offset;
+  V rstd;
+};
+
+struct Moments {
+  // From four arrays of shape (items, groups), and the option "epsilon".
+  Moments(const Call& call, const View& view, const std::vector<Array>& arrays, size_t first)
+      : epsilon(call.number("epsilon")) {
+    require(arrays.size() >= first + 4, "four moments");
+    float** fields[] = {&scale, &origin, &offset, &variance};
+    for (float** field : fields) *field = arrays[first++].as<float>({view.items, view.groups});
+  }
+
+  [[nodiscard]] Standardiser<float> of(int64_t group) const {
+    const double padded = variance[group] + epsilon * scale[group] * scale[group];
+    const bool is_zero = padded < std::numeric_limits<float>::min();
+    const auto rstd = static_cast<float>(is_zero ? 0 : 1 / std::sqrt(padded));
+    return {scale[group], origin[group], offset[group], rstd};
+  }
+
+  double epsilon;
+  float* scale = nullptr;
+  float* origin = nullptr;
+  float* offset = nullptr;
+  float* variance = nullptr;
+};
+
+// One item's moments, repeated for each channel so that vectors can be loaded.
+class ChannelMoments {
+ public:
+  explicit ChannelMoments(const View& view) : view_(view), table_(4 * view.channels) {}
+
+  void read(const Moments& moments, int64_t item) {
+    if (item == item_) return;
+    item_ = item;
+    for (int64_t group = 0, width = view_.group_channels(); group < view_.groups; ++group) {
+      const auto [scale, origin, offset, rstd] = moments.of(item * view_.groups + group);
+      float* to = table_.data() + group * width;
+      for (const float value : {scale, origin, offset, rstd}) {
+        std::fill_n(to, width, value);
+        to += view_.channels;
+      }
+    }
+  }
+
+  template <class V>
+  [[nodiscard]] JAXOPS_INLINE Standardiser<V> at(int64_t channel) const {
+    const float* first = table_.data() + channel;
+    const int64_t pitch = view_.channels;
+    return {load<V>(first), load<V>(first + pitch), load<V>(first + 2 * pitch),
+            load<V>(first + 3 * pitch)};
+  }
+
+ private:
+  View view_;
+  Scratch<float> table_;
+  int64_t item_ = -1;
+};
+
+}  // namespace jaxops
