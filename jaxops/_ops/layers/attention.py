@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_fraction, as_number
 from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, assert_shape
 from jaxops._core.broadcasting import check_expands, with_rank
-from jaxops._core.chunking import MAPPED, chunked_under_vmap
-from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
+from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.scalars import number_like
-from jaxops._core.sharing import recomputed
-from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
-from jaxops._ops.layers.dropout import as_dropout_key, drop
-from jaxops._steps.softmax import softmax
+from jaxops._core.surrogates import show_to_checkify
+from jaxops._numerics.sums import matmul_precision
+from jaxops._ops.layers.attention_blocks import Attention, Operands
+from jaxops._ops.layers.attention_steps import attend
+from jaxops._ops.layers.dropout import as_dropout_key
 
 
 @op
@@ -37,8 +36,8 @@ def scaled_dot_product_attention(
 ) -> Array:
     """`softmax(query @ key.T * scale + attn_mask) @ value`, for each head.
 
-    A query that attends to no key gives zeros. Such a query, a key that no query attends to, and
-    that key's value are padding, and may hold NaN. Scores are kept in at least float32.
+    A query that attends to no key gives zeros. What a query cannot see never reaches its result or
+    its gradients, not even NaN. Scores are kept in at least float32, and never all at once.
 
     Args:
         query: Real, of shape (batch, length, heads, dim). All three may lack the batch axis.
@@ -77,18 +76,13 @@ def scaled_dot_product_attention(
         batch = q.shape[0] if q.ndim == 4 else 1
         check_expands(mask.shape, (batch, q.shape[-2], q.shape[-3], k.shape[-3]), "attn_mask")
     dropout = as_fraction(dropout_p, "dropout_p")
-    dropout = dropout if as_flag(training, "training") else 0.0
-    return _attend(
-        q,
-        k,
-        v,
-        mask,
-        as_dropout_key(dropout_key, "dropout_key") if dropout else None,
-        dropout=dropout,
-        is_causal=as_flag(is_causal, "is_causal"),
-        scale=None if scale is None else as_number(scale, "scale"),
-        dtype=float_dtype(common_dtype(q, k, v)),
-    )
+    scale = None if scale is None else as_number(scale, "scale")
+    how, seed = Attention(as_flag(is_causal, "is_causal"), scale, matmul_precision()), None
+    if as_flag(training, "training") and dropout:
+        random_key = as_dropout_key(dropout_key, "dropout_key")
+        seed = jax.random.key_data(random_key)
+        how = how._replace(dropout=dropout, generator=jax.random.key_impl(random_key))
+    return _attend(Operands(q, k, v, mask, seed), how=how, dtype=float_dtype(common_dtype(q, k, v)))
 
 
 def _check_shapes(q: Array, k: Array, v: Array, may_group: bool) -> None:
@@ -110,57 +104,12 @@ def _check_shapes(q: Array, k: Array, v: Array, may_group: bool) -> None:
 
 
 @compiled
-@chunked_under_vmap(lambda q, k, v, mask, _: (q, k, v) if mask is MAPPED else ())
-def _attend(
-    q: Array,
-    k: Array,
-    v: Array,
-    mask: Array | None,
-    random_key: Array | None,
-    *,
-    dropout: float,
-    is_causal: bool,
-    scale: float | None,
-    dtype: DType,
-) -> Array:
-    shape = (*q.shape[:-1], v.shape[-1])
-    if 0 in (*shape, k.shape[-3]):
+def _attend(x: Operands, *, how: Attention, dtype: DType) -> Array:
+    shape = (*x.q.shape[:-1], x.v.shape[-1])
+    if 0 in (*shape, x.k.shape[-3]):
         return jnp.zeros(shape, dtype)
-    # Heads come first, as (batch, group, head within it, length, dim).
-    length, groups = k.shape[-3:-1]
-    q = _split_head_groups(cast(with_rank(q, 4), dtype).swapaxes(1, 2), groups)
-    mask = None if mask is None else _split_head_groups(with_rank(mask, 4), groups)
-    visible = mask if mask is None or mask.dtype == bool else mask != -jnp.inf
-    if is_causal:
-        causal = with_rank(jnp.tri(q.shape[3], length, dtype=bool), 5)
-        visible = causal if visible is None else visible & causal
-    q = q if visible is None else jnp.where(visible.any(4, keepdims=True), q, 0)
-    is_seen = None if visible is None else visible.any((2, 3))[..., None]
-    wide = accumulation_dtype(dtype)
-    scores = _product_with_seen("bghqd,bgkd->bghqk", q, k, is_seen)
-    size = number_like(jax.core.max_dim(q.shape[4], 1), scores)
-    scores = scores * (lax.rsqrt(size) if scale is None else scale)
-    scores = scores if mask is None or mask.dtype == bool else scores + cast(mask, wide)
-    scores = scores if visible is None else jnp.where(visible, scores, -jnp.inf)
-    weights = softmax(scores, axis=4, log=False)
-    if random_key is not None:
-        weights = drop(weights, random_key, dropout, weights.shape)
-    out = _product_with_seen("bghqk,bgkd->bghqd", cast(weights, dtype), v, is_seen)
-    return cast(out, dtype).transpose(0, 3, 1, 2, 4).reshape(shape)
-
-
-def _product_with_seen(equation: str, a: Array, x: Array, is_seen: Array | None) -> Array:
-    """An einsum with keys or values `x`, whose unseen rows count as 0 even if they hold NaN."""
-
-    def product(a: Array, x: Array, is_seen: Array | None) -> Array:
-        x = cast(with_rank(x, 4), a.dtype).swapaxes(1, 2)
-        x = x if is_seen is None else jnp.where(is_seen, x, 0)
-        return jnp.einsum(equation, a, x, preferred_element_type=accumulation_dtype(x.dtype))
-
-    return recomputed(product)(a, x, is_seen)
-
-
-def _split_head_groups(x: Array, groups: Size) -> Array:
-    """Split axis 1, which holds the heads or has size 1, into (group, head within the group)."""
-    groups = 1 if x.shape[1] == 1 else groups
-    return x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+    q, k, v = (cast(with_rank(a, 4), dtype) for a in x[:3])
+    mask = None if x.mask is None else with_rank(x.mask, 4)
+    result, _ = attend(Operands(q, k, v, mask, x.seed), how=how)
+    show_to_checkify([result])
+    return cast(result, dtype).reshape(shape)

@@ -1,0 +1,113 @@
+"""The steps of attention. Neither a kernel nor XLA holds the scores of all queries at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxops._core.dispatch import Implementation, tiles_and_blocks
+from jaxops._core.dtypes import accumulation_dtype, cast, widen
+from jaxops._core.internals.primitives import Target
+from jaxops._core.sizes import Size
+from jaxops._core.steps import Step, merge_batch_axes, step
+from jaxops._native.calls import call, is_native_float, native
+from jaxops._ops.layers import attention_blocks as in_xla
+from jaxops._ops.layers.attention_blocks import Attention, Operands, Statistics
+
+# With fewer products of a query and a key, calling the kernel costs more than it saves.
+_MIN_SCORES = 1024
+
+
+def _result_types(x: Operands) -> tuple[Any, Statistics]:
+    (batch, length, heads, _), dtype = x.q.shape, accumulation_dtype(x.q.dtype)
+    statistic = jax.ShapeDtypeStruct((batch, heads, length), dtype)
+    result = jax.ShapeDtypeStruct((batch, length, heads, x.v.shape[3]), dtype)
+    return result, Statistics(statistic, statistic)
+
+
+def _gradient_types(x: Operands) -> list[Any]:
+    return [jax.ShapeDtypeStruct(a.shape, accumulation_dtype(a.dtype)) for a in x[:3]]
+
+
+def _call(kernel: str, types: Any, x: Operands, *others: Any, how: Attention) -> Any:
+    q, k, v = map(widen, x[:3])
+    mask = x.mask if x.mask is None or x.mask.dtype == bool else cast(x.mask, q.dtype)
+    scale = q.shape[3] ** -0.5 if how.scale is None else how.scale
+    options = {"masked": mask is not None, "causal": how.is_causal, "scale": float(scale)}
+    return call(kernel, jax.tree.leaves(types), q, k, v, mask, *others, **options)
+
+
+def _attend_by_kernel(x: Operands, *, how: Attention) -> tuple[Array, Statistics]:
+    result, *statistics = _call("attend", _result_types(x), x, how=how)
+    return result, Statistics(*statistics)
+
+
+def _vjp_by_kernel(x: Operands, *others: Any, how: Attention, by_mask: bool) -> Any:
+    return *_call("attend_vjp", _gradient_types(x), x, *others, how=how), None
+
+
+def _implementations(by_kernel: Callable[..., Any], formula: Any) -> list[Implementation]:
+    def can_run(x: Operands, *_: Any, how: Attention, by_mask: bool = False) -> bool:
+        is_plain = not (how.dropout or by_mask)
+        return is_plain and is_native_float(accumulation_dtype(x.q.dtype)) and x.q.size > 0
+
+    def is_faster(x: Operands, *_: Any, **__: Any) -> bool:
+        return x.q.size // x.q.shape[3] * x.k.shape[1] >= _MIN_SCORES
+
+    return [native(by_kernel, can_run, is_faster=is_faster), *tiles_and_blocks(formula)]
+
+
+def _should_merge(target: Target, mapped: Any, x: Operands, *_: Any, **options: Any) -> bool:
+    """Only if that copies no keys, values or mask, and mixes no draws."""
+    flags: Operands = mapped[0]
+    is_common = not flags.mask and (x.mask is None or x.mask.shape[0] == 1)
+    fits = not options.get("by_mask") and (
+        is_common or (flags.mask and x.mask.shape[1] == x.k.shape[1])
+    )
+    return flags.k and flags.v and fits and x.seed is None and not target.is_partitioned
+
+
+def _batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **options: Any) -> Any:
+    if mapped[0].mask:
+        return merge_batch_axes(step, size, mapped, x, *others, **options)
+
+    def with_mask(merged: Operands, *others: Any) -> Any:
+        return step(merged._replace(mask=x.mask), *others, **options)
+
+    flags = mapped[0]._replace(mask=None), *mapped[1:]
+    return merge_batch_axes(with_mask, size, flags, x._replace(mask=None), *others)
+
+
+@step(_implementations(_vjp_by_kernel, in_xla.attend_vjp), batch=_batch, should_merge=_should_merge)
+def attend_vjp(
+    x: Operands, g: Array, result: Array, statistics: Statistics, *, how: Attention, by_mask: bool
+) -> Any:
+    """The gradients of the queries, the keys, the values and, if `by_mask`, the mask.
+
+    Only the kernel reads the results of `attend`, so no derivative passes through them.
+    """
+    dtype = accumulation_dtype(x.q.dtype)
+    return *_gradient_types(x), jax.ShapeDtypeStruct(x.mask.shape, dtype) if by_mask else None
+
+
+def _backward(g: Any, results: Any, x: Operands, *, live: tuple[Operands], how: Attention) -> Any:
+    if results[0] is None:  # A transpose, in the values, is given no results.
+        results = attend(x, how=how)
+    saved = jax.lax.stop_gradient(results)
+    found = attend_vjp(x, g[0], *saved, how=how, by_mask=bool(live[0].mask))
+    pairs = zip(found, x, strict=False)
+    return (Operands(*(d if d is None else cast(d, a.dtype) for d, a in pairs)),)
+
+
+@step(
+    _implementations(_attend_by_kernel, in_xla.attend),
+    backward=_backward,
+    batch=_batch,
+    should_merge=_should_merge,
+    is_linear=lambda live, **_: not (live.q or live.k or live.mask),
+    shows_nan=False,
+)
+def attend(x: Operands, *, how: Attention) -> Any:
+    """The result in the accumulation dtype, and `Statistics`, which have no derivative."""
+    return _result_types(x)
