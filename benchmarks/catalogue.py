@@ -22,6 +22,7 @@ LIBRARIES = {
     "pyg": Library("PyG", "torch_steps", "torch_geometric"),
     "compiled": Library("Compiled PyG", "torch_steps", "torch_geometric"),
     "paddle": Library("Paddle", "paddle_steps", "paddlepaddle"),
+    "onnx": Library("ONNX Runtime", "onnx_steps", "onnxruntime paddle2onnx"),
     "jaxmd": Library("jax-md", "jaxmd_steps", "jax-md"),
     "specialist": Library("Specialist", "specialist_steps", "scipy faiss-cpu vesin fpsample"),
 }

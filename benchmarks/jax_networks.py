@@ -161,6 +161,7 @@ OPS: dict[str, _Pair] = {
         lambda x: jaxops.as_real(jaxops.fft.rfft2(x)),
         lambda x: jaxops.as_real(jnp.fft.rfft2(x)),
     ),
+    "top_50": (lambda x: jaxops.topk(x, 50)[0], lambda x: lax.top_k(x, 50)[0]),
     "svd": _in_both(_orthogonal_factor, "svd"),
     "eigh": _in_both(_whitening, "eigh"),
     "qr": _in_both(lambda qr, a: qr(a)[0], "qr"),

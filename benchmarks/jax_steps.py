@@ -8,7 +8,7 @@ import jax
 import optax
 
 import jaxops
-from benchmarks import jax_models
+from benchmarks import jax_models, plain_models, whole_models
 from benchmarks.jax_ops import OPS
 from benchmarks.steps import Step, cotangent
 from benchmarks.training import RATE, first_weights
@@ -20,6 +20,8 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     """A compiled step, with its compile time and memory; "xla" is jaxops without its kernels."""
     if op.startswith("train"):
         return _training_step(library, op, inputs)
+    if op.partition(" ")[2] in whole_models.MODELS:
+        return _model_step(library, *op.split(), inputs[0][0])
     if library == "plain":
         op = op.removeprefix("prepared_")
     if OPS[op][library == "plain"] is None:
@@ -91,3 +93,44 @@ def _training_step(library: str, op: str, inputs: Inputs) -> Step:
 
     made = compiled_step(step, *jax.device_put((weights, adam.init(weights), *inputs)))
     return Step(lambda: made.run()[:2], made.facts)
+
+
+def _model_step(library: str, kind: str, name: str, x: Any) -> Step:
+    """The weights are arguments, as in training. A gradient is by all of them, in eval mode."""
+    model = jaxops.load_model(whole_models.saved(name))
+    g = jax.device_put(cotangent(model.outputs[0].shape))
+
+    def infer(params: Any, buffers: Any, x: Any) -> list[Any]:
+        if library == "plain":
+            return [plain_models.run(model._program, params | buffers, x)]
+        with jaxops.use_implementation("xla" if library == "xla" else "auto"):
+            return model.apply(params, x, buffers=buffers)
+
+    def gradient(params: Any, buffers: Any, x: Any, g: Any) -> list[Any]:
+        (y,), pull_back = jax.vjp(lambda params: infer(params, buffers, x), params)
+        return [y, *jax.tree.leaves(pull_back([g]))]
+
+    def step(params: Any, buffers: Any, x: Any, g: Any) -> list[Any]:
+        def loss(params: Any) -> Any:
+            (y,), new = model.apply(params, x, buffers=buffers, training=True, return_buffers=True)
+            return (y * g).mean(), new
+
+        gradients, buffers = jax.grad(loss, has_aux=True)(params)
+        return [jax.tree.map(lambda p, d: p - whole_models.RATE * d, params, gradients), buffers]
+
+    state = [model.params, model.buffers]
+    jax.clear_caches()
+    if kind == "infer":
+        return compiled_step(infer, *state, jax.device_put(x))
+    if kind == "gradient":
+        made = compiled_step(gradient, *state, jax.device_put(x), g)
+        return Step(lambda: made.run()[:2], made.facts)
+    x, start = jax.device_put(x), time.perf_counter()
+    compiled = jax.jit(step, donate_argnums=(0, 1)).lower(*state, x, g).compile()
+
+    def run() -> list[Any]:
+        state[:] = jax.block_until_ready(compiled(*state, x, g))
+        return []
+
+    megabytes = compiled.memory_analysis().temp_size_in_bytes / 1e6
+    return Step(run, {"compile_s": time.perf_counter() - start, "megabytes": megabytes})

@@ -52,6 +52,8 @@ CONVOLUTIONS = {
     "1 x 1 to 256, 8 x 64 x 56 x 56": Convolution((8, 64, 56, 56), 256, 1),
     "3 x 3, 8 x 64 x 56 x 56": Convolution((8, 64, 56, 56), 64, 3),
     "3 x 3 at stride 2 to 128, 8 x 64 x 56 x 56": Convolution((8, 64, 56, 56), 128, 3, stride=2),
+    "3 x 3, 8 x 256 x 14 x 14": Convolution((8, 256, 14, 14), 256, 3),
+    "3 x 3 dilated by 6, 4 x 128 x 32 x 32": Convolution((4, 128, 32, 32), 128, 3, dilation=6),
     "7 x 7 at stride 2 to 64, 8 x 3 x 224 x 224": Convolution((8, 3, 224, 224), 64, 7, stride=2),
     "conv1d of width 5, 8 x 128 x 1000": Convolution((8, 128, 1000), 128, 5),
     "conv3d 3 x 3 x 3, 2 x 32 x 16 x 28 x 28": Convolution((2, 32, 16, 28, 28), 32, 3),
@@ -106,6 +108,22 @@ LAYERS: dict[str, tuple[str, list[Sampler]]] = {
     "layer_norm, 4096 x 768": ("layer_norm_768", [normal(4096, 768), normal(768), normal(768)]),
     "rms_norm, 4096 x 768": ("rms_norm", [normal(4096, 768), normal(768)]),
     "attention, 4 x 512 x 12 x 64": ("full_attention", [normal(4, 512, 12, 64)] * 3),
+    "causal attention, 1 x 4096 x 8 x 64": ("causal_attention", [normal(1, 4096, 8, 64)] * 3),
+    "embedding, 64 x 512 ids, 30,000 x 256": (
+        "embedding",
+        [normal(30_000, 256), ids(30_000, 64, 512)],
+    ),
+    "take_along_axis, 512 of 4096 x 2048": ("take", [normal(4096, 2048), ids(2048, 4096, 512)]),
+    "put_along_axis, add, 4096 x 512": ("put_add", [*[normal(4096, 512)] * 2, ids(512, 4096, 512)]),
+    "index_add, 500,000 rows of 64 into 50,000": (
+        "index_add",
+        [normal(50_000, 64), normal(500_000, 64), ids(50_000, 500_000)],
+    ),
+    "sort, rows of 1024 x 2048": ("sort", [normal(1024, 2048)]),
+    "sort, 2,000,000": ("sort", [normal(2_000_000)]),
+    "topk, 50 of 256 x 50,000": ("top_50", [normal(256, 50_000)]),
+    "median, rows of 1024 x 2047": ("median", [normal(1024, 2047)]),
+    "cumsum, rows of 1024 x 4096": ("cumsum", [normal(1024, 4096)]),
     "lstm of width 256, 32 x 100 x 256": ("lstm", _recurrent(4)),
     "gru of width 256, 32 x 100 x 256": ("gru", _recurrent(3)),
     "ctc_loss, 100 x 32 x 1,000": ("ctc_loss", [normal(100, 32, 1000), ids(999, 32, 30)]),
@@ -113,8 +131,12 @@ LAYERS: dict[str, tuple[str, list[Sampler]]] = {
     "stft of 512, 16 x 160,000": ("stft", [normal(16, 160_000)]),
     "rfft2, 32 x 32 x 64 x 64": ("rfft2", [normal(32, 32, 64, 64)]),
     "svd, 100,000 of 3 x 3": ("svd", [_spectrum(100_000, 3, 3)]),
+    "eigh, 100,000 of 3 x 3": ("eigh", [_spectrum(100_000, 3, 3)]),
     "eigh, 20,000 of 8 x 8": ("eigh", [_spectrum(20_000, 8, 8)]),
     "qr, 20,000 of 8 x 8": ("qr", [_spectrum(20_000, 8, 8)]),
     "roi_align, 1,000 boxes of 7 x 7 in 256 x 200 x 300": ("roi_align", [normal(1, 256, 200, 300)]),
     "nms, 10,000 boxes": ("nms", [lambda _: detections(10_000), normal(10_000)]),
 }
+# By op, the targets that are not 1: the peer's time over ours; and temporary memory.
+SPEEDUPS = {"svd": 5, "eigh": 5, "qr": 5, "sort": 1.5, "top_50": 1.5}
+MEGABYTES = {"full_attention": 32, "causal_attention": 64}

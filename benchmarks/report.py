@@ -232,7 +232,7 @@ def chart(rows: list[Row], path: Path) -> None:
     rows = [row for row in rows if _fastest_peer(row)]
     figure = Figure(figsize=(9, 0.32 * len(rows) + 1.4), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(_PEERS, "osPDX^<v", strict=True):
+    for peer, marker in zip(_PEERS, "osPDX^>v<", strict=True):
         points = [(ratio, i) for i, row in enumerate(rows) if (ratio := speedup(row, peer))]
         if points:
             axes.plot(*zip(*points, strict=True), marker, label=_NAMES[peer], alpha=0.85)
@@ -242,5 +242,5 @@ def chart(rows: list[Row], path: Path) -> None:
     axes.set_yticks(range(len(rows)), [row["title"] for row in rows])
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper right", ncols=7)
+    figure.legend(loc="outside upper right", ncols=5)
     figure.savefig(path, dpi=110)

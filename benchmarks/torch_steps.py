@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks import torch_networks
+from benchmarks import torch_models, torch_networks
 from benchmarks.steps import Step, cotangent, there_and_back
 from benchmarks.workloads import Inputs
 
@@ -92,6 +92,8 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
         else:
             function = pyg_models.OPS.get(op.removeprefix("prepared_"))
             run = _by_autograd(finish(function), inputs, tensor) if function else None
+    elif op.startswith("step "):
+        run = torch_models.training_step(op.split()[1], tensor(inputs[0][0]))
     elif library == "csr":
         run = _by_two_matrices(op, inputs, tensor)
     elif op.endswith(("_sum", "_mean", "_max")) and inputs[0][0].ndim == 2:

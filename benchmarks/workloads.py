@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import everyday, networks
+from benchmarks import everyday, networks, whole_models
 from benchmarks.sampling import input_builder
 
 # Float arrays, which get gradients, and integer or boolean arrays, which do not.
@@ -430,11 +430,32 @@ NETWORKS = [
         op,
         input_builder(samplers),
         "paddle" if op in _ONLY_IN_PADDLE else "torch",
-        5 if op in ("svd", "eigh", "qr") else 1,
+        networks.SPEEDUPS.get(op, 1),
+        networks.MEGABYTES.get(op),
         libraries=("jaxops", "plain", "torch", "paddle"),
         wrong=("plain", "torch") * (op == "dropout"),  # Each draws its own mask.
     )
     for title, (op, samplers) in networks.LAYERS.items()
+]
+# Pass: title, libraries, and targets. Paddle infers in Paddle Inference, and is otherwise eager.
+_PASSES = {
+    "infer": ("inference", ("xla", "plain", "paddle", "onnx"), (("onnx", 0.7), ("paddle", 0.7))),
+    "gradient": ("gradient", ("plain", "paddle"), (("paddle", 2),)),
+    "step": ("a training step", ("torch",), (("torch", 1),)),
+}
+WHOLE_MODELS = [
+    Workload(
+        f"{title}, {' x '.join(map(str, shape))}: {label}",
+        f"{kind} {name}",
+        dense(shape),
+        libraries=("jaxops", *libraries),
+        further=targets,
+        # Rounding flips a few of a deep network's ReLUs, and each flip changes a gradient.
+        tolerance=1e-3 if kind == "infer" else 5e-2,
+    )
+    for kind, (label, libraries, targets) in _PASSES.items()
+    for name, (title, shape) in whole_models.MODELS.items()
+    if kind != "step" or name in whole_models.TRAINED
 ]
 
 GROUPS = {
@@ -445,6 +466,7 @@ GROUPS = {
     "models": MODELS,
     "layers": LAYERS,
     "networks": NETWORKS,
+    "whole": WHOLE_MODELS,
     "routine": ROUTINE,
     "everyday": EVERYDAY,
     "pairs": PAIRS,

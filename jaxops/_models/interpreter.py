@@ -17,8 +17,10 @@ from jax.errors import InconclusiveDimensionOperation
 from jaxops._core.arguments import are_readable, is_traced, keeping_concrete
 from jaxops._core.faults import poisoned
 from jaxops._core.sizes import is_static
+from jaxops._models import channels_last, fused_attention, fused_convolutions
 from jaxops._models.detached import stop_gradient
 from jaxops._models.operands import as_data, is_symbolic_array
+from jaxops._models.pending import finished
 from jaxops._models.plan import FAILED, Plan
 from jaxops._models.program import Block, Op
 from jaxops._models.sizes import SMALL, on_host
@@ -50,6 +52,10 @@ class Frame:
 
     def read(self, number: int) -> Any:
         """The value with this id, or None for an absent one."""
+        return channels_last.plain(finished(self._held(number)))
+
+    def _held(self, number: int) -> Any:
+        """The same as it is kept: images may be channels last, and its ops may be put off."""
         try:
             return self.values[self.plan.slot(number)]
         except KeyError:
@@ -64,7 +70,7 @@ class Frame:
             with jax.named_scope(layer.strip("/")) if layer else contextlib.nullcontext():
                 for op in ops:
                     try:
-                        self.run_op(op)
+                        self._run_fused(op)
                     except _FAULTS as failure:
                         if str(failure).startswith("In the op "):  # One inside it has been named.
                             raise
@@ -83,14 +89,34 @@ class Frame:
             if slot in self.plan.arrays or _is_large(own.get(slot)):
                 own[slot] = _FREED
 
+    def _run_fused(self, op: Op) -> None:
+        """`run_op`, but fused with the ops before it, or with channels last, if the op can be."""
+        if op in self.plan.known or op.blocks:
+            return self.run_op(op)
+        operands = list(map(self._held, op.operands))
+        training = Run(op, self).training
+        results = fused_attention.run(op, operands, self._translate, is_training=training)
+        if results is None:
+            results = fused_convolutions.run(op, operands, is_training=training)
+        if results is None:
+            operands = list(map(finished, operands))
+            results = channels_last.run(op, operands, self._translate)
+        if results is None:
+            results = self._evaluate(op, channels_last.plain(operands))
+        return self._store(op, results)
+
     def run_op(self, op: Op) -> None:
         """Store the op's results."""
-        operands = list(map(self.read, op.operands))
+        self._store(op, self._evaluate(op, list(map(self.read, op.operands))))
+
+    def _evaluate(self, op: Op, operands: list[Any]) -> Any:
         results = on_host(op, operands, is_wanted=op in self.plan.known)
-        if results is None:
-            results = self._translate(op, operands)
+        return self._translate(op, operands) if results is None else results
+
+    def _store(self, op: Op, results: Any) -> None:
         results = results if isinstance(results, tuple) else (results,)
         for declared, x in zip(op.results, results, strict=False):
+            x = x if declared.id in self.plan.read_once else finished(x)
             if declared.id in self.plan.detached:
                 x = jax.tree.map(stop_gradient, x)
             self.values[self.plan.slot(declared.id)] = x

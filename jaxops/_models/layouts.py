@@ -1,4 +1,4 @@
-"""The channel formats and the padding of a program's images, as the public ops take them."""
+"""The attributes of ops on images: formats, padding and modes, as the public ops take them."""
 
 from typing import Any
 
@@ -53,3 +53,34 @@ def window_margins(
             after += overhang
         margins += [before, after]
     return margins
+
+
+def effective_dilations(dilations: Shape, padding_algorithm: str) -> Shape:
+    """Paddle drops the dilation under "SAME", and the weights were trained that way."""
+    return (1,) * len(dilations) if padding_algorithm == "SAME" else dilations
+
+
+def convolution_options(
+    x: Any,
+    weight: Any,
+    *,
+    strides: Shape,
+    paddings: Shape,
+    padding_algorithm: str,
+    dilations: Shape,
+    groups: int,
+    data_format: str,
+) -> tuple[Any, ...]:
+    """The arguments of a public convolution that follow its bias, from the op's attributes."""
+    dilations = effective_dilations(dilations, padding_algorithm)
+    spans = tuple((n - 1) * gap + 1 for n, gap in zip(weight.shape[2:], dilations, strict=True))
+    sizes = spatial_sizes(x, data_format)
+    margins = window_margins(sizes, spans, strides, paddings, padding_algorithm)
+    return strides, margins, dilations, groups, format_for(x, data_format)
+
+
+def uses_batch_statistics(
+    training: bool, *, is_test: bool, use_global_stats: bool, trainable_statistics: bool, **_: Any
+) -> bool:
+    """Saving a batch norm in eval mode sets `use_global_stats` too, so training overrides it."""
+    return training or ((trainable_statistics or not is_test) and not use_global_stats)

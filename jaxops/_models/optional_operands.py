@@ -2,14 +2,14 @@
 
 _INTERPOLATIONS = "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp"
 # By their positions.
-_FORWARD = {
+_OPERANDS = {
     (1,): "bincount box_coder distribute_fpn_proposals dropout expand_as histogram label_smooth "
     "rms_norm swiglu",
     (2,): "depthwise_conv2d_bias depthwise_conv3d_bias matrix_rank_atol_rtol multiclass_nms3 "
     "nll_loss roi_align sigmoid_cross_entropy_with_logits",
     (3,): "bilinear deformable_conv",
     (4,): "weighted_sample_neighbors",
-    (1, 2): "group_norm instance_norm layer_norm",
+    (1, 2): "batch_norm_grad group_norm instance_norm layer_norm",
     (3, 4): "batch_norm flash_attn graph_sample_neighbors reindex_graph rnn sync_batch_norm",
     (1, 2, 3): f"interp_antialias {_INTERPOLATIONS}",
     (3, 4, 5): "hsigmoid_loss",
@@ -27,11 +27,14 @@ _HIGHER_DERIVATIVES = {
     (3, 4, 5, 6, 7): "matmul_triple_grad multiply_triple_grad",
 }
 # The first derivatives of these begin with the same operands.
-_INHERITING = f"group_norm instance_norm layer_norm swiglu {_INTERPOLATIONS}"
+_INHERITING = (
+    "deformable_conv group_norm instance_norm layer_norm nll_loss rnn roi_align "
+    f"sigmoid_cross_entropy_with_logits swiglu {_INTERPOLATIONS}"
+)
 
 OPTIONAL_OPERANDS = {
     name: positions
-    for table in (_FORWARD, _HIGHER_DERIVATIVES)
+    for table in (_OPERANDS, _HIGHER_DERIVATIVES)
     for positions, names in table.items()
     for name in names.split()
 }

@@ -64,6 +64,7 @@ class Plan:
         writes: For each slot that ops change in place, their places.
         expiring: For an op, the slots of its own block that nothing reads after it.
         detached: The ids of results through which no gradient flows.
+        read_once: The ids that one op of their own block reads once, and that are not detached.
         known: The ops to compute while tracing, if their operands allow: sizes depend on them.
     """
 
@@ -86,6 +87,7 @@ class Plan:
         values += [x for block in blocks for x in block.arguments]
         self.arrays = {x.id for x in values if x.kind == "array"}
         self.detached = self._find_detached()
+        self.read_once = self._find_read_once(blocks)
         self.known = self._find_known()
 
     def slot(self, number: int) -> int:
@@ -109,6 +111,15 @@ class Plan:
         for slot in map(self.slot, block.results):
             last.pop(slot, None)
         return last
+
+    def _find_read_once(self, blocks: list[Block]) -> set[int]:
+        reads = collections.Counter(x for op in self.numbers for x in op.operands)
+        reads.update(x for block in blocks for x in block.results)
+        found: set[int] = set()
+        for block in blocks:
+            made = {x.id for op in block.ops for x in op.results}
+            found |= {x for op in block.ops for x in op.operands if x in made and reads[x] == 1}
+        return found - self.detached - self.writes.keys() - self._slots.keys()
 
     def _find_detached(self) -> set[int]:
         """A mark also spreads to all that is made from marked values, or read from an array.

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,6 +20,10 @@ _MAX_SLICES = 64
 def sum_to_shape(g: Array, shape: Shape, times: Array | None = None) -> Array:
     """Sum `g * times` over the axes along which `shape` was broadcast, in at least 32 bits."""
     kept = padded(shape, g.ndim)
+    if g.ndim > 1 and g.shape[-1] == 1 and (times is None or times.shape == g.shape):
+        # On CPU, a last axis of size 1 makes XLA's sums some fifty times slower.
+        g, times = jax.tree.map(lambda x: x.squeeze(-1), (g, times))
+        return sum_to_shape(g, kept[:-1], times).reshape(shape)
     axes = [i for i in range(g.ndim) if kept[i] != g.shape[i]]
     counts = [g.shape[i] for i in axes]
     is_scattered = len(axes) > 1 and axes[-1] - axes[0] >= len(axes) and axes[-1] < g.ndim - 1

@@ -65,13 +65,13 @@ SHAPE = (13, 11)
 @pytest.fixture
 def alive(monkeypatch):
     """How many arrays of `SHAPE` exist as each op begins."""
-    counts, run_op = [], interpreter.Frame.run_op
+    counts, evaluate = [], interpreter.Frame._evaluate
 
-    def counting(frame, op):
+    def counting(frame, *args):
         counts.append(sum(x.shape == SHAPE for x in jax.live_arrays()))
-        run_op(frame, op)
+        return evaluate(frame, *args)
 
-    monkeypatch.setattr(interpreter.Frame, "run_op", counting)
+    monkeypatch.setattr(interpreter.Frame, "_evaluate", counting)
     return counts
 
 

@@ -3,15 +3,15 @@
 from jax import Array
 
 from jaxops._core.sizes import Shape
-from jaxops._models.layouts import FORMATS_AND_PADDINGS, format_for, spatial_sizes, window_margins
+from jaxops._models.layouts import (
+    FORMATS_AND_PADDINGS,
+    convolution_options,
+    effective_dilations,
+    format_for,
+)
 from jaxops._models.operands import Sizes, Tensor
 from jaxops._models.registry import translates
 from jaxops.nn import functional as F
-
-
-def _effective(dilations: Shape, padding_algorithm: str) -> Shape:
-    """Paddle drops the dilation under "SAME", and the weights were trained that way."""
-    return (1,) * len(dilations) if padding_algorithm == "SAME" else dilations
 
 
 @translates(
@@ -35,14 +35,17 @@ def conv(
     data_format: str,
 ) -> Array:
     """The rank of `x` tells two spatial axes from three."""
-    dilations = _effective(dilations, padding_algorithm)
-    spans = tuple((n - 1) * gap + 1 for n, gap in zip(weight.shape[2:], dilations, strict=True))
-    sizes = spatial_sizes(x, data_format)
-    margins = window_margins(sizes, spans, strides, paddings, padding_algorithm)
-    convolve = F.conv3d if x.ndim == 5 else F.conv2d
-    return convolve(
-        x, weight, bias, strides, margins, dilations, groups, format_for(x, data_format)
+    options = convolution_options(
+        x,
+        weight,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        data_format=data_format,
     )
+    return (F.conv3d if x.ndim == 5 else F.conv2d)(x, weight, bias, *options)
 
 
 @translates(
@@ -74,7 +77,7 @@ def conv_transpose(
         stride=strides,
         padding=paddings if padding_algorithm == "EXPLICIT" else padding_algorithm,
         output_padding=output_padding if output_padding and not output_size else 0,
-        dilation=_effective(dilations, padding_algorithm),
+        dilation=effective_dilations(dilations, padding_algorithm),
         groups=groups,
         output_size=output_size or None,
         data_format=format_for(x, data_format),

@@ -9,7 +9,7 @@ from jax import Array
 import jaxops
 from jaxops._core.sizes import Shape
 from jaxops._models.interpreter import Run
-from jaxops._models.layouts import CHANNELS_LAST, FORMATS, channel_format
+from jaxops._models.layouts import CHANNELS_LAST, FORMATS, channel_format, uses_batch_statistics
 from jaxops._models.operands import Tensor
 from jaxops._models.registry import translates
 from jaxops.nn import functional as F
@@ -36,11 +36,13 @@ def batch_norm(
     trainable_statistics: bool,
     run: Run,
 ) -> Any:
-    """The result and the running statistics. A batch that `jit` shards is always synchronised.
-
-    Saving in eval mode sets `use_global_stats` too, so training has to override it.
-    """
-    uses_batch = run.training or ((trainable_statistics or not is_test) and not use_global_stats)
+    """The result and the running statistics. A batch that `jit` shards is always synchronised."""
+    uses_batch = uses_batch_statistics(
+        run.training,
+        is_test=is_test,
+        use_global_stats=use_global_stats,
+        trainable_statistics=trainable_statistics,
+    )
     if uses_batch and x.shape and math.prod(x.shape) == math.prod(mean.shape):
         return x, mean, variance  # Paddle passes on a batch with one value for each channel.
     result = F.batch_norm(

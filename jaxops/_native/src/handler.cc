@@ -1,7 +1,6 @@
 // The XLA FFI handler and the library's other exports. No other file depends on XLA.
 #include <sys/mman.h>
 
-#include <memory>
 #include <new>
 #include <stdexcept>
 #include <string>
@@ -31,13 +30,15 @@ Array array_of(const ffi::AnyBuffer& buffer) {
 }
 
 // A large output is often fresh memory, whose page faults can take longer than the kernel.
+// It usually lies among XLA's other temporaries, so the hint covers the pages at its ends too.
 void ask_for_huge_pages([[maybe_unused]] const ffi::AnyBuffer& output) {
 #ifdef MADV_HUGEPAGE
   constexpr size_t kHugePage = 2 << 20;
-  void* start = output.untyped_data();
-  size_t bytes = output.size_bytes();
-  if (bytes < 4 * kHugePage || std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
-  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only a hint, so it may fail.
+  if (output.size_bytes() < kHugePage / 2) return;
+  char* start = static_cast<char*>(output.untyped_data());
+  const size_t before = reinterpret_cast<uintptr_t>(start) % kHugePage;
+  const size_t pages = (before + output.size_bytes() + kHugePage - 1) / kHugePage;
+  madvise(start - before, pages * kHugePage, MADV_HUGEPAGE);  // Only a hint, so it may fail.
 #endif
 }
 

@@ -19,6 +19,8 @@ from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.sums import product
+from jaxops._ops.windows.convolution import convolve_with_bias
+from jaxops._ops.windows.dense import as_pointwise
 
 # `bilinear` takes as many outputs at a time as keep its intermediate within this many elements.
 _CHUNK_ELEMENTS = 2**22
@@ -57,6 +59,9 @@ def linear(
 
 @compiled
 def _linear(x: Array, weight: Array, bias: Array | None = None, *, dtype: DType) -> Array:
+    has_vector = bias is None or bias.shape == weight.shape[1:]
+    if has_vector and (pointwise := as_pointwise(cast(x, dtype), cast(weight, dtype))):
+        return convolve_with_bias(*pointwise, bias).reshape(*x.shape[:-1], weight.shape[1])
     terms, results = x.shape[-1], math.prod(x.shape[:-1]) * weight.shape[1]
     y = product(jnp.dot, cast(x, dtype), cast(weight, dtype), terms=terms, results=results)
     return y if bias is None else y + replicate(cast(bias, dtype), shape=y.shape)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxops._core.dtypes import accumulation_dtype, cast, widen
+from jaxops._core.sizes import MAX_AXIS, Shape
 from jaxops._native.calls import call
 from jaxops._ops.normalisation.moments import Moments
 
@@ -19,7 +20,7 @@ _MIN_RUN = 4
 
 def can_run(x: Array, *_: Any, **__: Any) -> bool:
     """The kernels need a wider type than that of `x` for their sums, which float64 lacks."""
-    return accumulation_dtype(x.dtype) == np.float32
+    return accumulation_dtype(x.dtype) == np.float32 and max(x.shape) <= MAX_AXIS
 
 
 def is_faster(x: Array, *_: Any, groups: int, **__: Any) -> bool:
@@ -33,21 +34,31 @@ def _or_full(values: Array | None, fill: int, x: Array) -> Array:
     return jnp.full(x.shape[2], fill, np.float32) if values is None else values
 
 
+def _call(
+    kernel: str, shapes: list[Shape], x: Array, *others: Array, **options: Any
+) -> list[Array]:
+    """`x` and the first result travel flat: XLA would copy them, to move their axes of size 1."""
+    types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((x.size,), *shapes)]
+    sizes = dict(zip(("items", "before", "channels", "after"), x.shape, strict=True))
+    first, *rest = call(kernel, types, widen(x).ravel(), *others, **sizes, **options)
+    return [first.reshape(x.shape), *rest]
+
+
 def normalise(
-    x: Array, weight: Array | None, bias: Array | None, *, groups: int, **options: Any
+    x: Array, weight: Array | None, bias: Array | None, **options: Any
 ) -> tuple[Array, Moments]:
     """The step of that name."""
-    types = [jax.ShapeDtypeStruct(s, np.float32) for s in (x.shape, *[(len(x), groups)] * 4)]
-    parameters = _or_full(weight, 1, x), _or_full(bias, 0, x)
-    y, *moments = call("normalise", types, widen(x), *parameters, groups=int(groups), **options)
+    shapes, parameters = (
+        [(len(x), options["groups"])] * 4,
+        (_or_full(weight, 1, x), _or_full(bias, 0, x)),
+    )
+    y, *moments = _call("normalise", shapes, x, *parameters, **options)
     return cast(y, x.dtype), Moments(*moments)
 
 
 def normalise_vjp(
-    x: Array, g: Array, weight: Array | None, moments: Moments, *, groups: int, **options: Any
-) -> tuple[Array, Array, Array]:
+    x: Array, g: Array, weight: Array | None, moments: Moments, **options: Any
+) -> list[Array]:
     """The step of that name."""
-    types = [jax.ShapeDtypeStruct(s, np.float32) for s in (x.shape, *[x.shape[2:3]] * 2)]
-    arrays = widen(g), widen(x), _or_full(weight, 1, x), *moments
-    dx, d_weight, d_bias = call("normalise_vjp", types, *arrays, groups=int(groups), **options)
-    return dx, d_weight, d_bias
+    others = widen(g).ravel(), _or_full(weight, 1, x), *moments
+    return _call("normalise_vjp", [x.shape[2:3]] * 2, x, *others, **options)

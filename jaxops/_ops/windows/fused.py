@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, widen
@@ -72,9 +72,8 @@ def _affine_tangent(d_form: Form, d_epilogue: Epilogue, *, args: Any, conv: Conv
             structure, [replaced.get(i, x) for i, x in enumerate(given)]
         )
         if epilogue.scale is not None:
-            scale = _by_channel(epilogue.scale, form.filters.ndim, 0)
-            filters = broadcast_product(widen(form.filters), scale)
-            form = form._replace(filters=cast(filters, form.dtype))
+            rows = broadcast_product(lax.collapse(widen(form.filters), 1), epilogue.scale[:, None])
+            form = form._replace(filters=cast(rows, form.dtype).reshape(form.filters.shape))
         return shifted(convolve(form, conv=conv), epilogue.shift, conv)
 
     return jax.jvp(of_live, [given[i] for i in live], [tangents[i] for i in live])[1]

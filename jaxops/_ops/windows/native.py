@@ -67,14 +67,14 @@ def convolve(
     options = {**_options(windows), "groups": int(conv.groups)}
     images = [_stored(x, windows) for x in (form.images, form.responses) if x is not None]
     if form.filters is None:
-        result = jax.ShapeDtypeStruct((*shape[:2], windows.taps), dtype)
+        result = jax.ShapeDtypeStruct((shape[0], math.prod(shape[1:])), dtype)
         return cast(call("filter_gradient", result, *images, **options).reshape(shape), form.dtype)
     scale, shift, residual = epilogue = epilogue or Epilogue()
     found = call(
         "convolve",
         jax.ShapeDtypeStruct(_stored_shape(shape, windows), dtype),
         *images,
-        widen(form.filters).reshape(*form.filters.shape[:2], -1),
+        widen(form.filters).reshape(len(form.filters), -1),
         *jax.tree.map(widen, (scale, shift)),
         None if residual is None else _stored(residual, windows),
         **options,

@@ -121,6 +121,7 @@ def _unfold(x: Array, size: Size, axis: int, groups: Size) -> Array:
 @step(
     [
         native(kernels.convolve, kernels.can_convolve, is_faster=kernel_is_faster),
+        Implementation("matrices", products.at_once, None, products.is_matrix_product, _is_large),
         Implementation("phases", _by_phases, _CPU, phases.can_run, _phases_are_faster),
         Implementation(
             "pointwise", products.by_images, _CPU, products.is_pointwise, _pointwise_is_faster

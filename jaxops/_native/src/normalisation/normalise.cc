@@ -185,9 +185,9 @@ struct Normalisation {
 
 }  // namespace
 
-// (x, weight, bias; "groups", "epsilon", "centred") -> the result, and the four moments
+// (x, weight, bias; the view, "epsilon", "centred") -> the result, and the four moments
 JAXOPS_KERNEL(normalise) {
-  const View view(call, call.input(0));
+  const View view(call);
   const Normalisation norm = {view,
                               call.flag("centred"),
                               call.input(0).as<float>(view.shape()),

@@ -42,10 +42,10 @@ JAXOPS_INLINE V gradient_of(V x, V weighted, Standardiser<V> standardise, Projec
 class Backward {
  public:
   explicit Backward(const Call& call)
-      : view_(call, call.input(0)),
+      : view_(call),
         is_centred_(call.flag("centred")),
-        g_(call.input(0).as<float>(view_.shape())),
-        x_(call.input(1).as<float>(view_.shape())),
+        g_(call.input(1).as<float>(view_.shape())),
+        x_(call.input(0).as<float>(view_.shape())),
         weight_(call.input(2).as<float>({view_.channels})),
         moments_(call, view_, call.inputs, 3),
         dx_(call.output(0).as<float>(view_.shape())),
@@ -269,7 +269,7 @@ class Backward {
 
 }  // namespace
 
-// (g, x, weight, the four moments; the options of `normalise`) -> the gradients of x, the weight
+// (x, g, weight, the four moments; the options of `normalise`) -> the gradients of x, the weight
 // and the bias
 JAXOPS_KERNEL(normalise_vjp) { Backward(call).run(call.pool); }
 

@@ -1,4 +1,4 @@
-// What the norms' kernels share: the view (items, before, channels, after) of a float32 array, and
+// What the norms' kernels share: the view (items, before, channels, after) of a flat float32 array, and
 // each group's moments. `_ops/normalisation/layout.py` and `moments.py` explain both.
 #pragma once
 
@@ -9,17 +9,19 @@
 namespace jaxops {
 
 struct View {
-  // Reads the option "groups".
-  View(const Call& call, const Array& x)
-      : items(x.size(0)),
-        before(x.size(1)),
-        channels(x.size(2)),
-        after(x.size(3)),
-        groups(call.count("groups")) {
-    require(x.elements() > 0 && groups > 0 && channels % groups == 0, "groups of equal size");
+  // Reads the options of the fields' names. The first input must have that many elements.
+  explicit View(const Call& call)
+      : items(call.count("items")), before(call.count("before")), channels(call.count("channels")),
+        after(call.count("after")), groups(call.count("groups")) {
+    require(groups > 0 && channels % groups == 0, "groups of equal size");
+    int64_t rest = call.input(0).elements();
+    for (const int64_t size : {items, before, channels, after}) {
+      require(size > 0 && rest >= size, "sizes that fit the array");
+      rest /= size;
+    }
   }
 
-  [[nodiscard]] Shape shape() const { return {items, before, channels, after}; }
+  [[nodiscard]] Shape shape() const { return {elements()}; }
   [[nodiscard]] int64_t elements() const { return items * before * channels * after; }
   [[nodiscard]] int64_t group_channels() const { return channels / groups; }
   [[nodiscard]] int64_t group_size() const { return before * group_channels() * after; }

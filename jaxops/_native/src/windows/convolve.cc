@@ -203,7 +203,7 @@ Epilogue<T> epilogue_of(const Call& call, const Shape& shape) {
 
 // (images, filters, [scale], [shift], [residual]; the geometry, "groups", "transposed", "scale",
 // "shift", "residual", "activation") -> responses. If "transposed", images and responses change
-// places. Filters have the shape (groups * filters, channels of a group, taps).
+// places. Filters have the shape (groups * filters, channels of a group * taps).
 JAXOPS_KERNEL(convolve) {
   const bool is_transposed = call.flag("transposed");
   const Array& images = is_transposed ? call.output(0) : call.input(0);
@@ -223,7 +223,7 @@ JAXOPS_KERNEL(convolve) {
                                   {count, channels, filters},
                                   {filters * channels * taps, channels * taps, taps},
                                   pixels,
-                                  call.input(1).as<T>({count * filters, channels, taps}),
+                                  call.input(1).as<T>({count * filters, channels * taps}),
                                   windows,
                                   epilogue_of<T>(call, call.output(0).shape)};
     if (is_transposed) {

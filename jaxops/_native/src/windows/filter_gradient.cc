@@ -172,7 +172,7 @@ JAXOPS_KERNEL(filter_gradient) {
     using T = decltype(zero);
     const T* images = call.input(0).as<T>(geometry.image_shape(count * groups.sources));
     const T* responses = call.input(1).as<T>(geometry.response_shape(count * groups.results));
-    T* gradient = call.output(0).as<T>({count * groups.results, groups.sources, geometry.taps});
+    T* gradient = call.output(0).as<T>({count * groups.results, groups.sources * geometry.taps});
     FilterGradient<T>(geometry, groups, images, responses).run(call.pool, gradient);
   });
 }

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import is_static
 from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import materialised
 from jaxops._ops.windows.form import Convolution, Form, has_static_sizes, missing_shape, sizes_of
@@ -25,6 +26,8 @@ from jaxops._ops.windows.xla.taps import (
 
 # If a matrix product has fewer rows or columns than this, XLA may add its terms one by one.
 _NARROW = 4
+# From this many terms on, a product is clear of the bug in `workarounds.unfused`.
+_WIDE = 8
 
 
 def can_run(form: Form, *, conv: Convolution) -> bool:
@@ -107,3 +110,24 @@ def by_images(form: Form, *, conv: Convolution) -> Array:
     else:
         found = materialised(apply, widen(form.filters).reshape(groups, filters, channels), images)
     return cast(found.reshape(missing_shape(form, conv)), form.dtype)
+
+
+def is_matrix_product(form: Form, *, conv: Convolution) -> bool:
+    """Whether `at_once` applies: each pixel is a window, and the channels are last, in one group."""
+    (axes, along), sizes = conv.windows, sizes_of(form, conv)
+    is_plain = all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in along)
+    is_wide = is_static(*sizes[1:]) and min(sizes[1:]) >= _WIDE
+    return is_plain and is_wide and axes[0] == 1 and conv.groups == 1
+
+
+def at_once(form: Form, *, conv: Convolution) -> Array:
+    """Any of the form's derivatives as one matrix product."""
+    multiply = functools.partial(jnp.tensordot, precision=conv.precision)
+    if form.filters is None:
+        pixels = tuple(range(form.images.ndim - 1))
+        found = multiply(form.responses, form.images, (pixels, pixels))
+        return found.reshape(missing_shape(form, conv))
+    matrix = form.filters.reshape(form.filters.shape[:2])
+    if form.responses is None:
+        return multiply(form.images, matrix, (-1, 1))
+    return multiply(form.responses, matrix, (-1, 0))
