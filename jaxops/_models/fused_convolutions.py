@@ -1,7 +1,7 @@
 """Folding a bias, a batch norm, a residual and an activation into the convolution before them.
 
-A large dense layer counts as a convolution. One whose result has one reader is put off. If that reader can join its epilogue, the two
-are put off together; otherwise the convolution runs then.
+A convolution whose result has one reader is put off. If that reader can join its epilogue, the two
+are put off together; otherwise the convolution runs then. A large dense layer counts as one too.
 """
 
 import dataclasses
@@ -69,7 +69,8 @@ def _start(op: Op, x: Any, weight: Any) -> PendingConvolution | None:
 def _start_dense(op: Op, x: Any, weight: Any) -> PendingConvolution | None:
     if op.attributes["transpose_x"] or op.attributes["transpose_y"] or len(weight.shape) != 2:
         return None
-    pointwise = as_pointwise(*as_data(plain([x, weight])))
+    fits = x.shape[-1:] == weight.shape[:1]
+    pointwise = as_pointwise(None, *as_data(plain([weight, x]))) if fits else None
     return pointwise and PendingConvolution(
         *pointwise, False, op.layer, (*x.shape[:-1], weight.shape[1])
     )
@@ -116,9 +117,9 @@ def _batch_norm(y: PendingConvolution, op: Op, vectors: list[Any]) -> Any:
 
 
 def run(op: Op, operands: list[Any], *, is_training: bool) -> Any:
-    """The op's results, with a `PendingConvolution` first; or None if it neither starts nor joins one.
+    """The op's results, of which the first is put off; or None if it cannot start or join one.
 
-    It runs any `PendingConvolution` among `operands` that it needs, and leaves the result in its place.
+    It runs any `Pending` among `operands` that it needs, and leaves the result in its place.
     """
     name = op.name.removesuffix("_")
     if name in (*_CONVOLUTIONS, "matmul") and len(operands) == 2:

@@ -67,6 +67,14 @@ JAXOPS_INLINE void copy_row(const T* from, int64_t count, T* to) {
   store(to + count - kLanes<T>, load<Vec<T>>(from + count - kLanes<T>));
 }
 
+// Rows that lie far apart are too short for the processor to fetch ahead by itself.
+constexpr int64_t kRowsAhead = 6;
+
+template <class T>
+JAXOPS_INLINE void prefetch_row(const T* row, int64_t count) {
+  for (int64_t i = 0; i < count; i += kPerCacheLine<T>) __builtin_prefetch(row + i);
+}
+
 // The first `count` lanes, and zeros after them.
 template <class T>
 JAXOPS_INLINE Vec<T> load_part(const T* from, int64_t count) {

@@ -60,7 +60,7 @@ def linear(
 @compiled
 def _linear(x: Array, weight: Array, bias: Array | None = None, *, dtype: DType) -> Array:
     has_vector = bias is None or bias.shape == weight.shape[1:]
-    if has_vector and (pointwise := as_pointwise(cast(x, dtype), cast(weight, dtype))):
+    if has_vector and (pointwise := as_pointwise(None, cast(weight, dtype), cast(x, dtype))):
         return convolve_with_bias(*pointwise, bias).reshape(*x.shape[:-1], weight.shape[1])
     terms, results = x.shape[-1], math.prod(x.shape[:-1]) * weight.shape[1]
     y = product(jnp.dot, cast(x, dtype), cast(weight, dtype), terms=terms, results=results)

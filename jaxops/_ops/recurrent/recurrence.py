@@ -19,9 +19,13 @@ from jaxops._core.internals.primitives import Target
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, fold_batch, step, unfold_batch
+from jaxops._native.calls import native
 from jaxops._numerics.sums import product, total
+from jaxops._ops.recurrent import native as kernels
 from jaxops._ops.recurrent.cells import CELLS, State
 from jaxops._ops.recurrent.weights import Weights
+from jaxops._ops.windows.dense import as_pointwise
+from jaxops._ops.windows.trilinear import convolve
 
 
 class Run(NamedTuple):
@@ -50,15 +54,19 @@ def _biased(x: Array, bias: Array | None) -> Array:
     return x if bias is None else x + bias[None]
 
 
-def _times(x: Array, matrix: Array) -> Array:
-    """`x @ matrix`, for all time steps at once."""
-    return product(jnp.dot, x, matrix, terms=x.shape[2], results=x.shape[0] * x.shape[1])
-
-
-def _summed_outer(x: Array, y: Array) -> Array:
-    """The outer products of the rows of `x` and `y`, summed over time and batch."""
-    multiply = functools.partial(jnp.tensordot, axes=((0, 1), (0, 1)))
-    return product(multiply, x, y, terms=x.shape[0] * x.shape[1], results=x.shape[2] * y.shape[2])
+def _product(x: Any, matrix: Any, terms: Any) -> Array:
+    """For all time steps at once, the derivative of `sum(terms * (x @ matrix.T))` by the None."""
+    if pointwise := as_pointwise(x, matrix, terms):
+        found = convolve(pointwise[0], conv=pointwise[1])
+        return found[..., 0] if matrix is None else found
+    if matrix is None:
+        multiply = functools.partial(jnp.tensordot, axes=((0, 1), (0, 1)))
+        count, results = x.shape[0] * x.shape[1], x.shape[2] * terms.shape[2]
+        return product(multiply, terms, x, terms=count, results=results)
+    rows, matrix = (terms, matrix) if x is None else (x, matrix.T)
+    return product(
+        jnp.dot, rows, matrix, terms=rows.shape[2], results=rows.shape[0] * rows.shape[1]
+    )
 
 
 def _scan(
@@ -75,24 +83,32 @@ def _scan(
         after = _where_valid(is_valid, (hidden, *rest), state)
         return after, (_where_valid(is_valid, after[0]), state, terms)
 
-    sequence = _times(x, weights.weight_ih.T), is_valid
+    sequence = _product(x, weights.weight_ih, None), is_valid
     final, (outputs, before, terms) = lax.scan(advance, initial, sequence, reverse=reverse)
     return Run(outputs, final, before, terms)
 
 
-def _backward(
-    g: Run,
-    run: Run,
-    x: Array,
-    is_valid: Array | None,
-    initial: State,
-    weights: Weights,
-    *,
-    live: Any,
-    kind: str,
-    reverse: bool,
-) -> tuple[Any, ...]:
-    """Only derivatives of higher order give cotangents to `before` and `terms`."""
+def _scan_by_kernel(
+    x: Array, is_valid: Array | None, initial: State, weights: Weights, **options: Any
+) -> Run:
+    types = recurrence.results(x, is_valid, initial, weights, **options)
+    # The kernel adds the second bias to the hidden state's term, so only a GRU needs two.
+    first, second = (
+        jnp.zeros(len(weights.weight_hh), x.dtype) if b is None else b for b in weights[2:4]
+    )
+    of_input = _product(x, weights.weight_ih, None)
+    if CELLS[options["kind"]].adds_terms:
+        second += first
+    else:
+        of_input += first[None, None]
+    return kernels.scan(
+        "recurrence", types, weights, is_valid, of_input, second, initial, **options
+    )
+
+
+def _retreat(
+    g: Run, run: Run, is_valid: Array | None, weights: Weights, *, kind: str, reverse: bool
+) -> Any:
     projection = weights.weight_ho
 
     def retreat(d_after: State, now: Any) -> tuple[State, Any]:
@@ -106,18 +122,69 @@ def _backward(
         d_state = (d_state[0] + d_terms[-1] @ weights.weight_hh, *d_state[1:])
         return d_state, (d_terms, None if projection is None else (new[0], d_hidden))
 
-    d_final = vary_like(_plus(jax.tree.map(jnp.zeros_like, initial), g.final), run)
     sequence = is_valid, run.before, run.terms, (g.outputs, g.before, g.terms)
-    d_initial, (d_terms, projected) = lax.scan(retreat, d_final, sequence, reverse=not reverse)
+    d_initial, (d_terms, projected) = lax.scan(retreat, g.final, sequence, reverse=not reverse)
+    return tuple(d_terms), d_initial, projected
+
+
+def _retreat_by_kernel(
+    g: Run, run: Run, is_valid: Array | None, weights: Weights, **options: Any
+) -> Any:
+    types = recurrence_vjp.results(g, run, is_valid, weights, **options)
+    d_outputs = jnp.zeros_like(run.before[0]) if g.outputs is None else g.outputs
+    arrays = d_outputs, g.final, run.before, run.terms
+    return kernels.scan("recurrence_vjp", types, weights, is_valid, *arrays, **options)
+
+
+def _kernel_can_retreat(g: Run, run: Run, _: Any, weights: Weights, **__: Any) -> bool:
+    """Only derivatives of higher order give cotangents to `before` and `terms`."""
+    return not jax.tree.leaves((g.before, g.terms)) and kernels.can_scan(run.terms[0], weights)
+
+
+@step(
+    [
+        native(
+            _retreat_by_kernel,
+            _kernel_can_retreat,
+            is_faster=lambda g, run, _, weights, **__: kernels.is_faster(run.terms[0], weights),
+        ),
+        Implementation("plain", _retreat),
+    ]
+)
+def recurrence_vjp(g: Run, run: Run, is_valid: Array | None, weights: Weights, **_: Any) -> Any:
+    """The scan backwards: the cotangents of the terms and of the initial state.
+
+    With a projection it also gives that one's input and cotangent, for each time step.
+    """
+    projected = None if weights.weight_ho is None else (run.before[-1], run.before[0])
+    shaped = run.terms, g.final, projected
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shaped)
+
+
+def _backward(
+    g: Run,
+    run: Run,
+    x: Array,
+    is_valid: Array | None,
+    initial: State,
+    weights: Weights,
+    *,
+    live: Any,
+    **options: Any,
+) -> tuple[Any, ...]:
+    g = g._replace(final=vary_like(_plus(jax.tree.map(jnp.zeros_like, initial), g.final), run))
+    saved = run._replace(outputs=None, final=None)  # type: ignore[arg-type]
+    d_terms, d_initial, projected = recurrence_vjp(g, saved, is_valid, weights, **options)
     d_biases = [total(d, (0, 1)) for d in d_terms]
     d_weights = Weights(
-        _summed_outer(d_terms[0], x),
-        _summed_outer(d_terms[-1], run.before[0]),
+        _product(x, None, d_terms[0]),
+        _product(run.before[0], None, d_terms[-1]),
         None if weights.bias_ih is None else d_biases[0],
         None if weights.bias_hh is None else d_biases[-1],
-        None if projected is None else _summed_outer(*projected),
+        None if projected is None else _product(projected[1], None, projected[0]),
     )
-    return _times(d_terms[0], weights.weight_ih) if live[0] else None, None, d_initial, d_weights
+    dx = _product(None, weights.weight_ih, d_terms[0]) if live[0] else None
+    return dx, None, d_initial, d_weights
 
 
 def _shares_weights(mapped: Any, *_: Any, **__: Any) -> bool:
@@ -142,7 +209,14 @@ def _batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> R
 
 
 @step(
-    [Implementation("plain", _scan)],
+    [
+        native(
+            _scan_by_kernel,
+            lambda x, _, __, weights, **___: kernels.can_scan(x, weights),
+            is_faster=lambda x, _, __, weights, **___: kernels.is_faster(x, weights),
+        ),
+        Implementation("plain", _scan),
+    ],
     backward=_backward,
     skips_unused=True,
     batch=_batch,

@@ -1,4 +1,4 @@
-"""A fully connected layer as a pointwise convolution, which has kernels and an epilogue."""
+"""Products with a matrix of weights as pointwise convolutions, which have kernels and epilogues."""
 
 import math
 from typing import Any
@@ -10,23 +10,27 @@ from jaxops._numerics.sums import matmul_precision
 from jaxops._ops.windows.form import Convolution, Form
 from jaxops._ops.windows.geometry import WindowAxis, Windows
 
-# With fewer rows, inputs or outputs, XLA's own product is as fast.
+# With fewer rows or columns, XLA's own product is as fast.
 _MIN_SIZE = 64
 
 
-def as_pointwise(x: Any, weight: Any) -> tuple[Form, Convolution] | None:
-    """`x @ weight`, if it is a large product of floats. The result has the shape (items, rows, out).
+def as_pointwise(images: Any, matrix: Any, responses: Any) -> tuple[Form, Convolution] | None:
+    """Two factors of `sum(responses * (images @ matrix.T))`, if they are large floats alike.
 
-    The weight has the shape (in, out), which is that of a transposed convolution's filters.
+    The third is None. `images` and `responses` get the shape (items, rows, channels).
     """
-    if weight.ndim != 2 or x.ndim < 2 or x.shape[-1] != weight.shape[0]:
+    given = [x for x in (images, matrix, responses) if x is not None]
+    dtype, rows = given[0].dtype, (responses if images is None else images).shape[:-1]
+    if given[1].dtype != dtype or not jnp.issubdtype(dtype, jnp.floating) or not rows:
         return None
-    if x.dtype != weight.dtype or not jnp.issubdtype(x.dtype, jnp.floating):
-        return None
-    sizes = math.prod(x.shape[:-1]), *weight.shape
+    sizes = math.prod(rows), *([x.shape[-1] for x in given] if matrix is None else matrix.shape)
     if not is_static(*sizes) or min(sizes) < _MIN_SIZE:
         return None
-    x = x.reshape(x.shape[0] if x.ndim > 2 else 1, -1, x.shape[-1])
-    rows = WindowAxis(x.shape[1], 1, 1, 1, 0, 0, x.shape[1])
-    conv = Convolution(Windows((1,), (rows,)), 1, matmul_precision())
-    return Form(None, weight[..., None], x), conv
+    items = rows[0] if len(rows) > 1 else 1
+    length = sizes[0] // items
+    images, responses = (
+        x if x is None else x.reshape(items, length, -1) for x in (images, responses)
+    )
+    windows = Windows((1,), (WindowAxis(length, 1, 1, 1, 0, 0, length),))
+    form = Form(images, matrix if matrix is None else matrix[..., None], responses)
+    return form, Convolution(windows, 1, matmul_precision())

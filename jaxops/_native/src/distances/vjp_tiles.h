@@ -7,6 +7,7 @@
 #pragma once
 
 #include "distances/pair_tiles.h"
+#include "products/product.h"
 #include "scratch.h"
 
 namespace jaxops {
@@ -14,6 +15,8 @@ namespace jaxops {
 constexpr int64_t kFeaturesPerTask = 256;
 // Features whose sums stay in registers together.
 constexpr int kGroup = 4;
+// The rows of one matrix product: whole groups and whole tiles, which fit the first cache.
+constexpr int64_t kFeaturesAtOnce = 24;
 // With at most this many features, reading the pairs' values dominates. Tiles are then shaped for
 // reading, and centring would gain nothing.
 constexpr int64_t kFewFeatures = 16;
@@ -58,8 +61,7 @@ class VjpWorker {
         next_tile_(problem.pairs, false, 0, {}, {}) {}
 
   void run(int64_t item, Range points, Range features) {
-    const int64_t step = may_centre_ ? 2 : 1;
-    strips_ = ceil_div(points.size(), step * kLanes<T>) * step;
+    strips_ = ceil_div(points.size(), kLanes<T>);
     features_ = features;
     const auto rows_of = [&](int64_t strip, auto* data) {
       return rows_from<kLanes<T>>(points.begin + strip * kLanes<T>, points.end, [&](int64_t i) {
@@ -235,26 +237,30 @@ class VjpWorker {
     }
   }
 
-  // Two strips at a time, with one multiply-add per term and no subtraction.
-  [[gnu::noinline]] void add_centred(int64_t others) {
-    for (int64_t strip = 0; strip < strips_; strip += 2) {
-      const V* weights[2] = {&weights_[strip * pitch_], &weights_[(strip + 1) * pitch_]};
-      for (int64_t k = 0; k < features_.size(); k += kGroup) {
+  // The sums of the weighted others are a matrix product, with the points along its columns.
+  void add_centred(int64_t others) {
+    const int64_t columns = strips_ * kLanes<T>;
+    T* packed = packed_weights_.reserve(round_up(columns, kPanelWidth<T>) * others);
+    for (int64_t strip = 0; strip < strips_; ++strip) {
+      T* to = packed + strip / kPanelVectors * others * kPanelWidth<T> + strip % kPanelVectors * kLanes<T>;
+      for (int64_t j = 0; j < others; ++j) store(to + j * kPanelWidth<T>, weights_[strip * pitch_ + j]);
+    }
+    const Panels panels = panels_of<T>(others, columns);
+    const Offsets terms = evenly_spaced(others, kGroup);
+    const Offsets places = evenly_spaced(kFeaturesAtOnce, columns);
+    T* sums = products_.reserve(kFeaturesAtOnce * columns);
+    for (int64_t first = 0; first < features_.size(); first += kFeaturesAtOnce) {
+      const int64_t count = std::min(kFeaturesAtOnce, features_.size() - first);
+      std::array<int64_t, kFeaturesAtOnce> rows{};
+      for (int64_t i = 0; i < count; ++i) {
+        rows[i] = (first + i - i % kGroup) * pitch_ + i % kGroup;
         next_tile_.prefetch_a_row(problem_.cotangent, problem_.norms);
-        const T* other = &others_[k * pitch_];
-        V sums[2][kGroup] = {};
-#pragma GCC unroll 4
-        for (int64_t j = 0; j < others; ++j) {
-          JAXOPS_UNROLL
-          for (int i = 0; i < 2 * kGroup; ++i) {
-            sums[i % 2][i / 2] += weights[i % 2][j] * other[j * kGroup + i / 2];
-          }
-        }
-        JAXOPS_UNROLL
-        for (int i = 0; i < 2 * kGroup; ++i) {
-          const int64_t index = (strip + i % 2) * depth_ + k + i / 2;
-          const V offset = points_[index] - centre_[k + i / 2];
-          const V sum = offset * weight_sums_[strip + i % 2] - sums[i % 2][i / 2];
+      }
+      multiply<T>({others_.data(), rows.data(), terms.data(), others, packed, panels, sums, places.data(), count});
+      for (int64_t strip = 0; strip < strips_; ++strip) {
+        for (int64_t i = 0, index = strip * depth_ + first; i < count; ++i, ++index) {
+          const V offset = points_[index] - centre_[first + i];
+          const V sum = offset * weight_sums_[strip] - load<V>(sums + places[i] + strip * kLanes<T>);
           add_lanes_to(total(index), sum * Derivative::kScale);
         }
       }
@@ -274,6 +280,8 @@ class VjpWorker {
   Scratch<V> weights_;
   Scratch<V> norms_;
   Scratch<V> other_partials_;  // Laid out like `others_`.
+  GrowingScratch<T> packed_weights_;
+  GrowingScratch<T> products_;
   PairTile next_tile_;
   int64_t strips_ = 0;
   Range features_{};

@@ -182,8 +182,13 @@ class Backward {
       for_vectors(channels, [&](auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
         using V = decltype(zero);
         const Standardiser<V> standardise = table.at<V>(c);
+        const bool prefetches = c % kPerCacheLine<float> == 0 && row + 2 * kRowsAtOnce <= rows.end;
         Projections<V> sums;
         for (int64_t at = row * channels + c; at < end; at += channels) {
+          if (prefetches) {
+            __builtin_prefetch(g_ + at + kRowsAtOnce * channels);
+            __builtin_prefetch(x_ + at + kRowsAtOnce * channels);
+          }
           sums.along_z += load<V>(g_ + at) * standardise(load<V>(x_ + at));
           sums.along_ones += load<V>(g_ + at);
         }

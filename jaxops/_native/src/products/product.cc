@@ -74,7 +74,7 @@ class Tile {
  public:
   using V = Vec<T>;
 
-  template <bool kIsLanewise>
+  template <Lanes kKind>
   JAXOPS_INLINE void add_terms(const Product<T>& product, const TileOffsets& rows,
                                const Panel& panel) {
     const T* left[kTileRows];
@@ -84,18 +84,25 @@ class Tile {
       asm("" : "+r"(left[i]));  // Else the compiler keeps offsets, and adds them for each term.
     }
     const T* right = product.right + panel.right;
-    const int64_t pitch = product.right_pitch;
     const int64_t* end = product.terms + product.depth;
 #pragma GCC unroll 2
-    for (const int64_t* term = product.terms; term != end; ++term, right += pitch) {
+    for (const int64_t* term = product.terms; term != end; ++term, right += kPanelWidth<T>) {
       V factors[kVectors];
       JAXOPS_UNROLL
       for (int j = 0; j < kVectors; ++j) factors[j] = load<V>(right + j * kLanes<T>);
       each([&](V& sum, int i, int j) JAXOPS_INLINE_LAMBDA {
         const T* at = left[i] + *term;
-        sum += (kIsLanewise ? load<V>(at + j * kLanes<T>) : splat<V>(*at)) * factors[j];
+        at += kKind == Lanes::kGroups ? j * kLanes<T> : 0;
+        sum += (kKind == Lanes::kColumns ? splat<V>(*at) : load<V>(at)) * factors[j];
       });
     }
+  }
+
+  JAXOPS_INLINE void finish_lanes(const Product<T>& product, const TileOffsets& rows,
+                                  const Panel& panel) {
+    V totals[kTileRows] = {};
+    each([&](V& sum, int i, int j) JAXOPS_INLINE_LAMBDA { totals[i][j] = sum_of_lanes(sum); });
+    finish_slowly(product, rows, panel, totals);
   }
 
   JAXOPS_INLINE void finish(const Product<T>& product, const TileOffsets& rows,
@@ -149,13 +156,17 @@ template <class T, int kVectors = kPanelVectors>
 JAXOPS_INLINE void multiply_tile(const Product<T>& product, const TileOffsets& left_rows,
                                  const TileOffsets& result_rows, const Panel& panel) {
   if constexpr (kVectors > 1) {
-    if (panel.width <= (kVectors - 1) * kLanes<T>) {
+    if (panel.width <= (kVectors - 1) * (product.lanes == Lanes::kTerms ? 1 : kLanes<T>)) {
       return multiply_tile<T, kVectors - 1>(product, left_rows, result_rows, panel);
     }
   }
   Tile<T, kVectors> tile;
-  product.is_lanewise ? tile.template add_terms<true>(product, left_rows, panel)
-                      : tile.template add_terms<false>(product, left_rows, panel);
+  if (product.lanes == Lanes::kTerms) {
+    tile.template add_terms<Lanes::kTerms>(product, left_rows, panel);
+    return tile.finish_lanes(product, result_rows, panel);
+  }
+  product.lanes == Lanes::kGroups ? tile.template add_terms<Lanes::kGroups>(product, left_rows, panel)
+                                  : tile.template add_terms<Lanes::kColumns>(product, left_rows, panel);
   tile.finish(product, result_rows, panel);
 }
 
@@ -195,6 +206,7 @@ void pack_panels(const T* matrix, int64_t depth, int64_t term_pitch, int64_t col
   if (whole < columns) std::fill_n(packed + whole * depth, depth * kWidth, 0);
   if (column_pitch == 1) {
     for (int64_t k = 0; k < depth; ++k, matrix += term_pitch, packed += kWidth) {
+      if (k + kRowsAhead < depth) prefetch_row(matrix + kRowsAhead * term_pitch, columns);
       for (int64_t column = 0; column < whole; column += kWidth) {
         std::memcpy(packed + column * depth, matrix + column, kWidth * sizeof(T));
       }

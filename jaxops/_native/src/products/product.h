@@ -43,6 +43,15 @@ template <class T>
 void pack_panels(const T* matrix, int64_t depth, int64_t term_pitch, int64_t columns,
                  int64_t column_pitch, T* packed);
 
+// What the lanes of a vector hold.
+enum class Lanes : uint8_t {
+  kColumns,  // Adjacent columns, which all read one element of the left matrix.
+  kGroups,   // The same, but each reads its own, as in a depthwise convolution.
+  // Adjacent terms, for a product with few columns. Each entry of `terms` then stands for a vector
+  // of them, and a panel has a vector for each column.
+  kTerms,
+};
+
 enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardswish, kSilu };
 
 // Turns a sum into `activation(sum * scale + shift + residual)`. Any of the arrays may be null.
@@ -69,10 +78,8 @@ struct Product {
   int64_t rows;
 
   bool accumulates = false;  // Whether the sums start from what `result` holds.
-  // Whether each column reads its own element of the left matrix, as in a depthwise convolution.
-  bool is_lanewise = false;
+  Lanes lanes = Lanes::kColumns;
   Epilogue<T> epilogue = {};
-  int64_t right_pitch = kPanelWidth<T>;
 };
 
 // Each sum adds its terms in order, so a long one should be cut into several calls.

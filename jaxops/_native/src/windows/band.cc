@@ -63,19 +63,19 @@ struct Span {
 template <class T>
 Chunks<T>::Chunks(const Groups& groups, int64_t max_panels)
     : groups_(groups),
-      panels_(groups.is_lanewise<T>() ? ceil_div(groups.count * groups.results, kPanelWidth<T>)
-                                      : groups.count * ceil_div(groups.results, kPanelWidth<T>)),
+      panels_(groups.is_lanewise() ? ceil_div(groups.count * groups.results, kPanelWidth<T>)
+                                      : groups.count * ceil_div(groups.results, groups.panel_width<T>())),
       length_(even_part(panels_, max_panels)) {}
 
 template <class T>
 Panels Chunks<T>::nth(int64_t number, int64_t depth) const {
-  const bool is_lanewise = groups_.is_lanewise<T>();
+  const bool is_lanewise = groups_.is_lanewise();
   const int64_t results = groups_.results * (is_lanewise ? groups_.count : 1);
-  const int64_t per_group = ceil_div(results, kPanelWidth<T>);
+  const int64_t per_group = ceil_div(results, groups_.panel_width<T>());
   const Range range = nth_range(number, length_, panels_);
   Panels panels;
   for (int64_t i = range.begin; i < range.end; ++i) {
-    const Range columns = nth_range(i % per_group, kPanelWidth<T>, results);
+    const Range columns = nth_range(i % per_group, groups_.panel_width<T>(), results);
     const int64_t packed = (i - range.begin) * kPanelWidth<T>;
     const int64_t left = (i / per_group - range.begin / per_group) * groups_.sources;
     panels.push_back({i / per_group * results + columns.begin, columns.size(), packed * depth,
@@ -89,7 +89,7 @@ void Band<T>::gather(const Sweeps& sweeps, const Box& box, const Panels& panels,
                      bool may_alias) {
   std::array<Span, kAxes> spans = {
       Span(sweeps[0], box[0]), {sweeps[1], box[1]}, {sweeps[2], box[2]}, {sweeps[3], box[3]}};
-  const bool is_lanewise = groups_.is_lanewise<T>();
+  const bool is_lanewise = groups_.is_lanewise();
   const bool is_aliased = may_alias && !is_lanewise &&
                           std::all_of(spans.begin(), spans.end(), std::mem_fn(&Span::is_inside));
   const int64_t width = panels.back().left + (is_lanewise ? panels.back().width : channels.size());
@@ -108,7 +108,8 @@ void Band<T>::gather(const Sweeps& sweeps, const Box& box, const Panels& panels,
   }
   pixels.assign(1, 0);
   terms.assign(1, 0);
-  refine(terms, channels.size(), [&](int64_t channel) { return channel * channel_pitch; });
+  const int64_t step = groups_.term_width<T>();
+  refine(terms, channels.size() / step, [&](int64_t i) { return i * step * channel_pitch; });
   for (int i = 0; i < kAxes; ++i) {
     const Span& span = spans[i];
     const int64_t start = is_aliased ? span.start : 0;
@@ -156,6 +157,9 @@ void Band<T>::copy(const T* from, int64_t width, int64_t pitch) {
       if (columns[at] < 0) {
         std::fill_n(to + at * pitch, pitch, 0);
         continue;
+      }
+      if (source_pitch > width && at + kRowsAhead < length && columns[at + kRowsAhead] >= 0) {
+        prefetch_row(from + (source + columns[at + kRowsAhead]) * source_pitch, width);
       }
       while (is_dense && at + run < length && columns[at + run] == columns[at] + run) ++run;
       copy_row(from + (source + columns[at]) * source_pitch, run * width, to + at * pitch);

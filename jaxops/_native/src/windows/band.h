@@ -8,15 +8,30 @@ namespace jaxops {
 
 // A convolution's channels, as one direction sees them.
 struct Groups {
-  // Groups with fewer results than a vector has lanes share vectors, and each lane has its sources.
+  // Groups with fewer results than a vector has lanes share vectors.
   template <class T>
-  [[nodiscard]] bool is_lanewise() const {
-    return count > 1 && results < kLanes<T>;
+  static Groups of(int64_t count, int64_t sources, int64_t results) {
+    const bool is_narrow = count > 1 && results < kLanes<T>;
+    return {count, sources, results, is_narrow ? Lanes::kGroups : Lanes::kColumns};
+  }
+
+  [[nodiscard]] bool is_lanewise() const { return lanes == Lanes::kGroups; }
+
+  template <class T>
+  [[nodiscard]] int64_t panel_width() const {
+    return lanes == Lanes::kTerms ? kPanelVectors : kPanelWidth<T>;
+  }
+
+  // The channels that one term of the product reads.
+  template <class T>
+  [[nodiscard]] int64_t term_width() const {
+    return lanes == Lanes::kTerms ? kLanes<T> : 1;
   }
 
   int64_t count;
   int64_t sources;  // The channels that each group reads.
   int64_t results;  // The channels that it gives.
+  Lanes lanes;
 };
 
 // Runs of adjacent panels of the results' channels, which tasks work on.

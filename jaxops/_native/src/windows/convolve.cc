@@ -28,7 +28,7 @@ struct FilterPitches {
 template <class T>
 struct Plan {
   static int64_t depth_of(const Sweeps& sweeps, const Groups& groups) {
-    int64_t depth = groups.sources;
+    int64_t depth = groups.sources / groups.term_width<T>();
     for (const Sweep& sweep : sweeps) depth *= static_cast<int64_t>(sweep.taps.size());
     return depth;
   }
@@ -36,7 +36,7 @@ struct Plan {
   // The bytes that a band gains with each result, for a chunk of this many panels.
   static int64_t pixel_bytes(const Sweeps& sweeps, const Groups& groups, int64_t panels) {
     const int64_t per_group = ceil_div(groups.results, kPanelWidth<T>);
-    int64_t elements = groups.sources * (groups.is_lanewise<T>() ? panels * kPanelWidth<T>
+    int64_t elements = groups.sources * (groups.is_lanewise() ? panels * kPanelWidth<T>
                                                                  : ceil_div(panels, per_group));
     for (const Sweep& sweep : sweeps) {
       elements *= std::clamp<int64_t>(static_cast<int64_t>(sweep.taps.size()), 1, sweep.step);
@@ -47,7 +47,7 @@ struct Plan {
   Plan(const Sweeps& sweeps, const Groups& groups, int64_t phase_count, int64_t threads)
       : phases(phase_count), chunks(groups, 1), boxes(sweeps, 1) {
     const int64_t depth = std::clamp<int64_t>(depth_of(sweeps, groups), 1, kMaxDepth);
-    const int64_t min_pixels = groups.is_lanewise<T>() ? kMinLanewisePixels : kMinPixels;
+    const int64_t min_pixels = groups.is_lanewise() ? kMinLanewisePixels : kMinPixels;
     int64_t panels = kFilterBytes / (depth * kPanelWidth<T> * static_cast<int64_t>(sizeof(T)));
     while (groups.count > 1 && panels > 1 &&
            pixel_bytes(sweeps, groups, panels) * min_pixels > kBandBytes) {
@@ -84,7 +84,8 @@ class PackedFilters {
   void pack(const T* filters, const FilterPitches& pitches, const Groups& groups,
             const Geometry& geometry, const Sweeps& sweeps, const Panels& panels) {
     terms_.assign(1, 0);
-    refine(terms_, groups.sources, [&](int64_t source) { return source * pitches.source; });
+    const int64_t step = groups.term_width<T>();
+    refine(terms_, groups.sources / step, [&](int64_t i) { return i * step * pitches.source; });
     for (int64_t i = 0, pitch = geometry.taps; i < kAxes; ++i) {
       const ScratchVector<Tap>& taps = sweeps[i].taps;
       pitch /= geometry.axes[i].kernel;
@@ -94,6 +95,7 @@ class PackedFilters {
     const auto depth = static_cast<int64_t>(terms_.size());
     const int64_t columns = panels.back().column + panels.back().width - panels[0].column;
     buffer_.reserve(panels.back().right + depth * kPanelWidth<T>);
+    if (groups.lanes == Lanes::kTerms) return pack_by_terms(filters, pitches, panels);
     if (groups.count == 1 && geometry.taps == 1) {
       return pack_panels(filters + panels[0].column * pitches.result, depth, pitches.source,
                          columns, pitches.result, buffer_.data());
@@ -118,6 +120,19 @@ class PackedFilters {
 
  private:
   static constexpr int64_t kMaxRun = 64;
+
+  void pack_by_terms(const T* filters, const FilterPitches& pitches, const Panels& panels) {
+    for (const Panel& panel : panels) {
+      T* packed = buffer_.data() + panel.right;
+      for (const int64_t term : terms_) {
+        for (int64_t i = 0; i < panel.width * kLanes<T>; ++i) {
+          const int64_t column = panel.column + i / kLanes<T>;
+          packed[i] = filters[column * pitches.result + term + i % kLanes<T> * pitches.source];
+        }
+        packed += kPanelWidth<T>;
+      }
+    }
+  }
 
   Offsets terms_;
   GrowingScratch<T> buffer_;
@@ -166,14 +181,14 @@ struct Convolution {
     if (depth == 0) {  // No tap reaches this phase, so the left matrix is never read.
       const Offsets zeros(pixels);
       return multiply<T>({packed, zeros.data(), nullptr, 0, packed, panels, results, places.data(),
-                          pixels, false, false, epilogue});
+                          pixels, false, groups.lanes, epilogue});
     }
     band.gather(sweeps, box, panels, {0, groups.sources}, true);
     const int64_t length = even_part(depth, kMaxDepth);
     for (int64_t k = 0; k < depth; k += length) {
       multiply<T>({band.data, band.pixels.data(), band.terms.data() + k,
                    std::min(length, depth - k), packed + k * kPanelWidth<T>, panels, results,
-                   places.data(), pixels, k > 0, groups.is_lanewise<T>(),
+                   places.data(), pixels, k > 0, groups.lanes,
                    k + length >= depth ? epilogue : Epilogue<T>{}});
     }
   }
@@ -187,6 +202,14 @@ struct Convolution {
   T* results;
   Epilogue<T> epilogue;
 };
+
+// Few results, such as the colours of an image, would leave most of a vector's lanes idle.
+template <class T>
+Groups groups_of(int64_t count, int64_t sources, int64_t results) {
+  const bool has_vectors = sources % kLanes<T> == 0 && sources > kLanes<T>;
+  if (count == 1 && results <= kLanes<T> / 2 && has_vectors) return {1, sources, results, Lanes::kTerms};
+  return Groups::of<T>(count, sources, results);
+}
 
 template <class T>
 Epilogue<T> epilogue_of(const Call& call, const Shape& shape) {
@@ -220,14 +243,13 @@ JAXOPS_KERNEL(convolve) {
     T* windows = responses.as<T>(geometry.response_shape(count * filters));
     Convolution<T> convolution = {geometry,
                                   is_transposed,
-                                  {count, channels, filters},
+                                  is_transposed ? groups_of<T>(count, filters, channels) : groups_of<T>(count, channels, filters),
                                   {filters * channels * taps, channels * taps, taps},
                                   pixels,
                                   call.input(1).as<T>({count * filters, channels * taps}),
                                   windows,
                                   epilogue_of<T>(call, call.output(0).shape)};
     if (is_transposed) {
-      std::swap(convolution.groups.sources, convolution.groups.results);
       std::swap(convolution.pitches.source, convolution.pitches.result);
       convolution.sources = windows;
       convolution.results = pixels;

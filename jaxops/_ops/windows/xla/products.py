@@ -113,7 +113,7 @@ def by_images(form: Form, *, conv: Convolution) -> Array:
 
 
 def is_matrix_product(form: Form, *, conv: Convolution) -> bool:
-    """Whether `at_once` applies: each pixel is a window, and the channels are last, in one group."""
+    """Whether `at_once` applies: each pixel is a window, and channels are last, in one group."""
     (axes, along), sizes = conv.windows, sizes_of(form, conv)
     is_plain = all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in along)
     is_wide = is_static(*sizes[1:]) and min(sizes[1:]) >= _WIDE
