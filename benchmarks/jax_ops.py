@@ -57,6 +57,11 @@ def _plain_gated(x: Array, a: Array, src: Array, dst: Array) -> Array:
     return (jax.ops.segment_sum(jax.vmap(_gate(a))(x[src], x[dst], None), dst, len(x)) ** 2).sum()
 
 
+def _pair_energy(u: Array, v: Array, _: Any = None) -> Array:
+    sixth = ((u - v) ** 2).sum(-1) ** -3
+    return sixth * (sixth - 1)
+
+
 def _radius_graph(x: Array, cell: Array) -> list[Array]:
     *edges, count = spatial.radius_graph(x, 5.0, 50 * len(x), cell=cell)
     return [count, *edges]
@@ -129,6 +134,10 @@ OPS: dict[str, _Pair] = {
     "prepared_u_max": (lambda x, graph: graph.send_u_recv(x, "max"), None),
     "attention": (_attention, _plain_attention),
     "gated": (_gated, _plain_gated),
+    "lennard_jones": (
+        lambda x, src, dst: geometric.send_recv(_pair_energy, src, dst, src=x, dst=x).sum(),
+        lambda x, src, dst: _pair_energy(x[src], x[dst]).sum(),
+    ),
     "knn_among": (lambda x: spatial.knn(x, x, 16).distances, None),
     "knn": (lambda queries, points: spatial.knn(queries, points, 10).distances, None),
     "chamfer": (spatial.chamfer_distance, None),

@@ -288,6 +288,13 @@ def atoms(rng: np.random.Generator) -> Inputs:
     return [x, offsets, *_normal(rng, (x.shape,))], [src, dst, rng.integers(0, 4, len(x))]
 
 
+def lattice(rng: np.random.Generator) -> Inputs:
+    """3,000 atoms near the sites of a cubic lattice, and an edge from the 50 nearest to each."""
+    x = np.indices((10, 15, 20)).reshape(3, -1).T + rng.uniform(-0.1, 0.1, (3000, 3))
+    nearest = np.linalg.norm(x - x[:, None], axis=-1).argsort(1)[:, 1:51]
+    return [x.astype(np.float32)], [nearest.ravel(), np.arange(3000).repeat(50)]
+
+
 _TRAINERS = ("jaxops", "xla", "plain", "pyg")
 MODELS = [
     Workload(
@@ -302,6 +309,9 @@ MODELS = [
     ),
     Workload(
         "send_recv, gated, 10M edges", "gated", gated(500_000, 10**7), libraries=_TRAINERS[:2]
+    ),
+    Workload(
+        "send_recv, Lennard-Jones forces", "lennard_jones", lattice, "plain", 1, None, _TRAINERS[:3]
     ),
     Workload(
         "GATv2, a training step",

@@ -242,8 +242,10 @@ class VjpWorker {
     const int64_t columns = strips_ * kLanes<T>;
     T* packed = packed_weights_.reserve(round_up(columns, kPanelWidth<T>) * others);
     for (int64_t strip = 0; strip < strips_; ++strip) {
-      T* to = packed + strip / kPanelVectors * others * kPanelWidth<T> + strip % kPanelVectors * kLanes<T>;
-      for (int64_t j = 0; j < others; ++j) store(to + j * kPanelWidth<T>, weights_[strip * pitch_ + j]);
+      T* to = packed + strip / kPanelVectors * others * kPanelWidth<T> +
+              strip % kPanelVectors * kLanes<T>;
+      for (int64_t j = 0; j < others; ++j)
+        store(to + j * kPanelWidth<T>, weights_[strip * pitch_ + j]);
     }
     const Panels panels = panels_of<T>(others, columns);
     const Offsets terms = evenly_spaced(others, kGroup);
@@ -256,11 +258,13 @@ class VjpWorker {
         rows[i] = (first + i - i % kGroup) * pitch_ + i % kGroup;
         next_tile_.prefetch_a_row(problem_.cotangent, problem_.norms);
       }
-      multiply<T>({others_.data(), rows.data(), terms.data(), others, packed, panels, sums, places.data(), count});
+      multiply<T>({others_.data(), rows.data(), terms.data(), others, packed, panels, sums,
+                   places.data(), count});
       for (int64_t strip = 0; strip < strips_; ++strip) {
         for (int64_t i = 0, index = strip * depth_ + first; i < count; ++i, ++index) {
           const V offset = points_[index] - centre_[first + i];
-          const V sum = offset * weight_sums_[strip] - load<V>(sums + places[i] + strip * kLanes<T>);
+          const V sum =
+              offset * weight_sums_[strip] - load<V>(sums + places[i] + strip * kLanes<T>);
           add_lanes_to(total(index), sum * Derivative::kScale);
         }
       }

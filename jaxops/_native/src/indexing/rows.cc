@@ -14,9 +14,11 @@ namespace {
 constexpr int64_t kLookAhead = 12;
 constexpr int64_t kMaxPrefetchedBytes = 512;
 constexpr int64_t kElementsPerTask = 1 << 14;
-// From this many updates per table entry, a scalar scatter sums everything in double precision.
+// From this many updates per table entry, a narrow scatter sums everything in double precision.
 constexpr int64_t kDenseUpdates = 4;
 constexpr int64_t kSmallTableBytes = 1 << 15;  // It fits the first-level cache.
+constexpr int64_t kCachedElements = 1 << 17;   // They need no prefetch.
+constexpr int kNarrow = 4;                     // Such rows hold coordinates, and fill no vector.
 constexpr int64_t kBlock = 1024;               // Indices that a thread filters at a time.
 
 // One batch item: its table, its indices, and the rows that are gathered or added at them.
@@ -94,6 +96,16 @@ void gather(const IndexedRows<T> view, Range range, T fill) {
   if (view.width == 1) {
     for (int64_t i = range.begin; i < range.end; ++i) {
       view.rows[i] = view.is_in_range(i) ? view.table[view.indices[i]] : fill;
+    }
+    return;
+  }
+  if (view.width <= kNarrow && view.size * view.width <= kCachedElements) {
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      if (view.is_in_range(i)) {
+        copy_few<T, kNarrow>(view.table_row(i), view.width, view.row(i));
+      } else {
+        std::fill_n(view.row(i), view.width, fill);
+      }
     }
     return;
   }
@@ -216,13 +228,18 @@ void add_scalars(const IndexedRows<T> view, HotRows<T>& hot_rows) {
 }
 
 // With many updates per entry, summing all in double precision is faster than finding hot rows.
-template <class T>
-void add_dense_scalars(const IndexedRows<T> view, ScratchVector<double>& sums) {
-  sums.assign(view.table, view.table + view.size);
-  for (int64_t i = 0; i < view.count; ++i) {
-    if (view.is_in_range(i)) sums[view.indices[i]] += view.rows[i];
+template <class T, int64_t kWidth = kNarrow>
+void add_densely(const IndexedRows<T> view, ScratchVector<double>& sums) {
+  if constexpr (kWidth > 1) {
+    if (view.width < kWidth) return add_densely<T, kWidth - 1>(view, sums);
   }
-  for (int64_t k = 0; k < view.size; ++k) view.table[k] = static_cast<T>(sums[k]);
+  sums.assign(view.table, view.table + view.size * kWidth);
+  for (int64_t i = 0; i < view.count; ++i) {
+    if (!view.is_in_range(i)) continue;
+    double* sum = &sums[view.indices[i] * kWidth];
+    for (int64_t k = 0; k < kWidth; ++k) sum[k] += view.rows[i * kWidth + k];
+  }
+  for (int64_t k = 0; k < view.size * kWidth; ++k) view.table[k] = static_cast<T>(sums[k]);
 }
 
 // Applies the updates that fall in the `owned` rows of the table. Each row gets its updates in
@@ -272,8 +289,8 @@ void add(const Call& call) {
       const Range items = nth_range(task, batch.items_per_task(), batch.items);
       for (int64_t item = items.begin; item < items.end; ++item) {
         const IndexedRows<T> view = batch[item];
-        if (view.width == 1 && view.size * kDenseUpdates <= view.count) {
-          add_dense_scalars(view, sums);
+        if (view.width > 0 && view.width <= kNarrow && view.size * kDenseUpdates <= view.count) {
+          add_densely(view, sums);
           continue;
         }
         view.prefetch_table();

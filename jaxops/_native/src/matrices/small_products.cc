@@ -144,7 +144,9 @@ JAXOPS_KERNEL(small_sum) {
     const int64_t length = elements_of(first, end);
     const int64_t inner = x.elements(end);
     for (int64_t i = 0; i < outer; ++i) {
-      if (inner == 1) {
+      if (inner == 1 && length == 3) {  // Coordinates.
+        sums[i] = terms[3 * i] + terms[3 * i + 1] + terms[3 * i + 2];
+      } else if (inner == 1) {
         sums[i] = sum_of(terms + i * length, length);
       } else {
         sum_rows(terms + i * length * inner, length, inner, sums + i * inner);

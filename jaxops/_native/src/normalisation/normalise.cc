@@ -124,7 +124,8 @@ struct Normalisation {
         using V = Vec<double, sizeof zero / sizeof(float)>;
         Sums<V> sums;
         const V shift = load<V>(shifts + c);
-        const bool prefetches = c % kPerCacheLine<float> == 0 && row + 2 * kRowsAtOnce <= view.before;
+        const bool prefetches =
+            c % kPerCacheLine<float> == 0 && row + 2 * kRowsAtOnce <= view.before;
         for (int64_t i = 0; i < count; ++i) {
           if (prefetches) __builtin_prefetch(first + (i + kRowsAtOnce) * channels + c);
           sums.template add<decltype(zero)>(first + i * channels + c, shift);

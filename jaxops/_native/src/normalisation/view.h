@@ -1,5 +1,5 @@
-// What the norms' kernels share: the view (items, before, channels, after) of a flat float32 array, and
-// each group's moments. `_ops/normalisation/layout.py` and `moments.py` explain both.
+// What the norms' kernels share: the view (items, before, channels, after) of a flat float32 array,
+// and each group's moments. `_ops/normalisation/layout.py` and `moments.py` explain both.
 #pragma once
 
 #include "call.h"
@@ -11,8 +11,11 @@ namespace jaxops {
 struct View {
   // Reads the options of the fields' names. The first input must have that many elements.
   explicit View(const Call& call)
-      : items(call.count("items")), before(call.count("before")), channels(call.count("channels")),
-        after(call.count("after")), groups(call.count("groups")) {
+      : items(call.count("items")),
+        before(call.count("before")),
+        channels(call.count("channels")),
+        after(call.count("after")),
+        groups(call.count("groups")) {
     require(groups > 0 && channels % groups == 0, "groups of equal size");
     int64_t rest = call.input(0).elements();
     for (const int64_t size : {items, before, channels, after}) {

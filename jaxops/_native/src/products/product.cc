@@ -165,8 +165,9 @@ JAXOPS_INLINE void multiply_tile(const Product<T>& product, const TileOffsets& l
     tile.template add_terms<Lanes::kTerms>(product, left_rows, panel);
     return tile.finish_lanes(product, result_rows, panel);
   }
-  product.lanes == Lanes::kGroups ? tile.template add_terms<Lanes::kGroups>(product, left_rows, panel)
-                                  : tile.template add_terms<Lanes::kColumns>(product, left_rows, panel);
+  product.lanes == Lanes::kGroups
+      ? tile.template add_terms<Lanes::kGroups>(product, left_rows, panel)
+      : tile.template add_terms<Lanes::kColumns>(product, left_rows, panel);
   tile.finish(product, result_rows, panel);
 }
 

@@ -38,7 +38,8 @@ JAXOPS_INLINE Gate hyperbolic_tangent(Units x) {
   for (const float term : {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3}) {
     series = series * square + term;
   }
-  return {square < 0.1F ? x + x * square * series : (x < 0 ? -far : far), 4 * small * share * share};
+  return {square < 0.1F ? x + x * square * series : (x < 0 ? -far : far),
+          4 * small * share * share};
 }
 
 // The terms are the affine maps of the input and of the hidden state. Only a GRU keeps them apart;
@@ -65,7 +66,8 @@ JAXOPS_INLINE State advance(Cell kind, const State& state, const Terms& terms) {
     const Units candidate = hyperbolic_tangent(x[2] + sigmoid(x[0] + h[0]).value * h[2]).value;
     return {keep * state.hidden + (1 - keep) * candidate, Units{}};
   }
-  return {kind == Cell::kTanh ? hyperbolic_tangent(x[0]).value : (x[0] <= 0 ? Units{} : x[0]), Units{}};
+  return {kind == Cell::kTanh ? hyperbolic_tangent(x[0]).value : (x[0] <= 0 ? Units{} : x[0]),
+          Units{}};
 }
 
 // From the cotangent `g` of the next state, those of the terms, and that of the state but for what
@@ -78,10 +80,12 @@ JAXOPS_INLINE State retreat(Cell kind, const State& state, const Terms& terms, c
     const Gate forget = sigmoid(x[1]);
     const Gate candidate = hyperbolic_tangent(x[2]);
     const Gate emit = sigmoid(x[3]);
-    const Gate squashed = hyperbolic_tangent(forget.value * state.cell + admit.value * candidate.value);
+    const Gate squashed =
+        hyperbolic_tangent(forget.value * state.cell + admit.value * candidate.value);
     const Units d_cell = g.cell + g.hidden * emit.value * squashed.slope;
     d_terms.of_input = {d_cell * candidate.value * admit.slope, d_cell * state.cell * forget.slope,
-                        d_cell * admit.value * candidate.slope, g.hidden * squashed.value * emit.slope};
+                        d_cell * admit.value * candidate.slope,
+                        g.hidden * squashed.value * emit.slope};
     return {Units{}, d_cell * forget.value};
   }
   if (kind == Cell::kGru) {

@@ -70,7 +70,8 @@ struct Layer {
   Pair terms(const std::vector<Array>& arrays, size_t& next) const {
     return take(arrays, next, {time, batch, gated}, cell == Cell::kGru);
   }
-  static Pair take(const std::vector<Array>& arrays, size_t& next, const Shape& shape, bool has_two) {
+  static Pair take(const std::vector<Array>& arrays, size_t& next, const Shape& shape,
+                   bool has_two) {
     Pair pair{};
     for (int i = 0; i < (has_two ? 2 : 1); ++i) {
       require(next < arrays.size(), "more arrays");
@@ -158,7 +159,8 @@ JAXOPS_KERNEL(recurrence) {
       const int64_t first = (layer.is_reversed ? layer.time - 1 - step : step) * layer.batch;
       layer.copy_states(states, rows.begin, before, first + rows.begin, rows.size());
       float* of_state = terms[terms[1] == nullptr ? 0 : 1];
-      for (int64_t at = (first + rows.begin) * gated; at < (first + rows.end) * gated; at += gated) {
+      for (int64_t at = (first + rows.begin) * gated; at < (first + rows.end) * gated;
+           at += gated) {
         if (terms[1] != nullptr) std::fill_n(of_state + at, gated, 0);
         std::copy_n(of_input + at, gated, terms[0] + at);
         add_row(of_state + at, bias, gated);
@@ -173,7 +175,8 @@ JAXOPS_KERNEL(recurrence) {
                                     layer.read_terms(terms, first + row, unit)));
         }
         float* output = outputs + (first + row) * width;
-        is_valid ? std::copy_n(states[0] + row * width, width, output) : std::fill_n(output, width, 0);
+        is_valid ? std::copy_n(states[0] + row * width, width, output)
+                 : std::fill_n(output, width, 0);
       }
     }
   });

@@ -63,8 +63,9 @@ struct Span {
 template <class T>
 Chunks<T>::Chunks(const Groups& groups, int64_t max_panels)
     : groups_(groups),
-      panels_(groups.is_lanewise() ? ceil_div(groups.count * groups.results, kPanelWidth<T>)
-                                      : groups.count * ceil_div(groups.results, groups.panel_width<T>())),
+      panels_(groups.is_lanewise()
+                  ? ceil_div(groups.count * groups.results, kPanelWidth<T>)
+                  : groups.count * ceil_div(groups.results, groups.panel_width<T>())),
       length_(even_part(panels_, max_panels)) {}
 
 template <class T>

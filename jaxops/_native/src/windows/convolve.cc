@@ -37,7 +37,7 @@ struct Plan {
   static int64_t pixel_bytes(const Sweeps& sweeps, const Groups& groups, int64_t panels) {
     const int64_t per_group = ceil_div(groups.results, kPanelWidth<T>);
     int64_t elements = groups.sources * (groups.is_lanewise() ? panels * kPanelWidth<T>
-                                                                 : ceil_div(panels, per_group));
+                                                              : ceil_div(panels, per_group));
     for (const Sweep& sweep : sweeps) {
       elements *= std::clamp<int64_t>(static_cast<int64_t>(sweep.taps.size()), 1, sweep.step);
     }
@@ -207,7 +207,8 @@ struct Convolution {
 template <class T>
 Groups groups_of(int64_t count, int64_t sources, int64_t results) {
   const bool has_vectors = sources % kLanes<T> == 0 && sources > kLanes<T>;
-  if (count == 1 && results <= kLanes<T> / 2 && has_vectors) return {1, sources, results, Lanes::kTerms};
+  if (count == 1 && results <= kLanes<T> / 2 && has_vectors)
+    return {1, sources, results, Lanes::kTerms};
   return Groups::of<T>(count, sources, results);
 }
 
@@ -243,7 +244,8 @@ JAXOPS_KERNEL(convolve) {
     T* windows = responses.as<T>(geometry.response_shape(count * filters));
     Convolution<T> convolution = {geometry,
                                   is_transposed,
-                                  is_transposed ? groups_of<T>(count, filters, channels) : groups_of<T>(count, channels, filters),
+                                  is_transposed ? groups_of<T>(count, filters, channels)
+                                                : groups_of<T>(count, channels, filters),
                                   {filters * channels * taps, channels * taps, taps},
                                   pixels,
                                   call.input(1).as<T>({count * filters, channels * taps}),

@@ -184,7 +184,8 @@ JAXOPS_KERNEL(filter_gradient) {
   require(count > 0, "a group");
   call.for_float_type([&](auto zero) {
     using T = decltype(zero);
-    const Groups groups = Groups::of<T>(count, call.input(0).size(kAxes) / count, call.input(1).size(kAxes) / count);
+    const Groups groups =
+        Groups::of<T>(count, call.input(0).size(kAxes) / count, call.input(1).size(kAxes) / count);
     const T* images = call.input(0).as<T>(geometry.image_shape(count * groups.sources));
     const T* responses = call.input(1).as<T>(geometry.response_shape(count * groups.results));
     T* gradient = call.output(0).as<T>({count * groups.results, groups.sources * geometry.taps});

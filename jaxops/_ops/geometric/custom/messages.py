@@ -149,7 +149,9 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
     results = [ArraySpec("edge", x.shape, x.dtype) for x in jax.tree.leaves(traced.result)]
     inputs += [ArraySpec.of("shared", constant) for constant in traced.constants]
     min_length = min(MIN_CHUNK_EDGES, _MAX_CHUNK_GROWTH * CHUNK_ELEMENTS // width)
-    length = min(max(CHUNK_ELEMENTS // width, min_length, 1), MAX_SUM_LENGTH)
+    length = max(CHUNK_ELEMENTS // width, min_length, 1)
+    if any(constant.size != 1 for constant in traced.constants):
+        length = min(length, MAX_SUM_LENGTH)  # A weight's gradient is a product over the chunk.
     return Program(compute, tuple(inputs), tuple(results), length)
 
 
