@@ -118,20 +118,18 @@ def _optax_ctc_loss(logits: Array, labels: Array) -> Array:
     return losses.mean() / labels.shape[1]
 
 
-def _orthogonal_factor(svd: _Op, a: Array) -> Array:
+def _orthogonal_factor(svd: _Op, matmul: _Op, a: Array) -> Array:
     u, _, vh = svd(a)
-    return u @ vh
+    return matmul(u, vh)
 
 
-def _whitening(eigh: _Op, a: Array) -> Array:
+def _whitening(eigh: _Op, matmul: _Op, a: Array) -> Array:
     values, vectors = eigh(a)
-    return vectors * lax.rsqrt(values)[:, None] @ vectors.mT
+    return matmul(vectors * lax.rsqrt(values)[:, None], vectors.mT)
 
 
 def _in_both(function: _Op, name: str) -> _Pair:
-    ours, plain = (
-        partial(function, getattr(linalg, name)) for linalg in (jaxops.linalg, jnp.linalg)
-    )
+    ours, plain = (partial(function, getattr(xp.linalg, name), xp.matmul) for xp in (jaxops, jnp))
     return ours, plain
 
 
@@ -164,7 +162,7 @@ OPS: dict[str, _Pair] = {
     "top_50": (lambda x: jaxops.topk(x, 50)[0], lambda x: lax.top_k(x, 50)[0]),
     "svd": _in_both(_orthogonal_factor, "svd"),
     "eigh": _in_both(_whitening, "eigh"),
-    "qr": _in_both(lambda qr, a: qr(a)[0], "qr"),
+    "qr": _in_both(lambda qr, _, a: qr(a)[0], "qr"),
     "roi_align": (
         lambda x: jaxops.vision.ops.roi_align(x, detections(1000), [1000], 7, sampling_ratio=2),
         None,

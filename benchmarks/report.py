@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.catalogue import BY_TITLE, LIBRARIES
-from benchmarks.workloads import SPECIALISTS
+from benchmarks.workloads import SPECIALISTS, WHOLE_MODELS
 
 Row = dict[str, Any]
 
@@ -26,7 +26,7 @@ _HEADLINES = {
     "cross_entropy, 512 x 50,000": "`cross_entropy`, 512 rows of 50,000 classes",
     "grid_sample, 8 x 32 x 128 x 128": "`grid_sample`, 8 x 32 x 128 x 128",
 }
-_COMPILE_LIMIT_S = 3
+_COMPILE_LIMIT_S, _COMPILE_RATIO = 3, 1.5
 _EAGER_LIMIT_US = 60
 
 
@@ -93,29 +93,35 @@ def _verdict(row: Row) -> _Verdict | None:
     return _Verdict(target, True if len(ratios) == len(workload.targets) else None)
 
 
-def _compile_time(result: Row) -> str:
-    if "compile_s" not in result:
-        return ""
-    seconds = max(result.get("compile_s", 0), result.get("closed_over_compile_s", 0))
-    return f"{seconds:.1f}" if seconds <= _COMPILE_LIMIT_S else f"**{seconds:.1f}**"
+def _compile_times(row: Row) -> list[str]:
+    """Ours and, for a whole model, that of plain JAX, on which its target then depends."""
+    ours, is_model = row["jaxops"], BY_TITLE[row["title"]] in WHOLE_MODELS
+    if "compile_s" not in ours:
+        return ["", ""]
+    seconds = max(ours["compile_s"], ours.get("closed_over_compile_s", 0))
+    plain = row.get("plain", {}).get("compile_s") if is_model else None
+    limit = _COMPILE_RATIO * (plain or seconds) if is_model else _COMPILE_LIMIT_S
+    return [f"{seconds:.1f}" if seconds <= limit else f"**{seconds:.1f}**", _number(plain)]
 
 
 def timing_table(rows: list[Row]) -> str:
     """Milliseconds by library, the ratio and its target, temporary megabytes and compile time."""
     libraries = [library for library in _NAMES if any(library in row for row in rows)]
     header = ["Workload", *(f"{_NAMES[library]} ms" for library in libraries)]
-    header += ["Beside the fastest", "Target", "jaxops MB", "XLA only MB", "Plain MB", "Compile s"]
+    header += ["Beside the fastest", "Target", "Of peak", "jaxops MB", "XLA only MB", "Plain MB"]
+    header += ["Compile s", "Plain compile s"]
     body = [
         [
             row["title"],
             *(_time(row.get(library)) for library in libraries),
             _ratio(row, _fastest_peer(row)),
             str(_verdict(row) or ""),
+            _share_of_peak(row),
             *(
                 _number(row.get(library, {}).get("megabytes"))
                 for library in ("jaxops", "xla", "plain")
             ),
-            _compile_time(row["jaxops"]),
+            *_compile_times(row),
         ]
         for row in rows
     ]
@@ -182,6 +188,13 @@ def bandwidth_table(rows: list[Row]) -> str:
                 [row["title"], f"{moved:.2f}", *map(_number, (rate, best)), f"{rate / best:.0%}"]
             )
     return _markdown(["Workload", "GB moved", "GB/s", "Streaming GB/s", "Share"], body)
+
+
+def _share_of_peak(row: Row) -> str:
+    if "arithmetic" not in row or "ms" not in row["jaxops"]:
+        return ""
+    rate = row["arithmetic"]["gigaflops"] / row["jaxops"]["ms"] * 1e3
+    return f"{rate / row['arithmetic']['peak']:.0%}"
 
 
 def tuned_rows(results: Row) -> list[Row]:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.bandwidth import traffic
+from benchmarks.peak import gigaflops, peak_rate
 from benchmarks.report import Row
 from benchmarks.worker import Worker
 from benchmarks.workloads import Workload
@@ -41,6 +42,8 @@ def _finished(workload: Workload, loaded: Row, times: dict[str, list[float]]) ->
         row[library] = {**{key: round(value, 3) for key, value in facts.items()}, "agrees": agrees}
     if workload.rows_per_edge:
         row["traffic"] = traffic(workload)
+    if os.environ["JAX_PLATFORMS"] == "cpu" and (work := gigaflops(workload)):
+        row["arithmetic"] = {"gigaflops": work, "peak": peak_rate()}
     return row
 
 

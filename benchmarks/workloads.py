@@ -442,7 +442,7 @@ NETWORKS = [
         "paddle" if op in _ONLY_IN_PADDLE else "torch",
         networks.SPEEDUPS.get(op, 1),
         networks.MEGABYTES.get(op),
-        libraries=("jaxops", "plain", "torch", "paddle"),
+        libraries=("jaxops", "xla", "plain", "torch", "paddle"),
         wrong=("plain", "torch") * (op == "dropout"),  # Each draws its own mask.
     )
     for title, (op, samplers) in networks.LAYERS.items()

@@ -26,11 +26,10 @@ def native_library() -> str | None:
 def use_implementation(implementation: str) -> contextlib.AbstractContextManager[None]:
     """Choose between native kernels and XLA inside a `with` block.
 
-    This affects `geometric`, `spatial`, gathers and scatters, `cdist`, `pdist`, `linalg`, `max`,
-    `min`, the softmaxes, `interpolate` and `grid_sample`. The choice applies to the ops called in
-    the block, and to their derivatives. The block may be inside a jitted function, or enclose a
-    call to one, which is then compiled once for each choice. It affects only the calling thread.
-    Every implementation obeys the same rules; results may differ in rounding.
+    The choice applies to the ops called in the block, and to their derivatives. The block may be
+    inside a jitted function, or enclose a call to one, which is then compiled once for each choice.
+    It affects only the calling thread. Every implementation obeys the same rules; results may
+    differ in rounding.
 
     Args:
         implementation: "auto", the default, takes the fastest implementation for each call.

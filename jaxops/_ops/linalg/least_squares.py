@@ -28,7 +28,7 @@ from jaxops._numerics.norms import squared_magnitude
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import force_rounding
-from jaxops._ops.linalg.matrices import in_range, matmul
+from jaxops._ops.linalg.matrices import in_range
 from jaxops._ops.linalg.operands import as_matrices, flat_matrices, solve_batches, unflattened
 from jaxops._ops.linalg.truncation import (
     Truncated,
@@ -38,6 +38,7 @@ from jaxops._ops.linalg.truncation import (
     truncated,
     without_noise,
 )
+from jaxops._steps.small_products import matmul
 
 _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 

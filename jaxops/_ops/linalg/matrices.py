@@ -1,7 +1,6 @@
 """Helpers for matrices of shape (batch, rows, columns), and for 0-based pivots."""
 
 import functools
-import operator
 from collections.abc import Callable
 
 import jax
@@ -12,24 +11,7 @@ from jaxops._core.dtypes import DType, cast
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
 from jaxops._numerics.norms import range_scale
-
-# Up to this size, unrolled code compiles quickly, and XLA fuses it.
-_TINY = 4
-
-
-def is_tiny(size: Size) -> bool:
-    """Whether to unroll a loop over an axis of this size."""
-    return is_static(size) and size <= _TINY
-
-
-def matmul(a: Array, b: Array) -> Array:
-    """The batched product at full precision."""
-    inner = a.shape[2]
-    if is_tiny(inner):
-        return functools.reduce(
-            operator.add, (a[:, :, k, None] * b[:, None, k] for k in range(inner))
-        )
-    return jnp.matmul(a, b, precision="highest")
+from jaxops._steps.small_products import is_tiny
 
 
 def adjoint(a: Array) -> Array:

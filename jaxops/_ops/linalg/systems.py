@@ -16,10 +16,10 @@ from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._ops.linalg.matrices import matmul
 from jaxops._ops.linalg.operands import as_square, flat_matrices, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
 from jaxops._ops.linalg.steps.substitution import substitute
+from jaxops._steps.small_products import matmul
 
 
 @op

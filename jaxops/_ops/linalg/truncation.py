@@ -8,11 +8,12 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Shape, surely_less
-from jaxops._ops.linalg.matrices import adjoint, matmul, reduce_rows
+from jaxops._ops.linalg.matrices import adjoint, reduce_rows
 from jaxops._ops.linalg.steps.bases import divide_unless, noise_level
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.products import dot
 from jaxops._ops.linalg.steps.svd import svd
+from jaxops._steps.small_products import matmul
 
 _LONGEST_FOR_USUAL_CUTOFF = 128
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number
 from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank
@@ -14,9 +15,14 @@ from jaxops._core.broadcasting import check_expands, common_shape
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype, widen
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
+from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import broadcast_product, replicate
-from jaxops._numerics.sums import product
+from jaxops._numerics.sums import matmul_precision, product
+from jaxops._steps.small_products import are_small, small_products
+
+# For no more small matrices than this, XLA's own product is quick enough.
+_FEW_MATRICES = 256
 
 
 def _operands(ranks: tuple[int, int] | None = None, **given: ArrayLike) -> dict[str, Array]:
@@ -60,6 +66,15 @@ def _multiply(x: Array, y: Array, *, transposes: tuple[bool, bool], dtype: DType
     rows = 1 if x.ndim == 1 else x.shape[-1 if transposes[0] else -2]
     columns = 1 if y.ndim == 1 else y.shape[-2 if transposes[1] else -1]
     terms = x.shape[-2 if transposes[0] else -1]
+    batch = x.shape[:-2]
+    is_many = batch == y.shape[:-2] and surely_less(_FEW_MATRICES, math.prod(batch))
+    if is_many and jnp.issubdtype(dtype, jnp.floating) and are_small(rows, terms, columns):
+        a, b = (
+            lax.collapse(widen(cast(a.mT if transpose else a, dtype)), 0, -2)
+            for a, transpose in zip((x, y), transposes, strict=True)
+        )
+        found = small_products(a, b, precision=matmul_precision())
+        return cast(found, dtype).reshape(*batch, rows, columns)
     return product(multiply, cast(x, dtype), cast(y, dtype), terms=terms, results=rows * columns)
 
 

@@ -14,7 +14,8 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Size
-from jaxops._ops.linalg.matrices import adjoint, matmul
+from jaxops._ops.linalg.matrices import adjoint
+from jaxops._steps.small_products import matmul
 
 # A factorisation moves each value by up to this many roundings of the largest.
 _ROUNDINGS = 8

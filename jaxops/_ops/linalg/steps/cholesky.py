@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.steps import merge_batch_axes, step
-from jaxops._ops.linalg.matrices import matmul, on_diagonal
+from jaxops._ops.linalg.matrices import on_diagonal
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla.routines import implementations
+from jaxops._steps.small_products import matmul
 
 
 def _factor(a: Array) -> Array:

@@ -10,10 +10,11 @@ from jaxops._core.dtypes import cast
 from jaxops._core.rules import gradient_rule
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import diagonal, matmul, on_diagonal
+from jaxops._ops.linalg.matrices import diagonal, on_diagonal
 from jaxops._ops.linalg.steps.svd import svd
 from jaxops._ops.linalg.xla import determinants
 from jaxops._ops.linalg.xla.routines import implementations
+from jaxops._steps.small_products import matmul
 
 
 def _backward(g: Array, _: Array, a: Array, *, live: Any) -> tuple[Array]:

@@ -12,9 +12,10 @@ from jaxops._core.dtypes import cast, real_dtype
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import adjoint, from_triangle, matmul, on_diagonal
+from jaxops._ops.linalg.matrices import adjoint, from_triangle, on_diagonal
 from jaxops._ops.linalg.steps.bases import has_mapped_factors, orientation, over_gaps, turns
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite
+from jaxops._steps.small_products import matmul
 
 
 def _hermitian(a: Array, upper: bool) -> Array:

@@ -10,10 +10,11 @@ from jax import Array, lax
 from jaxops._core.dispatch import Implementation
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import adjoint, diagonal, matmul, on_diagonal, reduce_rows
+from jaxops._ops.linalg.matrices import adjoint, diagonal, on_diagonal, reduce_rows
 from jaxops._ops.linalg.steps.bases import has_mapped_factors, least_divisor, turns, without_vectors
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite, safe_scale
+from jaxops._steps.small_products import matmul
 
 
 def _formula(run: Run, a: Array, *, mode: str) -> Any:

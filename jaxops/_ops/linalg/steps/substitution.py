@@ -10,9 +10,10 @@ from jax import Array
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import matmul, solve_as_columns
+from jaxops._ops.linalg.matrices import solve_as_columns
 from jaxops._ops.linalg.xla import routines
 from jaxops._ops.linalg.xla.routines import Run, implementations, swap_rows
+from jaxops._steps.small_products import matmul
 
 
 def _formula(

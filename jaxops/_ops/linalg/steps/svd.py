@@ -11,7 +11,7 @@ from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, real_dtype
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import adjoint, matmul, on_diagonal
+from jaxops._ops.linalg.matrices import adjoint, on_diagonal
 from jaxops._ops.linalg.steps.bases import (
     divide_unless,
     has_mapped_factors,
@@ -22,6 +22,7 @@ from jaxops._ops.linalg.steps.bases import (
     without_vectors,
 )
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite
+from jaxops._steps.small_products import matmul
 
 
 def _formula(run: Run, a: Array, *, vectors: str) -> Any:

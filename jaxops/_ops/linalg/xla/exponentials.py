@@ -12,8 +12,9 @@ from jax import Array, lax
 
 from jaxops._core.sharding import vary_like
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
-from jaxops._ops.linalg.matrices import diagonal, matmul, on_diagonal, reduce_rows
+from jaxops._ops.linalg.matrices import diagonal, on_diagonal, reduce_rows
 from jaxops._ops.linalg.xla.routines import on_finite
+from jaxops._steps.small_products import matmul
 
 # By the bits of the dtype: how many terms of Taylor's series it takes at a norm below 1.
 _TERMS = {32: 12, 64: 18}

@@ -6,10 +6,11 @@ from jax import Array, lax
 
 from jaxops._core.sizes import is_static
 from jaxops._numerics.workarounds import exact_divide
-from jaxops._ops.linalg.matrices import matmul, on_diagonal, split_factors
+from jaxops._ops.linalg.matrices import on_diagonal, split_factors
 from jaxops._ops.linalg.steps.substitution import substitute
 from jaxops._ops.linalg.xla import routines
 from jaxops._ops.linalg.xla.routines import Run, swap_rows
+from jaxops._steps.small_products import matmul
 
 MIN_BLOCK = 128
 
