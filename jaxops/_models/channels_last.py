@@ -72,7 +72,7 @@ def plain(x: Any) -> Any:
 
 def _by_format(op: Op, operands: list[Any], translate: Translate) -> Any:
     x, *rest = operands
-    if op.attributes["data_format"] in CHANNELS_LAST or len(getattr(x, "shape", ())) not in (4, 5):
+    if op.attributes["data_format"] in CHANNELS_LAST or len(x.shape) not in (4, 5):
         return None
     x = ChannelsLast.of(x, len(x.shape), len(x.shape) - 2)
     moved = dataclasses.replace(op, attributes={**op.attributes, "data_format": "NHWC"})
@@ -85,9 +85,8 @@ def _with_first(change: Callable[[Any], Any], results: Any) -> Any:
 
 def _unary(op: Op, operands: list[Any], translate: Translate) -> Any:
     x, *rest = operands
-    if not isinstance(x, ChannelsLast) or any(
-        math.prod(getattr(a, "shape", ())) != 1 for a in rest
-    ):
+    are_scalars = all(a is None or math.prod(a.shape) == 1 for a in rest)
+    if not (isinstance(x, ChannelsLast) and are_scalars):
         return None
     return _with_first(x.holding, translate(op, [x.stored, *plain(rest)]))
 
@@ -104,6 +103,10 @@ def _binary(op: Op, operands: list[Any], translate: Translate) -> Any:
     return pair and pair[0].holding(translate(op, [x.stored for x in pair]))
 
 
+def _unchanged(op: Op, operands: list[Any], translate: Translate) -> Any:
+    return translate(op, operands)
+
+
 def _stored_axis(x: ChannelsLast, axis: Any) -> Any:
     return np.array(x.axes[as_known(axis, "axis")])
 
@@ -118,12 +121,16 @@ def _concat(op: Op, operands: list[Any], translate: Translate) -> Any:
 
 def _split(op: Op, operands: list[Any], translate: Translate) -> Any:
     x, *sections, axis = operands
+    if not isinstance(x, ChannelsLast):
+        return None
     return list(map(x.holding, translate(op, [x.stored, *sections, _stored_axis(x, axis)])))
 
 
 def _reshape(op: Op, operands: list[Any], translate: Translate) -> Any:
     """Only one that splits or merges the channels."""
     x, sizes = operands[0], as_known_list(operands[1], "shape")
+    if not isinstance(x, ChannelsLast):
+        return None
     if not is_static(*x.shape[1:], *sizes[1:]) or 0 in x.shape or len(sizes) < x.spatial + 2:
         return None
     channels, kept = sizes[1 : -x.spatial], sizes[-x.spatial :]
@@ -162,20 +169,25 @@ _RULES: dict[str, Callable[[Op, list[Any], Translate], Any]] = {
     **dict.fromkeys(_UNARY, _unary),
     **dict.fromkeys(("add", "subtract", "multiply", "divide", "maximum", "minimum"), _binary),
     **dict.fromkeys(("split", "split_with_num"), _split),
-    **dict.fromkeys(("builtin.combine", "builtin.split"), lambda op, x, run: run(op, x)),
+    **dict.fromkeys(("builtin.combine", "builtin.split"), _unchanged),
     "concat": _concat,
     "reshape": _reshape,
     "transpose": _transpose,
 }
 
 
-def run(op: Op, operands: list[Any], translate: Translate) -> Any:
+def _has_moved(operands: list[Any]) -> bool:
+    return any(
+        _has_moved(x) if isinstance(x, list) else isinstance(x, ChannelsLast) for x in operands
+    )
+
+
+def run(op: Op, operands: list[Any], translate: Translate, *, is_training: bool) -> Any:
     """The op's results, of which images stay channels last; or None if it needs plain tensors."""
     name = op.name.removesuffix("_")
-    if name not in _RULES:
+    if name not in _RULES or not (name in _CONVOLUTIONS or _has_moved(operands)):
         return None
-    given = operands if _RULES[name] is _binary or name == "builtin.combine" else operands[0]
-    is_moved = any(
-        isinstance(x, ChannelsLast) for x in (given if isinstance(given, list) else [given])
-    )
-    return _RULES[name](op, operands, translate) if is_moved or name in _CONVOLUTIONS else None
+    # A mask must not depend on the layout, because `dropout_grad` draws it again.
+    if name == "dropout" and (is_training or not op.attributes["is_test"]):
+        return None
+    return _RULES[name](op, operands, translate)

@@ -42,8 +42,9 @@ class PendingScores(Pending):
 
     def result(self) -> Any:
         """It was no attention after all, so the ops run one by one."""
-        x = self.query
-        for op, operands, place in self.ops:
+        (product, factors, _), *rest = self.ops
+        x = self.translate(product, factors)
+        for op, operands, place in rest:
             x = self.translate(op, [*operands[:place], x, *operands[place + 1 :]])
         return x
 
@@ -75,13 +76,24 @@ def _changes(x: PendingScores, op: Op, place: int, other: Any, is_training: bool
         return {"are_weights": True} if given["axis"] in (-1, 3) else None
     if x.mask is not None:
         return None
-    if name == "add" and other.dtype == x.query.dtype and other.ndim <= 4:
-        pairs = zip(other.shape[::-1], x.shape[::-1], strict=False)
-        return {"mask": as_data(other)} if all(a == 1 or a == b for a, b in pairs) else None
-    factor = _number(other)
-    if factor and (name == "multiply" or (name == "scale" and given["bias"] == 0)):
-        return {"scale": x.scale * factor}
-    return {"scale": x.scale / factor} if factor and name == "divide" and place == 0 else None
+    if name == "add":
+        return {"mask": as_data(other)} if _broadcasts(other, x.shape, x.query.dtype) else None
+    divides = name == "divide" and place == 0
+    multiplies = name == "multiply" or (name == "scale" and place == 0 and given["bias"] == 0)
+    if not (divides or multiplies):
+        return None
+    if factor := _number(other):
+        return {"scale": x.scale / factor if divides else x.scale * factor}
+    # A computed or learned factor that all keys share can scale the queries instead.
+    if _broadcasts(other, (*x.shape[:3], 1), x.query.dtype):
+        return {"query": x.translate(op, [x.query, other])}
+    return None
+
+
+def _broadcasts(x: Any, shape: Shape, dtype: Any) -> bool:
+    """Whether arithmetic with `x` keeps this shape and dtype."""
+    pairs = zip(x.shape[::-1], shape[::-1], strict=False)
+    return x.dtype == dtype and x.ndim <= len(shape) and all(a in (1, b) for a, b in pairs)
 
 
 def _attend(x: PendingScores, op: Op, value: Any) -> Any:

@@ -59,11 +59,9 @@ def _start(op: Op, x: Any, weight: Any) -> PendingConvolution | None:
     options = convolution_options(x, weight, **{**op.attributes, "data_format": "NHWC"})
     form, conv = as_convolution(rank - 2, x, weight, *options)
     check_result_size(shape := missing_shape(form, conv))
-    return (
-        None
-        if 0 in (*x.shape, *weight.shape)
-        else PendingConvolution(form, conv, is_moved, op.layer, shape)
-    )
+    if 0 in (*x.shape, *weight.shape):
+        return None
+    return PendingConvolution(form, conv, is_moved, op.layer, shape)
 
 
 def _start_dense(op: Op, x: Any, weight: Any) -> PendingConvolution | None:
@@ -109,6 +107,7 @@ def _batch_norm(y: PendingConvolution, op: Op, vectors: list[Any]) -> Any:
     wanted = y.shape[-1:], accumulation_dtype(y.form.dtype)
     fits = all(x is None or (x.shape, x.dtype) == wanted for x in vectors)
     has_same_axis = (op.attributes["data_format"] not in CHANNELS_LAST) == y.is_moved
+    # The epilogue has one scale, and a dense layer, whose input is `responses`, takes none.
     is_open = y.epilogue.scale is None and y.form.responses is None
     if not (fits and has_same_axis and is_open and epsilon >= 0):
         return None

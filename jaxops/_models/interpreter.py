@@ -94,16 +94,26 @@ class Frame:
         if op in self.plan.known or op.blocks:
             return self.run_op(op)
         operands = list(map(self._held, op.operands))
+        try:
+            results = self._optimised(op, operands)
+        except (*_FAULTS, AttributeError):
+            # Those rules assume valid operands. The translation words the error, with the shapes
+            # and axes that the program has.
+            results = None
+        if results is None:
+            results = self._evaluate(op, [channels_last.plain(finished(x)) for x in operands])
+        return self._store(op, results)
+
+    def _optimised(self, op: Op, operands: list[Any]) -> Any:
+        """The results or None. An operand that had to be run is replaced, lest it run again."""
         training = Run(op, self).training
         results = fused_attention.run(op, operands, self._translate, is_training=training)
         if results is None:
             results = fused_convolutions.run(op, operands, is_training=training)
         if results is None:
-            operands = list(map(finished, operands))
-            results = channels_last.run(op, operands, self._translate)
-        if results is None:
-            results = self._evaluate(op, channels_last.plain(operands))
-        return self._store(op, results)
+            operands[:] = map(finished, operands)
+            results = channels_last.run(op, operands, self._translate, is_training=training)
+        return results
 
     def run_op(self, op: Op) -> None:
         """Store the op's results."""

@@ -10,7 +10,13 @@ from tests.models.saved import load
 
 @pytest.mark.parametrize(
     ("name", "frozen"),
-    [("modes", []), ("modes", ["/Dropout/"]), ("modes", ["/BatchNorm1D/"]), ("recurrent", [])],
+    [
+        ("modes", []),
+        ("modes", ["/Dropout/"]),
+        ("modes", ["/BatchNorm1D/"]),
+        ("recurrent", []),
+        ("image", []),
+    ],
 )
 def test_training_has_the_same_draws_and_statistics_both_ways(name, frozen):
     model, answers = load(f"grad_ops_{name}")

@@ -79,7 +79,7 @@ class _Loop:
 
         def iterate() -> Any:
             _, after, inner = self._iterate(state, done, frees=False)
-            return after, inner.values.maps[0]
+            return after, {slot: inner.read(slot) for slot in inner.values.maps[0]}
 
         staged = Staged(iterate)
         return staged.structure.unflatten(staged.leaves)
