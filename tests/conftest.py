@@ -18,6 +18,7 @@ from jaxops._numerics import workarounds
 from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
 from jaxops._ops.geometric.custom import messages
+from jaxops._ops.layers import attention_xla
 from jaxops._ops.linalg.xla import factors
 from jaxops._ops.spatial import gradient
 from jaxops._ops.spatial.xla import ranking, within
@@ -95,6 +96,8 @@ SHORT_LOOPS = [
     (ranking, "TILE BLOCK", (7, 9)),
     (within, "TILE BLOCK", (200, 13)),
     (gradient, "TILE_ELEMENTS BLOCK_ELEMENTS", 50),
+    (attention_xla, "IN_CACHE ON_DEVICE FEW_SCORES", 0),
+    (attention_xla, "MIN_QUERIES", 3),
 ]
 _short_loops = jax.make_user_context(False)
 

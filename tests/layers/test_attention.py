@@ -1,12 +1,38 @@
-"""Masks, dropout and size in attention."""
+"""Masks, dropout, size and transformations of attention."""
+
+import functools
+import math
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax.sharding import AxisType
 from scipy import special
 
+import jaxops
+from jaxops._core.records import Call
 from jaxops.nn.functional import scaled_dot_product_attention as attend
-from tests.helpers import assert_close, grad_of_sum, megabytes, nan, normal, run, spec
+from tests.helpers import (
+    assert_close,
+    assert_gathers_nothing,
+    chosen,
+    exported,
+    grad_of_sum,
+    lowered,
+    megabytes,
+    mesh_of,
+    nan,
+    needs_kernels,
+    normal,
+    on,
+    run,
+    run_checks,
+    spec,
+    split,
+    with_gradients,
+)
 
 
 def test_padding_may_hold_nan():
@@ -53,3 +79,73 @@ def test_a_scan_with_a_changing_mask_saves_no_keys_for_each_step():
 
     keys = spec(1024, 8, 64)  # 2 MB.
     assert megabytes(jax.grad(decode, (0, 1, 2)), keys, keys, spec(1, 8, 64)) < 40
+
+
+causal = functools.partial(attend, is_causal=True)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_no_array_holds_all_scores(platform, dropout):
+    length = 16_384
+    x, mask = spec(1, length, 2, 64), spec(length, dtype=bool)
+    both = with_gradients(
+        functools.partial(causal, dropout_p=dropout, dropout_key=jax.random.key(0))
+    )
+    with jaxops.use_implementation("xla"):
+        text = lowered(both, x, x, x, mask, platform=platform)
+    shapes = set(re.findall(r"tensor<((?:\d+x)+)", text))
+    assert max(math.prod(map(int, shape.split("x")[:-1])) for shape in shapes) <= length**2 // 4
+
+
+@needs_kernels
+def test_few_queries_and_tiny_heads_are_left_to_xla():
+    def taken(batch, queries, keys):
+        return chosen(attend, spec(batch, queries, 8, 64), *[spec(batch, keys, 2, 64)] * 2)
+
+    assert "attend.native" in taken(1, 16, 4096)
+    assert "attend.native" not in taken(1, 1, 4096) | taken(10_000, 4, 4)
+
+
+@pytest.mark.exhaustive
+def test_mapped_queries_share_the_keys_and_their_gradient():
+    def loss(q, k, v):
+        return jnp.square(jax.vmap(attend, (0, None, None))(q, k, v)).sum()
+
+    keys = spec(1024, 8, 64)  # 2 MB.
+    assert megabytes(jax.grad(loss, (0, 1, 2)), spec(256, 4, 8, 64), keys, keys) < 200
+
+
+@pytest.mark.exhaustive
+def test_an_export_with_symbolic_sizes_has_the_same_draws():
+    def both(q, k):
+        options = {"dropout_p": 0.5, "dropout_key": jax.random.key(0)}
+        return with_gradients(lambda q, k: causal(q, k, k, **options))(q, k)
+
+    program = exported(both, ("b, t, 4, 3", np.float32), ("b, s, 2, 3", np.float32))
+    q, k = normal(2, 70, 4, 3), normal(2, 9, 2, 3, seed=1)
+    for got, want in zip(*map(jax.tree.leaves, (program(q, k), jax.jit(both)(q, k))), strict=True):
+        assert_close(got, want, atol=1e-4)
+
+
+@pytest.mark.exhaustive
+@on("tiles")
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit, AxisType.Manual])
+def test_blocks_do_not_gather_a_sharded_batch(kind):
+    args = *(normal(4, 7, 2, 3, seed=seed) for seed in range(3)), normal(4, 1, 7, 7) > -1
+    both = with_gradients(causal)
+    want = jax.jit(both)(*args)
+    with jax.set_mesh(mesh := mesh_of(AxisType.Explicit if kind == AxisType.Manual else kind)):
+        both = jax.shard_map(both, out_specs=jax.P("d")) if kind == AxisType.Manual else both
+        args = [split(mesh, x) for x in args]
+        assert_gathers_nothing(both, *args)
+        got = jax.jit(both)(*args)
+    assert_close(jax.tree.leaves(got), jax.tree.leaves(want), atol=1e-5)
+
+
+@pytest.mark.exhaustive
+@on("tiles")
+def test_second_derivatives_over_several_blocks():
+    call = Call(*(normal(1, 4, 1, 2, seed=seed) for seed in range(3)), normal(4, 4))
+    run_checks(causal, None, call, "hessian")

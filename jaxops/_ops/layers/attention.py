@@ -14,7 +14,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import show_to_checkify
 from jaxops._numerics.sums import matmul_precision
-from jaxops._ops.layers.attention_blocks import Attention, Operands
+from jaxops._ops.layers.attention_operands import Attention, Operands
 from jaxops._ops.layers.attention_steps import attend
 from jaxops._ops.layers.dropout import as_dropout_key
 

@@ -12,11 +12,14 @@ from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._native.calls import call, is_native_float, native
-from jaxops._ops.layers import attention_blocks as in_xla
-from jaxops._ops.layers.attention_blocks import Attention, Operands, Statistics
+from jaxops._ops.layers import attention_xla as in_xla
+from jaxops._ops.layers.attention_operands import Attention, Operands, Statistics
 
 # With fewer products of a query and a key, calling the kernel costs more than it saves.
 _MIN_SCORES = 1024
+# The kernel packs each head's keys and values, and multiplies six queries at a time. With fewer
+# queries or scores in a head, as in decoding, most of that work is wasted.
+_MIN_QUERIES, _MIN_HEAD_SCORES = 4, 64
 
 
 def _result_types(x: Operands) -> tuple[Any, Statistics]:
@@ -53,7 +56,11 @@ def _implementations(by_kernel: Callable[..., Any], formula: Any) -> list[Implem
         return is_plain and is_native_float(accumulation_dtype(x.q.dtype)) and x.q.size > 0
 
     def is_faster(x: Operands, *_: Any, **__: Any) -> bool:
-        return x.q.size // x.q.shape[3] * x.k.shape[1] >= _MIN_SCORES
+        # Both steps have one rule: the backward kernel needs maxima with its own rounding.
+        batch, length, heads, _width = x.q.shape
+        scores = length * x.k.shape[1]
+        is_long = length >= _MIN_QUERIES and scores >= _MIN_HEAD_SCORES
+        return is_long and batch * heads * scores >= _MIN_SCORES
 
     return [native(by_kernel, can_run, is_faster=is_faster), *tiles_and_blocks(formula)]
 

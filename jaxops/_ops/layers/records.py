@@ -195,6 +195,9 @@ RECORDS = [
         ],
         UNORDERED,
         exceptions={"sharing": "each item has its own scores, which are as large as the mask"},
+        large=[
+            Call(floats(2, 301, 4, 9), floats(2, 530, 2, 9), floats(2, 530, 2, 5), flags(301, 530))
+        ],
         largest=1e18,  # Its scores are a matrix product.
     ),
 ]
