@@ -19,6 +19,7 @@ from tests.helpers import (
     mesh_of,
     nan,
     normal,
+    on,
     run,
     spec,
     split,
@@ -50,6 +51,7 @@ def in_float64(g, x, weight, axes, epsilon=1e-5):
     return z * weight, dx, g * z
 
 
+@on("native", "plain")
 def test_hard_channels_beside_each_other():
     """The variance overflows in pytorch/pytorch#162489, and is negative in tensorflow#118701."""
     means = f32([0, 1e4, -1e7, 0, 2e38, 0, 0.3, 3e38, 2**41, nan])
@@ -65,6 +67,7 @@ def test_hard_channels_beside_each_other():
     assert_close((np.asarray(dx) / unit)[:, fits], (want_dx / unit)[:, fits], atol=1e-5)
 
 
+@on("native", "plain")
 def test_without_epsilon_tiny_channels_are_right_and_computed_constant_ones_are_zeros():
     x, g = f32([1e-30, 0, 0]) * normal(7, 3) + f32([0, 0.3, 1e6]), normal(7, 3, seed=1)
     both = with_pullback(lambda x, weight: train(x * 1.37, weight, epsilon=0))
@@ -75,6 +78,7 @@ def test_without_epsilon_tiny_channels_are_right_and_computed_constant_ones_are_
     assert not np.any([*y[:, 1:], *dx[:, 1:], d_weight[1:]])
 
 
+@on("native", "plain")
 def test_running_statistics_of_hard_channels():
     x, old = f32([[1e7, -3e19, 3e38], [1e7 + 2, 3e19, 3e38]]), f32([10, 10, 10])
 
@@ -95,6 +99,7 @@ def test_running_statistics_of_hard_channels():
     assert_close(unchanged, np.full((3, 2, 3), 10))
 
 
+@on("native", "plain")
 def test_float16_images_with_float32_parameters():
     """Neither the count nor the variance fits float16."""
     x, ones = np.tile(np.float16([-512, 512]), (2, 1, 40_000)), f32([1])
@@ -118,6 +123,7 @@ def test_running_statistics_far_from_x():
         in_ci((30, 69_999, 2), "NLC"),
     ],
 )
+@on("native", "plain")
 def test_many_repeating_values_in_a_channel(shape, data_format):
     """Like-signed terms that repeat are the worst case of a sum."""
     axes = (0, 2) if data_format == "NCL" else (0, 1)
@@ -134,6 +140,7 @@ def test_many_repeating_values_in_a_channel(shape, data_format):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("data_format", ["NCL", "NLC"])
+@on("native", "plain")
 def test_groups_of_a_broadcast_with_a_broadcast_cotangent_and_tangent(data_format):
     """XLA's threads race on sums over an axis along which the operand is broadcast."""
     x, g, weight = normal(1, 32, 512) + 3, normal(1, 32, 512, seed=1) + 1, normal(32, seed=2)
@@ -184,6 +191,7 @@ def test_no_copy_of_the_input_is_stored(norm):
 
 
 @pytest.mark.exhaustive
+@on("native", "plain")
 def test_an_ensemble_of_weights_on_one_batch():
     x, weights = normal(2, 4, 5), normal(3, 4, seed=1)
     got = jax.jit(jax.vmap(lambda weight: F.instance_norm(x, weight=weight)))(weights)

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, f32, inf, nan, normal, run
+from tests.helpers import assert_close, f32, inf, nan, normal, on, run
 
 
+@on("native", "plain")
 def test_a_large_mean():
     assert_close(F.layer_norm([10000.0, 10002], 2), [-1, 1])
 
 
+@on("native", "plain")
 def test_extreme_rows_do_not_affect_the_others():
     x = f32([[1e4], [1e6], [0], [0], [nan]]) + f32([[1], [0.1], [1e30], [1], [1]]) * normal(5, 768)
     x[4, 1:] = 0
@@ -21,16 +23,19 @@ def test_extreme_rows_do_not_affect_the_others():
     assert_close(run(lambda x: F.layer_norm(x, 768), x), want, 1e-5, 1e-5)
 
 
+@on("native", "plain")
 def test_constant_rows_that_are_computed_give_zeros():
     assert not run(lambda x: F.layer_norm(x * 1.37, 7, epsilon=0), np.full((4, 7), 0.3, "f")).any()
 
 
+@on("native", "plain")
 def test_layer_norm_is_transposable_in_its_weight():
     x = f32([[1, 3], [8, 4], [5, 9]])
     transpose = jax.linear_transpose(lambda w: F.layer_norm(x, 2, w, epsilon=0), f32([0, 0]))
     assert_close(jax.jit(transpose)(np.ones_like(x))[0], [-1, 1])
 
 
+@on("native", "plain")
 def test_rms_norm_of_extreme_rows_and_of_zeros():
     sizes = f32([[1e-30], [1e30], [0]])
 
@@ -44,6 +49,7 @@ def test_rms_norm_of_extreme_rows_and_of_zeros():
     assert_close(gradient, np.array([[2e29], [2e-31], [0]]) * [0.98, 0.14])
 
 
+@on("native", "plain")
 def test_the_factor_of_rms_norm_is_float32_for_a_half_type():
     y, factor = F.rms_norm(np.full((1, 2), 6e4, np.float16), 2)
     assert (y.dtype, factor.dtype) == (np.float16, np.float32)
@@ -52,6 +58,7 @@ def test_the_factor_of_rms_norm_is_float32_for_a_half_type():
 
 
 @pytest.mark.exhaustive
+@on("native", "plain")
 def test_gradients_inside_five_vmaps():
     x, weight, g = (
         normal(3, 2, 2, 2, 8, 8, 8),

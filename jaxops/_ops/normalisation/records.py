@@ -98,6 +98,7 @@ def _local_response_norm(
 
 _X, _VECTOR = floats(2, 2, 3), floats(2)
 _RUNNING = _VECTOR, between(0.5, 2, 2)
+_WIDE = floats(11), between(0.5, 2, 11), floats(11), floats(11)
 
 RECORDS = [
     Record(
@@ -113,6 +114,7 @@ RECORDS = [
             Refusal(Call(floats(2, 3), 3, floats(2)), ValueError, "weight must have shape (3,)"),
         ],
         REAL_ONLY,
+        large=[Call(floats(600, 203), 203, floats(203), floats(203))],
     ),
     Record(
         "nn.functional.rms_norm",
@@ -149,6 +151,10 @@ RECORDS = [
             Refusal(Call(_X, *_RUNNING, momentum=2), ValueError, "momentum must lie"),
         ],
         REAL_ONLY,
+        large=[
+            Call(floats(*shape), *_WIDE, True, data_format=layout, return_statistics=True)
+            for shape, layout in (((20, 11, 403), "NCL"), ((20, 403, 11), "NLC"))
+        ],
     ),
     Record(
         "nn.functional.instance_norm",
