@@ -17,6 +17,7 @@ from tests.helpers import (
     megabytes,
     nan,
     normal,
+    on,
     run_checks,
     spec,
 )
@@ -37,6 +38,7 @@ def assert_trees_close(got, want, atol=1e-6):
 
 @pytest.mark.sampled
 @pytest.mark.parametrize("name", ["lstm", "gru", "simple_rnn"])
+@on("native", "plain")
 def test_padding_reaches_no_value_and_no_gradient(name):
     weights = weights_for(name, 2, 3, suffixes=BOTH_WAYS, biases=BIASES, layers=1 + (name == "gru"))
     x, lengths = normal(3, 4, 2), np.array([2, 4, 0])
@@ -89,6 +91,7 @@ def test_dropout_acts_only_between_layers():
     assert (np.asarray(run(dropout=0.5, training=False)[0]) == 1).all()
 
 
+@on("native", "plain")
 def test_a_traced_length_out_of_range_spoils_its_sequence_alone():
     x, weights = normal(3, 2, 2), weights_for("gru", 2, 3)
     run = jax.jit(lambda lengths: F.gru(x, weights, None, lengths))
@@ -129,6 +132,7 @@ def gradients(x, weights):
 WIDE = {"weight_ih_l0": spec(1024, 256), "weight_hh_l0": spec(1024, 256), "bias_ih_l0": spec(1024)}
 
 
+@on("plain")
 def test_a_longer_sequence_makes_no_longer_program():
     short, long = (lowered(gradients, spec(32, time, 256), WIDE) for time in (100, 10_000))
     for word in ("stablehlo.while", "stablehlo.dot_general"):

@@ -8,11 +8,11 @@ shape (time, batch, 1). Where it is false, `x` must be finite, the state stays a
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.internals.primitives import Target
@@ -20,72 +20,13 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, fold_batch, step, unfold_batch
 from jaxops._native.calls import native
-from jaxops._numerics.sums import product, total
+from jaxops._numerics.sums import total
 from jaxops._ops.recurrent import native as kernels
+from jaxops._ops.recurrent import xla
 from jaxops._ops.recurrent.cells import CELLS, State
+from jaxops._ops.recurrent.products import product_over_time
 from jaxops._ops.recurrent.weights import Weights
-from jaxops._ops.windows.dense import as_pointwise
-from jaxops._ops.windows.trilinear import convolve
-
-
-class Run(NamedTuple):
-    """The step's results. The last two have a row for each time step, for the backward pass."""
-
-    outputs: Array
-    final: State
-    before: State
-    terms: tuple[Array, ...]
-
-
-def _where_valid(is_valid: Array | None, new: Any, old: Any = None) -> Any:
-    """The pytree `new`, with `old` or zeros for padding."""
-    if is_valid is None:
-        return new
-    old = jax.tree.map(jnp.zeros_like, new) if old is None else old
-    return jax.tree.map(functools.partial(jnp.where, is_valid), new, old)
-
-
-def _plus(values: Any, others: Any) -> Any:
-    """The sum of two pytrees. In `others`, None stands for zeros."""
-    return jax.tree.map(lambda x, other: x if other is None else x + other, values, others)
-
-
-def _biased(x: Array, bias: Array | None) -> Array:
-    return x if bias is None else x + bias[None]
-
-
-def _product(x: Any, matrix: Any, terms: Any) -> Array:
-    """For all time steps at once, the derivative of `sum(terms * (x @ matrix.T))` by the None."""
-    if pointwise := as_pointwise(x, matrix, terms):
-        found = convolve(pointwise[0], conv=pointwise[1])
-        return found[..., 0] if matrix is None else found
-    if matrix is None:
-        multiply = functools.partial(jnp.tensordot, axes=((0, 1), (0, 1)))
-        count, results = x.shape[0] * x.shape[1], x.shape[2] * terms.shape[2]
-        return product(multiply, terms, x, terms=count, results=results)
-    rows, matrix = (terms, matrix) if x is None else (x, matrix.T)
-    return product(
-        jnp.dot, rows, matrix, terms=rows.shape[2], results=rows.shape[0] * rows.shape[1]
-    )
-
-
-def _scan(
-    x: Array, is_valid: Array | None, initial: State, weights: Weights, *, kind: str, reverse: bool
-) -> Run:
-    cell, recurrent = CELLS[kind], weights.weight_hh.T
-
-    def advance(state: State, now: Any) -> tuple[State, Any]:
-        of_input, is_valid = now
-        both = _biased(of_input, weights.bias_ih), _biased(state[0] @ recurrent, weights.bias_hh)
-        terms = (both[0] + both[1],) if cell.adds_terms else both
-        hidden, *rest = cell.update(state, *terms)
-        hidden = hidden if weights.weight_ho is None else hidden @ weights.weight_ho
-        after = _where_valid(is_valid, (hidden, *rest), state)
-        return after, (_where_valid(is_valid, after[0]), state, terms)
-
-    sequence = _product(x, weights.weight_ih, None), is_valid
-    final, (outputs, before, terms) = lax.scan(advance, initial, sequence, reverse=reverse)
-    return Run(outputs, final, before, terms)
+from jaxops._ops.recurrent.xla import Run
 
 
 def _scan_by_kernel(
@@ -96,7 +37,7 @@ def _scan_by_kernel(
     first, second = (
         jnp.zeros(len(weights.weight_hh), x.dtype) if b is None else b for b in weights[2:4]
     )
-    of_input = _product(x, weights.weight_ih, None)
+    of_input = product_over_time(x, weights.weight_ih, None)
     if CELLS[options["kind"]].adds_terms:
         second += first
     else:
@@ -106,28 +47,7 @@ def _scan_by_kernel(
     )
 
 
-def _retreat(
-    g: Run, run: Run, is_valid: Array | None, weights: Weights, *, kind: str, reverse: bool
-) -> Any:
-    projection = weights.weight_ho
-
-    def retreat(d_after: State, now: Any) -> tuple[State, Any]:
-        is_valid, state, terms, (d_output, d_saved_state, d_saved_terms) = now
-        d_hidden, *d_rest = _where_valid(is_valid, (_plus(d_after[0], d_output), *d_after[1:]))
-        new, pull_back = jax.vjp(CELLS[kind].update, state, *terms)
-        d_new = d_hidden if projection is None else d_hidden @ projection.T
-        d_state, *d_terms = pull_back((d_new, *d_rest))
-        d_terms = _plus(d_terms, list(d_saved_terms))
-        d_state = _plus(_where_valid(is_valid, d_state, d_after), d_saved_state)
-        d_state = (d_state[0] + d_terms[-1] @ weights.weight_hh, *d_state[1:])
-        return d_state, (d_terms, None if projection is None else (new[0], d_hidden))
-
-    sequence = is_valid, run.before, run.terms, (g.outputs, g.before, g.terms)
-    d_initial, (d_terms, projected) = lax.scan(retreat, g.final, sequence, reverse=not reverse)
-    return tuple(d_terms), d_initial, projected
-
-
-def _retreat_by_kernel(
+def _scan_backwards_by_kernel(
     g: Run, run: Run, is_valid: Array | None, weights: Weights, **options: Any
 ) -> Any:
     types = recurrence_vjp.results(g, run, is_valid, weights, **options)
@@ -136,20 +56,48 @@ def _retreat_by_kernel(
     return kernels.scan("recurrence_vjp", types, weights, is_valid, *arrays, **options)
 
 
-def _kernel_can_retreat(g: Run, run: Run, _: Any, weights: Weights, **__: Any) -> bool:
+def _kernel_can_scan_backwards(g: Run, run: Run, _: Any, weights: Weights, **__: Any) -> bool:
     """Only derivatives of higher order give cotangents to `before` and `terms`."""
     return not jax.tree.leaves((g.before, g.terms)) and kernels.can_scan(run.terms[0], weights)
+
+
+def _shares_weights(mapped: Any, *_: Any, **__: Any) -> bool:
+    return not any(jax.tree.leaves(mapped[3]))
+
+
+def _should_merge(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
+    return _shares_weights(mapped) and not target.is_partitioned
+
+
+def _should_merge_backwards(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
+    """Under `jacrev` the items share one `Run`, which merging would copy."""
+    return _should_merge(target, mapped) and all(jax.tree.leaves(mapped[1]))
+
+
+def _batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
+    """Join the batches of items that share their weights. Each array's batch axis is at -2."""
+
+    def fold(x: Array, is_mapped: bool) -> Array:
+        return fold_batch(x, is_mapped, size, x.ndim - is_mapped - 2)
+
+    if not _shares_weights(mapped):  # Only `recurrence` comes here, from one of several vmaps.
+        axes = jax.tree.map(lambda is_mapped: 0 if is_mapped else None, mapped)
+        return jax.vmap(functools.partial(xla.scan, **options), axes)(*args)
+    run = step(*jax.tree.map(fold, args[:3], mapped[:3]), args[3], **options)
+    return jax.tree.map(lambda x: unfold_batch(x, size, x.ndim - 2), run)
 
 
 @step(
     [
         native(
-            _retreat_by_kernel,
-            _kernel_can_retreat,
+            _scan_backwards_by_kernel,
+            _kernel_can_scan_backwards,
             is_faster=lambda g, run, _, weights, **__: kernels.is_faster(run.terms[0], weights),
         ),
-        Implementation("plain", _retreat),
-    ]
+        Implementation("plain", xla.scan_backwards),
+    ],
+    batch=_batch,
+    should_merge=_should_merge_backwards,
 )
 def recurrence_vjp(g: Run, run: Run, is_valid: Array | None, weights: Weights, **_: Any) -> Any:
     """The scan backwards: the cotangents of the terms and of the initial state.
@@ -172,40 +120,19 @@ def _backward(
     live: Any,
     **options: Any,
 ) -> tuple[Any, ...]:
-    g = g._replace(final=vary_like(_plus(jax.tree.map(jnp.zeros_like, initial), g.final), run))
+    g = g._replace(final=vary_like(xla.plus(jax.tree.map(jnp.zeros_like, initial), g.final), run))
     saved = run._replace(outputs=None, final=None)  # type: ignore[arg-type]
     d_terms, d_initial, projected = recurrence_vjp(g, saved, is_valid, weights, **options)
     d_biases = [total(d, (0, 1)) for d in d_terms]
     d_weights = Weights(
-        _product(x, None, d_terms[0]),
-        _product(run.before[0], None, d_terms[-1]),
+        product_over_time(x, None, d_terms[0]),
+        product_over_time(run.before[0], None, d_terms[-1]),
         None if weights.bias_ih is None else d_biases[0],
         None if weights.bias_hh is None else d_biases[-1],
-        None if projected is None else _product(projected[1], None, projected[0]),
+        None if projected is None else product_over_time(projected[1], None, projected[0]),
     )
-    dx = _product(None, weights.weight_ih, d_terms[0]) if live[0] else None
+    dx = product_over_time(None, weights.weight_ih, d_terms[0]) if live[0] else None
     return dx, None, d_initial, d_weights
-
-
-def _shares_weights(mapped: Any, *_: Any, **__: Any) -> bool:
-    return not any(jax.tree.leaves(mapped[3]))
-
-
-def _should_merge(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
-    return _shares_weights(mapped) and not target.is_partitioned
-
-
-def _batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Run:
-    """Join the batches of items that share their weights. Each array's batch axis is at -2."""
-
-    def fold(x: Array, is_mapped: bool) -> Array:
-        return fold_batch(x, is_mapped, size, x.ndim - is_mapped - 2)
-
-    if not _shares_weights(mapped):
-        axes = jax.tree.map(lambda is_mapped: 0 if is_mapped else None, mapped)
-        return jax.vmap(functools.partial(_scan, **options), axes)(*args)
-    run = step(*jax.tree.map(fold, args[:3], mapped[:3]), args[3], **options)
-    return jax.tree.map(lambda x: unfold_batch(x, size, x.ndim - 2), run)
 
 
 @step(
@@ -215,7 +142,7 @@ def _batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> R
             lambda x, _, __, weights, **___: kernels.can_scan(x, weights),
             is_faster=lambda x, _, __, weights, **___: kernels.is_faster(x, weights),
         ),
-        Implementation("plain", _scan),
+        Implementation("plain", xla.scan),
     ],
     backward=_backward,
     skips_unused=True,
