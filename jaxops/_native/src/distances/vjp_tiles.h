@@ -244,8 +244,9 @@ class VjpWorker {
     for (int64_t strip = 0; strip < strips_; ++strip) {
       T* to = packed + strip / kPanelVectors * others * kPanelWidth<T> +
               strip % kPanelVectors * kLanes<T>;
-      for (int64_t j = 0; j < others; ++j)
+      for (int64_t j = 0; j < others; ++j) {
         store(to + j * kPanelWidth<T>, weights_[strip * pitch_ + j]);
+      }
     }
     const Panels panels = panels_of<T>(others, columns);
     const Offsets terms = evenly_spaced(others, kGroup);

@@ -15,6 +15,7 @@ constexpr int64_t kBandBytes = 96 << 10;
 constexpr int64_t kMinPixels = 256;
 constexpr int64_t kMaxPixels = 2048;
 constexpr int64_t kMinLanewisePixels = 64;
+constexpr int64_t kMinUnits = 16;
 constexpr int64_t kTasksPerThread = 8;
 
 // Where the filters keep the weight of a group, a result, a source and a tap.
@@ -24,7 +25,9 @@ struct FilterPitches {
   int64_t source;
 };
 
-// How a call is cut up. No sum's order depends on this, so it may count the threads.
+// How a call is cut into units, each a box of one phase for one chunk, and those into tasks.
+// No sum's order depends on this. Yet the boxes ignore the number of threads, since a pixel's row
+// in its tile can decide which of two NaNs survives.
 template <class T>
 struct Plan {
   static int64_t depth_of(const Sweeps& sweeps, const Groups& groups) {
@@ -56,12 +59,12 @@ struct Plan {
     chunks = Chunks<T>(groups, panels);
     int64_t pixels = kBandBytes / pixel_bytes(sweeps, groups, chunks.max_panels());
     pixels = std::clamp(pixels, min_pixels, kMaxPixels);
-    const int64_t wanted = threads * kTasksPerThread;
     const auto units = [&] { return phases * chunks.count() * boxes.count(); };
-    for (boxes = Boxes(sweeps, pixels); units() < wanted && pixels > min_pixels;) {
+    for (boxes = Boxes(sweeps, pixels); units() < kMinUnits && pixels > min_pixels;) {
       pixels = std::max(pixels / 2, min_pixels);
       boxes = Boxes(sweeps, pixels);
     }
+    const int64_t wanted = threads * kTasksPerThread;
     while (units() < wanted && chunks.max_panels() > 2) {
       chunks = Chunks<T>(groups, ceil_div(chunks.max_panels(), 2));
     }
@@ -207,8 +210,9 @@ struct Convolution {
 template <class T>
 Groups groups_of(int64_t count, int64_t sources, int64_t results) {
   const bool has_vectors = sources % kLanes<T> == 0 && sources > kLanes<T>;
-  if (count == 1 && results <= kLanes<T> / 2 && has_vectors)
+  if (count == 1 && results <= kLanes<T> / 2 && has_vectors) {
     return {1, sources, results, Lanes::kTerms};
+  }
   return Groups::of<T>(count, sources, results);
 }
 

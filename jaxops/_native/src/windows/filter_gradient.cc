@@ -157,8 +157,9 @@ class FilterGradient {
       const Range range = nth_range(task, kRun, size);
       double sums[kRun] = {};
       for (int64_t part = 0; part < parts; ++part) {
-        for (int64_t i = 0; i < range.size(); ++i)
+        for (int64_t i = 0; i < range.size(); ++i) {
           sums[i] += partial[part * size + range.begin + i];
+        }
       }
       for (int64_t i = 0; i < range.size(); ++i) total[range.begin + i] = static_cast<T>(sums[i]);
     });

@@ -20,11 +20,13 @@ Geometry::Geometry(const Call& call, const Array& images, const Array& responses
   windows = images.size(0);
   for (int i = 1; i < kAxes; ++i) {
     const auto option = [&](const char* name) { return call.count(name + std::to_string(i)); };
-    const WindowAxis axis = {images.size(i),   responses.size(i),  option("kernel"),
-                             option("stride"), option("dilation"), option("before")};
+    WindowAxis axis = {images.size(i),   responses.size(i),  option("kernel"),
+                       option("stride"), option("dilation"), option("before")};
     require(std::min({axis.kernel, axis.stride, axis.dilation}) > 0, "positive steps");
     taps *= axis.kernel;
     require(std::max({taps, axis.size, axis.count}) <= kLimit, "sizes that fit int32");
+    // A single window takes no stride. A long one gives each pixel a phase with only its own tap.
+    if (axis.count == 1) axis.stride = std::max(axis.stride, axis.size);
     windows *= axis.count;
     axes[i] = axis;
   }
@@ -64,7 +66,9 @@ Sweeps backward_sweeps(const Geometry& geometry, int64_t phase) {
     phase /= phases_along(axis);
     const int64_t count = ceil_div(axis.size - first, axis.stride);
     sweeps[i] = {count, 1, axis.count, {}, axis.size, first, axis.stride};
-    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+    // Without a dilation the phase's taps are known, and the others need not be tried.
+    const int64_t period = axis.dilation == 1 ? axis.stride : 1;
+    for (int64_t tap = (first + axis.before) % period; tap < axis.kernel; tap += period) {
       const int64_t start = first + axis.before - tap * axis.dilation;
       if (start % axis.stride == 0) sweeps[i].taps.push_back({tap, start / axis.stride});
     }
