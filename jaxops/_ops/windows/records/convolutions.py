@@ -86,6 +86,7 @@ RECORDS = [
         Refusal(Call(SMALL, floats(1, 1, 4, 1)), ValueError, "no window fits"),
         Refusal(Call(SMALL, SMALL, padding=[[1, 1]] * 4), ValueError, "zeros for the batch"),
         Refusal(Call(SMALL, SMALL, data_format="NCW"), ValueError, "data_format"),
+        large=[Call(floats(2, 10, 13, 12), floats(18, 10, 3, 3), floats(18), [2, 1], 1)],
     ),
     image_op(
         "conv3d",
@@ -132,6 +133,7 @@ RECORDS = [
         Refusal(Call(SMALL, SMALL, None, 2, 0, 2), ValueError, "less than the stride"),
         Refusal(Call(SMALL, SMALL, None, 2, output_size=9), ValueError, "(7, 7) and (8, 8)"),
         Refusal(Call(SMALL, SMALL, None, 2, 0, 1, output_size=8), ValueError, "not both"),
+        large=[Call(floats(2, 10, 7, 6), floats(10, 18, 3, 3), floats(18), 2, 1, [1, 0])],
     ),
     image_op(
         "conv3d_transpose",

@@ -66,6 +66,7 @@ def _max_unpool(
     return y
 
 
+_MANY_CHANNELS = floats(2, 12, 19, 17)
 _ONE_INDEX = floats(1, 1, 1, 1), np.full((1, 1, 1, 1), 4, np.int32)
 
 RECORDS = [
@@ -86,6 +87,7 @@ RECORDS = [
         FLAT,
         NO_FIT,
         refuses=UNORDERED,
+        large=[Call(_MANY_CHANNELS, 3, 2, 1, True)],
     ),
     image_op(
         "max_pool3d",
@@ -115,6 +117,7 @@ RECORDS = [
         FLAT,
         NO_FIT,
         Refusal(Call(SMALL, 2, divisor_override=0), ValueError, "positive"),
+        large=[Call(_MANY_CHANNELS, 3, 2, 1)],
     ),
     image_op(
         "avg_pool3d",
