@@ -1,20 +1,27 @@
-"""Embeddings, bilinear forms and sequence masks."""
+"""Embeddings, linear layers, bilinear forms and sequence masks."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import AxisType
 
 from jaxops._ops.layers import dense
 from jaxops.nn import functional as F
 from tests.helpers import (
     assert_close,
+    assert_gathers_nothing,
+    chosen,
     f32,
     grad_of_sum,
+    in_ci,
     megabytes,
+    mesh_of,
     nan,
     normal,
+    on,
     spec,
+    split,
     with_gradients,
 )
 
@@ -70,3 +77,51 @@ def test_maxlen_is_inferred_only_from_concrete_lengths():
     assert F.sequence_mask([-3], -1).shape == (1, 0)
     with pytest.raises(TypeError, match=r"sequence_mask: .* Pass maxlen="):
         jax.jit(F.sequence_mask)(np.arange(2))
+
+
+def _large_linear(*rows):
+    """Arguments of `linear`; and in float64 the result, and the gradients from it as cotangent."""
+    args = normal(*rows, 65), normal(65, 70, seed=1), normal(70, seed=2)
+    x, weight, bias = (a.astype(float) for a in args)
+    y = x @ weight + bias
+    flat = y.reshape(-1, 70)
+    return args, [y, y @ weight.T, x.reshape(-1, 65).T @ flat, flat.sum(0)]
+
+
+def _assert_all_close(found, wanted):
+    for got, want in zip(jax.tree.leaves(found), wanted, strict=True):
+        assert_close(got, want, 0, 1e-5 * abs(want).max())
+
+
+@on("native", "matrices")
+@pytest.mark.parametrize("rows", [(2, 5, 7), in_ci((67,)), in_ci((2, 3, 2, 3, 2))])
+def test_a_large_linear_and_its_transpose(rows):
+    (x, weight, bias), wanted = _large_linear(*rows)
+    found = jax.jit(with_gradients(F.linear))(x, weight, bias)
+    _assert_all_close(found, wanted)
+    transpose = jax.linear_transpose(lambda *params: F.linear(x, *params), weight, bias)
+    _assert_all_close(transpose(found[0]), wanted[2:])
+
+
+@pytest.mark.exhaustive
+@on("native", "matrices")
+def test_an_ensemble_of_large_linears():
+    args, wanted = _large_linear(64)
+    x, weight, bias = (np.stack([a, a]) for a in args)
+    x[1], bias[1] = -x[1], -bias[1]
+    step = with_gradients(jax.vmap(F.linear))
+    signs = -1, -1, 1, -1
+    both = [np.stack([want, sign * want]) for want, sign in zip(wanted, signs, strict=True)]
+    _assert_all_close(jax.jit(step)(x, weight, bias), both)
+    assert "convolve.library" not in chosen(step, x, weight, bias, platform="cuda")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_a_large_linear_gathers_no_sharded_axis_of_rows(kind):
+    (x, weight, bias), _ = _large_linear(4, 4, 8)
+    mesh = mesh_of(kind)
+    with jax.set_mesh(mesh):
+        for axis in (0, 2):
+            args = split(mesh, x, axis), split(mesh, weight, None), split(mesh, bias, None)
+            assert_gathers_nothing(with_gradients(F.linear), *args)

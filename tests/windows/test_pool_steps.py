@@ -10,6 +10,7 @@ from jaxops._ops.windows.pool_steps import window_maxima, window_means
 from jaxops._ops.windows.records.common import sliding
 from jaxops.nn import functional as F
 from tests.helpers import (
+    as_users_compile,
     assert_close,
     chosen,
     exported,
@@ -20,6 +21,7 @@ from tests.helpers import (
     nan,
     normal,
     on,
+    run,
     spec,
     with_gradients,
 )
@@ -123,3 +125,30 @@ def test_large_pools_inside_shard_map_and_with_a_symbolic_batch(pool):
         want = jax.jit(step)(x)
     for program in (jax.jit(sharded), exported(step, ("b, 4, 4000", "float32"))):
         jax.tree.map(lambda *pair: assert_close(*pair, atol=1e-6), program(x), want)
+
+
+@on("native", "scatter")
+def test_the_gradient_of_maxima_is_linear_in_its_cotangent():
+    x, g, v = f32([[[1, 5, 2, 0, 7]]]), f32([[[1, 10, 100, 9]]]), f32([[[1, 2, 3, 4, 5]]])
+
+    def spread(g):  # The last window has no pixel.
+        return jax.vjp(lambda x: F.max_pool1d(x, 2, 2, [1, 2]), x)[1](g)[0]
+
+    assert_close(jax.jvp(spread, (g,), (g,))[1], [[[1, 10, 0, 0, 100]]])
+    assert_close(jax.linear_transpose(spread, g)(v)[0], [[[1, 2, 5, 0]]])
+    assert_close(jax.jacrev(spread)(g).reshape(5, 4) @ g[0, 0], [1, 10, 0, 0, 100])
+
+
+@pytest.mark.exhaustive
+def test_the_gradient_of_large_windows_costs_what_an_adaptive_pool_does():
+    def cost(pool):
+        step = with_gradients(pool)
+        return as_users_compile(step, spec(2, 16, 224, 224)).cost_analysis()["flops"]
+
+    # XLA's own transpose would take 112 * 112 additions for each pixel.
+    assert cost(lambda x: F.avg_pool2d(x, 112)) < 4 * cost(lambda x: F.adaptive_avg_pool2d(x, 2))
+    x = normal(1, 2, 224, 224)
+    means, (gradient,) = run(with_gradients(lambda x: F.avg_pool2d(x, 112)), x)
+    want = x.astype(float).reshape(1, 2, 2, 112, 2, 112).mean((3, 5))
+    assert_close(means, want, atol=1e-7)
+    assert_close(gradient * 112**2, want.repeat(112, 2).repeat(112, 3), atol=1e-7)

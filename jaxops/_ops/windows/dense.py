@@ -12,25 +12,29 @@ from jaxops._ops.windows.geometry import WindowAxis, Windows
 
 # With fewer rows or columns, XLA's own product is as fast.
 _MIN_SIZE = 64
+# The items, and the three spatial axes that a kernel takes.
+_MAX_ROW_AXES = 4
 
 
 def as_pointwise(images: Any, matrix: Any, responses: Any) -> tuple[Form, Convolution] | None:
-    """Two factors of `sum(responses * (images @ matrix.T))`, if they are large floats alike.
+    """`sum(responses * (images @ matrix.T))` as a convolution's form, of which one factor is None.
 
-    The third is None. `images` and `responses` get the shape (items, rows, channels).
+    It returns None unless the other two are large, and have one float dtype. `images` and
+    `responses` keep their shape if they have 3 to 5 axes, since any of those may be sharded.
     """
-    given = [x for x in (images, matrix, responses) if x is not None]
-    dtype, rows = given[0].dtype, (responses if images is None else images).shape[:-1]
-    if given[1].dtype != dtype or not jnp.issubdtype(dtype, jnp.floating) or not rows:
+    first, second = (x for x in (images, matrix, responses) if x is not None)
+    rows = (responses if images is None else images).shape[:-1]
+    if first.dtype != second.dtype or not jnp.issubdtype(first.dtype, jnp.floating):
         return None
-    sizes = math.prod(rows), *([x.shape[-1] for x in given] if matrix is None else matrix.shape)
-    if not is_static(*sizes) or min(sizes) < _MIN_SIZE:
+    widths = (first.shape[-1], second.shape[-1]) if matrix is None else matrix.shape
+    if not is_static(*rows, *widths) or min(math.prod(rows), *widths) < _MIN_SIZE:
         return None
-    items = rows[0] if len(rows) > 1 else 1
-    length = sizes[0] // items
-    images, responses = (
-        x if x is None else x.reshape(items, length, -1) for x in (images, responses)
-    )
-    windows = Windows((1,), (WindowAxis(length, 1, 1, 1, 0, 0, length),))
-    form = Form(images, matrix if matrix is None else matrix[..., None], responses)
-    return form, Convolution(windows, 1, matmul_precision())
+    if len(rows) == 1:
+        rows = (1, *rows)
+    elif len(rows) > _MAX_ROW_AXES:
+        rows = (rows[0], math.prod(rows[1:]))
+    images, responses = (x if x is None else x.reshape(*rows, -1) for x in (images, responses))
+    along = tuple(WindowAxis(length, 1, 1, 1, 0, 0, length) for length in rows[1:])
+    filters = None if matrix is None else matrix.reshape(*matrix.shape, *(1,) * len(along))
+    windows = Windows(tuple(range(1, len(rows))), along)
+    return Form(images, filters, responses), Convolution(windows, 1, matmul_precision())

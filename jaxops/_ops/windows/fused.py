@@ -3,6 +3,7 @@
 A kernel applies them while the sums are in registers. The derivatives are those of the parts.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,12 +16,12 @@ from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size, with_size
 from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._native.calls import native
-from jaxops._numerics.replication import broadcast_product, replicate
+from jaxops._numerics.replication import broadcast_product, replicate, sum_to_shape
 from jaxops._ops.activations.piecewise import hardswish, relu, relu6
 from jaxops._ops.activations.smooth import silu
 from jaxops._ops.windows import native as kernels
 from jaxops._ops.windows.form import Convolution, Epilogue, Form, missing_shape
-from jaxops._ops.windows.trilinear import convolve, kernel_is_faster
+from jaxops._ops.windows.trilinear import convolve, gradients_of, kernel_is_faster
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     f.__name__: f for f in (relu, relu6, hardswish, silu)
@@ -79,6 +80,22 @@ def _affine_tangent(d_form: Form, d_epilogue: Epilogue, *, args: Any, conv: Conv
     return jax.jvp(of_live, [given[i] for i in live], [tangents[i] for i in live])[1]
 
 
+def _is_affine(form: Form, epilogue: Epilogue, **_: Any) -> bool:
+    """Whether the flagged arrays are at most one factor and the shift."""
+    return sum(map(bool, form)) <= 1 and not epilogue.scale
+
+
+def _affine_transpose(
+    g: Array, _: Any, form: Form, epilogue: Epilogue, *, live: Any, conv: Convolution
+) -> tuple[Form, Epilogue]:
+    """Only for `jax.linear_transpose`: gradients come from `_affine_tangent`."""
+    (scale, shift, _), (live_form, live_epilogue) = epilogue, live
+    by_channel = functools.partial(_by_channel, rank=g.ndim, axis=conv.windows.channel)
+    scaled = g if scale is None else cast(widen(g) * by_channel(scale), g.dtype)
+    d_shift = sum_to_shape(g, by_channel(shift).shape).ravel() if live_epilogue.shift else None
+    return gradients_of(scaled, form, live_form, conv), Epilogue(shift=d_shift)
+
+
 def _activated_in_parts(
     form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
 ) -> Array:
@@ -113,7 +130,9 @@ def _fused_step(in_parts: Callable[..., Array], **rules: Any) -> Callable[..., S
     return step(implementations, batch=_batch, should_merge=_maps_only_images, **rules)
 
 
-@_fused_step(_affine_in_parts, tangent=_affine_tangent)
+@_fused_step(
+    _affine_in_parts, tangent=_affine_tangent, backward=_affine_transpose, is_linear=_is_affine
+)
 def convolve_affine(form: Form, epilogue: Epilogue, *, conv: Convolution) -> Any:
     """With only a scale and a shift. Its result is fused when it is differentiated too."""
     return jax.ShapeDtypeStruct(missing_shape(form, conv), form.dtype)

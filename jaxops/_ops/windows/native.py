@@ -69,7 +69,8 @@ def convolve(
     if form.filters is None:
         result = jax.ShapeDtypeStruct((shape[0], math.prod(shape[1:])), dtype)
         return cast(call("filter_gradient", result, *images, **options).reshape(shape), form.dtype)
-    scale, shift, residual = epilogue = epilogue or Epilogue()
+    epilogue = epilogue or Epilogue()
+    scale, shift, residual = epilogue
     found = call(
         "convolve",
         jax.ShapeDtypeStruct(_stored_shape(shape, windows), dtype),
@@ -97,9 +98,9 @@ def window_maxima(x: Array, *, windows: Windows) -> tuple[Array, Array]:
     shape = windows.result_shape(x.shape[0], x.shape[windows.channel])
     types = [jax.ShapeDtypeStruct(_stored_shape(shape, windows), t) for t in (x.dtype, np.int32)]
     maxima, indices = call("window_maxima", types, _stored(x, windows), **_options(windows))
-    return _restored(maxima, shape, windows), (
-        jnp.moveaxis(indices, -1, 1) if windows.channel == 1 else indices
-    ).reshape(shape)
+    if windows.channel == 1:  # The kernel that transposes takes only floats.
+        indices = jnp.moveaxis(indices, -1, 1)
+    return _restored(maxima, shape, windows), indices.reshape(shape)
 
 
 def spread_maxima(g: Array, indices: Array, *, windows: Windows) -> Array:

@@ -17,7 +17,7 @@ from jaxops._native.calls import native
 from jaxops._ops.windows import native as kernels
 from jaxops._ops.windows.geometry import Windows
 from jaxops._ops.windows.xla import maxima, means
-from jaxops._steps.along_axis import scatter
+from jaxops._steps.along_axis import gather, scatter
 
 # On smaller arrays XLA's own windows are quick enough, and they compile soonest.
 _FEW_TERMS = 2**14
@@ -36,14 +36,28 @@ def _kernel_is_faster(x: Array, *, windows: Windows, **_: Any) -> bool:
     return _is_large(x, windows=windows) and has_channels and overlap <= _MAX_OVERLAP
 
 
+def _flattened(x: Array, windows: Windows) -> Array:
+    return lax.collapse(x, windows.axes[0], windows.axes[-1] + 1)
+
+
 def _spread_by_scatter(g: Array, indices: Array, *, windows: Windows) -> Array:
     axis, shape = windows.axes[0], windows.image_shape(g.shape[0], g.shape[windows.channel])
-    zeros, indices, g = (
-        lax.collapse(a, axis, windows.axes[-1] + 1)
-        for a in (vary_like(jnp.zeros(shape, g.dtype), g), indices, g)
-    )
+    zeros = vary_like(jnp.zeros(shape, g.dtype), g)
+    zeros, indices, g = (_flattened(a, windows) for a in (zeros, indices, g))
     indices = jnp.minimum(indices, size_like(zeros.shape[axis], indices))
     return scatter(zeros, indices, g, axis, "add").reshape(shape)
+
+
+def _spread_backward(
+    cotangent: Array, _: Any, g: Array, indices: Array, *, live: Any, windows: Windows
+) -> tuple[Array, None]:
+    axis, pixels, indices = windows.axes[0], *(_flattened(a, windows) for a in (cotangent, indices))
+    indices = jnp.minimum(indices, size_like(pixels.shape[axis], indices))
+    return gather(pixels, indices, axis).reshape(g.shape), None
+
+
+def _spread_tangent(dg: Array, _: None, *, args: Any, windows: Windows) -> Array:
+    return spread_maxima(dg, args[1], windows=windows)
 
 
 @step(
@@ -55,8 +69,11 @@ def _spread_by_scatter(g: Array, indices: Array, *, windows: Windows) -> Array:
         ),
         Implementation("scatter", _spread_by_scatter),
     ],
+    backward=_spread_backward,
+    tangent=_spread_tangent,
     batch=merge_batch_axes,
     should_merge=is_unsharded,
+    is_linear=lambda *_, **__: True,
 )
 def spread_maxima(g: Array, indices: Array, *, windows: Windows) -> Any:
     """The gradient of `window_maxima`: each window's cotangent, added to the pixel that won."""

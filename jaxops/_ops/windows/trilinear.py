@@ -72,13 +72,18 @@ def _by_phases(form: Form, *, conv: Convolution) -> Array:
     return phases.convolve(convolve, form, conv=conv)
 
 
-def _backward(g: Array, _: Any, form: Form, *, live: tuple[Form], conv: Convolution) -> tuple[Form]:
+def gradients_of(g: Array, form: Form, live: Form, conv: Convolution) -> Form:
+    """The gradients of the factors that `live` flags, from the cotangent of the missing one."""
     whole = Form(*(g if factor is None else factor for factor in form))
     gradients = (
         convolve(whole._replace(**{name: None}), conv=conv) if is_live else None
-        for name, is_live in live[0]._asdict().items()
+        for name, is_live in live._asdict().items()
     )
-    return (Form(*gradients),)
+    return Form(*gradients)
+
+
+def _backward(g: Array, _: Any, form: Form, *, live: tuple[Form], conv: Convolution) -> tuple[Form]:
+    return (gradients_of(g, form, live[0], conv),)
 
 
 def _tangent(tangents: Form, *, args: tuple[Form], conv: Convolution) -> Array:

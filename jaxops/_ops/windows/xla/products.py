@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax import Array, lax
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
-from jaxops._numerics.sums import total
+from jaxops._numerics.sums import product, total
 from jaxops._numerics.workarounds import materialised
 from jaxops._ops.windows.form import Convolution, Form, has_static_sizes, missing_shape, sizes_of
 from jaxops._ops.windows.geometry import Windows
@@ -113,21 +114,36 @@ def by_images(form: Form, *, conv: Convolution) -> Array:
 
 
 def is_matrix_product(form: Form, *, conv: Convolution) -> bool:
-    """Whether `at_once` applies: each pixel is a window, and channels are last, in one group."""
+    """Whether `at_once` applies: each pixel is a window, and the channels come last."""
     (axes, along), sizes = conv.windows, sizes_of(form, conv)
     is_plain = all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in along)
-    is_wide = is_static(*sizes[1:]) and min(sizes[1:]) >= _WIDE
-    return is_plain and is_wide and axes[0] == 1 and conv.groups == 1
+    is_wide = is_static(conv.groups, *sizes[1:]) and min(sizes[1:]) >= _WIDE
+    return is_plain and is_wide and axes[0] == 1
 
 
 def at_once(form: Form, *, conv: Convolution) -> Array:
-    """Any of the form's derivatives as one matrix product."""
-    multiply = functools.partial(jnp.tensordot, precision=conv.precision)
+    """Any of the form's derivatives as one matrix product, batched if there are several groups."""
+    shape, channel = missing_shape(form, conv), conv.windows.channel
+    is_grouped = conv.groups > 1
+
+    def by_group(x: Array, axis: int) -> Array:
+        return split_axis(x, axis, conv.groups) if is_grouped else x
+
+    def multiplying(summed: Any, groups: tuple[int, int]) -> Callable[[Array, Array], Array]:
+        batch = [(axis,) if is_grouped else () for axis in groups]
+        return lambda x, y: lax.dot_general(x, y, (summed, (batch[0], batch[1])), conv.precision)
+
     if form.filters is None:
-        pixels = tuple(range(form.images.ndim - 1))
-        found = multiply(form.responses, form.images, (pixels, pixels))
-        return found.reshape(missing_shape(form, conv))
-    matrix = form.filters.reshape(form.filters.shape[:2])
-    if form.responses is None:
-        return multiply(form.images, matrix, (-1, 1))
-    return multiply(form.responses, matrix, (-1, 0))
+        pixels = tuple(range(channel))
+        return product(
+            multiplying((pixels, pixels), (channel, channel)),
+            by_group(form.responses, channel),
+            by_group(form.images, channel),
+            terms=math.prod(form.images.shape[:-1]),
+            results=math.prod(shape),
+        ).reshape(shape)
+    rows = by_group(form.responses if form.images is None else form.images, channel)
+    matrices = by_group(form.filters.reshape(form.filters.shape[:2]), 0)
+    summed = (rows.ndim - 1,), (matrices.ndim - (2 if form.images is None else 1),)
+    found = multiplying(summed, (channel, 0))(rows, matrices)
+    return jnp.moveaxis(found, 0, channel).reshape(shape) if is_grouped else found
