@@ -106,6 +106,7 @@ def test_values_and_gradients():
         [
             Layer((2, 4, 6, 5), (6, 2, 3, 2), [2, 1], [1, 0, 3, 1], [1, 2], is_last=True),
             Layer((2, 6, 7), (4, 3, 1), 3, [2, 1]),
+            Layer((2, 16, 3), (18, 8, 1), is_last=True),
         ]
     )
 
@@ -119,6 +120,7 @@ def test_more_geometries():
             Layer((1, 2, 13), (4, 1, 2), 5, [6, 0]),
             Layer((2, 2, 3, 2, 4), (3, 2, 2, 3, 1), [2, 1, 2], 1),
             Layer((1, 2, 3, 3), (2, 2, 1, 1), [1, 10**9]),
+            Layer((1, 9, 2, 3), (8, 9, 1, 1), is_last=True),
         ]
     )
 
@@ -126,7 +128,7 @@ def test_more_geometries():
 @pytest.mark.exhaustive
 @on(*names_of(convolve))
 def test_complex_and_half_types():
-    layers = [Layer((2, 2, 600), (2, 1, 1), 2)]
+    layers = [Layer((2, 2, 600), (2, 1, 1), 2), Layer((2, 8, 300), (9, 8, 1), is_last=True)]
     check(layers, np.complex64)
     check(layers, jnp.bfloat16, 2**-8)
 
@@ -198,14 +200,19 @@ def test_a_sharded_batch_is_not_gathered():
 
 @pytest.mark.exhaustive
 @on(*names_of(convolve))
-def test_inside_shard_map_and_with_a_symbolic_batch():
+def test_inside_shard_map_and_with_a_symbolic_batch(implementation):
     layer = Layer((4, 4, 7), (2, 2, 1), 2, 1)
+    if implementation == "matrices":
+        layer = Layer((4, 16, 3), (16, 8, 1), is_last=True)
     given, wanted = layer.case()
     mesh, specs = mesh_of(AxisType.Auto), (jax.P("d"), jax.P(), jax.P("d"))
     sharded = jax.shard_map(
         layer.derivatives, mesh=mesh, in_specs=specs, out_specs=(*specs[::2], specs[1])
     )
-    shapes = ("b, 4, 7", "2, 2, 1", "b, 2, 5")
+    shapes = (
+        ", ".join(map(str, (first, *x.shape[1:])))
+        for first, x in zip(("b", len(given[1]), "b"), given, strict=True)
+    )
     symbolic = exported(layer.derivatives, *((shape, "float32") for shape in shapes))
     for program in (jax.jit(sharded), symbolic):
         for got, want in zip(program(*given), wanted, strict=True):
@@ -257,3 +264,11 @@ def test_a_nan_reaches_only_the_pixels_under_its_filter():
     x = np.array([[[1, np.nan, 2]]], np.float32)
     spread = functools.partial(F.conv1d_transpose, x, np.ones((1, 1, 3), np.float32))
     assert_close(spread(stride=2)[0, 0], [1, 1, np.nan, np.nan, np.nan, 2, 2])
+
+
+@on("native", "phases", "library")
+def test_a_nan_in_a_filter_reaches_all_its_pixels_and_no_other_channel():
+    weight = np.array([[[1, np.nan, 1], [1, 2, 3]]], np.float32)
+    spoilt, other = F.conv1d_transpose(np.ones((1, 1, 3), np.float32), weight, stride=2)[0]
+    assert np.isnan(spoilt[1::2]).all()
+    assert_close(other, [1, 2, 4, 2, 4, 2, 3])

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import jaxops
 from jaxops._ops.windows.convolution import as_convolution, convolve_as
 from jaxops._ops.windows.form import Epilogue
 from jaxops._ops.windows.records.common import sliding
@@ -22,6 +21,7 @@ from tests.helpers import (
     nan,
     needs_kernels,
     normal,
+    on,
     run,
     scratch_megabytes,
     spec,
@@ -31,12 +31,6 @@ from tests.windows.test_convolution_step import Layer, check
 from tests.windows.test_pool_steps import pixels_of, summed_at
 
 pytestmark = needs_kernels
-
-
-@pytest.fixture
-def on_kernels():
-    with jaxops.use_implementation("native"):
-        yield
 
 
 LAYERS = {
@@ -68,14 +62,14 @@ LAYERS = {
 }
 
 
-@pytest.mark.usefixtures("on_kernels")
+@on("native")
 @pytest.mark.parametrize("kind", LAYERS)
 def test_convolutions_and_their_gradients(kind):
     check(LAYERS[kind])
 
 
 @pytest.mark.exhaustive
-@pytest.mark.usefixtures("on_kernels")
+@on("native")
 def test_convolutions_in_other_dtypes():
     firsts = [layers[0] for layers in LAYERS.values()]
     with jax.enable_x64():
@@ -105,7 +99,7 @@ ACTIVATIONS = {
 }
 
 
-@pytest.mark.usefixtures("on_kernels")
+@on("native")
 @pytest.mark.parametrize(
     "layer",
     [
@@ -128,7 +122,7 @@ def test_each_epilogue_with_nan_and_infinity(layer):
         assert_close(found, activation(before), 1e-5, 1e-4)
 
 
-@pytest.mark.usefixtures("on_kernels")
+@on("native")
 @pytest.mark.parametrize("filters", [(19, 1, 3), (38, 19, 3)])
 def test_nan_and_infinity_stay_in_their_windows_and_groups(filters):
     x, weight = normal(2, 19, 14), normal(*filters, seed=1)
@@ -139,7 +133,7 @@ def test_nan_and_infinity_stay_in_their_windows_and_groups(filters):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.usefixtures("on_kernels")
+@on("native")
 def test_scratch_memory_does_not_grow_with_the_padding_or_the_dilation():
     def convolve(x, weight):
         return F.conv2d(x, weight, None, 2000, 4000, 3000)
@@ -148,7 +142,7 @@ def test_scratch_memory_does_not_grow_with_the_padding_or_the_dilation():
     assert scratch_megabytes(step, normal(1, 8, 20, 20), normal(8, 8, 3, 3)) < 1
 
 
-@pytest.mark.usefixtures("on_kernels")
+@on("native")
 @pytest.mark.parametrize(
     ("channels", "dtype"), [(83, np.float32), in_ci(3, np.float32), in_ci(43, np.float64)]
 )

@@ -21,7 +21,7 @@ _UNIT = WindowAxis(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, co
 _MAX_POOL_TAPS = 2**12
 
 
-def _options(windows: Windows) -> dict[str, int]:
+def _options(windows: Windows) -> dict[str, Any]:
     along = (*(_UNIT,) * (_AXES - len(windows.along)), *windows.along)
     names = "kernel", "stride", "dilation", "before"
     return {f"{name}{i}": int(getattr(w, name)) for i, w in enumerate(along, 1) for name in names}

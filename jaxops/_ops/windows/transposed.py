@@ -69,7 +69,8 @@ def conv2d_transpose(
     """Each pixel times the filters, placed `stride` apart and summed: the transpose of `conv2d`.
 
     An axis of size H becomes `(H - 1) * stride + (kernel - 1) * dilation + 1`, less the padding at
-    both ends, plus `output_padding`.
+    both ends, plus `output_padding`. A weight that is not finite may also give NaN at pixels of its
+    output channel that its tap does not reach; at which ones depends on the implementation.
 
     Args:
         x: Images, of shape (N, C, H, W) or (N, H, W, C). N and C may be 0.
