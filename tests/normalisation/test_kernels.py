@@ -9,7 +9,17 @@ import pytest
 
 from jaxops._ops.normalisation.steps import normalise
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, kernel_calls, names_of, nan, needs_kernels, normal, on, run
+from tests.helpers import (
+    assert_close,
+    kernel_calls,
+    names_of,
+    nan,
+    needs_kernels,
+    normal,
+    on,
+    run,
+    scratch_megabytes,
+)
 
 # The view (items, before, channels, after), and the number of groups.
 LAYOUTS = {
@@ -91,3 +101,10 @@ def test_computed_operands_at_a_size_that_takes_the_kernels(dtype):
     assert_close(y, want, float(jnp.finfo(dtype).eps), 1e-5)
     assert_close(dx, 2 * factor * rstd, float(jnp.finfo(dtype).eps), 1e-5)
     assert_close(d_weight, terms.sum(0), atol=1e-4)
+
+
+@needs_kernels
+def test_a_few_long_rows_need_less_scratch_memory_than_themselves():
+    x, vector = normal(32, 1, 8192, 1), normal(8192)  # 1 MB.
+    results = functools.partial(both, groups=1, epsilon=1e-5, centred=True)
+    assert scratch_megabytes(results, x, x, vector, vector) < 0.6

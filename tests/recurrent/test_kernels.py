@@ -44,7 +44,7 @@ def with_pullback(function):
 @pytest.mark.sampled
 @pytest.mark.parametrize(
     ("cell", "batch", "width"),
-    [("lstm", 53, 19), ("lstm", 3, 131), ("gru", 7, 35), ("tanh", 1, 1), ("relu", 13, 16)],
+    [("lstm", 53, 19), ("lstm", 8, 131), ("gru", 7, 35), ("tanh", 1, 1), ("relu", 13, 16)],
 )
 def test_both_directions_with_lengths_and_computed_inputs(cell, batch, width):
     name, options = CELLS[cell]

@@ -4,6 +4,7 @@ Arrays have the axes (batch, group, head within it, query, ...), or (batch, grou
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +34,7 @@ class Block:
     def __init__(self, x: Operands, rows: Array, how: Attention, is_careful: bool) -> None:
         self.x, self.rows, self.how, self.is_careful = x, rows, how, is_careful
         scores = self.dots(x.q, x.k)
-        self.scale = how.scale
+        self.scale: Any = how.scale
         if how.scale is None:
             self.scale = lax.rsqrt(number_like(jax.core.max_dim(x.q.shape[-1], 1), scores))
         scores, visible = scores * self.scale, x.mask

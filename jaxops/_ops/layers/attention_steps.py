@@ -37,8 +37,10 @@ def _call(kernel: str, types: Any, x: Operands, *others: Any, how: Attention) ->
     q, k, v = map(widen, x[:3])
     mask = x.mask if x.mask is None or x.mask.dtype == bool else cast(x.mask, q.dtype)
     scale = q.shape[3] ** -0.5 if how.scale is None else how.scale
-    options = {"masked": mask is not None, "causal": how.is_causal, "scale": float(scale)}
-    return call(kernel, jax.tree.leaves(types), q, k, v, mask, *others, **options)
+    options: dict[str, Any] = {"masked": mask is not None, "causal": how.is_causal}
+    return call(
+        kernel, jax.tree.leaves(types), q, k, v, mask, *others, scale=float(scale), **options
+    )
 
 
 def _attend_by_kernel(x: Operands, *, how: Attention) -> tuple[Array, Statistics]:

@@ -65,7 +65,8 @@ def _over_blocks(
     count, size = _blocks_for(x, IN_CACHE if in_cache else ON_DEVICE)
     scores = math.prod(filter(is_static, (*x.q.shape[:3], x.k.shape[1])))
     if in_cache:  # A CPU multiplies in float32 anyway, so the weights need not be rounded.
-        x, others = Operands(*map(widen, x[:3]), x.mask, x.seed), list(map(widen, others))
+        x = x._replace(q=widen(x.q), k=widen(x.k), v=widen(x.v))
+        others = list(map(widen, others))
     q, *others = (_by_group(a.swapaxes(1, 2), groups) for a in (x.q, *others))
     mask = None if x.mask is None else _by_group(x.mask, groups)
     x = Operands(q, x.k.swapaxes(1, 2), x.v.swapaxes(1, 2), mask, x.seed)

@@ -13,6 +13,8 @@ from jaxops._native.calls import call
 _MIN_SEQUENCES = 3
 # With this few units, a time step is too short for that to matter.
 _NARROW = 64
+# Each call packs the weights, which costs about as much as multiplying them by this many states.
+_MIN_STATES = 32
 
 
 def can_scan(x: Array, weights: Any) -> bool:
@@ -23,7 +25,9 @@ def can_scan(x: Array, weights: Any) -> bool:
 
 def is_faster(x: Array, weights: Any) -> bool:
     """Whether they beat XLA's loop."""
-    return x.shape[1] >= _MIN_SEQUENCES or weights.weight_hh.shape[1] <= _NARROW
+    time, batch, _ = x.shape
+    is_large = batch >= _MIN_SEQUENCES and time * batch >= _MIN_STATES
+    return is_large or weights.weight_hh.shape[1] <= _NARROW
 
 
 def scan(

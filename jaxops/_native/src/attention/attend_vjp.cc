@@ -130,8 +130,9 @@ class PartialSums {
   }
 
   void add_up() const {
-    for (int64_t part = 1; part < parts_; ++part)
+    for (int64_t part = 1; part < parts_; ++part) {
       add_row(total_, others_.data() + (part - 1) * size_, size_);
+    }
   }
 
  private:

@@ -8,6 +8,7 @@
 namespace jaxops {
 namespace {
 
+// How many floats widen to one vector of doubles.
 constexpr int kHalf = kLanes<double>;
 
 // The sum of shifted values, and that of their squares.
@@ -31,7 +32,10 @@ void add_run(Sums<double>& sums, const float* x, int64_t length, double shift) {
   int64_t i = 0;
   while (i + int64_t{kChains} * kHalf <= length) {
     JAXOPS_UNROLL
-    for (auto& part : parts) part.add<Vec<float, kHalf>>(x + i, shifts), i += kHalf;
+    for (auto& part : parts) {
+      part.add<Vec<float, kHalf>>(x + i, shifts);
+      i += kHalf;
+    }
   }
   for (; i + kHalf <= length; i += kHalf) parts[0].add<Vec<float, kHalf>>(x + i, shifts);
   for (; i < length; ++i) sums.add<float>(x + i, shift);
@@ -86,9 +90,10 @@ struct Normalisation {
     const float* weights = weight + group % view.groups * width;
     const float* biases = bias + group % view.groups * width;
     if (view.has_rows()) {
-      return apply(start, width, [=](auto z, int64_t i) JAXOPS_INLINE_LAMBDA {
+      apply(start, width, [=](auto z, int64_t i) JAXOPS_INLINE_LAMBDA {
         return z * load<decltype(z)>(weights + i) + load<decltype(z)>(biases + i);
       });
+      return;
     }
     for (int64_t i = 0; i < view.before; ++i) {
       for (int64_t c = 0; c < width; ++c) {
@@ -121,7 +126,7 @@ struct Normalisation {
       const float* first = x + (item * view.before + row) * channels;
       const int64_t count = std::min(kRowsAtOnce, rows.end - row);
       for_vectors<kHalf>(channels, [&](auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
-        using V = Vec<double, sizeof zero / sizeof(float)>;
+        using V = Vec<double, std::is_arithmetic_v<decltype(zero)> ? 1 : kHalf>;
         Sums<V> sums;
         const V shift = load<V>(shifts + c);
         const bool prefetches =

@@ -53,8 +53,13 @@ class Backward {
         d_bias_(call.output(2).as<float>({view_.channels})) {}
 
   void run(const Pool& pool) const {
-    if (view_.has_rows()) return by_rows(pool);
-    view_.has_columns() ? by_columns(pool) : by_planes(pool);
+    if (view_.has_rows()) {
+      by_rows(pool);
+    } else if (view_.has_columns()) {
+      by_columns(pool);
+    } else {
+      by_planes(pool);
+    }
   }
 
  private:
@@ -73,8 +78,9 @@ class Backward {
       const Range range = nth_range(task, kRun, size);
       double sums[kRun] = {};
       for (int64_t part = 0; part < parts; ++part) {
-        for (int64_t i = 0; i < range.size(); ++i)
+        for (int64_t i = 0; i < range.size(); ++i) {
           sums[i] += partial[part * size + range.begin + i];
+        }
       }
       for (int64_t c = range.begin; c < range.end; ++c) {
         float& total = c < view_.channels ? d_weight_[c] : d_bias_[c - view_.channels];
@@ -117,7 +123,9 @@ class Backward {
 
   void by_rows(const Pool& pool) const {
     constexpr int64_t kMaxItems = 256;  // Their terms are added one by one in float32.
-    const int64_t per_task = std::min(ceil_div(view_.items, 32), kMaxItems);
+    // A task's sums are as large as two items, so it takes several, if that leaves a few tasks.
+    const int64_t min_items = std::min<int64_t>(ceil_div(view_.items, 8), 8);
+    const int64_t per_task = std::clamp(ceil_div(view_.items, 32), min_items, kMaxItems);
     const int64_t tasks = ceil_div(view_.items, per_task);
     const Scratch<float> partial(tasks * 2 * view_.channels);
     for_each_task(pool, tasks, view_.elements(), [&](int64_t task) {

@@ -46,6 +46,9 @@ class Recurrent {
 // An LSTM has two arrays of states, and a GRU two of terms. Otherwise the second is null.
 using Pair = std::array<float*, 2>;
 
+// The array of terms that holds the hidden state's.
+float* with_state(Pair terms) { return terms[1] == nullptr ? terms[0] : terms[1]; }
+
 // What both scans read first: (weight_hh, is_valid; "cell", "reverse").
 struct Layer {
   explicit Layer(const Call& call)
@@ -110,6 +113,15 @@ struct Layer {
     }
   }
 
+  // Writes all of the terms but the product of the hidden state.
+  void start_terms(Pair terms, Range rows, const float* of_input, const float* bias) const {
+    for (int64_t at = rows.begin * gated; at < rows.end * gated; at += gated) {
+      if (terms[1] != nullptr) std::fill_n(terms[1] + at, gated, 0);
+      std::copy_n(of_input + at, gated, terms[0] + at);
+      add_row(with_state(terms) + at, bias, gated);
+    }
+  }
+
   void copy_states(Pair from, int64_t from_row, Pair to, int64_t to_row, int64_t rows) const {
     for (int i = 0; i < 2 && from[i] != nullptr; ++i) {
       std::copy_n(from[i] + from_row * width, rows * width, to[i] + to_row * width);
@@ -145,7 +157,7 @@ JAXOPS_KERNEL(recurrence) {
   const int64_t gated = layer.gated;
   const float* of_input = call.input(2).as<float>({layer.time, layer.batch, gated});
   const float* bias = call.input(3).as<float>({gated});
-  float* outputs = call.output(0).as<float>({layer.time, layer.batch, width});
+  auto* outputs = call.output(0).as<float>({layer.time, layer.batch, width});
   size_t next_input = 4;
   size_t next_output = 1;
   const Pair initial = layer.states(call.inputs, next_input);
@@ -158,15 +170,9 @@ JAXOPS_KERNEL(recurrence) {
     for (int64_t step = 0; step < layer.time; ++step) {
       const int64_t first = (layer.is_reversed ? layer.time - 1 - step : step) * layer.batch;
       layer.copy_states(states, rows.begin, before, first + rows.begin, rows.size());
-      float* of_state = terms[terms[1] == nullptr ? 0 : 1];
-      for (int64_t at = (first + rows.begin) * gated; at < (first + rows.end) * gated;
-           at += gated) {
-        if (terms[1] != nullptr) std::fill_n(of_state + at, gated, 0);
-        std::copy_n(of_input + at, gated, terms[0] + at);
-        add_row(of_state + at, bias, gated);
-      }
+      layer.start_terms(terms, {first + rows.begin, first + rows.end}, of_input, bias);
       recurrent.add_product(states[0] + rows.begin * width, rows.size(),
-                            of_state + (first + rows.begin) * gated);
+                            with_state(terms) + (first + rows.begin) * gated);
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         const bool is_valid = layer.is_valid[first + row] != 0;
         for (int64_t unit = 0; is_valid && unit < width; unit += kLanes<float>) {
@@ -213,8 +219,7 @@ JAXOPS_KERNEL(recurrence_vjp) {
           layer.write_terms(d_terms, first + row, unit, found);
         }
       }
-      const float* of_state = d_terms[d_terms[1] == nullptr ? 0 : 1];
-      recurrent.add_product(of_state + (first + rows.begin) * layer.gated, rows.size(),
+      recurrent.add_product(with_state(d_terms) + (first + rows.begin) * layer.gated, rows.size(),
                             d_states[0] + rows.begin * width);
     }
   });
