@@ -25,7 +25,7 @@ def can_run(x: Array, *_: Any, **__: Any) -> bool:
 
 def is_faster(x: Array, *_: Any, groups: int, **__: Any) -> bool:
     """Whether `x` is large, and has runs of elements that a kernel can take together."""
-    _, before, channels, after = x.shape
+    before, channels, after = x.shape[1:]
     run = after if after > 1 else channels if before > 1 else channels // groups
     return x.size >= _MIN_ELEMENTS and run >= _MIN_RUN
 
@@ -39,8 +39,8 @@ def _call(
 ) -> list[Array]:
     """`x` and the first result travel flat: XLA would copy them, to move their axes of size 1."""
     types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((x.size,), *shapes)]
-    sizes = dict(zip(("items", "before", "channels", "after"), x.shape, strict=True))
-    first, *rest = call(kernel, types, widen(x).ravel(), *others, **sizes, **options)
+    options |= dict(zip(("items", "before", "channels", "after"), x.shape, strict=True))
+    first, *rest = call(kernel, types, widen(x).ravel(), *others, **options)
     return [first.reshape(x.shape), *rest]
 
 
@@ -48,10 +48,8 @@ def normalise(
     x: Array, weight: Array | None, bias: Array | None, **options: Any
 ) -> tuple[Array, Moments]:
     """The step of that name."""
-    shapes, parameters = (
-        [(len(x), options["groups"])] * 4,
-        (_or_full(weight, 1, x), _or_full(bias, 0, x)),
-    )
+    shapes = [(len(x), options["groups"])] * 4
+    parameters = _or_full(weight, 1, x), _or_full(bias, 0, x)
     y, *moments = _call("normalise", shapes, x, *parameters, **options)
     return cast(y, x.dtype), Moments(*moments)
 
