@@ -18,9 +18,7 @@ from jaxops._core.sizes import Shape, is_static
 from jaxops._models.layouts import CHANNELS_LAST
 from jaxops._models.operands import as_data, as_known, as_known_list
 from jaxops._models.program import Op
-
-# Runs an op's translation on some operands.
-Translate = Callable[[Op, list[Any]], Any]
+from jaxops._models.registry import Translate
 
 
 @jax.tree_util.register_dataclass
@@ -95,7 +93,7 @@ def _aligned(tensors: list[Any]) -> list[ChannelsLast] | None:
     """All of them stored as one of the highest rank is, if that is channels last."""
     rank = max(len(x.shape) for x in tensors)
     like = next((x for x in tensors if isinstance(x, ChannelsLast) and len(x.shape) == rank), None)
-    return like and [ChannelsLast.of(x, rank, like.spatial) for x in tensors]
+    return None if like is None else [ChannelsLast.of(x, rank, like.spatial) for x in tensors]
 
 
 def _binary(op: Op, operands: list[Any], translate: Translate) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxops._core.arguments import is_readable
 from jaxops._core.sizes import is_static
 from jaxops._models.interpreter import Frame
-from jaxops._models.operands import as_flag, as_known, as_known_list, is_symbolic_array
+from jaxops._models.operands import as_condition, as_known, as_known_list, is_symbolic_array
 from jaxops._models.program import Block, Op
 from jaxops._models.tensor_arrays import known_length
 
@@ -120,7 +120,7 @@ class _Counter:
 
     def flag(self, number: int) -> bool | None:
         x = self.read(number)
-        return as_flag(x) if _is_number(x) else None
+        return as_condition(x) if _is_number(x) else None
 
     def write(self, numbers: Iterable[int], values: Iterable[Any]) -> None:
         self.frame.values.update(zip(map(self.plan.slot, numbers), values, strict=False))
@@ -166,11 +166,13 @@ class _Counter:
         return tuple(ops)
 
     def is_steering(self, op: Op) -> bool:
-        return op in self.plan.known or op.name in _ON_LENGTHS or op.name.rstrip("_") in _SLICES
+        return (
+            op in self.plan.known or op.name in _ON_LENGTHS or op.name.removesuffix("_") in _SLICES
+        )
 
     def run(self, op: Op) -> None:
         results = [x.id for x in op.results]
-        if place := _SLICES.get(op.name.rstrip("_")):
+        if place := _SLICES.get(op.name.removesuffix("_")):
             self.check_slice(op, place)
         if op.blocks:
             is_done = self.run_blocks(op)

@@ -13,10 +13,11 @@ import numpy as np
 
 import jaxops
 from jaxops._core.sizes import Shape
-from jaxops._models.channels_last import Translate, plain
+from jaxops._models.channels_last import plain
 from jaxops._models.operands import as_data
 from jaxops._models.pending import Pending, finished
 from jaxops._models.program import Op
+from jaxops._models.registry import Translate
 from jaxops.nn import functional as F
 
 
@@ -100,8 +101,8 @@ def _attend(x: PendingScores, op: Op, value: Any) -> Any:
     fits = value.shape[:-1] == x.key.shape[:-1] and value.dtype == x.key.dtype
     if not fits or op.attributes["transpose_x"] or op.attributes["transpose_y"]:
         return None
-    arrays = (jaxops.transpose(a, [0, 2, 1, 3]) for a in (x.query, x.key, as_data(value)))
-    found = F.scaled_dot_product_attention(*arrays, x.mask, scale=x.scale)
+    q, k, v = (jaxops.transpose(a, [0, 2, 1, 3]) for a in (x.query, x.key, as_data(value)))
+    found = F.scaled_dot_product_attention(q, k, v, x.mask, scale=x.scale)
     return jaxops.transpose(found, [0, 2, 1, 3])
 
 

@@ -24,7 +24,7 @@ from jaxops._ops.windows.dense import as_pointwise
 from jaxops._ops.windows.form import Convolution, Epilogue, Form, missing_shape
 from jaxops._ops.windows.fused import ACTIVATIONS
 
-_CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")
+_FORWARD_CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")
 _ACTIVATIONS = {name: name for name in ACTIVATIONS} | {"swish": "silu"}
 
 
@@ -42,9 +42,10 @@ class PendingConvolution(Pending):
 
     def result(self) -> Any:
         """Run it."""
-        options = {"conv": self.conv, "dtype": self.form.dtype, "activation": self.activation}
+        form, conv, activation = self.form, self.conv, self.activation
         with jax.named_scope(self.layer.strip("/") or "conv"):
-            y = convolve_as(self.form, self.epilogue, **options).reshape(self.shape)
+            y = convolve_as(form, self.epilogue, conv=conv, dtype=form.dtype, activation=activation)
+            y = y.reshape(self.shape)
         return ChannelsLast(y, y.ndim - 2) if self.is_moved else y
 
 
@@ -121,7 +122,7 @@ def run(op: Op, operands: list[Any], *, is_training: bool) -> Any:
     It runs any `Pending` among `operands` that it needs, and leaves the result in its place.
     """
     name = op.name.removesuffix("_")
-    if name in (*_CONVOLUTIONS, "matmul") and len(operands) == 2:
+    if name in (*_FORWARD_CONVOLUTIONS, "matmul") and len(operands) == 2:
         operands[:] = map(finished, operands)
         return (_start_dense if name == "matmul" else _start)(op, *operands)
     places = [

@@ -92,7 +92,8 @@ class Frame:
     def _run_fused(self, op: Op) -> None:
         """`run_op`, but fused with the ops before it, or with channels last, if the op can be."""
         if op in self.plan.known or op.blocks:
-            return self.run_op(op)
+            self.run_op(op)
+            return
         operands = list(map(self._held, op.operands))
         try:
             results = self._optimised(op, operands)
@@ -102,7 +103,7 @@ class Frame:
             results = None
         if results is None:
             results = self._evaluate(op, [channels_last.plain(finished(x)) for x in operands])
-        return self._store(op, results)
+        self._store(op, results)
 
     def _optimised(self, op: Op, operands: list[Any]) -> Any:
         """The results or None. An operand that had to be run is replaced, lest it run again."""

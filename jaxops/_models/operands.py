@@ -53,7 +53,7 @@ def as_data(x: Any, name: str = "") -> Any:
     return x
 
 
-def as_flag(x: Any) -> Any:
+def as_condition(x: Any) -> Any:
     """A condition as a Python bool, or as a traced scalar."""
     if x.size != 1:
         raise ValueError(f"a condition must be one value, got shape {x.shape}.")

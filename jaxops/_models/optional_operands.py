@@ -11,6 +11,7 @@ _OPERANDS = {
     (4,): "weighted_sample_neighbors",
     (1, 2): "batch_norm_grad group_norm instance_norm layer_norm",
     (3, 4): "batch_norm flash_attn graph_sample_neighbors reindex_graph rnn sync_batch_norm",
+    (3, 5): "rnn_grad",
     (1, 2, 3): f"interp_antialias {_INTERPOLATIONS}",
     (3, 4, 5): "hsigmoid_loss",
     (3, 4, 5, 6, 7): "memory_efficient_attention",
@@ -28,7 +29,7 @@ _HIGHER_DERIVATIVES = {
 }
 # The first derivatives of these begin with the same operands.
 _INHERITING = (
-    "deformable_conv group_norm instance_norm layer_norm nll_loss rnn roi_align "
+    "deformable_conv group_norm instance_norm layer_norm nll_loss roi_align "
     f"sigmoid_cross_entropy_with_logits swiglu {_INTERPOLATIONS}"
 )
 

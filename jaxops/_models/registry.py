@@ -16,6 +16,8 @@ from jaxops._models.optional_operands import OPTIONAL_OPERANDS
 from jaxops._models.program import Op
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# Runs an op's translation on some operands.
+Translate = Callable[[Op, list[Any]], Any]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,7 @@
 """
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -101,6 +102,35 @@ def test_a_dense_layer_takes_in_its_bias_residual_and_activation(tmp_path, calls
     assert epilogues(found) == [(False, True, True, "relu")]
 
 
+def convolution(w, x, filters):
+    options = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 1}
+    return w.op("conv2d", x, filters, padding_algorithm="EXPLICIT", data_format="NCHW", **options)
+
+
+@pytest.mark.parametrize(("code", "dtype"), [("f16", jnp.float16), ("bf16", jnp.bfloat16)])
+def test_half_precision(tmp_path, calls, code, dtype):
+    w = Writer()
+    x, filters = (w.input(name, code, [-1] * 4) for name in ("x", "filters"))
+    one = w.weight("one", [4])
+    options = {"is_test": True, "use_global_stats": True, "trainable_statistics": False}
+    options |= {"momentum": 0.9, "epsilon": 3.0, "data_format": "NCHW"}
+    y = w.op("batch_norm", convolution(w, x, filters), one, one, one, one, **options)
+    scores = w.op("matmul", x, x, transpose_x=False, transpose_y=True)
+    z = w.op("matmul", w.op("softmax", scores, axis=-1), x, transpose_x=False, transpose_y=False)
+    model = w.load(tmp_path, w.op("relu", w.op("add", y, x)), z)
+    inputs = normal(2, 4, 3, 5, dtype=dtype), normal(4, 4, 1, 1, seed=1, dtype=dtype)
+    found = calls(fused_convolutions, "convolve_as")
+
+    x, filters = (a.astype(float) for a in inputs)
+    y = (np.einsum("nchw,mc->nmhw", x, filters[..., 0, 0]) - 1) / 2 + 1
+    weights = np.exp(x @ x.swapaxes(2, 3))
+    wanted = np.maximum(y + x, 0), weights / weights.sum(-1, keepdims=True) @ x
+    for got, want in zip(jax.jit(model)(*inputs), wanted, strict=True):
+        assert got.dtype == dtype
+        assert_close(got, want, atol=float(jnp.finfo(dtype).eps) * abs(want).max())
+    assert epilogues(found) == [(True, True, True, "relu")]
+
+
 @pytest.mark.parametrize(
     ("filters", "follow", "message"),
     [
@@ -121,9 +151,7 @@ def test_a_dense_layer_takes_in_its_bias_residual_and_activation(tmp_path, calls
 def test_errors_have_the_shapes_and_axes_of_the_program(tmp_path, filters, follow, message):
     w = Writer()
     x = w.input("x", shape=[-1] * 4)
-    options = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 1}
-    options |= {"padding_algorithm": "EXPLICIT", "data_format": "NCHW"}
-    y = w.op("conv2d", x, w.weight("filters", filters), **options)
+    y = convolution(w, x, w.weight("filters", filters))
     model = w.load(tmp_path, follow(w, y, x))
     with pytest.raises(ValueError, match=message):
         jax.eval_shape(model, spec(2, 3, 5, 7))

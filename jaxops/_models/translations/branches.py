@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxops._core.faults import raise_if_checking
 from jaxops._models.interpreter import Run
-from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
+from jaxops._models.operands import MaybeKnown, Unchanged, as_condition
 from jaxops._models.plan import FAILED
 from jaxops._models.program import Block
 from jaxops._models.registry import translates
@@ -20,7 +20,7 @@ from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_placeho
 @translates("if", results=None, writes={})
 def if_(condition: MaybeKnown, *, run: Run) -> tuple[Any, ...]:
     """A known condition chooses a block now. Otherwise both are traced."""
-    frame, flag = run.frame, as_flag(condition)
+    frame, flag = run.frame, as_condition(condition)
     first, second = run.op.blocks
     slots = sorted({slot for block in run.op.blocks for slot in frame.plan.written_outside(block)})
     count = len(run.op.results)
@@ -80,7 +80,7 @@ def _disagreement(what: str) -> ValueError:
 @translates("assert", ignores=["summarize"], results=0, writes={})
 def assert_(condition: Unchanged, shown: Unchanged, *, run: Run) -> None:
     """A traced failure poisons the model's outputs, or raises inside `check_indices()`."""
-    flag, message = as_flag(condition), "an assertion in the model fails."
+    flag, message = as_condition(condition), "an assertion in the model fails."
     if flag is False:
         raise ValueError(message)
     if flag is not True:

@@ -16,7 +16,7 @@ from jaxops._core.dtypes import default_int
 from jaxops._models.counting import Count, count
 from jaxops._models.forward_only import forward_only
 from jaxops._models.interpreter import Frame, Run
-from jaxops._models.operands import MaybeKnown, Unchanged, as_flag
+from jaxops._models.operands import MaybeKnown, Unchanged, as_condition
 from jaxops._models.registry import translates
 from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_compiling, split_of
 from jaxops._models.tensor_arrays import Stacked, known_length, stacked
@@ -32,7 +32,7 @@ _TRIES = 2
 @translates("while", results=None, writes={})
 def while_(condition: MaybeKnown, *values: Unchanged, run: Run) -> tuple[Any, ...]:
     """The block gives the next condition, and then the next values."""
-    loop, flag, done = _Loop(run), as_flag(condition), 0
+    loop, flag, done = _Loop(run), as_condition(condition), 0
     outer = loop.slots[len(values) :]
     state = [*values, *map(run.frame.read, outer)]
     tries = _TRIES if is_compiling() else 0
@@ -72,7 +72,7 @@ class _Loop:
     def step(self, state: _State, iteration: Any) -> tuple[Any, _State]:
         """The condition and the state after one iteration."""
         condition, state, _ = self._iterate(state, iteration, frees=True)
-        return as_flag(condition), state
+        return as_condition(condition), state
 
     def _preview(self, state: _State, done: int) -> tuple[_State, dict[int, Any]]:
         """The next state, and the body's values by slot, abstract where they are traced."""
