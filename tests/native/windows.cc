@@ -33,7 +33,8 @@ struct WindowGenerator : Generator {
     const int64_t rank = 1 + up_to(2);
     const bool is_pointwise = one_in(5);
     for (int64_t axis = 0; axis < 3; ++axis) {
-      const int64_t room = axis < 3 - rank ? 1 : std::llround(std::pow(budget, 1.0 / (3 - axis)));
+      const double share = std::pow(budget, 1 / static_cast<double>(3 - axis));
+      const int64_t room = axis < 3 - rank ? 1 : std::llround(share);
       const bool slides = axis >= 3 - rank && !is_pointwise;
       const int64_t kernel =
           slides ? 1 + up_to(std::min<int64_t>(room - 1, one_in(9) ? 40 : 2)) : 1;

@@ -81,7 +81,8 @@ class Tile {
     JAXOPS_UNROLL
     for (int i = 0; i < kTileRows; ++i) {
       left[i] = product.left + panel.left + rows[i];
-      asm("" : "+r"(left[i]));  // Else the compiler keeps offsets, and adds them for each term.
+      // Else the compiler keeps offsets, and adds them for each term.
+      asm("" : "+r"(left[i]));  // NOLINT(portability-no-assembler)
     }
     const T* right = product.right + panel.right;
     const int64_t* end = product.terms + product.depth;

@@ -84,6 +84,6 @@ struct Product {
 
 // Each sum adds its terms in order, so a long one should be cut into several calls.
 template <class T>
-void multiply(const Product<T>& product);
+void multiply(const Product<T>& given);
 
 }  // namespace jaxops

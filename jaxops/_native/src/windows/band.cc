@@ -121,12 +121,14 @@ void Band<T>::gather(const Sweeps& sweeps, const Box& box, const Panels& panels,
     refine(origins_[i], span.length, [&](int64_t at) { return span.source(at); });
   }
   const T* first = sources_ + panels[0].column / groups_.results * groups_.sources + channels.begin;
-  data = is_aliased ? first : buffer_.reserve(elements);
+  data = first;
   if (is_aliased) return;
+  T* band = buffer_.reserve(elements);
+  data = band;
   if (is_lanewise && groups_.sources * groups_.results > 1) {
-    spread(panels, channels, width);
+    spread(band, panels, channels, width);
   } else {
-    copy(first, width, pixel_pitch);
+    copy(band, first, width, pixel_pitch);
   }
 }
 
@@ -146,14 +148,17 @@ void Band<T>::for_each_row(Visit visit) const {
 }
 
 template <class T>
-void Band<T>::copy(const T* from, int64_t width, int64_t pitch) {
+void Band<T>::copy(T* band, const T* from, int64_t width, int64_t pitch) {
   const int64_t source_pitch = groups_.count * groups_.sources;
   const int64_t* columns = origins_[3].data();
   const auto length = static_cast<int64_t>(origins_[3].size());
   const bool is_dense = pitch == width && source_pitch == width;
   for_each_row([&](int64_t source, int64_t place) {
-    T* to = buffer_.data() + place * pitch;
-    if (source < 0) return void(std::fill_n(to, length * pitch, 0));
+    T* to = band + place * pitch;
+    if (source < 0) {
+      std::fill_n(to, length * pitch, 0);
+      return;
+    }
     for (int64_t at = 0, run = 1; at < length; at += run, run = 1) {
       if (columns[at] < 0) {
         std::fill_n(to + at * pitch, pitch, 0);
@@ -170,7 +175,7 @@ void Band<T>::copy(const T* from, int64_t width, int64_t pitch) {
 
 // Gives each lane the channels of its own group.
 template <class T>
-void Band<T>::spread(const Panels& panels, Range channels, int64_t width) {
+void Band<T>::spread(T* band, const Panels& panels, Range channels, int64_t width) {
   using V = Vec<T>;
   const int64_t source_pitch = groups_.count * groups_.sources;
   const int64_t channel_pitch = round_up(width, kLanes<T>);
@@ -178,24 +183,28 @@ void Band<T>::spread(const Panels& panels, Range channels, int64_t width) {
   lanes_.assign(1, channels.begin);
   refine(lanes_, width,
          [&](int64_t i) { return (panels[0].column + i) / groups_.results * groups_.sources; });
-  // Then a vector's sources lie in the same vector.
+  // If groups have as many sources as results, and fit a vector evenly, one shuffle gathers them.
   const bool is_square = groups_.sources == groups_.results && kLanes<T> % groups_.results == 0;
   const int64_t permuted = is_square ? width / kLanes<T> * kLanes<T> : 0;
   Mask<V> indices{};
   for (int i = 0; i < kLanes<T> && permuted > 0; ++i) {
     indices[i] = static_cast<int>(lanes_[i] - panels[0].column);
   }
+  const auto spread_pixel = [&](const T* pixel, T* run) JAXOPS_INLINE_LAMBDA {
+    for (int channel = 0; channel < channels.size(); ++channel, run += channel_pitch) {
+      for (int64_t i = 0; i < permuted; i += kLanes<T>) {
+        store(run + i, permute(load<V>(pixel + panels[0].column + i), indices + channel));
+      }
+      for (int64_t i = permuted; i < width; ++i) run[i] = pixel[lanes_[i] + channel];
+    }
+  };
   for_each_row([&](int64_t source, int64_t place) {
-    T* to = buffer_.data() + place * pitch;
+    T* to = band + place * pitch;
     for (const int64_t column : origins_[3]) {
-      const T* pixel = sources_ + (source < 0 || column < 0 ? 0 : source + column) * source_pitch;
-      if (source < 0 || column < 0) std::fill_n(to, pitch, 0);
-      for (int channel = 0; channel < channels.size() && source >= 0 && column >= 0; ++channel) {
-        T* run = to + channel * channel_pitch;
-        for (int64_t i = 0; i < permuted; i += kLanes<T>) {
-          store(run + i, permute(load<V>(pixel + panels[0].column + i), indices + channel));
-        }
-        for (int64_t i = permuted; i < width; ++i) run[i] = pixel[lanes_[i] + channel];
+      if (source < 0 || column < 0) {
+        std::fill_n(to, pitch, 0);
+      } else {
+        spread_pixel(sources_ + (source + column) * source_pitch, to);
       }
       to += pitch;
     }

@@ -67,8 +67,8 @@ class Band {
   Offsets terms;   // The offset of each tap of each channel, with the taps innermost.
 
  private:
-  void copy(const T* from, int64_t width, int64_t pitch);
-  void spread(const Panels& panels, Range channels, int64_t width);
+  void copy(T* band, const T* from, int64_t width, int64_t pitch);
+  void spread(T* band, const Panels& panels, Range channels, int64_t width);
   // Calls `visit(source, place)` for each row of pixels. A row of padding has the source -1.
   template <class Visit>
   void for_each_row(Visit visit) const;

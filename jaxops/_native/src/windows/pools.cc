@@ -83,12 +83,13 @@ class Neighbourhoods {
 template <class T, int kWidth, int kCount>
 struct Channels {
   using V = Vec<T, kWidth>;
+  static constexpr int kPerVector = kWidth;
   static constexpr int kVectors = kCount;
 
   template <class Visit>
   JAXOPS_INLINE void each(Visit visit) const {
     JAXOPS_UNROLL
-    for (int j = 0; j < kCount; ++j) visit(j, first + j * kWidth);
+    for (int j = 0; j < kCount; ++j) visit(j, first + int64_t{j} * kWidth);
   }
 
   int64_t first;
@@ -97,7 +98,7 @@ struct Channels {
 // Covers the channels. Some are visited twice, where the last vector overlaps the one before.
 template <class T, class Visit>
 JAXOPS_INLINE void for_channels(int64_t channels, Visit visit) {
-  constexpr int kWidth = kLanes<T>;
+  constexpr int64_t kWidth = kLanes<T>;
   int64_t first = 0;
   if (channels < kWidth) {
     for (; first < channels; ++first) visit(Channels<T, 1, 1>{first});
@@ -119,7 +120,7 @@ void find_maxima(const Pool& pool, const Geometry& geometry, int64_t channels, c
     const T* image = x + item * image_elements;
     for_channels<T>(channels, [&](auto part) JAXOPS_INLINE_LAMBDA {
       using V = typename decltype(part)::V;
-      constexpr int kWidth = sizeof(V) / sizeof(T);
+      constexpr int kWidth = decltype(part)::kPerVector;
       using Indices = Vec<Index, kWidth>;
       V best[part.kVectors] = {};
       Indices winners[part.kVectors];
@@ -129,7 +130,11 @@ void find_maxima(const Pool& pool, const Geometry& geometry, int64_t channels, c
         const Indices index = Indices{} + static_cast<Index>(pixel);
         part.each([&](int j, int64_t channel) JAXOPS_INLINE_LAMBDA {
           const V v = load<V>(image + pixel * channels + channel);
-          if (is_first) return void((best[j] = v, winners[j] = index));
+          if (is_first) {
+            best[j] = v;
+            winners[j] = index;
+            return;
+          }
           const auto stays = (v <= best[j]) | is_nan(best[j]);  // So the first NaN wins.
           best[j] = stays ? best[j] : v;
           winners[j] = stays ? winners[j] : index;
@@ -177,7 +182,7 @@ void find_means(const Pool& pool, const Geometry& geometry, int64_t channels, co
         probe += sums[j] * 0;
       });
       if (!any(is_nan(probe))) return;
-      const auto end = part.first + part.kVectors * static_cast<int64_t>(sizeof(V) / sizeof(T));
+      const int64_t end = part.first + int64_t{part.kVectors} * part.kPerVector;
       for (int64_t channel = part.first; channel < end; ++channel) {
         if (std::isfinite(to[channel])) continue;
         to[channel] = careful_mean(image + channel, channels, divisor, sources);
