@@ -13,12 +13,13 @@ from typing import Any
 import jax
 import numpy as np
 
-import jaxops
 from jaxops._core.sizes import Shape, is_static
 from jaxops._models.layouts import CHANNELS_LAST
 from jaxops._models.operands import as_data, as_known, as_known_list
 from jaxops._models.program import Op
 from jaxops._models.registry import Translate
+from jaxops._ops.shape.reshaping import reshape
+from jaxops._ops.shape.transposing import transpose
 
 
 @jax.tree_util.register_dataclass
@@ -54,7 +55,7 @@ class ChannelsLast:
 
     def plain(self) -> Any:
         """The tensor as the program has it."""
-        return jaxops.transpose(self.stored, self.axes)
+        return transpose(self.stored, self.axes)
 
     def holding(self, stored: Any) -> "ChannelsLast":
         """Another tensor that is stored in the same way."""
@@ -135,7 +136,7 @@ def _reshape(op: Op, operands: list[Any], translate: Translate) -> Any:
     fits = min(channels) > 0 and math.prod(channels) == math.prod(x.shape[1 : -x.spatial])
     if not (fits and kept == x.shape[-x.spatial :] and sizes[0] in (-1, 0, x.shape[0])):
         return None
-    return x.holding(jaxops.reshape(x.stored, [0, *kept, *channels]))
+    return x.holding(reshape(x.stored, [0, *kept, *channels]))
 
 
 def _transpose(op: Op, operands: list[Any], translate: Translate) -> Any:
@@ -145,7 +146,7 @@ def _transpose(op: Op, operands: list[Any], translate: Translate) -> Any:
     if sorted(order) != same or order[0] != 0 or order[end:] != same[end:]:
         return None
     channels = [axis + x.spatial for axis in order[1:end]]
-    return x.holding(jaxops.transpose(x.stored, [*range(x.spatial + 1), *channels]))
+    return x.holding(transpose(x.stored, [*range(x.spatial + 1), *channels]))
 
 
 # These bring their images into the layout. The others only keep it.

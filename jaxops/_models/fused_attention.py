@@ -11,14 +11,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-import jaxops
 from jaxops._core.sizes import Shape
 from jaxops._models.channels_last import plain
 from jaxops._models.operands import as_data
 from jaxops._models.pending import Pending, finished
 from jaxops._models.program import Op
 from jaxops._models.registry import Translate
-from jaxops.nn import functional as F
+from jaxops._ops.layers.attention import scaled_dot_product_attention
+from jaxops._ops.shape.transposing import transpose
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,9 +101,9 @@ def _attend(x: PendingScores, op: Op, value: Any) -> Any:
     fits = value.shape[:-1] == x.key.shape[:-1] and value.dtype == x.key.dtype
     if not fits or op.attributes["transpose_x"] or op.attributes["transpose_y"]:
         return None
-    q, k, v = (jaxops.transpose(a, [0, 2, 1, 3]) for a in (x.query, x.key, as_data(value)))
-    found = F.scaled_dot_product_attention(q, k, v, x.mask, scale=x.scale)
-    return jaxops.transpose(found, [0, 2, 1, 3])
+    q, k, v = (transpose(a, [0, 2, 1, 3]) for a in (x.query, x.key, as_data(value)))
+    found = scaled_dot_product_attention(q, k, v, x.mask, scale=x.scale)
+    return transpose(found, [0, 2, 1, 3])
 
 
 def run(op: Op, operands: list[Any], translate: Translate, *, is_training: bool) -> Any:

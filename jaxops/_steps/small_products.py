@@ -36,6 +36,10 @@ def matmul(a: Array, b: Array, *, precision: str = "highest") -> Array:
     return jnp.matmul(a, b, precision=precision)
 
 
+def _result_type(a: Array, b: Array) -> Any:
+    return jax.ShapeDtypeStruct((*a.shape[:2], b.shape[2]), a.dtype)
+
+
 def _backward(g: Array, _: Any, a: Array, b: Array, *, live: Any, **options: Any) -> Any:
     return (
         small_products(g, b.mT, **options) if live[0] else None,
@@ -52,7 +56,7 @@ def _tangent(da: Array | None, db: Array | None, *, args: Any, **options: Any) -
 @step(
     [
         native(
-            lambda a, b, **_: call("batched_product", small_products.results(a, b), a, b),
+            lambda a, b, **_: call("batched_product", _result_type(a, b), a, b),
             lambda a, b, **_: is_native_float(a.dtype),
             is_faster=lambda a, b, **_: len(a) >= _MIN_MATRICES and not is_tiny(a.shape[2]),
         ),
@@ -66,4 +70,4 @@ def _tangent(da: Array | None, db: Array | None, *, args: Any, **options: Any) -
 )
 def small_products(a: Array, b: Array, **_: Any) -> Any:
     """`matmul`, for one dtype. Its derivatives are products of the same kind."""
-    return jax.ShapeDtypeStruct((*a.shape[:2], b.shape[2]), a.dtype)
+    return _result_type(a, b)

@@ -267,7 +267,7 @@ JAXOPS_CASES(resampling, 1) {
   return result;
 }
 
-JAXOPS_CASES(blending, 1) {
+JAXOPS_CASES(blending, 2) {
   const Shape planes = {size(3), size(11), size(900)};
   const Shape corners = {planes[0], size(8), size(5000)};
   const std::array<Shape, 3> parts = {planes, corners, Shape{planes[0], planes[1], corners[2]}};

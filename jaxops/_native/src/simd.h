@@ -62,7 +62,7 @@ JAXOPS_INLINE void copy_row(const T* from, int64_t count, T* to) {
   if (count < kLanes<T>) return copy_few<T, kLanes<T> / 2>(from, count, to);
   for (int64_t i = 0; i < count - kLanes<T>; i += kLanes<T>) {
     store(to + i, load<Vec<T>>(from + i));
-    asm("");  // Keeps the compiler from making the loop that call.
+    asm("");  // NOLINT(portability-no-assembler): else the compiler makes the loop that call.
   }
   store(to + count - kLanes<T>, load<Vec<T>>(from + count - kLanes<T>));
 }

@@ -17,9 +17,9 @@ from jaxops._ops.layers.attention_operands import Attention, Operands, Statistic
 
 # With fewer products of a query and a key, calling the kernel costs more than it saves.
 _MIN_SCORES = 1024
-# The kernel packs each head's keys and values, and multiplies six queries at a time. With fewer
-# queries or scores in a head, as in decoding, most of that work is wasted.
-_MIN_QUERIES, _MIN_HEAD_SCORES = 4, 64
+# The kernel packs each head's keys and values, which is not worth it for a small head. Nor is it
+# for very few queries, unless something is hidden: XLA must then search the operands for NaN.
+_MIN_QUERIES, _MIN_HEAD_SCORES = 4, 512
 
 
 def _result_types(x: Operands) -> tuple[Any, Statistics]:
@@ -57,11 +57,12 @@ def _implementations(by_kernel: Callable[..., Any], formula: Any) -> list[Implem
         is_plain = not (how.dropout or by_mask)
         return is_plain and is_native_float(accumulation_dtype(x.q.dtype)) and x.q.size > 0
 
-    def is_faster(x: Operands, *_: Any, **__: Any) -> bool:
+    def is_faster(x: Operands, *_: Any, how: Attention, **__: Any) -> bool:
         # Both steps have one rule: the backward kernel needs maxima with its own rounding.
         batch, length, heads, _width = x.q.shape
         scores = length * x.k.shape[1]
-        is_long = length >= _MIN_QUERIES and scores >= _MIN_HEAD_SCORES
+        hides = how.is_causal or x.mask is not None
+        is_long = (hides or length >= _MIN_QUERIES) and scores >= _MIN_HEAD_SCORES
         return is_long and batch * heads * scores >= _MIN_SCORES
 
     return [native(by_kernel, can_run, is_faster=is_faster), *tiles_and_blocks(formula)]

@@ -15,7 +15,7 @@ from jaxops._ops.normalisation.moments import Moments
 # For fewer elements, calling the kernel costs more than it saves.
 _MIN_ELEMENTS = 4096
 # Shorter runs do not fill a vector.
-_MIN_RUN = 4
+_MIN_RUN = 8
 
 
 def can_run(x: Array, *_: Any, **__: Any) -> bool:

@@ -70,7 +70,7 @@ RECORDS = [
     _product(
         "bmm",
         _matmul,
-        Call(floats(B, 2, 3), floats(B, 3, 2)),
+        Call(floats(B, 2, 5), floats(B, 5, 2)),
         [],
         Refusal(Call(floats(2, 1, 1), floats(1, 1, 1)), ValueError, "along axis 0, but needs 2"),
     ),

@@ -30,10 +30,14 @@ def _is_large(x: Array, *, windows: Windows, **_: Any) -> bool:
 
 
 def _kernel_is_faster(x: Array, *, windows: Windows, **_: Any) -> bool:
-    """A kernel's vectors run along the channels, and it reads a pixel once for each window."""
+    """A kernel's vectors run along the channels, and it reads a pixel once for each window.
+
+    Unless windows overlap, moving the channels last would take longer than XLA's whole pool.
+    """
     overlap = math.prod(-(-w.kernel // w.stride) for w in windows.along)
+    least = 2 if windows.channel == 1 else 1
     has_channels = x.shape[windows.channel] >= _FEW_CHANNELS
-    return _is_large(x, windows=windows) and has_channels and overlap <= _MAX_OVERLAP
+    return _is_large(x, windows=windows) and has_channels and least <= overlap <= _MAX_OVERLAP
 
 
 def _flattened(x: Array, windows: Windows) -> Array:

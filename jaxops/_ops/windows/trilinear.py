@@ -29,7 +29,7 @@ _FEW_TERMS = 2**16
 _FEW_PHASES = 4
 # Over more pixels than this, XLA's product of a matrix and a vector loses digits.
 _MANY_PIXELS = 2**16
-_FEW_CHANNELS = 4
+_FEW_CHANNELS = 8
 
 
 def _is_large(form: Form, *, conv: Convolution) -> bool:
@@ -37,9 +37,14 @@ def _is_large(form: Form, *, conv: Convolution) -> bool:
 
 
 def kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
-    """The kernels' vectors run along the channels, of which there must be a few."""
-    sizes = sizes_of(form, conv)
-    return _is_large(form, conv=conv) and conv.groups * max(sizes[1:]) >= _FEW_CHANNELS
+    """The kernels' vectors run along the channels, of which there must be a few.
+
+    XLA is slow at the gradient of a dense filter of several taps, however few they are.
+    """
+    channels = conv.groups * max(sizes_of(form, conv)[1:])
+    is_dense = conv.groups == 1 and conv.windows.taps > 1
+    fewest = (1 if form.filters is None else _FEW_CHANNELS // 2) if is_dense else _FEW_CHANNELS
+    return _is_large(form, conv=conv) and channels >= fewest
 
 
 def _pointwise_is_faster(form: Form, *, conv: Convolution) -> bool:
