@@ -70,7 +70,7 @@ def test_only_the_output_is_transposed_back(calls, training, batch):
     [("fused_attention", False, 4), ("fused_attention", True, 3), ("fused_no_attention", False, 0)],
 )
 def test_attention_is_found_unless_it_drops_weights(calls, name, training, count):
-    found = calls(fused_attention.F, "scaled_dot_product_attention")
+    found = calls(fused_attention, "scaled_dot_product_attention")
     trace(name, training=training, key=jax.random.key(0))
     assert len(found) == count
 

@@ -39,6 +39,7 @@ LAYERS = {
         Layer((3, 67, 50), (70, 67, 1), is_last=True),
         Layer((2, 51, 4, 3, 5), (54, 17, 2, 1, 3), [1, 2, 3], 1, is_last=True),
     ],
+    "planes": [Layer((3, 7, 23, 29), (19, 7, 1, 1))],
     "groups in lanes": [
         Layer((2, 83, 7, 9), (83, 1, 3, 3), 2, 1, is_last=True),
         Layer((1, 70, 12), (70, 2, 3), 1, [2, 0], 2),

@@ -8,7 +8,6 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, IntsLike, as_flag, as_number
 from jaxops._core.dtypes import cast, float_dtype, widen_to_float
 from jaxops._core.errors import error, op
-from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
 from jaxops._ops.windows.geometry import PaddingLike, Windows, as_pool, pixel_counts
 from jaxops._ops.windows.pool_steps import window_means
@@ -132,7 +131,6 @@ def _pool_means(x: Array, *, windows: Windows, exclusive: bool, divisor: float |
     dtype = float_dtype(x.dtype)
     options = {"windows": windows, "exclusive": exclusive, "divisor": divisor}
     means = window_means(widen_to_float(x, dtype), backward=False, **options)
-    may_be_empty = any(not surely_less(pad, w.kernel) for w in windows.along for pad in w.padding)
-    if divisor is None and may_be_empty:
+    if divisor is None and windows.may_be_empty:
         means = jnp.where(pixel_counts(windows, with_padding=not exclusive) == 0, jnp.nan, means)
     return cast(means, dtype)

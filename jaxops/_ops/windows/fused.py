@@ -122,9 +122,14 @@ def _batch(
     return merge_batch_axes(of_images, size, jax.tree.map(lambda _: True, arrays), *arrays)
 
 
+def _kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
+    """A product of planes has no epilogue, but saves more than that costs."""
+    return kernel_is_faster(form, conv=conv) and not kernels.has_planes(form, conv)
+
+
 def _fused_step(in_parts: Callable[..., Array], **rules: Any) -> Callable[..., Step]:
     implementations = [
-        native(kernels.convolve, kernels.can_convolve, is_faster=kernel_is_faster),
+        native(kernels.convolve, kernels.can_convolve, is_faster=_kernel_is_faster),
         Implementation("parts", in_parts),
     ]
     return step(implementations, batch=_batch, should_merge=_maps_only_images, **rules)

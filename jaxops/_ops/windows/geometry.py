@@ -89,6 +89,11 @@ class Windows(NamedTuple):
         """Whether no size is symbolic."""
         return all(is_static(*w) for w in self.along)
 
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether some undilated window may cover only padding."""
+        return any(not surely_less(pad, w.kernel) for w in self.along for pad in w.padding)
+
     def image_shape(self, batch: Size, channels: Size) -> Shape:
         """The shape of images over which the windows slide."""
         return self._shape(batch, channels, tuple(w.size for w in self.along))

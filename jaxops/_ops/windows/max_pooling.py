@@ -129,6 +129,9 @@ def _max_pool(
 def pool_maxima(x: Array, *, windows: Windows, with_indices: bool) -> Array | tuple[Array, Array]:
     """The maximum of each window in the dtype of `x`, and if asked for its index."""
     values, indices = window_maxima(widen(force_rounding(x)), windows=windows)
-    lowest = jnp.finfo(x.dtype).min if is_inexact(x.dtype) else extreme_identity(x.dtype, "max")
-    values = jnp.where(pixel_counts(windows) == 0, lowest, cast(values, x.dtype))
-    return (values, jnp.where(indices == NO_INDEX, -1, indices)) if with_indices else values
+    values = cast(values, x.dtype)
+    if windows.may_be_empty:
+        lowest = jnp.finfo(x.dtype).min if is_inexact(x.dtype) else extreme_identity(x.dtype, "max")
+        values = jnp.where(pixel_counts(windows) == 0, lowest, values)
+        indices = jnp.where(indices == NO_INDEX, -1, indices)
+    return (values, indices) if with_indices else values

@@ -1,5 +1,6 @@
 """Calls of the kernels of convolutions and pools, which take channels last along three axes."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,7 +12,15 @@ from jax import Array
 from jaxops._core.dtypes import accumulation_dtype, cast, widen
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static
 from jaxops._native.calls import call, is_native_float
-from jaxops._ops.windows.form import Convolution, Epilogue, Form, has_static_sizes, missing_shape
+from jaxops._numerics.sums import total
+from jaxops._ops.windows.form import (
+    Convolution,
+    Epilogue,
+    Form,
+    has_static_sizes,
+    missing_shape,
+    sizes_of,
+)
 from jaxops._ops.windows.geometry import WindowAxis, Windows
 from jaxops._ops.windows.xla.means import divisors_of
 
@@ -19,6 +28,7 @@ _AXES = 3
 _UNIT = WindowAxis(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
 # A mean's terms are added one by one.
 _MAX_POOL_TAPS = 2**12
+_MIN_PLANE = 512
 
 
 def _options(windows: Windows) -> dict[str, Any]:
@@ -59,11 +69,43 @@ def can_convolve(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
     return is_real and has_static_sizes(form, conv) and conv.windows.taps <= MAX_AXIS
 
 
+def has_planes(form: Form, conv: Convolution) -> bool:
+    """Whether it is pointwise with channels first, and each channel's plane is large."""
+    along = conv.windows.along
+    is_pointwise = all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in along)
+    pixels = math.prod(conv.windows.counts)
+    fits = pixels >= max(_MIN_PLANE, *sizes_of(form, conv)[1:])
+    return is_pointwise and conv.windows.channel == 1 and conv.groups == 1 and fits
+
+
+def _by_planes(form: Form, conv: Convolution) -> Array:
+    """A matrix product for each image, which needs no transposition.
+
+    The kernel takes the image's planes as its filters, and the rows of a matrix as its pixels.
+    """
+    images, filters, responses = (x if x is None else widen(x) for x in form)
+
+    def product(rows: Array, planes: Array, *, transposed: bool) -> Array:
+        line = _UNIT._replace(size=len(rows), count=len(rows))
+        rows, planes = rows.reshape(1, len(rows), -1), planes.reshape(len(planes), -1, 1)
+        pair = Form(None, planes, rows) if transposed else Form(rows, planes, None)
+        return convolve(pair, conv=conv._replace(windows=Windows((1,), (line,))))
+
+    if filters is None:
+        by_image = jax.vmap(functools.partial(product, transposed=False))(responses, images)
+        return total(by_image, (0,))
+    matrix = filters.reshape(filters.shape[:2])
+    matrix, planes = (matrix, images) if responses is None else (matrix.T, responses)
+    return jax.vmap(functools.partial(product, matrix, transposed=True))(planes)
+
+
 def convolve(
     form: Form, epilogue: Epilogue | None = None, *, conv: Convolution, activation: str = "none"
 ) -> Array:
     """The form's derivative by its missing factor. That by the filters can have no epilogue."""
     windows, shape, dtype = conv.windows, missing_shape(form, conv), accumulation_dtype(form.dtype)
+    if epilogue is None and has_planes(form, conv):
+        return cast(_by_planes(form, conv).reshape(shape), form.dtype)
     options = {**_options(windows), "groups": int(conv.groups)}
     images = [_stored(x, windows) for x in (form.images, form.responses) if x is not None]
     if form.filters is None:

@@ -37,14 +37,12 @@ def _is_large(form: Form, *, conv: Convolution) -> bool:
 
 
 def kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
-    """The kernels' vectors run along the channels, of which there must be a few.
-
-    XLA is slow at the gradient of a dense filter of several taps, however few they are.
-    """
-    channels = conv.groups * max(sizes_of(form, conv)[1:])
-    is_dense = conv.groups == 1 and conv.windows.taps > 1
-    fewest = (1 if form.filters is None else _FEW_CHANNELS // 2) if is_dense else _FEW_CHANNELS
-    return _is_large(form, conv=conv) and channels >= fewest
+    """The kernels' vectors run along the channels. With few of those, XLA wins where it fuses."""
+    sizes = sizes_of(form, conv)
+    is_wide = conv.groups * max(sizes[1:]) >= _FEW_CHANNELS
+    is_shifted = form.responses is None and sizes.channels == 1 and shifts.can_run(form, conv=conv)
+    is_fused = conv.groups > 1 or conv.windows.taps == 1 or is_shifted
+    return _is_large(form, conv=conv) and (is_wide or not is_fused)
 
 
 def _pointwise_is_faster(form: Form, *, conv: Convolution) -> bool:
