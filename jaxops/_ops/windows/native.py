@@ -83,7 +83,7 @@ def _by_planes(form: Form, conv: Convolution) -> Array:
 
     The kernel takes the image's planes as its filters, and the rows of a matrix as its pixels.
     """
-    images, filters, responses = (x if x is None else widen(x) for x in form)
+    images, filters, responses = jax.tree.map(widen, form)
 
     def product(rows: Array, planes: Array, *, transposed: bool) -> Array:
         line = _UNIT._replace(size=len(rows), count=len(rows))

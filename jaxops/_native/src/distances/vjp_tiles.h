@@ -240,7 +240,8 @@ class VjpWorker {
   // The sums of the weighted others are a matrix product, with the points along its columns.
   void add_centred(int64_t others) {
     const int64_t columns = strips_ * kLanes<T>;
-    T* packed = packed_weights_.reserve(round_up(columns, kPanelWidth<T>) * others);
+    // The distances are no longer needed, and a tile that may be centred has whole panels.
+    T* packed = reinterpret_cast<T*>(norms_.data());
     for (int64_t strip = 0; strip < strips_; ++strip) {
       T* to = packed + strip / kPanelVectors * others * kPanelWidth<T> +
               strip % kPanelVectors * kLanes<T>;
@@ -285,7 +286,6 @@ class VjpWorker {
   Scratch<V> weights_;
   Scratch<V> norms_;
   Scratch<V> other_partials_;  // Laid out like `others_`.
-  GrowingScratch<T> packed_weights_;
   GrowingScratch<T> products_;
   PairTile next_tile_;
   int64_t strips_ = 0;
