@@ -11,6 +11,7 @@ from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, ass
 from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
+from jaxops._core.sharing import recomputed
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import show_to_checkify
 from jaxops._numerics.sums import matmul_precision
@@ -109,8 +110,14 @@ def _attend(x: Operands, *, how: Attention, dtype: DType) -> Array:
     shape = (*x.q.shape[:-1], x.v.shape[-1])
     if 0 in (*shape, x.k.shape[-3]):
         return jnp.zeros(shape, dtype)
-    q, k, v = (cast(with_rank(a, 4), dtype) for a in x[:3])
-    mask = None if x.mask is None else with_rank(x.mask, 4)
-    result, _ = attend(Operands(q, k, v, mask, x.seed), how=how)
+
+    def run(x: Operands) -> Array:
+        q, k, v = (cast(with_rank(a, 4), dtype) for a in x[:3])
+        mask = None if x.mask is None else with_rank(x.mask, 4)
+        return attend(Operands(q, k, v, mask, x.seed), how=how)[0]
+
+    # A scan would save reshaped or cast keys and values for each of its steps.
+    are_kept = all((a.ndim, a.dtype) == (4, dtype) for a in (x.k, x.v))
+    result = (run if are_kept else recomputed(run))(x)
     show_to_checkify([result])
     return cast(result, dtype).reshape(shape)

@@ -84,6 +84,7 @@ struct Moments {
   // From four arrays of shape (items, groups), and the option "epsilon".
   Moments(const Call& call, const View& view, const std::vector<Array>& arrays, size_t first)
       : epsilon(call.number("epsilon")) {
+    require(epsilon >= 0, "an epsilon that is not negative");
     require(arrays.size() >= first + 4, "four moments");
     float** fields[] = {&scale, &origin, &offset, &variance};
     for (float** field : fields) *field = arrays[first++].as<float>({view.items, view.groups});
