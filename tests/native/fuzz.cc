@@ -121,8 +121,15 @@ int main(int count, char* arguments[]) {
     if (count > 3) check_large_arrays(threads.pool(3));
     jaxops::require(tally.kernels.size() == jaxops::kernels().size(), "a case for every kernel");
     for (const char* serial : {"first_occurrences", "small_sum"}) tally.kernels.erase(serial);
-    jaxops::require(tally.threaded_kernels == tally.kernels && tally.refused > 0,
-                    "every kernel to have woken a thread, and a refusal; give more seeds");
+    // Few cases are large enough to wake a thread, so a kernel that had none gets further seeds.
+    const int64_t last = 8 * seed;
+    for (const std::string& kernel : std::set(tally.kernels)) {
+      for (; tally.threaded_kernels.count(kernel) == 0 && seed < last; ++seed) {
+        if (Generator(seed).valid_case().kernel() == kernel) check_seed(seed, threads, tally);
+      }
+      jaxops::require(tally.threaded_kernels.count(kernel) != 0, "a thread to wake in " + kernel);
+    }
+    jaxops::require(tally.refused > 0, "a refusal; give more seeds");
     std::cout << tally.threaded_kernels.size() << " kernels ran on several threads, and "
               << tally.refused << " damaged calls were refused\n";
   } catch (const std::exception& problem) {
