@@ -90,6 +90,11 @@ class Windows(NamedTuple):
         return all(is_static(*w) for w in self.along)
 
     @property
+    def are_pixels(self) -> bool:
+        """Whether each window is one pixel, and each pixel one window."""
+        return all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in self.along)
+
+    @property
     def may_be_empty(self) -> bool:
         """Whether some undilated window may cover only padding."""
         return any(not surely_less(pad, w.kernel) for w in self.along for pad in w.padding)

@@ -71,11 +71,9 @@ def can_convolve(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
 
 def has_planes(form: Form, conv: Convolution) -> bool:
     """Whether it is pointwise with channels first, and each channel's plane is large."""
-    along = conv.windows.along
-    is_pointwise = all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in along)
     pixels = math.prod(conv.windows.counts)
     fits = pixels >= max(_MIN_PLANE, *sizes_of(form, conv)[1:])
-    return is_pointwise and conv.windows.channel == 1 and conv.groups == 1 and fits
+    return conv.windows.are_pixels and conv.windows.channel == 1 and conv.groups == 1 and fits
 
 
 def _by_planes(form: Form, conv: Convolution) -> Array:

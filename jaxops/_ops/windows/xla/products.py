@@ -115,10 +115,9 @@ def by_images(form: Form, *, conv: Convolution) -> Array:
 
 def is_matrix_product(form: Form, *, conv: Convolution) -> bool:
     """Whether `at_once` applies: each pixel is a window, and the channels come last."""
-    (axes, along), sizes = conv.windows, sizes_of(form, conv)
-    is_plain = all((w.kernel, w.stride, w.before, w.count) == (1, 1, 0, w.size) for w in along)
+    axes, sizes = conv.windows.axes, sizes_of(form, conv)
     is_wide = is_static(conv.groups, *sizes[1:]) and min(sizes[1:]) >= _WIDE
-    return is_plain and is_wide and axes[0] == 1
+    return conv.windows.are_pixels and is_wide and axes[0] == 1
 
 
 def at_once(form: Form, *, conv: Convolution) -> Array:
