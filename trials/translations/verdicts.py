@@ -96,7 +96,7 @@ def _compare(model: Any, call: Call, prefix: str, ours: Answer, theirs: Answer) 
         saved = name in CHANGED_BY_SAVING and isolated(saving.run_saved, call, prefix)
         if saved and _all_agree(ours[0], saved[: len(theirs[0])]):
             return Verdict("departure", f"saving changes Paddle's {name}")
-        reason = other_values(call)
+        reason = other_values(call, ours[0], theirs[0])
         return Verdict("departure", reason) if reason else _difference(call, "the values")
     unlike = [
         key
