@@ -24,7 +24,12 @@ JAXOPS_CASES(norms, 3) {
   const bool is_forward = one_in(2);
   result.options["kernel"] = is_forward ? "normalise"s : "normalise_vjp"s;
   if (is_forward) {
-    for (int i = 0; i < 2; ++i) result.inputs.push_back(floats({channels}));
+    if (after == 1 && !one_in(3)) {
+      result.options["kernel"] = "column_moments"s;
+      result.outputs.clear();
+    } else {
+      for (int i = 0; i < 2; ++i) result.inputs.push_back(floats({channels}));
+    }
     for (int i = 0; i < 4; ++i) result.outputs.push_back(zeros(float_type_, {items, groups}));
     return result;
   }

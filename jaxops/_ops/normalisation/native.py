@@ -10,6 +10,8 @@ from jax import Array
 from jaxops._core.dtypes import accumulation_dtype, cast, widen
 from jaxops._core.sizes import MAX_AXIS, Shape
 from jaxops._native.calls import call
+from jaxops._ops.normalisation import xla
+from jaxops._ops.normalisation.layout import Layout
 from jaxops._ops.normalisation.moments import Moments
 
 # For fewer elements, calling the kernel costs more than it saves.
@@ -37,11 +39,10 @@ def _or_full(values: Array | None, fill: int, x: Array) -> Array:
 def _call(
     kernel: str, shapes: list[Shape], x: Array, *others: Array, **options: Any
 ) -> list[Array]:
-    """`x` and the first result travel flat: XLA would copy them, to move their axes of size 1."""
-    types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((x.size,), *shapes)]
+    """Arrays like `x` travel flat: XLA would copy them, to move their axes of size 1."""
+    types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     options |= dict(zip(("items", "before", "channels", "after"), x.shape, strict=True))
-    first, *rest = call(kernel, types, widen(x).ravel(), *others, **options)
-    return [first.reshape(x.shape), *rest]
+    return call(kernel, types, widen(x).ravel(), *others, **options)
 
 
 def normalise(
@@ -49,9 +50,15 @@ def normalise(
 ) -> tuple[Array, Moments]:
     """The step of that name."""
     shapes = [(len(x), options["groups"])] * 4
+    if x.shape[1] > 1 and x.shape[3] == 1:
+        # With channels last `x` leaves the cache between the two passes anyway. So XLA makes the
+        # second, which it fuses with a residual and an activation that follow.
+        found = Moments(*_call("column_moments", shapes, x, **options))
+        layout = Layout.of(x, options["groups"])
+        return xla.normalised_by(found, x, weight, bias, layout, options["epsilon"]), found
     parameters = _or_full(weight, 1, x), _or_full(bias, 0, x)
-    y, *moments = _call("normalise", shapes, x, *parameters, **options)
-    return cast(y, x.dtype), Moments(*moments)
+    y, *moments = _call("normalise", [(x.size,), *shapes], x, *parameters, **options)
+    return cast(y.reshape(x.shape), x.dtype), Moments(*moments)
 
 
 def normalise_vjp(
@@ -59,4 +66,5 @@ def normalise_vjp(
 ) -> list[Array]:
     """The step of that name."""
     others = widen(g).ravel(), _or_full(weight, 1, x), *moments
-    return _call("normalise_vjp", [x.shape[2:3]] * 2, x, *others, **options)
+    dx, *rest = _call("normalise_vjp", [(x.size,), *[x.shape[2:3]] * 2], x, *others, **options)
+    return [dx.reshape(x.shape), *rest]

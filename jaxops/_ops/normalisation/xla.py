@@ -35,10 +35,22 @@ def normalise(
     moments = materialised(
         lambda x: moments_of(widen(x), layout, epsilon, centred), force_rounding(values)
     )
-    y = _standardised(block_fma(values), moments, layout, epsilon)
+    return normalised_by(moments, x, weight, bias, layout, epsilon), moments
+
+
+def normalised_by(
+    moments: Moments,
+    x: Array,
+    weight: Array | None,
+    bias: Array | None,
+    layout: Layout,
+    epsilon: float,
+) -> Array:
+    """The result of `normalise`, from its moments."""
+    y = _standardised(block_fma(layout.compact(x)), moments, layout, epsilon)
     y = y if weight is None else y * layout.per_channel(weight)
     y = y if bias is None else y + layout.per_channel(bias)
-    return cast(y, x.dtype).reshape(x.shape), moments
+    return cast(y, x.dtype).reshape(x.shape)
 
 
 def _backward_sums(

@@ -165,21 +165,6 @@ struct Normalisation {
       }
       record(group, sums);
     }
-    run_workers(pool, tasks, view.elements(), [&](Tasks& queue) {
-      ChannelMoments table(view);
-      queue.for_each([&](int64_t turn) {
-        const int64_t task = tasks - 1 - turn;  // What was summed last is likeliest to be in cache.
-        table.read(moments, task / per_item);
-        for (int64_t row = rows_of(task).begin, end = rows_of(task).end; row < end; ++row) {
-          const int64_t at = (task / per_item * view.before + row) * channels;
-          for_vectors(channels, [&, from = x + at, to = y + at, w = weight, b = bias](
-                                    auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
-            using V = decltype(zero);
-            store(to + c, table.at<V>(c)(load<V>(from + c)) * load<V>(w + c) + load<V>(b + c));
-          });
-        }
-      });
-    });
   }
 
   View view;
@@ -203,7 +188,21 @@ JAXOPS_KERNEL(normalise) {
                               call.input(2).as<float>({view.channels}),
                               call.output(0).as<float>(view.shape()),
                               Moments(call, view, call.outputs, 1)};
-  view.has_columns() ? norm.by_columns(call.pool) : norm.by_groups(call.pool);
+  norm.by_groups(call.pool);
+}
+
+// (x; the same options) -> the four moments, for a view whose channels are columns
+JAXOPS_KERNEL(column_moments) {
+  const View view(call);
+  require(view.after == 1, "channels as columns");
+  const Normalisation norm = {view,
+                              call.flag("centred"),
+                              call.input(0).as<float>(view.shape()),
+                              nullptr,
+                              nullptr,
+                              nullptr,
+                              Moments(call, view, call.outputs, 0)};
+  norm.by_columns(call.pool);
 }
 
 }  // namespace jaxops
