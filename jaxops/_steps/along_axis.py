@@ -54,7 +54,7 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
     if 0 in values.shape or 0 in x.shape:
         return x
     if kind == "add" and is_inexact(x.dtype):
-        return steps.scatter_add(x, index, values, axis=axis, poisons=False)
+        return steps.scatter_add(x, index, values, axis=axis, size=x.shape[axis], poisons=False)
     plain = functools.partial(xla.scatter, axis=axis, kind=kind)
     return hide_from_checkify(plain, x, index, values)
 

@@ -319,25 +319,29 @@ JAXOPS_CASES(radius, 1) {
 }
 
 JAXOPS_CASES(rows, 1) {
-  const int64_t items = one_in(2) ? 1 : size(20);
-  const Shape table = {items, size(3000 / (items + 1)), one_in(3) ? 1 : size(100)};
+  const int64_t items = one_in(2) ? 1 : 1 + size(20);
+  const Shape table = {items, 1 + size(3000 / (items + 1)), one_in(3) ? 1 : 1 + size(100)};
   const Shape rows = {items, size(40000 / (items + 1)), table[2]};
   const Buffer index = indices({one_in(2) ? 1 : items, rows[1]}, table[1]);
+  const bool fills = one_in(2);
   switch (up_to(3)) {
     case 0:
       return {{indices({rows[1]}, table[1])},
               {zeros(DType::kInt32, {rows[1]})},
               {{"kernel", "first_occurrences"s}}};
     case 1:
-      return {
-          {floats(table), index, floats(rows)},
-          {zeros(float_type_, table)},
-          {{"kernel", "add_rows"s}, {"longest", std::array<int64_t, 3>{1, 20, 1024}[up_to(2)]}}};
+      return {{floats(fills ? Shape{items} : table), index, floats(rows)},
+              {zeros(float_type_, table)},
+              {{"kernel", "add_rows"s},
+               {"fills", fills},
+               {"items", items},
+               {"width", table[2]},
+               {"longest", std::array<int64_t, 3>{1, 20, 1024}[up_to(2)]}}};
     default:
       const auto dtype = static_cast<DType>(1 + up_to(5));  // Any but bool.
       return {{random_bytes(dtype, table), index, random_bytes(dtype, {})},
               {zeros(dtype, rows)},
-              {{"kernel", "gather_rows"s}}};
+              {{"kernel", "gather_rows"s}, {"items", items}, {"width", table[2]}}};
   }
 }
 

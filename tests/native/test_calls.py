@@ -116,7 +116,7 @@ def test_a_kernel_takes_each_dtype(dtype):
     table = (np.arange(12).reshape(1, 4, 3) - 5).astype(jax.numpy.dtype(dtype))
     with jax.enable_x64(True):
         arrays = table, np.int32([[3, 9]]), np.asarray(7, table.dtype)
-        rows = call("gather_rows", spec(1, 2, 3, dtype=table.dtype), *arrays)
+        rows = call("gather_rows", spec(1, 2, 3, dtype=table.dtype), *arrays, items=1, width=3)
         assert (rows.dtype, rows.tolist()) == (table.dtype, [[[4, 5, 6], [7, 7, 7]]])
 
 

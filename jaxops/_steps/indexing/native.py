@@ -18,8 +18,8 @@ _MIN_GATHERED, _MIN_ADDED = 2**15, 2**12
 GATHERED_DTYPES = (np.int32, np.int64, np.float16, jnp.bfloat16, np.float32, np.float64)
 
 
-def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
-    """The shape of the operand as (batch, size, width), and the index as (batch or 1, count)."""
+def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[dict[str, Any], Array]:
+    """The options that view the operand as rows, and the index as (items or 1, count)."""
     before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
     width = math.prod(after)
     if index.dtype != np.int32:
@@ -28,49 +28,62 @@ def _as_rows(shape: Shape, index: Array, axis: int) -> tuple[Shape, Array]:
         index = jnp.broadcast_to(index, (*before, *index.shape[axis:]))
     items, count = math.prod(index.shape[:axis]), index.shape[axis]
     if math.prod(index.shape[axis + 1 :]) == 1:
-        return (math.prod(before), size, width), index.reshape(items, count)
+        return {"items": math.prod(before), "width": width}, index.reshape(items, count)
     # Each element has its own index, so treat it as a row of width 1.
     index = jnp.broadcast_to(index, (*index.shape[: axis + 1], *after)).reshape(items, count, width)
     flat = index * width + lax.broadcasted_iota(np.int32, index.shape, 2)
     flat = jnp.where((index >= 0) & (index < size), flat, -1)
-    return (math.prod(before), size * width, 1), flat.reshape(items, count * width)
+    return {"items": math.prod(before), "width": 1}, flat.reshape(items, count * width)
 
 
 def gather_natively(x: Array, index: Array, *, axis: int, fill: Any, **_: Any) -> Array:
     """The native implementation of the step `gather`."""
-    table, flat = _as_rows(x.shape, index, axis)
-    rows = jax.ShapeDtypeStruct(with_size(table, 1, flat.shape[1]), x.dtype)
-    found = call("gather_rows", rows, x, flat, jnp.asarray(fill, x.dtype))
-    return found.reshape(with_size(x.shape, axis, index.shape[axis]))
+    sizes, flat = _as_rows(x.shape, index, axis)
+    # After a reshape, XLA would not let an elementwise op reuse the result's buffer.
+    rows = jax.ShapeDtypeStruct(with_size(x.shape, axis, index.shape[axis]), x.dtype)
+    return call("gather_rows", rows, x, flat, jnp.asarray(fill, x.dtype), **sizes)
 
 
 def add_natively(
-    x: Array, index: Array, values: Array, *, axis: int, longest: int = SHORT_SUM, **_: Any
+    x: Array,
+    index: Array,
+    values: Array,
+    *,
+    axis: int,
+    size: int,
+    longest: int = SHORT_SUM,
+    **_: Any,
 ) -> Array:
     """The native implementation of the step `scatter_add`.
 
     An element that gets more than `longest` terms is summed in double precision, and rounded once.
     """
-    table, flat = _as_rows(x.shape, index, axis)
-    rows = values.reshape(with_size(table, 1, flat.shape[1]))
-    # `x` keeps its shape: in a loop, XLA would copy a table that is reshaped.
-    result = jax.ShapeDtypeStruct(x.shape, x.dtype)
-    return call("add_rows", result, x, flat, rows, in_place=True, longest=longest)
+    shape = with_size(values.shape, axis, size)
+    sizes, flat = _as_rows(shape, index, axis)
+    # The kernel fills or copies a table faster than XLA: on all threads, and into huge pages.
+    fills = x.shape != shape and math.prod(x.shape[axis:]) == 1
+    if fills:
+        x = jnp.broadcast_to(x, (*shape[:axis], *x.shape[axis:])).ravel()
+    else:
+        x = jnp.broadcast_to(x, shape)  # Not reshaped, since in a loop XLA would then copy it.
+    options = {"in_place": not fills and x.size > values.size, "longest": longest, "fills": fills}
+    result = jax.ShapeDtypeStruct(shape, x.dtype)
+    return call("add_rows", result, x, flat, values, **options, **sizes)
 
 
-def _can_index(x: Array, index: Array, axis: int) -> bool:
-    if not is_static(*x.shape, *index.shape):
+def _can_index(shape: Shape, index: Array, axis: int) -> bool:
+    if not is_static(*shape, *index.shape):
         return False
-    rows = math.prod(x.shape[axis + 1 :]) if math.prod(index.shape[axis + 1 :]) > 1 else 1
-    return max(x.shape[axis], index.shape[axis]) * rows < MAX_AXIS
+    rows = math.prod(shape[axis + 1 :]) if math.prod(index.shape[axis + 1 :]) > 1 else 1
+    return max(shape[axis], index.shape[axis]) * rows < MAX_AXIS
 
 
 def _can_gather(x: Array, index: Array, *, axis: int, **_: Any) -> bool:
-    return x.dtype in GATHERED_DTYPES and _can_index(x, index, axis)
+    return x.dtype in GATHERED_DTYPES and _can_index(x.shape, index, axis)
 
 
-def _can_add(x: Array, index: Array, _: Array, *, axis: int, **__: Any) -> bool:
-    return is_native_float(x.dtype) and _can_index(x, index, axis)
+def _can_add(x: Array, index: Array, values: Array, *, axis: int, size: int, **_: Any) -> bool:
+    return is_native_float(x.dtype) and _can_index(with_size(values.shape, axis, size), index, axis)
 
 
 def _gather_is_faster(x: Array, index: Array, *, axis: int, **_: Any) -> bool:

@@ -75,13 +75,15 @@ def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
 def _gather_backward(
     g: Array, _: Any, x: Array, index: Array, *, axis: int, poisons: bool, **__: Any
 ) -> tuple[Array, None]:
-    shape = x.shape
+    shape, is_sparse = x.shape, xla.is_sparse(x.shape, index.shape[axis], axis)
 
     def added_to(start: Any, g: Array, index: Array) -> Array:
-        return scatter_add(jnp.full(shape, start, g.dtype), index, g, axis=axis, poisons=poisons)
+        # A whole table keeps a sparse scatter in XLA, where a loop adds it straight to its total.
+        start = jnp.full(shape if is_sparse else jnp.shape(start) or (1,) * g.ndim, start, g.dtype)
+        return scatter_add(start, index, g, axis=axis, size=shape[axis], poisons=poisons)
 
     def guarded(g: Array, index: Array) -> Array:
-        if xla.is_sparse(shape, index.shape[axis], axis):
+        if is_sparse:
             # To avoid a pass over the table, poison only one row. Take the middle one, since those
             # at the ends are often padding.
             is_bad = index >= size_like(shape[axis], index)
@@ -118,7 +120,7 @@ def gather(x: Array, index: Array, *, axis: int, fill: Any, poisons: bool) -> An
 
 def _batch_scatter(
     step: Step,
-    size: Size,
+    items: Size,
     mapped: Any,
     x: Array,
     index: Array,
@@ -128,14 +130,23 @@ def _batch_scatter(
     **options: Any,
 ) -> Array:
     x, values = (
-        a if flag else jnp.broadcast_to(a, (size, *a.shape))
+        a if flag else jnp.broadcast_to(a, (items, *a.shape))
         for a, flag in zip((x, values), mapped[::2], strict=True)
     )
     return step(x, index if mapped[1] else index[None], values, axis=axis + 1, **options)
 
 
 def _scatter_backward(
-    g: Array, _: Any, __: Array, index: Array, ___: Array, *, live: Any, axis: int, poisons: bool
+    g: Array,
+    _: Any,
+    __: Array,
+    index: Array,
+    ___: Array,
+    *,
+    live: Any,
+    axis: int,
+    size: Size,
+    poisons: bool,
 ) -> tuple[Array, None, Array | None]:
     fill = jnp.nan if poisons else 0
     return g, None, gather(g, index, axis=axis, fill=fill, poisons=poisons) if live[2] else None
@@ -156,9 +167,12 @@ def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, **options: An
     is_linear=lambda *_, **__: True,
     shows_nan=False,
 )
-def scatter_add(x: Array, index: Array, values: Array, *, axis: int, poisons: bool) -> Any:
+def scatter_add(
+    x: Array, index: Array, values: Array, *, axis: int, size: Size, poisons: bool
+) -> Any:
     """`x` with `values` added to the selected elements, accurately however many indices repeat.
 
-    A value whose index is out of range is dropped. With `poisons`, its gradient is NaN.
+    A value whose index is out of range is dropped. With `poisons`, its gradient is NaN. The result
+    has this `size` along the axis. An `x` that has no derivative may be broadcast to it.
     """
-    return jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return jax.ShapeDtypeStruct(with_size(values.shape, axis, size), x.dtype)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.sizes import Shape, Size, surely_less
+from jaxops._core.sizes import Shape, Size, surely_less, with_size
 from jaxops._numerics.long_sums import SHORT_SCATTER, count_indices, is_long, partial_sums
 
 _SCATTERS = {
@@ -65,17 +65,17 @@ def is_sparse(shape: Shape, terms: Size, axis: int) -> bool:
     return is_few and surely_less(2**16, math.prod(shape))
 
 
-def scatter_add(x: Array, index: Array, values: Array, *, axis: int, **_: Any) -> Array:
+def scatter_add(x: Array, index: Array, values: Array, *, axis: int, size: Size, **_: Any) -> Array:
     """The XLA implementation of the step `scatter_add`.
 
     In a long scatter, an element that gets very many terms collects them in partial sums first.
     """
-    terms, size = index.shape[axis], x.shape[axis]
+    terms, x = index.shape[axis], jnp.broadcast_to(x, with_size(values.shape, axis, size))
     if not is_long(terms, x.dtype):
         return scatter(x, index, values, axis=axis, kind="add")
     for i, length in enumerate(index.shape):
         if i != axis and length != 1:
-            of_item = functools.partial(scatter_add, axis=axis - (i < axis))
+            of_item = functools.partial(scatter_add, axis=axis - (i < axis), size=size)
             return jax.vmap(of_item, i, i)(x, index, values)
     sums = partial_sums(count_indices(index.ravel(), size), terms)
     rows = sums.row_of(index.ravel(), lax.iota(jnp.int32, terms))

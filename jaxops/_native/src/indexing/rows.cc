@@ -1,8 +1,8 @@
 // Gather and scatter-add of rows. XLA's own versions stall on each row's cache miss, and add a
 // row's updates one by one however many there are, which loses accuracy.
 //
-// Rows are (items, count, width), and indices (items or 1, count). A table is read as
-// (items, size, width), whatever its shape.
+// Indices are (items or 1, count). Whatever their shapes, rows are read as (items, count, width)
+// and a table as (items, size, width), with the options "items" and "width".
 #include "indexing/first_occurrences.h"
 #include "kernels.h"
 #include "scratch.h"
@@ -57,18 +57,21 @@ struct IndexedRows {
 template <class T>
 class Batch {
  public:
-  Batch(const Array& table, const Array& index, const Array& rows)
-      : items(rows.size(0)), shares_indices_(index.size(0) == 1) {
-    const int64_t width = rows.size(2);
-    const int64_t size = table.elements() / std::max<int64_t>(items * width, 1);
+  Batch(const Call& call, const Array& table, const Array& index, const Array& rows)
+      : items(call.count("items")), shares_indices_(index.size(0) == 1) {
+    const int64_t width = call.count("width");
+    require(items > 0 && width > 0 && width <= table.elements() / items, "a row for each item");
+    const int64_t size = table.elements() / (items * width);
     require(items * size * width == table.elements(), "a table of whole rows for each item");
     const int64_t count = index.size(1);
+    require(rows.elements() % (items * width) == 0 && count == rows.elements() / (items * width),
+            "a row for each index");
     first_ = {size,
               width,
               count,
               table.as<T>(table.shape),
               index.as<int32_t>({shares_indices_ ? 1 : items, count}),
-              rows.as<T>({items, count, width})};
+              rows.as<T>(rows.shape)};
   }
 
   IndexedRows<T> operator[](int64_t item) const {
@@ -91,23 +94,23 @@ class Batch {
   IndexedRows<T> first_;
 };
 
+template <class T, int64_t kWidth = kNarrow>
+void gather_narrow(const IndexedRows<T> view, Range range, T fill) {
+  if constexpr (kWidth > 1) {
+    if (view.width < kWidth) return gather_narrow<T, kWidth - 1>(view, range, fill);
+  }
+  std::array<T, kWidth> missing;
+  missing.fill(fill);
+  for (int64_t i = range.begin; i < range.end; ++i) {
+    const T* from = view.is_in_range(i) ? view.table + view.indices[i] * kWidth : missing.data();
+    std::memcpy(view.rows + i * kWidth, from, sizeof(missing));
+  }
+}
+
 template <class T>
 void gather(const IndexedRows<T> view, Range range, T fill) {
-  if (view.width == 1) {
-    for (int64_t i = range.begin; i < range.end; ++i) {
-      view.rows[i] = view.is_in_range(i) ? view.table[view.indices[i]] : fill;
-    }
-    return;
-  }
-  if (view.width <= kNarrow && view.size * view.width <= kCachedElements) {
-    for (int64_t i = range.begin; i < range.end; ++i) {
-      if (view.is_in_range(i)) {
-        copy_few<T, kNarrow>(view.table_row(i), view.width, view.row(i));
-      } else {
-        std::fill_n(view.row(i), view.width, fill);
-      }
-    }
-    return;
+  if (view.width == 1 || (view.width <= kNarrow && view.size * view.width <= kCachedElements)) {
+    return gather_narrow(view, range, fill);
   }
   for (int64_t i = range.begin; i < range.end; ++i) {
     if (i + kLookAhead < view.count && view.is_in_range(i + kLookAhead)) {
@@ -123,7 +126,7 @@ void gather(const IndexedRows<T> view, Range range, T fill) {
 
 template <class T>
 void gather(const Call& call) {
-  const Batch<T> batch(call.input(0), call.input(1), call.output(0));
+  const Batch<T> batch(call, call.input(0), call.input(1), call.output(0));
   const T fill = *call.input(2).as<T>({});
   const int64_t length = ceil_div(kElementsPerTask, batch[0].width + 1);
   const int64_t runs = ceil_div(batch[0].count, length);
@@ -272,24 +275,44 @@ void add(const IndexedRows<T> view, HotRows<T>& hot_rows, Range owned) {
 
 template <class T>
 void add(const Call& call) {
-  const Batch<T> batch(call.output(0), call.input(1), call.input(2));
-  const T* before = call.input(0).as<T>(call.output(0).shape);
-  if (before != batch[0].table) std::copy_n(before, call.output(0).elements(), batch[0].table);
+  const Batch<T> batch(call, call.output(0), call.input(1), call.input(2));
+  const bool fills = call.flag("fills");
+  const T* before = call.input(0).as<T>(fills ? Shape{batch.items} : call.output(0).shape);
+  const int64_t elements = batch[0].size * batch[0].width;
+  const auto prepare = [&](int64_t item, Range range) {
+    T* to = batch[item].table + range.begin;
+    if (fills) {
+      std::fill_n(to, range.size(), before[item]);
+    } else if (before != batch[0].table) {
+      std::copy_n(before + item * elements + range.begin, range.size(), to);
+    }
+  };
+  // A small table is prepared just before its updates, which then find it in cache.
+  const bool are_small = elements <= kCachedElements;
+  if (!are_small && (fills || before != batch[0].table)) {
+    const int64_t runs = ceil_div(elements, kCachedElements);
+    for_each_task(call.pool, batch.items * runs, batch.items * elements, [&](int64_t task) {
+      prepare(task / runs, nth_range(task % runs, kCachedElements, elements));
+    });
+  }
   const int64_t threshold = call.count("longest");
   require(threshold < std::numeric_limits<int32_t>::max(), "a tally that fits an int32");
-  const int64_t tasks = ceil_div(batch.items, batch.items_per_task());
+  const int64_t written = are_small ? elements : 0;
+  const int64_t per_task = std::min(batch.items_per_task(), ceil_div(kCachedElements, written + 1));
+  const int64_t tasks = ceil_div(batch.items, per_task);
   // Threads split a single table by rows, if the work outweighs each of them reading all indices.
   const bool is_split =
       tasks == 1 && batch[0].width >= kPerCacheLine<T> && batch.cycles() > 64 * kElementsPerTask;
   const int64_t parts = is_split ? std::clamp<int64_t>(call.pool.threads, 1, 8) : 1;
-  run_workers(call.pool, tasks, batch.cycles(), [&](Tasks& queue) {
+  run_workers(call.pool, tasks, batch.cycles() + batch.items * written / 4, [&](Tasks& queue) {
     HotRows<T> hot_rows;
     ScratchVector<double> sums;
     queue.for_each([&](int64_t task) {
-      const Range items = nth_range(task, batch.items_per_task(), batch.items);
+      const Range items = nth_range(task, per_task, batch.items);
       for (int64_t item = items.begin; item < items.end; ++item) {
         const IndexedRows<T> view = batch[item];
-        if (view.width > 0 && view.width <= kNarrow && view.size * kDenseUpdates <= view.count) {
+        if (are_small) prepare(item, {0, elements});
+        if (view.width <= kNarrow && view.size * kDenseUpdates <= view.count) {
           add_densely(view, sums);
           continue;
         }
@@ -319,8 +342,9 @@ JAXOPS_KERNEL(gather_rows) {
       [&](auto number) { gather<decltype(number)>(call); });
 }
 
-// (table, indices, rows; "longest") -> the table with the rows added at the indices, in place if
-// the output aliases it. A row with more than "longest" updates is summed in double precision.
+// (table, indices, rows; "longest", "fills") -> the table with the rows added at the indices, in
+// place if the output aliases it. With "fills", the table is given as one value for each item. A
+// row with more than "longest" updates is summed in double precision.
 JAXOPS_KERNEL(add_rows) {
   call.for_float_type([&](auto number) { add<decltype(number)>(call); });
 }

@@ -25,15 +25,15 @@ def _read(table: Array, index: Array) -> Array:
 
 
 def _read_natively(table: Array, index: Array) -> Array:
-    if table.dtype not in GATHERED_DTYPES:
+    if table.dtype not in GATHERED_DTYPES or table.size == 0:
         return _read(table, index)
     return gather_natively(table, per_row(index, table.ndim), axis=0, fill=0)
 
 
 def _add_natively(table: Array, index: Array, rows: Array) -> Array:
-    if not is_native_float(table.dtype):
+    if not is_native_float(table.dtype) or table.size == 0:
         return add_rows(table, index, rows)
-    return add_natively(table, per_row(index, table.ndim), rows, axis=0, longest=1)
+    return add_natively(table, per_row(index, table.ndim), rows, axis=0, size=len(table), longest=1)
 
 
 XLA_ROW_OPS = RowOps(_read, add_rows)
