@@ -294,6 +294,30 @@ def test_the_sum_at_a_high_degree_node_is_accurate():
     assert_close(gradients[:3], [1e5, 1e5, 0], 1e-4)
 
 
+def test_a_pair_potential_needs_no_loop_and_a_scan_stores_no_edges():
+    rng, count = np.random.default_rng(0), 40_000
+    x, (src, dst) = normal(900, 3), rng.integers(0, 900, (2, count), np.int32)
+    src[::7] = -1
+
+    def energy(x, src, dst):
+        def spring(u, v, _):
+            return jnp.sin(((u - v) ** 2).sum())
+
+        return geometric.send_recv(spring, src, dst, src=x, dst=x).sum()
+
+    vectors = (x[src].astype(float) - x[dst]) * (src >= 0)[:, None]
+    pulls, want = 2 * np.cos((vectors**2).sum(1))[:, None] * vectors, np.zeros(x.shape)
+    np.add.at(want, src, pulls)
+    np.add.at(want, dst, -pulls)
+    assert_close(run(jax.grad(energy), x, src, dst), want, 0, 1e-3)
+    assert not any(name.startswith("run_program") for name in chosen(energy, x, src, dst))
+
+    def total(x, *ends):
+        return jax.lax.scan(lambda x, _: (x * 0.9, energy(x, *ends)), x, length=100)[1].sum()
+
+    assert megabytes(jax.grad(total), x, src, dst) < 10  # Each step's vectors take 0.5.
+
+
 def test_messages_of_edge_features_alone_sort_nothing():
     def send(rows, ends):
         return geometric.send_recv(lambda _, __, e: 2 * e, ends, ends, edge=rows, reduce_op=None)

@@ -36,6 +36,9 @@ ROLES: tuple[Role, ...] = ("source", "target", "edge")
 # These two limits count edges times the size of the message's widest value. Up to the first, no
 # loop is needed.
 AT_ONCE_ELEMENTS = 2**16
+# A message this narrow, as in a pair potential, takes little more memory than the edge list does,
+# and too little time to repay a loop. Its limit is this many times higher.
+_NARROW, _NARROW_GROWTH = 4, 16
 # A chunk stays in cache, yet is worth sharing among threads.
 CHUNK_ELEMENTS = 2**17
 # A wide message still takes this many edges at a time, in a chunk of up to _MAX_CHUNK_GROWTH times
@@ -90,6 +93,9 @@ def _on_local_edges(
         found = [jnp.zeros((size, *result.shape), result.dtype) for result in results]
     elif surely_less(count * width, AT_ONCE_ELEMENTS + 1) or not _can_loop(traced, axes):
         found = _at_once(edges, tables, traced.constants, program, reduce_op)
+    elif width == _NARROW and surely_less(count * width, _NARROW_GROWTH * AT_ONCE_ELEMENTS + 1):
+        at_once = functools.partial(_at_once, program=program, reduce_op=reduce_op)
+        found = jax.jit(recomputed(at_once))(edges, tables, traced.constants)
     else:
         reduce = functools.partial(reduce_in_chunks, message=program, reduce_op=reduce_op)
         found = jax.jit(reduce)(
@@ -111,7 +117,7 @@ def _width(traced: Traced, tables: Sequence[Table]) -> int:
     rows = (table.rows.shape[1:] for table in tables)
     results = (result.shape for result in jax.tree.leaves(traced.result))
     sizes = map(math.prod, (*rows, *traced.shapes, *results))
-    return max(4, *(size if is_static(size) else 64 for size in sizes))
+    return max(_NARROW, *(size if is_static(size) else 64 for size in sizes))
 
 
 def _is_half(x: Array) -> bool:
