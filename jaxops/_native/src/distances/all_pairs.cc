@@ -81,15 +81,20 @@ class TileWorker {
   };
   static constexpr int64_t kVectorsPerFeature = int64_t{kSets} * kPatchVectors;
 
-  [[nodiscard]] bool has_safe_points(const Tile& tile) const {
+  // A thread's consecutive tiles mostly have the same rows, which are then checked only once.
+  [[nodiscard]] bool has_safe_points(const Tile& tile) {
     const auto are_from = [&](int64_t first, int64_t end) {
       return [=, &tile](const Points<T>& points) {
         return are_safe_to_multiply(points.at(tile.item, first), (end - first) * points.features);
       };
     };
-    return std::all_of(problem_.x.begin(), problem_.x.end(), are_from(tile.row, tile.end_row)) &&
-           std::all_of(problem_.y.begin(), problem_.y.end(),
-                       are_from(tile.column, tile.end_column));
+    if (const int64_t row = tile.item * pairs_.rows + tile.row; row != checked_row_) {
+      checked_row_ = row;
+      has_safe_rows_ =
+          std::all_of(problem_.x.begin(), problem_.x.end(), are_from(tile.row, tile.end_row));
+    }
+    return has_safe_rows_ && std::all_of(problem_.y.begin(), problem_.y.end(),
+                                         are_from(tile.column, tile.end_column));
   }
 
   // Transposes the tile's part of y into the panel, indexed by strip, feature, set and vector.
@@ -206,6 +211,8 @@ class TileWorker {
   Scratch<V> panel_;
   Scratch<Patch> patches_;
   Scratch<double> long_sums_;
+  int64_t checked_row_ = -1;
+  bool has_safe_rows_ = false;
 };
 
 template <class T, class Metric>
