@@ -1,5 +1,6 @@
 """Checks on arrays that are split over devices."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding
 
+from jaxops._core.dispatch import NATIVE, current_preference, prefer
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.sharding import vary_like
 from jaxops.testing._findings import NotApplicable
@@ -60,7 +62,9 @@ def check_devices(probe: Probe) -> None:
                     "it passes on an Auto mesh, but refuses an Explicit one"
                 ) from None
         for arrays in with_one_nan(probe.arrays):
-            want = probe.gradients(arrays)[0]
+            # No kernel runs on a mesh, and one may multiply a NaN by other padding than XLA does.
+            with prefer("xla") if current_preference() == NATIVE else contextlib.nullcontext():
+                want = probe.gradients(arrays)[0]
             with jax.set_mesh(mesh):
                 got = host(probe.compiled(_split(arrays, axes, mesh)))
             what = f"with a NaN, on an {kind.name} mesh against one device"
