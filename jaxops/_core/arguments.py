@@ -38,6 +38,16 @@ def is_traced(value: Any) -> bool:
     return is_symbolic(value)
 
 
+def is_compiling() -> bool:
+    """Whether ops are being gathered into a program, as under `jit` but not under `grad` alone."""
+    return is_traced(jax.lax.iota(np.int32, 1))
+
+
+def is_closed_over(x: Any, *, beside: Any) -> bool:
+    """Whether `x` becomes a constant of a program in which its fellow operands are traced."""
+    return not is_traced(x) and is_traced(beside) and is_compiling()
+
+
 def is_readable(value: Any) -> bool:
     """Whether a value is concrete (not traced) and fully addressable by this process."""
     return not is_traced(value) and getattr(value, "is_fully_addressable", True)

@@ -14,11 +14,6 @@ from jaxops._core.internals.jaxprs import evaluate
 from jaxops._models.operands import as_data
 
 
-def is_compiling() -> bool:
-    """Whether ops are being gathered into a program, as under `jit` but not under `grad` alone."""
-    return is_traced(lax.iota(np.int32, 1))
-
-
 class Staged:
     """A function without arguments, traced once.
 

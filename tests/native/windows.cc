@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cases.h"
+#include "products/product.h"
 
 namespace jaxops::fuzz {
 namespace {
@@ -86,10 +87,17 @@ JAXOPS_CASES(convolutions, 4) {
   }
   const bool is_transposed = one_in(2);
   const Shape& shape = is_transposed ? images : responses;
-  result.inputs = {floats(is_transposed ? responses : images), floats(weights)};
+  const int64_t results = shape.back();
+  const bool is_packed =
+      groups == 1 && results > kLanes<float> && (!is_transposed || windows.taps == 1) && one_in(2);
+  const int64_t width = float_type_ == DType::kFloat32 ? kPanelWidth<float> : kPanelWidth<double>;
+  const Shape panels = {ceil_div(results, width), weights[0] * weights[1] / results, width};
+  result.inputs = {floats(is_transposed ? responses : images),
+                   floats(is_packed ? panels : weights)};
   result.outputs = {zeros(float_type_, shape)};
   result.options.insert({{"kernel", "convolve"s},
                          {"transposed", is_transposed},
+                         {"packed", is_packed},
                          {"activation", any_of({"none", "relu", "relu6", "hardswish", "silu"})}});
   for (const std::string name : {"scale", "shift", "residual"}) {
     const bool is_given = one_in(2);

@@ -1,8 +1,10 @@
 """JAX's transformations of convolutions with an epilogue, against the same in plain JAX."""
 
+import functools
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
@@ -10,13 +12,18 @@ from jax.sharding import AxisType
 
 from jaxops._ops.windows.convolution import as_convolution, convolve_as
 from jaxops._ops.windows.form import Epilogue
+from jaxops.nn import functional as F
 from tests.helpers import (
+    as_users_compile,
     assert_close,
     assert_gathers_nothing,
     exported,
     in_ci,
+    kernel_calls,
+    lowered,
     megabytes,
     mesh_of,
+    needs_kernels,
     normal,
     on,
     spec,
@@ -28,18 +35,19 @@ SHAPES = (4, 5, 3), (6, 3, 2), (6,), (6,), (4, 4, 6)
 ARGS = tuple(normal(*shape, seed=i) for i, shape in enumerate(SHAPES))
 
 
-def fused(x, weight, scale, shift, residual=None):
+def fused(x, weight, scale, shift, residual=None, activation="silu"):
     """With a residual, it takes the step `convolve_activated`, and else `convolve_affine`."""
     form, conv = as_convolution(1, x, weight, 1, 0, 1, 1, "NLC")
-    activation = "none" if residual is None else "silu"
+    activation = "none" if residual is None else activation
     epilogue = Epilogue(scale, shift, residual)
     return convolve_as(form, epilogue, conv=conv, dtype=x.dtype, activation=activation)
 
 
-def plain(x, weight, scale, shift, residual=None):
+def plain(x, weight, scale, shift, residual=None, activation="silu"):
     y = lax.conv_general_dilated(x, weight, [1], "VALID", dimension_numbers=("NHC", "OIH", "NHC"))
     y = y * scale[None, None] + shift[None, None]
-    return y if residual is None else jax.nn.silu(y + residual)
+    activate = jax.nn.identity if activation == "none" else getattr(jax.nn, activation)
+    return y if residual is None else activate(y + residual)
 
 
 def assert_same(got, want):
@@ -66,6 +74,50 @@ def test_forward_over_reverse_through_a_checkpointed_scan(count):
         return lambda *args: jax.jvp(jax.grad(loss), (args,), (args,))
 
     assert_agrees(transform, *ARGS[:count])
+
+
+@on("native")
+@pytest.mark.parametrize("items", [4, 1], ids=["few filters", "more filters than responses"])
+@pytest.mark.parametrize("activation", ["relu6", in_ci("relu"), in_ci("none")])
+def test_derivatives_of_clamps_come_from_the_result(activation, items):
+    x, weight, scale, shift, residual = ARGS
+    args = 4 * x[:items], weight, scale, shift, residual[:items]
+
+    def transform(function):
+        step = with_gradients(functools.partial(function, activation=activation))
+        return lambda *args: jax.jvp(step, args, args)
+
+    assert_agrees(transform, *args)
+
+
+@needs_kernels
+def test_the_gradient_of_a_relu_keeps_the_forward_pass_fused():
+    args = spec(8, 500, 32), spec(32, 32, 1), spec(32), spec(32), spec(8, 500, 32)
+    step = with_gradients(functools.partial(fused, activation="relu"))
+    assert kernel_calls(step, *args) == {"convolve": 2, "filter_gradient": 1}
+    assert 'activation = "relu"' in lowered(step, *args)
+
+
+@needs_kernels
+@pytest.mark.parametrize(
+    ("dtype", "taps"), [("float32", 3), ("float32", 1), in_ci("float64", 3), in_ci("bfloat16", 1)]
+)
+def test_filters_that_a_function_closes_over_are_packed_by_the_compiler(dtype, taps):
+    x, weight = (normal(*shape).astype(jnp.dtype(dtype)) for shape in ((2, 90, 70), (75, 70, taps)))
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), taps, 1)
+    want, dx = np.einsum("nlct,fct->nlf", windows, weight.astype(float)), np.zeros(x.shape)
+    for tap in range(taps):
+        dx[:, tap : tap + want.shape[1]] += want @ weight[..., tap].astype(float)
+    with jax.enable_x64(dtype == "float64"):
+        constant = jnp.asarray(weight)
+        step = with_gradients(lambda x: F.conv1d(2 * x, constant, data_format="NLC") / 2)
+        program = as_users_compile(step, x)
+        got = jax.tree.leaves(program(x))
+    for found, right in zip(got, (want, dx), strict=True):
+        assert_close(found, right, 0, 8 * float(jnp.finfo(dtype).eps) * abs(right).max())
+    text = program.as_text()
+    assert text.count("packed = true") == 1 + (taps == 1)  # The gradient's too, if it is pointwise.
+    assert " transpose(" not in text
 
 
 @on("native")

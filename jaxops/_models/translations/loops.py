@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._core.arguments import is_traced
+from jaxops._core.arguments import is_compiling, is_traced
 from jaxops._core.dtypes import default_int
 from jaxops._models.counting import Count, count
 from jaxops._models.forward_only import forward_only
 from jaxops._models.interpreter import Frame, Run
 from jaxops._models.operands import MaybeKnown, Unchanged, as_condition
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_compiling, split_of
+from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, split_of
 from jaxops._models.tensor_arrays import Stacked, known_length, stacked
 from jaxops._models.translations.branches import either
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_size
+from jaxops._core.arguments import ArrayLike, IntLike, IntsLike, as_array, as_size, is_closed_over
 from jaxops._core.asserts import assert_rank, assert_shape
 from jaxops._core.dtypes import DType, accumulation_dtype, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
@@ -157,7 +157,8 @@ def as_convolution(
     steps = per_axis(stride, "stride", rank), per_axis(dilation, "dilation", rank)
     sizes = tuple(x.shape[axis] for axis in axes)
     windows = Windows(axes, window_axes(sizes, weight.shape[2:], *steps, as_padding(padding, axes)))
-    return Form(x, weight, None), Convolution(windows, groups, matmul_precision())
+    conv = Convolution(windows, groups, matmul_precision(), is_closed_over(weight, beside=x))
+    return Form(x, weight, None), conv
 
 
 def convolve_with_bias(form: Form, conv: Convolution, bias: ArrayLike | None) -> Array:

@@ -39,11 +39,17 @@ class Epilogue(NamedTuple):
 
 
 class Convolution(NamedTuple):
-    """All that is static in a convolution. `precision` is JAX's name for that of its products."""
+    """All that is static in a convolution.
+
+    Attributes:
+        precision: JAX's name for that of its products.
+        has_constant_filters: Whether the compiler knows the filters. It only guides speed.
+    """
 
     windows: Windows
     groups: Size
     precision: str
+    has_constant_filters: bool = False
 
 
 class Sizes(NamedTuple):

@@ -4,17 +4,20 @@ A kernel applies them while the sums are in registers. The derivatives are those
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.internals.primitives import Target
-from jaxops._core.sizes import Size, with_size
+from jaxops._core.sizes import Size, surely_less, with_size
 from jaxops._core.steps import Step, merge_batch_axes, step
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._native.calls import native
 from jaxops._numerics.replication import broadcast_product, replicate, sum_to_shape
 from jaxops._ops.activations.piecewise import hardswish, relu, relu6
@@ -26,6 +29,11 @@ from jaxops._ops.windows.trilinear import convolve, gradients_of, kernel_is_fast
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     f.__name__: f for f in (relu, relu6, hardswish, silu)
 }
+# For these, the result shows where the slope is 0.
+_CLAMPS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda y: y <= 0,
+    "relu6": lambda y: (y <= 0) | (y >= 6),
+}
 
 
 def convolve_with_epilogue(
@@ -35,11 +43,31 @@ def convolve_with_epilogue(
 
     A `scale` is only for responses, and has their accumulation dtype, as `shift` has.
     """
-    if activation != "none" or epilogue.residual is not None:
-        return convolve_activated(form, epilogue, conv=conv, activation=activation)
-    if epilogue.scale is None and epilogue.shift is None:
+    if activation == "none" and not jax.tree.leaves(epilogue):
         return convolve(form, conv=conv)
-    return convolve_affine(form, epilogue, conv=conv)
+    if _scales_responses(form, epilogue, conv) or activation not in ("none", *_CLAMPS):
+        return convolve_activated(form, epilogue, conv=conv, activation=activation)
+    if activation == "none" and epilogue.residual is None:
+        return convolve_affine(form, epilogue, conv=conv)
+    y = convolve_activated(*lax.stop_gradient((form, epilogue)), conv=conv, activation=activation)
+    plain = functools.partial(_where_unclamped, conv=conv, activation=activation)
+    return with_derivative_of(plain, lambda y, *_: y, y, form, epilogue)
+
+
+def _scales_responses(form: Form, epilogue: Epilogue, conv: Convolution) -> bool:
+    """Whether a derivative should scale the responses, since they are fewer than the filters."""
+    responses = math.prod(missing_shape(form, conv))
+    return epilogue.scale is not None and surely_less(responses, form.filters.size)
+
+
+def _where_unclamped(
+    y: Array, form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
+) -> Array:
+    """It equals `y`, and only its derivative is used. That needs no input of the activation."""
+    before = _before_activation(form, epilogue, conv)
+    if activation == "none":
+        return before
+    return jnp.where(_CLAMPS[activation](y), y, before)
 
 
 def _by_channel(values: Array, rank: int, axis: int) -> Array:
@@ -57,7 +85,7 @@ def shifted(y: Array, shift: Array | None, conv: Convolution) -> Array:
 def _affine_in_parts(form: Form, epilogue: Epilogue, *, conv: Convolution) -> Array:
     y = convolve(form, conv=conv)
     if epilogue.scale is not None:
-        y = widen(y) * _by_channel(epilogue.scale, y.ndim, conv.windows.channel)
+        y = broadcast_product(widen(y), _by_channel(epilogue.scale, y.ndim, conv.windows.channel))
     return cast(shifted(y, epilogue.shift, conv), form.dtype)
 
 
@@ -96,11 +124,19 @@ def _affine_transpose(
     return gradients_of(scaled, form, live_form, conv), Epilogue(shift=d_shift)
 
 
+def _before_activation(form: Form, epilogue: Epilogue, conv: Convolution) -> Array:
+    affine = epilogue._replace(residual=None)
+    if _scales_responses(form, affine, conv):
+        y = _affine_in_parts(form, affine, conv=conv)
+    else:
+        y = convolve_with_epilogue(form, affine, conv=conv)
+    return y if epilogue.residual is None else y + epilogue.residual
+
+
 def _activated_in_parts(
     form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
 ) -> Array:
-    y = convolve_with_epilogue(form, epilogue._replace(residual=None), conv=conv)
-    y = y if epilogue.residual is None else y + epilogue.residual
+    y = _before_activation(form, epilogue, conv)
     return y if activation == "none" else ACTIVATIONS[activation](y)
 
 
@@ -147,5 +183,5 @@ def convolve_affine(form: Form, epilogue: Epilogue, *, conv: Convolution) -> Any
 def convolve_activated(
     form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
 ) -> Any:
-    """With any epilogue. A derivative needs the activation's input, and so takes the parts."""
+    """With any epilogue. Its derivative takes the parts."""
     return jax.ShapeDtypeStruct(missing_shape(form, conv), form.dtype)

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxops._core.dtypes import accumulation_dtype, cast, widen
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static
+from jaxops._native import library
 from jaxops._native.calls import call, is_native_float
 from jaxops._numerics.sums import total
 from jaxops._ops.windows.form import (
@@ -29,6 +30,10 @@ _UNIT = WindowAxis(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, co
 # A mean's terms are added one by one.
 _MAX_POOL_TAPS = 2**12
 _MIN_PLANE = 512
+# The width of a panel in `products/product.h`. The kernel refuses any other.
+_PANEL_BYTES = {"portable": 32, "avx2": 64, "avx512": 256}
+# XLA does not fold constants that are much larger.
+_MAX_FOLDED = 2**24
 
 
 def _options(windows: Windows) -> dict[str, Any]:
@@ -87,7 +92,7 @@ def _by_planes(form: Form, conv: Convolution) -> Array:
         line = _UNIT._replace(size=len(rows), count=len(rows))
         rows, planes = rows.reshape(1, len(rows), -1), planes.reshape(len(planes), -1, 1)
         pair = Form(None, planes, rows) if transposed else Form(rows, planes, None)
-        return convolve(pair, conv=conv._replace(windows=Windows((1,), (line,))))
+        return convolve(pair, conv=Convolution(Windows((1,), (line,)), 1, conv.precision))
 
     if filters is None:
         by_image = jax.vmap(functools.partial(product, transposed=False))(responses, images)
@@ -95,6 +100,23 @@ def _by_planes(form: Form, conv: Convolution) -> Array:
     matrix = filters.reshape(filters.shape[:2])
     matrix, planes = (matrix, images) if responses is None else (matrix.T, responses)
     return jax.vmap(functools.partial(product, matrix, transposed=True))(planes)
+
+
+def _panels(form: Form, conv: Convolution) -> Array | None:
+    """Constant filters as the kernel packs them, which XLA then does once, while it compiles."""
+    is_transposed, matrix = form.images is None, widen(form.filters).reshape(len(form.filters), -1)
+    if (
+        not conv.has_constant_filters
+        or conv.groups > 1
+        or (is_transposed and conv.windows.taps > 1)
+    ):
+        return None
+    matrix = matrix.T if is_transposed else matrix
+    width = _PANEL_BYTES[str(library.instruction_set)] // matrix.dtype.itemsize
+    if len(matrix) < width or matrix.size > _MAX_FOLDED:
+        return None
+    matrix = jnp.pad(matrix, ((0, -len(matrix) % width), (0, 0)))
+    return matrix.reshape(-1, width, matrix.shape[1]).mT
 
 
 def convolve(
@@ -111,16 +133,18 @@ def convolve(
         return cast(call("filter_gradient", result, *images, **options).reshape(shape), form.dtype)
     epilogue = epilogue or Epilogue()
     scale, shift, residual = epilogue
+    filters, panels = widen(form.filters).reshape(len(form.filters), -1), _panels(form, conv)
     found = call(
         "convolve",
         jax.ShapeDtypeStruct(_stored_shape(shape, windows), dtype),
         *images,
-        widen(form.filters).reshape(len(form.filters), -1),
+        filters if panels is None else panels,
         *jax.tree.map(widen, (scale, shift)),
         None if residual is None else _stored(residual, windows),
         **options,
         **{name: x is not None for name, x in epilogue._asdict().items()},
         transposed=form.images is None,
+        packed=panels is not None,
         activation=activation,
     )
     return cast(_restored(found, shape, windows), form.dtype)

@@ -155,6 +155,7 @@ struct Convolution {
     run_workers(pool, tasks, terms * ceil_div(groups.results, 4), [&](Tasks& queue) {
       Band<T> band(sources, groups);
       PackedFilters<T> packed;
+      const T* right = nullptr;
       Offsets places;
       Sweeps sweeps{};
       Panels panels;
@@ -163,7 +164,12 @@ struct Convolution {
         if (const int64_t unit = task / plan.tasks_per_chunk(); unit != prepared) {
           sweeps = sweeps_of(unit % phases);
           panels = plan.chunks.nth(unit / phases, Plan<T>::depth_of(sweeps, groups));
-          packed.pack(filters, pitches, groups, geometry, sweeps, panels);
+          if (is_packed) {
+            right = filters + panels[0].column * groups.sources * geometry.taps;
+          } else {
+            packed.pack(filters, pitches, groups, geometry, sweeps, panels);
+            right = packed.data();
+          }
           prepared = unit;
         }
         const Range range =
@@ -171,7 +177,7 @@ struct Convolution {
         for (int64_t number = range.begin; number < range.end; ++number) {
           const Box box = plan.boxes.nth(number, sweeps);
           locate_results(sweeps, box, groups.count * groups.results, places);
-          if (!places.empty()) compute(sweeps, box, panels, packed.data(), places, band);
+          if (!places.empty()) compute(sweeps, box, panels, right, places, band);
         }
       });
     });
@@ -198,6 +204,7 @@ struct Convolution {
 
   Geometry geometry;
   bool is_transposed;
+  bool is_packed;
   Groups groups;
   FilterPitches pitches;
   const T* sources;
@@ -229,11 +236,13 @@ Epilogue<T> epilogue_of(const Call& call, const Shape& shape) {
 
 }  // namespace
 
-// (images, filters, [scale], [shift], [residual]; the geometry, "groups", "transposed", "scale",
-// "shift", "residual", "activation") -> responses. If "transposed", images and responses change
-// places. Filters have the shape (groups * filters, channels of a group * taps).
+// (images, filters, [scale], [shift], [residual]; the geometry, "groups", "transposed", "packed",
+// "scale", "shift", "residual", "activation") -> responses. If "transposed", images and responses
+// change places. Filters have the shape (groups * filters, channels of a group * taps); or if
+// "packed", that of panels: (panels, terms, kPanelWidth).
 JAXOPS_KERNEL(convolve) {
   const bool is_transposed = call.flag("transposed");
+  const bool is_packed = call.flag("packed");
   const Array& images = is_transposed ? call.output(0) : call.input(0);
   const Array& responses = is_transposed ? call.input(0) : call.output(0);
   const Geometry geometry(call, images, responses);
@@ -246,13 +255,21 @@ JAXOPS_KERNEL(convolve) {
     using T = decltype(zero);
     T* pixels = images.as<T>(geometry.image_shape(count * channels));
     T* windows = responses.as<T>(geometry.response_shape(count * filters));
+    const Groups groups = is_transposed ? groups_of<T>(count, filters, channels)
+                                        : groups_of<T>(count, channels, filters);
+    Shape stored = {count * filters, channels * taps};
+    if (is_packed) {
+      require(count == 1 && groups.lanes == Lanes::kColumns && (!is_transposed || taps == 1),
+              "packed filters only where all results read the same terms");
+      stored = {ceil_div(groups.results, kPanelWidth<T>), groups.sources * taps, kPanelWidth<T>};
+    }
     Convolution<T> convolution = {geometry,
                                   is_transposed,
-                                  is_transposed ? groups_of<T>(count, filters, channels)
-                                                : groups_of<T>(count, channels, filters),
+                                  is_packed,
+                                  groups,
                                   {filters * channels * taps, channels * taps, taps},
                                   pixels,
-                                  call.input(1).as<T>({count * filters, channels * taps}),
+                                  call.input(1).as<T>(stored),
                                   windows,
                                   epilogue_of<T>(call, call.output(0).shape)};
     if (is_transposed) {
