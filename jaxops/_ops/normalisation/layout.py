@@ -86,6 +86,11 @@ class Layout(NamedTuple):
         shape = self.items, self.groups, self.channels // self.groups
         return self.per_channel(jnp.broadcast_to(values[..., None], shape).reshape(self.items, -1))
 
+    def affine(self, x: Array, weight: Array | None, bias: Array | None) -> Array:
+        """A compact array times each channel's weight, plus its bias. Either may be absent."""
+        x = x if weight is None else x * self.per_channel(weight)
+        return x if bias is None else x + self.per_channel(bias)
+
     def by_channel(self, x: Array, reduce: Callable[..., Array] = jnp.sum) -> Array:
         """A compact array, reduced to (items, channels)."""
         axes = tuple(i for i, flag in enumerate(self._kept(False, True, False, True)) if flag)

@@ -55,7 +55,7 @@ def normalise(
         # second, which it fuses with a residual and an activation that follow.
         found = Moments(*_call("column_moments", shapes, x, **options))
         layout = Layout.of(x, options["groups"])
-        return xla.normalised_by(found, x, weight, bias, layout, options["epsilon"]), found
+        return xla.apply_moments(found, x, weight, bias, layout, options["epsilon"]), found
     parameters = _or_full(weight, 1, x), _or_full(bias, 0, x)
     y, *moments = _call("normalise", [(x.size,), *shapes], x, *parameters, **options)
     return cast(y.reshape(x.shape), x.dtype), Moments(*moments)

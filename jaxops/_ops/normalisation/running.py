@@ -77,6 +77,4 @@ def normalise_by(
     """
     layout = Layout.of(x, x.shape[2])
     y = _standardised(block_fma(layout.compact(x)), mean, lax.rsqrt(variance + epsilon), layout)
-    y = y if weight is None else y * layout.per_channel(weight)
-    y = y if bias is None else y + layout.per_channel(bias)
-    return cast(y, x.dtype).reshape(x.shape)
+    return cast(layout.affine(y, weight, bias), x.dtype).reshape(x.shape)

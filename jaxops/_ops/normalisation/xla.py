@@ -35,10 +35,10 @@ def normalise(
     moments = materialised(
         lambda x: moments_of(widen(x), layout, epsilon, centred), force_rounding(values)
     )
-    return normalised_by(moments, x, weight, bias, layout, epsilon), moments
+    return apply_moments(moments, x, weight, bias, layout, epsilon), moments
 
 
-def normalised_by(
+def apply_moments(
     moments: Moments,
     x: Array,
     weight: Array | None,
@@ -48,9 +48,7 @@ def normalised_by(
 ) -> Array:
     """The result of `normalise`, from its moments."""
     y = _standardised(block_fma(layout.compact(x)), moments, layout, epsilon)
-    y = y if weight is None else y * layout.per_channel(weight)
-    y = y if bias is None else y + layout.per_channel(bias)
-    return cast(y, x.dtype).reshape(x.shape)
+    return cast(layout.affine(y, weight, bias), x.dtype).reshape(x.shape)
 
 
 def _backward_sums(

@@ -3,6 +3,7 @@
 // The moments take one pass, in double precision, where no square of a float overflows. Values are
 // first shifted by one of their own group, so a large mean cancels nothing.
 #include "kernels.h"
+#include "scratch.h"
 #include "view.h"
 
 namespace jaxops {
@@ -44,11 +45,20 @@ void add_run(Sums<double>& sums, const float* x, int64_t length, double shift) {
       sum_of_lanes(parts[0].squares + parts[1].squares + parts[2].squares + parts[3].squares);
 }
 
-struct Normalisation {
+// What both kernels need to find the moments of `x`, their first input.
+struct Statistics {
+  // The moments are the outputs from `first_output` on.
+  Statistics(const Call& call, size_t first_output)
+      : view(call),
+        is_centred(call.flag("centred")),
+        x(call.input(0).as<float>(view.shape())),
+        moments(call, view, call.outputs, first_output) {}
+
   [[nodiscard]] double shift_of(int64_t group) const {
     return is_centred ? x[view.start_of(group)] : 0;
   }
 
+  // Writes a group's moments, from the sums of its shifted values.
   void record(int64_t group, const Sums<double>& sums) const {
     const auto size = static_cast<double>(view.group_size());
     const double shift = shift_of(group);
@@ -69,7 +79,20 @@ struct Normalisation {
     moments.variance[group] = static_cast<float>(variance * scale * scale);
   }
 
-  // The group is still in cache when it is read again.
+  View view;
+  bool is_centred;
+  const float* x;
+  Moments moments;
+};
+
+// Measures and normalises one group after another, each while it is still in cache.
+struct Normalisation : Statistics {
+  explicit Normalisation(const Call& call)
+      : Statistics(call, 1),
+        weight(call.input(1).as<float>({view.channels})),
+        bias(call.input(2).as<float>({view.channels})),
+        y(call.output(0).as<float>(view.shape())) {}
+
   void of_group(int64_t group) const {
     const int64_t start = view.start_of(group);
     const int64_t width = view.group_channels();
@@ -104,13 +127,24 @@ struct Normalisation {
     }
   }
 
-  void by_groups(const Pool& pool) const {
+  void run(const Pool& pool) const {
     const int64_t count = view.items * view.groups;
     for_each_task(pool, ceil_div(count, view.groups_per_task()), view.elements(),
                   [&](int64_t task) {
                     const Range range = nth_range(task, view.groups_per_task(), count);
                     for (int64_t group = range.begin; group < range.end; ++group) of_group(group);
                   });
+  }
+
+  const float* weight;
+  const float* bias;
+  float* y;
+};
+
+// With channels last, a group is spread over all rows. So each task sums every column of a few.
+struct ColumnStatistics : Statistics {
+  explicit ColumnStatistics(const Call& call) : Statistics(call, 0) {
+    require(view.after == 1, "channels as columns");
   }
 
   // Writes each channel's two sums over some rows, after a row of shifts.
@@ -141,7 +175,7 @@ struct Normalisation {
     }
   }
 
-  void by_columns(const Pool& pool) const {
+  void run(const Pool& pool) const {
     const int64_t channels = view.channels;
     const int64_t per_item = view.tasks_per_item();
     const int64_t tasks = view.items * per_item;
@@ -166,43 +200,14 @@ struct Normalisation {
       record(group, sums);
     }
   }
-
-  View view;
-  bool is_centred;
-  const float* x;
-  const float* weight;
-  const float* bias;
-  float* y;
-  Moments moments;
 };
 
 }  // namespace
 
 // (x, weight, bias; the view, "epsilon", "centred") -> the result, and the four moments
-JAXOPS_KERNEL(normalise) {
-  const View view(call);
-  const Normalisation norm = {view,
-                              call.flag("centred"),
-                              call.input(0).as<float>(view.shape()),
-                              call.input(1).as<float>({view.channels}),
-                              call.input(2).as<float>({view.channels}),
-                              call.output(0).as<float>(view.shape()),
-                              Moments(call, view, call.outputs, 1)};
-  norm.by_groups(call.pool);
-}
+JAXOPS_KERNEL(normalise) { Normalisation(call).run(call.pool); }
 
 // (x; the same options) -> the four moments, for a view whose channels are columns
-JAXOPS_KERNEL(column_moments) {
-  const View view(call);
-  require(view.after == 1, "channels as columns");
-  const Normalisation norm = {view,
-                              call.flag("centred"),
-                              call.input(0).as<float>(view.shape()),
-                              nullptr,
-                              nullptr,
-                              nullptr,
-                              Moments(call, view, call.outputs, 0)};
-  norm.by_columns(call.pool);
-}
+JAXOPS_KERNEL(column_moments) { ColumnStatistics(call).run(call.pool); }
 
 }  // namespace jaxops

@@ -3,6 +3,8 @@
 #include <tuple>
 
 #include "kernels.h"
+#include "partial_sums.h"
+#include "scratch.h"
 #include "view.h"
 
 namespace jaxops {
@@ -39,6 +41,38 @@ JAXOPS_INLINE V gradient_of(V x, V weighted, Standardiser<V> standardise, Projec
          (standardise.rstd * standardise.scale);
 }
 
+// One item's moments, repeated for each channel so that vectors can be loaded.
+class ChannelMoments {
+ public:
+  explicit ChannelMoments(const View& view) : view_(view), table_(4 * view.channels) {}
+
+  void read(const Moments& moments, int64_t item) {
+    if (item == item_) return;
+    item_ = item;
+    for (int64_t group = 0, width = view_.group_channels(); group < view_.groups; ++group) {
+      const auto [scale, origin, offset, rstd] = moments.of(item * view_.groups + group);
+      float* to = table_.data() + group * width;
+      for (const float value : {scale, origin, offset, rstd}) {
+        std::fill_n(to, width, value);
+        to += view_.channels;
+      }
+    }
+  }
+
+  template <class V>
+  [[nodiscard]] JAXOPS_INLINE Standardiser<V> at(int64_t channel) const {
+    const float* first = table_.data() + channel;
+    const int64_t pitch = view_.channels;
+    return {load<V>(first), load<V>(first + pitch), load<V>(first + 2 * pitch),
+            load<V>(first + 3 * pitch)};
+  }
+
+ private:
+  View view_;
+  Scratch<float> table_;
+  int64_t item_ = -1;
+};
+
 class Backward {
  public:
   explicit Backward(const Call& call)
@@ -71,21 +105,10 @@ class Backward {
 
   // Each part holds a sum of g * z for each channel, and then one of g.
   template <class T>
-  void add_parts(const Pool& pool, const T* partial, int64_t parts) const {
-    constexpr int64_t kRun = 256;
-    const int64_t size = 2 * view_.channels;
-    for_each_task(pool, ceil_div(size, kRun), parts * size / 2, [&](int64_t task) {
-      const Range range = nth_range(task, kRun, size);
-      double sums[kRun] = {};
-      for (int64_t part = 0; part < parts; ++part) {
-        for (int64_t i = 0; i < range.size(); ++i) {
-          sums[i] += partial[part * size + range.begin + i];
-        }
-      }
-      for (int64_t c = range.begin; c < range.end; ++c) {
-        float& total = c < view_.channels ? d_weight_[c] : d_bias_[c - view_.channels];
-        total = static_cast<float>(sums[c - range.begin]);
-      }
+  void write_parameter_gradients(const Pool& pool, const T* partial, int64_t parts) const {
+    add_parts<256>(pool, partial, parts, 2 * view_.channels, [this](int64_t c, double sum) {
+      float& total = c < view_.channels ? d_weight_[c] : d_bias_[c - view_.channels];
+      total = static_cast<float>(sum);
     });
   }
 
@@ -134,7 +157,7 @@ class Backward {
       const Range groups = nth_range(task, per_task * view_.groups, view_.items * view_.groups);
       for (int64_t group = groups.begin; group < groups.end; ++group) of_row(group, own);
     });
-    add_parts(pool, partial.data(), tasks);
+    write_parameter_gradients(pool, partial.data(), tasks);
   }
 
   void of_planes(int64_t group, double* partial) const {
@@ -178,7 +201,7 @@ class Backward {
         of_planes(group, partial.data() + group / view_.groups * 2 * view_.channels);
       }
     });
-    add_parts(pool, partial.data(), view_.items);
+    write_parameter_gradients(pool, partial.data(), view_.items);
   }
 
   // `rows` count over all items.
@@ -266,7 +289,7 @@ class Backward {
         });
       }
     });
-    add_parts(pool, partial.data(), tasks);
+    write_parameter_gradients(pool, partial.data(), tasks);
   }
 
   View view_;

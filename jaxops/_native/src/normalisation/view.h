@@ -3,7 +3,6 @@
 #pragma once
 
 #include "call.h"
-#include "scratch.h"
 #include "simd.h"
 
 namespace jaxops {
@@ -102,38 +101,6 @@ struct Moments {
   float* origin = nullptr;
   float* offset = nullptr;
   float* variance = nullptr;
-};
-
-// One item's moments, repeated for each channel so that vectors can be loaded.
-class ChannelMoments {
- public:
-  explicit ChannelMoments(const View& view) : view_(view), table_(4 * view.channels) {}
-
-  void read(const Moments& moments, int64_t item) {
-    if (item == item_) return;
-    item_ = item;
-    for (int64_t group = 0, width = view_.group_channels(); group < view_.groups; ++group) {
-      const auto [scale, origin, offset, rstd] = moments.of(item * view_.groups + group);
-      float* to = table_.data() + group * width;
-      for (const float value : {scale, origin, offset, rstd}) {
-        std::fill_n(to, width, value);
-        to += view_.channels;
-      }
-    }
-  }
-
-  template <class V>
-  [[nodiscard]] JAXOPS_INLINE Standardiser<V> at(int64_t channel) const {
-    const float* first = table_.data() + channel;
-    const int64_t pitch = view_.channels;
-    return {load<V>(first), load<V>(first + pitch), load<V>(first + 2 * pitch),
-            load<V>(first + 3 * pitch)};
-  }
-
- private:
-  View view_;
-  Scratch<float> table_;
-  int64_t item_ = -1;
 };
 
 }  // namespace jaxops

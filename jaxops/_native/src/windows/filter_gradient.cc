@@ -2,6 +2,7 @@
 #include "band.h"
 #include "kernels.h"
 #include "lanes.h"
+#include "partial_sums.h"
 
 namespace jaxops {
 namespace {
@@ -54,7 +55,9 @@ class FilterGradient {
                       parts > 1 ? partial.data() + part * size : gradient);
       });
     });
-    if (parts > 1) add_parts(pool, partial.data(), parts, size, gradient);
+    if (parts == 1) return;
+    add_parts<512>(pool, partial.data(), parts, size,
+                   [gradient](int64_t i, double sum) { gradient[i] = static_cast<T>(sum); });
   }
 
  private:
@@ -149,20 +152,6 @@ class FilterGradient {
     const int64_t lanes = groups_.is_lanewise() ? kPanelWidth<T> : 1;
     return std::min(
         {by_sums, by_responses, kBandElements / (boxes_.pixels() * lanes * groups_.sources)});
-  }
-
-  static void add_parts(const Pool& pool, const T* partial, int64_t parts, int64_t size, T* total) {
-    constexpr int64_t kRun = 512;
-    for_each_task(pool, ceil_div(size, kRun), parts * size / 2, [&](int64_t task) {
-      const Range range = nth_range(task, kRun, size);
-      double sums[kRun] = {};
-      for (int64_t part = 0; part < parts; ++part) {
-        for (int64_t i = 0; i < range.size(); ++i) {
-          sums[i] += partial[part * size + range.begin + i];
-        }
-      }
-      for (int64_t i = 0; i < range.size(); ++i) total[range.begin + i] = static_cast<T>(sums[i]);
-    });
   }
 
   Sweeps sweeps_;
