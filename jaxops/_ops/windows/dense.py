@@ -39,6 +39,5 @@ def as_pointwise(images: Any, matrix: Any, responses: Any) -> tuple[Form, Convol
     filters = None if matrix is None else matrix.reshape(*matrix.shape, *(1,) * len(along))
     windows = Windows(tuple(range(1, len(rows))), along)
     is_constant = matrix is not None and is_closed_over(matrix, beside=(images, responses))
-    return Form(images, filters, responses), Convolution(
-        windows, 1, matmul_precision(), is_constant
-    )
+    conv = Convolution(windows, 1, matmul_precision(), is_constant)
+    return Form(images, filters, responses), conv

@@ -14,7 +14,9 @@ from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, widen
+from jaxops._core.internals.avals import zero_tangent
 from jaxops._core.internals.primitives import Target
+from jaxops._core.pushforward import over_live_inputs
 from jaxops._core.sizes import Size, surely_less, with_size
 from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._core.surrogates import with_derivative_of
@@ -43,15 +45,16 @@ def convolve_with_epilogue(
 
     A `scale` is only for responses, and has their accumulation dtype, as `shift` has.
     """
-    if activation == "none" and not jax.tree.leaves(epilogue):
+    is_affine = activation == "none" and epilogue.residual is None
+    if is_affine and epilogue.scale is None and epilogue.shift is None:
         return convolve(form, conv=conv)
-    if _scales_responses(form, epilogue, conv) or activation not in ("none", *_CLAMPS):
+    # Every route computes its result in one pass. They differ in what a derivative has to keep.
+    needs_parts = activation not in ("none", *_CLAMPS) or _scales_responses(form, epilogue, conv)
+    if needs_parts:
         return convolve_activated(form, epilogue, conv=conv, activation=activation)
-    if activation == "none" and epilogue.residual is None:
+    if is_affine:
         return convolve_affine(form, epilogue, conv=conv)
-    y = convolve_activated(*lax.stop_gradient((form, epilogue)), conv=conv, activation=activation)
-    plain = functools.partial(_where_unclamped, conv=conv, activation=activation)
-    return with_derivative_of(plain, lambda y, *_: y, y, form, epilogue)
+    return _with_slope_from_result(form, epilogue, conv, activation)
 
 
 def _scales_responses(form: Form, epilogue: Epilogue, conv: Convolution) -> bool:
@@ -60,14 +63,20 @@ def _scales_responses(form: Form, epilogue: Epilogue, conv: Convolution) -> bool
     return epilogue.scale is not None and surely_less(responses, form.filters.size)
 
 
-def _where_unclamped(
-    y: Array, form: Form, epilogue: Epilogue, *, conv: Convolution, activation: str
+def _with_slope_from_result(
+    form: Form, epilogue: Epilogue, conv: Convolution, activation: str
 ) -> Array:
-    """It equals `y`, and only its derivative is used. That needs no input of the activation."""
-    before = _before_activation(form, epilogue, conv)
-    if activation == "none":
-        return before
-    return jnp.where(_CLAMPS[activation](y), y, before)
+    """With a clamp or no activation, whose derivative does not need the activation's input.
+
+    So the forward pass stays fused under `grad`.
+    """
+
+    def plain(y: Array, form: Form, epilogue: Epilogue) -> Array:
+        before = _before_activation(form, epilogue, conv)
+        return before if activation == "none" else jnp.where(_CLAMPS[activation](y), y, before)
+
+    y = convolve_activated(*lax.stop_gradient((form, epilogue)), conv=conv, activation=activation)
+    return with_derivative_of(plain, lambda y, *_: y, y, form, epilogue)
 
 
 def _by_channel(values: Array, rank: int, axis: int) -> Array:
@@ -91,21 +100,16 @@ def _affine_in_parts(form: Form, epilogue: Epilogue, *, conv: Convolution) -> Ar
 
 def _affine_tangent(d_form: Form, d_epilogue: Epilogue, *, args: Any, conv: Convolution) -> Array:
     """The scale goes into the filters, so that no derivative needs the unscaled responses."""
-    given, structure = jax.tree.flatten(args, is_leaf=lambda x: x is None)
-    tangents = jax.tree.leaves((d_form, d_epilogue), is_leaf=lambda x: x is None)
-    live = [i for i, tangent in enumerate(tangents) if tangent is not None]
 
-    def of_live(*varied: Array) -> Array:
-        replaced = dict(zip(live, varied, strict=True))
-        form, epilogue = jax.tree.unflatten(
-            structure, [replaced.get(i, x) for i, x in enumerate(given)]
-        )
+    def folded(form: Form, epilogue: Epilogue) -> Array:
         if epilogue.scale is not None:
             rows = broadcast_product(lax.collapse(widen(form.filters), 1), epilogue.scale[:, None])
             form = form._replace(filters=cast(rows, form.dtype).reshape(form.filters.shape))
         return shifted(convolve(form, conv=conv), epilogue.shift, conv)
 
-    return jax.jvp(of_live, [given[i] for i in live], [tangents[i] for i in live])[1]
+    given = d_form, d_epilogue
+    tangents = jax.tree.map(lambda x, t: zero_tangent(x) if t is None else t, tuple(args), given)
+    return jax.jvp(*over_live_inputs(folded, args, tangents))[1]
 
 
 def _is_affine(form: Form, epilogue: Epilogue, **_: Any) -> bool:
@@ -141,7 +145,7 @@ def _activated_in_parts(
 
 
 def _maps_only_images(target: Target, mapped: Any, *_: Any, **__: Any) -> bool:
-    """Otherwise JAX maps the implementation, which copies no shared operand either."""
+    """Whether `_batch` applies. If not, JAX maps the implementation, which copies nothing."""
     form, (scale, shift, residual) = mapped
     is_shared = not (form.filters or scale or shift)
     return is_shared and residual is not False and any(form) and not target.is_partitioned
@@ -159,7 +163,7 @@ def _batch(
 
 
 def _kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
-    """A product of planes has no epilogue, but saves more than that costs."""
+    """With large planes the parts win: they take no transposition, which outweighs fusing."""
     return kernel_is_faster(form, conv=conv) and not kernels.has_planes(form, conv)
 
 

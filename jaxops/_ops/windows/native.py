@@ -27,7 +27,7 @@ from jaxops._ops.windows.xla.means import divisors_of
 
 _AXES = 3
 _UNIT = WindowAxis(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
-# A mean's terms are added one by one.
+# A mean's terms are added one by one, so a longer window would lose digits.
 _MAX_POOL_TAPS = 2**12
 _MIN_PLANE = 512
 # The width of a panel in `products/product.h`. The kernel refuses any other.
@@ -81,37 +81,42 @@ def has_planes(form: Form, conv: Convolution) -> bool:
     return conv.windows.are_pixels and conv.windows.channel == 1 and conv.groups == 1 and fits
 
 
+def _product(left: Array, right: Array, *, transposes_right: bool, precision: str) -> Array:
+    """`left @ right` or `left @ right.T`, as a pointwise convolution or its transpose.
+
+    The rows of `left` are the pixels of one image, and `right` holds the filters.
+    """
+    pixels, filters = left[None], right[..., None]
+    form = Form(pixels, filters, None) if transposes_right else Form(None, filters, pixels)
+    line = _UNIT._replace(size=len(left), count=len(left))
+    return convolve(form, conv=Convolution(Windows((1,), (line,)), 1, precision))
+
+
 def _by_planes(form: Form, conv: Convolution) -> Array:
     """A matrix product for each image, which needs no transposition.
 
-    The kernel takes the image's planes as its filters, and the rows of a matrix as its pixels.
+    With channels first, an image is a matrix that has a row for each channel's plane.
     """
-    images, filters, responses = jax.tree.map(widen, form)
-
-    def product(rows: Array, planes: Array, *, transposed: bool) -> Array:
-        line = _UNIT._replace(size=len(rows), count=len(rows))
-        rows, planes = rows.reshape(1, len(rows), -1), planes.reshape(len(planes), -1, 1)
-        pair = Form(None, planes, rows) if transposed else Form(rows, planes, None)
-        return convolve(pair, conv=Convolution(Windows((1,), (line,)), 1, conv.precision))
-
+    images, filters, responses = jax.tree.map(lambda x: widen(x).reshape(*x.shape[:2], -1), form)
+    product = functools.partial(
+        _product, transposes_right=filters is None, precision=conv.precision
+    )
     if filters is None:
-        by_image = jax.vmap(functools.partial(product, transposed=False))(responses, images)
-        return total(by_image, (0,))
-    matrix = filters.reshape(filters.shape[:2])
+        return total(jax.vmap(product)(responses, images), (0,))
+    matrix = filters.squeeze(2)
     matrix, planes = (matrix, images) if responses is None else (matrix.T, responses)
-    return jax.vmap(functools.partial(product, matrix, transposed=True))(planes)
+    return jax.vmap(product, (None, 0))(matrix, planes)
 
 
-def _panels(form: Form, conv: Convolution) -> Array | None:
-    """Constant filters as the kernel packs them, which XLA then does once, while it compiles."""
-    is_transposed, matrix = form.images is None, widen(form.filters).reshape(len(form.filters), -1)
-    if (
-        not conv.has_constant_filters
-        or conv.groups > 1
-        or (is_transposed and conv.windows.taps > 1)
-    ):
+def _panels(filters: Array, conv: Convolution, *, is_transposed: bool) -> Array | None:
+    """A matrix of constant filters as the kernel would pack it, or None to let the kernel do so.
+
+    XLA folds these operations, so the filters are packed once, while the program compiles.
+    """
+    shares_terms = conv.groups == 1 and (conv.windows.taps == 1 or not is_transposed)
+    if not (conv.has_constant_filters and shares_terms):
         return None
-    matrix = matrix.T if is_transposed else matrix
+    matrix = filters.T if is_transposed else filters
     width = _PANEL_BYTES[str(library.instruction_set)] // matrix.dtype.itemsize
     if len(matrix) < width or matrix.size > _MAX_FOLDED:
         return None
@@ -133,7 +138,8 @@ def convolve(
         return cast(call("filter_gradient", result, *images, **options).reshape(shape), form.dtype)
     epilogue = epilogue or Epilogue()
     scale, shift, residual = epilogue
-    filters, panels = widen(form.filters).reshape(len(form.filters), -1), _panels(form, conv)
+    filters = widen(form.filters).reshape(len(form.filters), -1)
+    panels = _panels(filters, conv, is_transposed=form.images is None)
     found = call(
         "convolve",
         jax.ShapeDtypeStruct(_stored_shape(shape, windows), dtype),
