@@ -26,7 +26,7 @@ from jaxops._models.program import Block, Op
 from jaxops._models.sizes import SMALL, on_host
 
 _FAULTS = (ValueError, TypeError, IndexError, InconclusiveDimensionOperation)
-# Not None, which would pass for an absent bias.
+# What a slot holds once its value is freed. None would pass for an absent operand, such as a bias.
 _FREED = object()
 
 
@@ -55,7 +55,7 @@ class Frame:
         return channels_last.plain(finished(self._held(number)))
 
     def _held(self, number: int) -> Any:
-        """The same as it is kept: images may be channels last, and its ops may be put off."""
+        """Like `read`, but the value may still be `ChannelsLast` or `Pending`."""
         try:
             return self.values[self.plan.slot(number)]
         except KeyError:
@@ -106,7 +106,10 @@ class Frame:
         self._store(op, results)
 
     def _optimised(self, op: Op, operands: list[Any]) -> Any:
-        """The results or None. An operand that had to be run is replaced, lest it run again."""
+        """The results from the first rule that applies, or None.
+
+        A `Pending` operand that had to be run is replaced in `operands`, so that it runs only once.
+        """
         training = Run(op, self).training
         results = fused_attention.run(op, operands, self._translate, is_training=training)
         if results is None:

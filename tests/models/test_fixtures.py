@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxops._models.interpreter import Frame
 from tests.helpers import assert_close
 from tests.models.saved import NAMES, load, numbered
 
@@ -14,8 +15,24 @@ def assert_as_in_paddle(got, want):
     assert_close(got, want, rtol=0, atol=1e-4 * scale)
 
 
+@pytest.fixture
+def fusion_errors(monkeypatch):
+    """The errors of the rules for fusion and layout, which the interpreter would otherwise hide."""
+    found, optimised = [], Frame._optimised
+
+    def watched(frame, op, operands):
+        try:
+            return optimised(frame, op, operands)
+        except Exception as failure:
+            found.append((op.name, failure))
+            raise
+
+    monkeypatch.setattr(Frame, "_optimised", watched)
+    return found
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_outputs_and_gradients(name):
+def test_outputs_and_gradients(name, fusion_errors):
     model, answers = load(name)
     inputs = {key: x for key, x in answers.items() if key.startswith("input ")}
     wanted = {key[3:]: x for key, x in answers.items() if key.startswith("by ")}
@@ -31,6 +48,7 @@ def test_outputs_and_gradients(name):
     # Sizes or lengths of loops depend on the values in these.
     step = step if name.startswith("eager_") else jax.jit(step)
     gradients, outputs = step({key: given[key] for key in wanted}, given)
+    assert not fusion_errors
     for got, want in zip(outputs, numbered(answers, "output"), strict=True):
         assert_as_in_paddle(got, want)
     for key, want in wanted.items():
