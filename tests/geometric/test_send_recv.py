@@ -318,6 +318,24 @@ def test_a_pair_potential_needs_no_loop_and_a_scan_stores_no_edges():
     assert megabytes(jax.grad(total), x, src, dst) < 10  # Each step's vectors take 0.5.
 
 
+@pytest.mark.parametrize(
+    "use",
+    [lambda w, kind, x: w[kind] * x, lambda w, kind, x: w @ (x * jnp.eye(2)[kind])],
+    ids=["read", "product"],
+)
+def test_the_weights_of_a_narrow_message_get_accurate_gradients(use):
+    ends, strengths = np.arange(250_000, dtype=np.int32) % 900, np.full(250_000, 0.1, np.float32)
+
+    def energy(weights, kinds, ends, strengths):
+        def message(kind, _, strength):
+            return use(weights, kind, strength)
+
+        return geometric.send_recv(message, ends, ends, src=kinds, edge=strengths).sum()
+
+    got = run(jax.grad(energy), np.ones(2, np.float32), np.zeros(900, np.int32), ends, strengths)
+    assert_close(got, [strengths.astype(float).sum(), 0], 1e-4)
+
+
 def test_messages_of_edge_features_alone_sort_nothing():
     def send(rows, ends):
         return geometric.send_recv(lambda _, __, e: 2 * e, ends, ends, edge=rows, reduce_op=None)
