@@ -96,7 +96,7 @@ def _training_step(library: str, op: str, inputs: Inputs) -> Step:
 
 
 def _model_step(library: str, kind: str, name: str, x: Any) -> Step:
-    """The weights are arguments, as in training. A gradient is by all of them, in eval mode."""
+    """Inference closes over the weights, as its peers do. A gradient is by all, in eval mode."""
     model = jaxops.load_model(whole_models.saved(name))
     g = jax.device_put(cotangent(model.outputs[0].shape))
 
@@ -121,7 +121,7 @@ def _model_step(library: str, kind: str, name: str, x: Any) -> Step:
     state = [model.params, model.buffers]
     jax.clear_caches()
     if kind == "infer":
-        return compiled_step(infer, *state, jax.device_put(x))
+        return compiled_step(lambda x: infer(*state, x), jax.device_put(x))
     if kind == "gradient":
         made = compiled_step(gradient, *state, jax.device_put(x), g)
         return Step(lambda: made.run()[:2], made.facts)

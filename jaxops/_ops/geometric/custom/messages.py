@@ -19,7 +19,7 @@ from jaxops._core.internals.avals import varying_axes
 from jaxops._core.internals.jaxprs import Traced, call_with, inside_control_flow
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sharing import recomputed
-from jaxops._core.sizes import Size, is_static, surely_less
+from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._ops.geometric.custom.dense_kernels import MAX_SUM_LENGTH
@@ -36,9 +36,6 @@ ROLES: tuple[Role, ...] = ("source", "target", "edge")
 # These two limits count edges times the size of the message's widest value. Up to the first, no
 # loop is needed.
 AT_ONCE_ELEMENTS = 2**16
-# A message this narrow, as in a pair potential, takes little more memory than the edge list does,
-# and too little time to repay a loop. Its limit is this many times higher.
-_NARROW, _NARROW_GROWTH = 4, 16
 # A chunk stays in cache, yet is worth sharing among threads.
 CHUNK_ELEMENTS = 2**17
 # A wide message still takes this many edges at a time, in a chunk of up to _MAX_CHUNK_GROWTH times
@@ -93,27 +90,12 @@ def _on_local_edges(
         found = [jnp.zeros((size, *result.shape), result.dtype) for result in results]
     elif surely_less(count * width, AT_ONCE_ELEMENTS + 1) or not _can_loop(traced, axes):
         found = _at_once(edges, tables, traced.constants, program, reduce_op)
-    elif _is_narrow(traced, width, count):
-        at_once = functools.partial(_at_once, program=program, reduce_op=reduce_op)
-        found = jax.jit(recomputed(at_once))(edges, tables, traced.constants)
     else:
         reduce = functools.partial(reduce_in_chunks, message=program, reduce_op=reduce_op)
         found = jax.jit(reduce)(
             block_constant_folding(edges), [*(t.rows for t in tables), *traced.constants]
         )
     return jax.tree.unflatten(structure, found)
-
-
-def _is_narrow(traced: Traced, width: int, count: Size) -> bool:
-    """Whether the higher limit spares this message a loop.
-
-    Not if it closes over arrays of weights: XLA would sum their gradients one edge after another.
-    """
-    has_weights = any(
-        is_traced(x) and is_inexact(x.dtype) and x.size != 1 for x in traced.constants
-    )
-    is_few = surely_less(count * width, _NARROW_GROWTH * AT_ONCE_ELEMENTS + 1)
-    return width == _NARROW and is_few and not has_weights
 
 
 def _can_loop(traced: Traced, axes: frozenset[Any]) -> bool:
@@ -129,7 +111,7 @@ def _width(traced: Traced, tables: Sequence[Table]) -> int:
     rows = (table.rows.shape[1:] for table in tables)
     results = (result.shape for result in jax.tree.leaves(traced.result))
     sizes = map(math.prod, (*rows, *traced.shapes, *results))
-    return max(_NARROW, *(size if is_static(size) else 64 for size in sizes))
+    return max(4, *(size if is_static(size) else 64 for size in sizes))
 
 
 def _is_half(x: Array) -> bool:

@@ -38,10 +38,10 @@ def send_recv(
 ) -> Any:
     """Compute your own message for each edge, and reduce the messages at its target.
 
-    A large graph's edges are taken a chunk at a time, so no edges-by-features array is built unless
-    an argument or the result is one, in any mode or order of differentiation. What `message` closes
-    over gets gradients. Padding is never passed to it, so it harms no gradient. A node that
-    receives nothing is 0. Paddle has no counterpart.
+    The edges are taken a chunk at a time, so no edges-by-features array is built unless an argument
+    or the result is one, in any mode or order of differentiation. What `message` closes over gets
+    gradients. Padding is never passed to it, so it harms no gradient. A node that receives nothing
+    is 0. Paddle has no counterpart.
 
     All derivatives come from the message's reverse mode, so that must exist. A custom rule in it
     must give zeros for a cotangent of zeros, and get traced values as arguments, not by closure.
