@@ -66,16 +66,18 @@ def add_natively(
         x = jnp.broadcast_to(x, (*shape[:axis], *x.shape[axis:])).ravel()
     else:
         x = jnp.broadcast_to(x, shape)  # Not reshaped, since in a loop XLA would then copy it.
-    options = {"in_place": not fills and x.size > values.size, "longest": longest, "fills": fills}
+    in_place = not fills and x.size > values.size
+    options = {"in_place": in_place, "longest": longest, "fills": fills, **sizes}
     result = jax.ShapeDtypeStruct(shape, x.dtype)
-    return call("add_rows", result, x, flat, values, **options, **sizes)
+    return call("add_rows", result, x, flat, values, **options)
 
 
 def _can_index(shape: Shape, index: Array, axis: int) -> bool:
     if not is_static(*shape, *index.shape):
         return False
     rows = math.prod(shape[axis + 1 :]) if math.prod(index.shape[axis + 1 :]) > 1 else 1
-    return max(shape[axis], index.shape[axis]) * rows < MAX_AXIS
+    others = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    return max(max(shape[axis], index.shape[axis]) * rows, *others) < MAX_AXIS
 
 
 def _can_gather(x: Array, index: Array, *, axis: int, **_: Any) -> bool:

@@ -273,31 +273,52 @@ void add(const IndexedRows<T> view, HotRows<T>& hot_rows, Range owned) {
   }
 }
 
+// What the tables hold before a scatter: a copy of the first input, or one value for each item.
+template <class T>
+class StartingValues {
+ public:
+  StartingValues(const Call& call, const Batch<T>& batch)
+      : batch_(batch),
+        fills_(call.flag("fills")),
+        given_(call.input(0).as<T>(fills_ ? Shape{batch.items} : call.output(0).shape)),
+        elements_(batch[0].size * batch[0].width) {}
+
+  void write(int64_t item, Range range) const {
+    T* to = batch_[item].table + range.begin;
+    if (fills_) {
+      std::fill_n(to, range.size(), given_[item]);
+    } else if (!is_in_place()) {
+      std::copy_n(given_ + item * elements_ + range.begin, range.size(), to);
+    }
+  }
+
+  void write_all(const Pool& pool) const {
+    if (is_in_place()) return;
+    const int64_t runs = ceil_div(elements_, kCachedElements);
+    for_each_task(pool, batch_.items * runs, batch_.items * elements_, [&](int64_t task) {
+      write(task / runs, nth_range(task % runs, kCachedElements, elements_));
+    });
+  }
+
+ private:
+  [[nodiscard]] bool is_in_place() const { return !fills_ && given_ == batch_[0].table; }
+
+  const Batch<T>& batch_;
+  bool fills_;
+  const T* given_;
+  int64_t elements_;
+};
+
 template <class T>
 void add(const Call& call) {
   const Batch<T> batch(call, call.output(0), call.input(1), call.input(2));
-  const bool fills = call.flag("fills");
-  const T* before = call.input(0).as<T>(fills ? Shape{batch.items} : call.output(0).shape);
+  const StartingValues<T> start(call, batch);
+  // A small table is written just before its updates, which then find it in cache.
   const int64_t elements = batch[0].size * batch[0].width;
-  const auto prepare = [&](int64_t item, Range range) {
-    T* to = batch[item].table + range.begin;
-    if (fills) {
-      std::fill_n(to, range.size(), before[item]);
-    } else if (before != batch[0].table) {
-      std::copy_n(before + item * elements + range.begin, range.size(), to);
-    }
-  };
-  // A small table is prepared just before its updates, which then find it in cache.
-  const bool are_small = elements <= kCachedElements;
-  if (!are_small && (fills || before != batch[0].table)) {
-    const int64_t runs = ceil_div(elements, kCachedElements);
-    for_each_task(call.pool, batch.items * runs, batch.items * elements, [&](int64_t task) {
-      prepare(task / runs, nth_range(task % runs, kCachedElements, elements));
-    });
-  }
+  const int64_t written = elements <= kCachedElements ? elements : 0;
+  if (written == 0) start.write_all(call.pool);
   const int64_t threshold = call.count("longest");
   require(threshold < std::numeric_limits<int32_t>::max(), "a tally that fits an int32");
-  const int64_t written = are_small ? elements : 0;
   const int64_t per_task = std::min(batch.items_per_task(), ceil_div(kCachedElements, written + 1));
   const int64_t tasks = ceil_div(batch.items, per_task);
   // Threads split a single table by rows, if the work outweighs each of them reading all indices.
@@ -311,7 +332,7 @@ void add(const Call& call) {
       const Range items = nth_range(task, per_task, batch.items);
       for (int64_t item = items.begin; item < items.end; ++item) {
         const IndexedRows<T> view = batch[item];
-        if (are_small) prepare(item, {0, elements});
+        start.write(item, {0, written});
         if (view.width <= kNarrow && view.size * kDenseUpdates <= view.count) {
           add_densely(view, sums);
           continue;
