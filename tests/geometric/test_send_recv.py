@@ -294,7 +294,7 @@ def test_the_sum_at_a_high_degree_node_is_accurate():
     assert_close(gradients[:3], [1e5, 1e5, 0], 1e-4)
 
 
-def test_a_pair_potential_needs_no_loop_and_a_scan_stores_no_edges():
+def test_a_pair_potential_sorts_nothing_and_no_transformation_stores_its_edges():
     rng, count = np.random.default_rng(0), 40_000
     x, (src, dst) = normal(900, 3), rng.integers(0, 900, (2, count), np.int32)
     src[::7] = -1
@@ -310,7 +310,8 @@ def test_a_pair_potential_needs_no_loop_and_a_scan_stores_no_edges():
     np.add.at(want, src, pulls)
     np.add.at(want, dst, -pulls)
     assert_close(run(jax.grad(energy), x, src, dst), want, 0, 1e-3)
-    assert not any(name.startswith("run_program") for name in chosen(energy, x, src, dst))
+    assert "build_csr" not in kernel_calls(jax.grad(energy), x, src, dst)
+    assert megabytes(jax.hessian(energy), x, src, dst) < 120  # The result takes 29.
 
     def total(x, *ends):
         return jax.lax.scan(lambda x, _: (x * 0.9, energy(x, *ends)), x, length=100)[1].sum()

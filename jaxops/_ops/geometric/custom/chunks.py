@@ -74,9 +74,10 @@ class Schedule(NamedTuple):
             }
             return visit(carry, Chunk(self.edges, chunk_indices, is_active, self.row_ops))
 
-        return lax.fori_loop(
-            np.int32(0), np.int32(passes) * chunks, step, vary_like(start, self.edges)
-        )
+        start = vary_like(start, self.edges)
+        if isinstance(chunks, int) and passes * chunks == 1:
+            return step(jnp.int32(0), start)
+        return lax.fori_loop(np.int32(0), np.int32(passes) * chunks, step, start)
 
     def _in_order(self) -> tuple[dict[Role, Array], Array]:
         edges, positions = self.edges, lax.iota(jnp.int32, self.edges.count("edge"))

@@ -9,6 +9,7 @@ from jax import Array
 from jaxops._core.dispatch import Implementation
 from jaxops._core.faults import raises_faults
 from jaxops._core.internals.avals import varying_axes
+from jaxops._core.sizes import surely_less
 from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._native.calls import native
 from jaxops._ops.geometric.custom import chunks, extremes
@@ -20,6 +21,10 @@ from jaxops._ops.geometric.native import can_sort, csr_of
 
 # An accelerator needs this many times more edges at once than a CPU's cache holds.
 _BLOCK_CHUNKS = 64
+# A program with chunks this long is as narrow as a pair potential, and too cheap to repay a sort.
+# Up to the second number of edges it does not repay a loop either, and without one XLA shares the
+# messages between the result and the gradient.
+_NARROW_CHUNK, _MAX_WHOLE = 2**15, 2**18
 
 
 def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
@@ -34,11 +39,15 @@ def _implementations(loop: Callable[..., Any]) -> list[Implementation]:
             touches_targets = any(
                 spec.role == "target" for spec in (*program.inputs, *program.results)
             )
-            by_target = csr_of(edges, "target") if has_csr and touches_targets else None
-            length = program.chunk_length * (1 if in_cache else _BLOCK_CHUNKS)
+            is_narrow = program.chunk_length >= _NARROW_CHUNK
+            sorts = has_csr and touches_targets and not is_narrow
+            by_target = csr_of(edges, "target") if sorts else None
+            is_whole = is_narrow and surely_less(edges.count("edge"), _MAX_WHOLE + 1)
+            length = program.chunk_length * (1 if in_cache and not is_whole else _BLOCK_CHUNKS)
             # An index check in the message is a collective, so all shards must take equally many
             # steps.
-            stops_early = in_cache and not (raises_faults() and varying_axes(edges.sources))
+            is_collective = raises_faults() and varying_axes(edges.sources)
+            stops_early = in_cache and not is_whole and not is_collective
             schedule = chunks.Schedule(edges, by_target, length, row_ops, stops_early)
             program = with_kernels(program) if row_ops is NATIVE_ROW_OPS else program
             return loop(schedule, arrays, program=program, **options)
