@@ -5,7 +5,6 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxops._core.arguments import is_closed_over
 from jaxops._core.sizes import is_static
 from jaxops._numerics.sums import matmul_precision
 from jaxops._ops.windows.form import Convolution, Form
@@ -38,6 +37,4 @@ def as_pointwise(images: Any, matrix: Any, responses: Any) -> tuple[Form, Convol
     along = tuple(WindowAxis(length, 1, 1, 1, 0, 0, length) for length in rows[1:])
     filters = None if matrix is None else matrix.reshape(*matrix.shape, *(1,) * len(along))
     windows = Windows(tuple(range(1, len(rows))), along)
-    is_constant = matrix is not None and is_closed_over(matrix, beside=(images, responses))
-    conv = Convolution(windows, 1, matmul_precision(), is_constant)
-    return Form(images, filters, responses), conv
+    return Form(images, filters, responses), Convolution(windows, 1, matmul_precision())
