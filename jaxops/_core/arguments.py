@@ -15,6 +15,7 @@ from jax.core import Tracer
 from jaxops._core.asserts import assert_min_rank, assert_rank, assert_real
 from jaxops._core.errors import error
 from jaxops._core.internals.avals import outside_any_trace
+from jaxops._core.internals.constants import embeds_constants
 from jaxops._core.sizes import Shape, Size, is_symbolic, surely_less
 
 ArrayLike: TypeAlias = jax.typing.ArrayLike | Sequence[Any]
@@ -44,8 +45,8 @@ def is_compiling() -> bool:
 
 
 def is_closed_over(x: Any, *, beside: Any) -> bool:
-    """Whether `x` becomes a constant of a program in which its fellow operands are traced."""
-    return not is_traced(x) and is_traced(beside) and is_compiling()
+    """Whether XLA will see `x` as a constant, in a program whose other operands are traced."""
+    return not is_traced(x) and is_traced(beside) and embeds_constants() and is_compiling()
 
 
 def is_readable(value: Any) -> bool:

@@ -88,8 +88,7 @@ JAXOPS_CASES(convolutions, 4) {
   const bool is_transposed = one_in(2);
   const Shape& shape = is_transposed ? images : responses;
   const int64_t results = shape.back();
-  const bool is_packed =
-      groups == 1 && results > kLanes<float> && (!is_transposed || windows.taps == 1) && one_in(2);
+  const bool is_packed = groups == 1 && results > kLanes<float> && !is_transposed && one_in(2);
   const int64_t width = float_type_ == DType::kFloat32 ? kPanelWidth<float> : kPanelWidth<double>;
   const Shape panels = {ceil_div(results, width), weights[0] * weights[1] / results, width};
   result.inputs = {floats(is_transposed ? responses : images),

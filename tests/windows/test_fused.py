@@ -100,7 +100,7 @@ def test_the_gradient_of_a_relu_keeps_the_forward_pass_fused():
 
 @needs_kernels
 @pytest.mark.parametrize(
-    ("dtype", "taps"), [("float32", 3), ("float32", 1), in_ci("float64", 3), in_ci("bfloat16", 1)]
+    ("dtype", "taps"), [("float32", 3), in_ci("float64", 3), in_ci("bfloat16", 1)]
 )
 def test_filters_that_a_function_closes_over_are_packed_by_the_compiler(dtype, taps):
     x, weight = (normal(*shape).astype(jnp.dtype(dtype)) for shape in ((2, 90, 70), (75, 70, taps)))
@@ -116,7 +116,8 @@ def test_filters_that_a_function_closes_over_are_packed_by_the_compiler(dtype, t
     for found, right in zip(got, (want, dx), strict=True):
         assert_close(found, right, 0, 8 * float(jnp.finfo(dtype).eps) * abs(right).max())
     text = program.as_text()
-    assert text.count("packed = true") == 1 + (taps == 1)  # The gradient's too, if it is pointwise.
+    is_argument = "parameter(1)" in text.partition("ENTRY")[2]  # Then XLA can fold nothing.
+    assert text.count("packed = true") == (0 if is_argument else 1)
     assert " transpose(" not in text
 
 

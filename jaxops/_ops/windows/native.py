@@ -108,20 +108,17 @@ def _by_planes(form: Form, conv: Convolution) -> Array:
     return jax.vmap(product, (None, 0))(matrix, planes)
 
 
-def _panels(filters: Array, conv: Convolution, *, is_transposed: bool) -> Array | None:
+def _panels(filters: Array, conv: Convolution) -> Array | None:
     """A matrix of constant filters as the kernel would pack it, or None to let the kernel do so.
 
     XLA folds these operations, so the filters are packed once, while the program compiles.
     """
-    shares_terms = conv.groups == 1 and (conv.windows.taps == 1 or not is_transposed)
-    if not (conv.has_constant_filters and shares_terms):
+    width = _PANEL_BYTES[str(library.instruction_set)] // filters.dtype.itemsize
+    fits = conv.groups == 1 and len(filters) >= width and filters.size <= _MAX_FOLDED
+    if not (conv.has_constant_filters and fits):
         return None
-    matrix = filters.T if is_transposed else filters
-    width = _PANEL_BYTES[str(library.instruction_set)] // matrix.dtype.itemsize
-    if len(matrix) < width or matrix.size > _MAX_FOLDED:
-        return None
-    matrix = jnp.pad(matrix, ((0, -len(matrix) % width), (0, 0)))
-    return matrix.reshape(-1, width, matrix.shape[1]).mT
+    filters = jnp.pad(filters, ((0, -len(filters) % width), (0, 0)))
+    return filters.reshape(-1, width, filters.shape[1]).mT
 
 
 def convolve(
@@ -139,7 +136,7 @@ def convolve(
     epilogue = epilogue or Epilogue()
     scale, shift, residual = epilogue
     filters = widen(form.filters).reshape(len(form.filters), -1)
-    panels = _panels(filters, conv, is_transposed=form.images is None)
+    panels = None if form.images is None else _panels(filters, conv)
     found = call(
         "convolve",
         jax.ShapeDtypeStruct(_stored_shape(shape, windows), dtype),

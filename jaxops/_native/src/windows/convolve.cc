@@ -259,7 +259,7 @@ JAXOPS_KERNEL(convolve) {
                                         : groups_of<T>(count, channels, filters);
     Shape stored = {count * filters, channels * taps};
     if (is_packed) {
-      require(count == 1 && groups.lanes == Lanes::kColumns && (!is_transposed || taps == 1),
+      require(count == 1 && groups.lanes == Lanes::kColumns && !is_transposed,
               "packed filters only where all results read the same terms");
       stored = {ceil_div(groups.results, kPanelWidth<T>), groups.sources * taps, kPanelWidth<T>};
     }
