@@ -21,7 +21,7 @@ from jaxops._ops.geometric.custom import messages
 from jaxops._ops.layers import attention_xla
 from jaxops._ops.linalg.xla import factors
 from jaxops._ops.spatial import gradient
-from jaxops._ops.spatial.xla import ranking, within
+from jaxops._ops.spatial.xla import pruning, ranking, within
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -94,7 +94,8 @@ SHORT_LOOPS = [
     (messages, "CHUNK_ELEMENTS", 7 * 4),
     (messages, "MIN_CHUNK_EDGES", 7),
     (ranking, "TILE BLOCK", (7, 9)),
-    (within, "TILE BLOCK", (200, 13)),
+    (within, "TILE BLOCK", 37),
+    (pruning, "TILE BLOCK", (4, 2, 100)),
     (gradient, "TILE_ELEMENTS BLOCK_ELEMENTS", 50),
     (attention_xla, "IN_CACHE ON_DEVICE FEW_SCORES", 0),
     (attention_xla, "MIN_QUERIES", 3),

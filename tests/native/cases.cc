@@ -308,13 +308,21 @@ JAXOPS_CASES(radius, 1) {
   const int64_t features = size(one_in(3) ? 30 : 3);
   const int64_t periods = features <= 3 ? up_to(features) : 0;
   const int64_t capacity = size(20'000);
-  Case result = {cloud(1, size(periods > 1 ? 100 : 600), features),
-                 {zeros(DType::kInt32, {capacity}), zeros(DType::kInt32, {capacity}),
-                  zeros(DType::kInt32, {capacity, periods}), zeros(DType::kInt32, {})},
-                 {{"kernel", "points_within"s}, {"loop", one_in(2)}}};
+  Case result = {
+      cloud(1, size(periods > 1 ? 100 : 600), features),
+      {zeros(DType::kInt32, {capacity}), zeros(DType::kInt32, {capacity}),
+       zeros(DType::kInt32, {capacity, periods}), zeros(DType::kInt32, {})},
+      {{"kernel", "points_within"s},
+       {"loop", one_in(2)},
+       {"half", one_in(3)},
+       {"max_neighbors", one_in(3) ? size(20) : int64_t{std::numeric_limits<int32_t>::max()}}}};
   const double usual = static_cast<double>(up_to(20) * features) / 40;
   result.inputs.push_back(one_in(8) ? floats({}) : scalar(usual));
-  result.inputs.push_back(floats({one_in(2) ? 1 : size(5), periods, features}));
+  const int64_t lattices = one_in(2) ? 1 : size(5);
+  result.inputs.push_back(floats({lattices, periods, features}));
+  result.inputs.push_back(random_bytes(DType::kBool, {lattices, periods}));
+  for (char& flag : result.inputs.back().bytes) flag &= 0x41;  // A quarter of them are 0.
+  if (one_in(3)) result.inputs.push_back(floats({result.inputs[1].shape[1]}));
   return result;
 }
 

@@ -6,19 +6,38 @@
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, is_traced
-from jaxops._core.asserts import assert_real
+from jaxops._core.asserts import assert_bool, assert_real
 from jaxops._core.errors import error
-from jaxops._core.sizes import Size
+from jaxops._core.sizes import MAX_AXIS, Size
 
 # A point in a farther cell could have shifts that no int32 holds.
 MAX_CELL_INDEX = 2**29
 _MIN_SINE = 1e-5
 _MAX_IMAGES = 2**20
 _SLACK = 1e-4
+
+
+class Lattices(NamedTuple):
+    """Those lattice vectors that are periodic in some graph. One lattice may stand for all."""
+
+    vectors: Any  # (graphs, vectors, features), with zeros where not periodic
+    are_periodic: Any  # (graphs, vectors)
+
+    @classmethod
+    def of(cls, cell: Any, axes: tuple[int, ...], flags: Any, xp: ModuleType) -> "Lattices":
+        """From checked arguments, in NumPy or JAX. `flags`, if any, are by graph and axis."""
+        cells = cell if cell.ndim == 3 else cell[None]
+        vectors = xp.stack([cells[:, axis] for axis in axes], 1)
+        if flags is None:
+            return cls(vectors, xp.ones(vectors.shape[:2], bool))
+        flags = flags if flags.ndim == 2 else flags[None]
+        vectors = xp.where(flags[..., None], vectors, 0)
+        return cls(vectors, xp.broadcast_to(flags, vectors.shape[:2]))
 
 
 class LatticeGeometry(NamedTuple):
@@ -30,20 +49,21 @@ class LatticeGeometry(NamedTuple):
     have_few_images: Any  # (graphs,): whether the radius spans few enough cells
 
 
-def lattice_geometry(lattices: Any, radius: Any, xp: ModuleType) -> LatticeGeometry:
+def lattice_geometry(lattices: Lattices, radius: Any, xp: ModuleType) -> LatticeGeometry:
     """Find the duals by Greville's method, in NumPy or JAX. There must be at least one vector."""
-    sizes = abs(lattices).max(2, keepdims=True)
-    vectors = lattices / sizes
+    is_open = ~lattices.are_periodic
+    sizes = xp.where(is_open[..., None], 1, abs(lattices.vectors).max(2, keepdims=True))
+    vectors = lattices.vectors / sizes
     duals, are_independent = vectors[:, :0], xp.ones(sizes.shape[0], bool)
     for added in range(vectors.shape[1]):
         vector = vectors[:, added, None]
         projections = (duals * vector).sum(2, keepdims=True)
         rest = vector - (projections * vectors[:, :added]).sum(1, keepdims=True)
-        square = (rest * rest).sum(2, keepdims=True)
+        square = xp.where(is_open[:, added, None, None], 1, (rest * rest).sum(2, keepdims=True))
         are_independent &= square[:, 0, 0] > _MIN_SINE**2 * (vector * vector).sum((1, 2))
         duals = xp.concatenate([duals - projections * (rest / square), rest / square], 1)
     radii_in_cells = radius / sizes[..., 0] * xp.sqrt((duals * duals).sum(2))
-    extents = xp.floor(radii_in_cells + (0.5 + _SLACK))
+    extents = xp.where(is_open, 0, xp.floor(radii_in_cells + (0.5 + _SLACK)))
     return LatticeGeometry(
         duals / sizes, extents, are_independent, (2 * extents + 1).prod(1) <= _MAX_IMAGES
     )
@@ -64,27 +84,48 @@ def as_cell(value: ArrayLike, features: Size, has_batch: bool) -> Array:
     return cell
 
 
-def as_periodic_axes(value: Any, features: Size) -> tuple[int, ...]:
-    """Which vectors are periodic."""
-    if not isinstance(value, (list, tuple)) and (is_traced(value) or np.ndim(value) == 0):
+def as_periodic(value: Any, cell: Array, has_batch: bool) -> tuple[tuple[int, ...], Array | None]:
+    """Which vectors may be periodic; and unless that is static, the flags that say if they are."""
+    features = cell.shape[-1]
+    rank = np.ndim(jax.tree.map(lambda x: np.empty(np.shape(x)), value))
+    if rank == 0:
         value = [as_flag(value, "periodic")] * features
-    if len(value) != features:
+    if rank < 2 and not is_traced(value) and len(value) == features:
+        return tuple(i for i, flag in enumerate(value) if as_flag(flag, f"periodic[{i}]")), None
+    flags = as_array(value, "periodic")
+    graphs = flags.shape[0] if rank == 2 else 1
+    fits_cell = cell.ndim == 2 or graphs in (1, cell.shape[0])
+    if rank > 2 or flags.shape[-1] != features or not fits_cell:
         raise error(
             ValueError,
-            f"periodic must be one flag, or one for each of the {features} lattice vectors, "
-            f"got {len(value)}.",
+            f"periodic must be one flag, or one for each of the {features} lattice vectors, or a "
+            f"row of those for each graph of cell, which has shape {cell.shape}; got {flags.shape}.",
         )
-    return tuple(axis for axis, flag in enumerate(value) if as_flag(flag, f"periodic[{axis}]"))
+    assert_bool(flags, "periodic")
+    if graphs != 1 and not has_batch:
+        raise error(ValueError, f"periodic holds {graphs} rows, so batch must give the ids.")
+    return tuple(range(features)), flags
 
 
-def check_cells(cell: Array, axes: tuple[int, ...], radius: float, graphs: np.ndarray) -> None:
+def count_lattices(cell: Array | None, flags: Array | None) -> Size:
+    """How many graph ids have a lattice."""
+    if cell is not None and cell.ndim == 3:
+        return cell.shape[0]
+    return flags.shape[0] if flags is not None and flags.ndim == 2 else MAX_AXIS
+
+
+def check_cells(
+    cell: Array, axes: tuple[int, ...], flags: Array | None, radius: float, graphs: np.ndarray
+) -> None:
     """Raise if the concrete cell of any of these graphs cannot be searched."""
-    cells = np.asarray(cell).astype(float).reshape(-1, *cell.shape[-2:])
+    cells = np.asarray(cell).astype(float)
+    lattices = Lattices.of(cells, axes, None if flags is None else np.asarray(flags), np)
+    graphs = np.unique(graphs * (len(lattices.vectors) > 1))
     with np.errstate(all="ignore"):
-        found = lattice_geometry(cells[graphs][:, axes], radius, np)
+        found = lattice_geometry(Lattices(*(each[graphs] for each in lattices)), radius, np)
     for i in np.flatnonzero(~(found.are_independent & found.have_few_images)):
         name = f"cell[{graphs[i]}]" if cell.ndim == 3 else "cell"
-        values = cells[graphs[i]].tolist()
+        values = (cells[graphs[i]] if cell.ndim == 3 else cells).tolist()
         if not found.are_independent[i]:
             raise error(
                 ValueError,

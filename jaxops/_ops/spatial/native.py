@@ -6,9 +6,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxops._core.sizes import Size
+from jaxops._core.sizes import MAX_AXIS, Size
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._ops.spatial.clouds import Cloud
+from jaxops._ops.spatial.lattices import Lattices
 from jaxops._ops.spatial.results import edge_types, neighbour_types
 
 
@@ -17,9 +18,20 @@ def _nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: boo
     return call("nearest_points", types, *queries, *points, p=float(p), skips_self=skips_self)
 
 
-def _within(cloud: Cloud, radius: Array, lattices: Array, *, capacity: Size, loop: bool) -> Any:
+def _within(
+    cloud: Cloud,
+    radius: Array,
+    radii: Array | None,
+    lattices: Lattices,
+    *,
+    capacity: Size,
+    max_neighbors: int | None,
+    **options: bool,
+) -> Any:
+    arrays = *cloud, radius, *lattices, radii
+    limit = MAX_AXIS if max_neighbors is None else max_neighbors
     types = edge_types(capacity, lattices)
-    return call("points_within", types, *cloud, radius, lattices, loop=loop)
+    return call("points_within", types, *arrays, max_neighbors=limit, **options)
 
 
 def _farthest(cloud: Cloud, starts: Array, *, k: int) -> Array:

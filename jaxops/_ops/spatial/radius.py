@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,13 +15,14 @@ from jaxops._core.arguments import (
     IntLike,
     are_readable,
     as_array,
+    as_count,
     as_flag,
     as_number,
     as_size,
     is_readable,
     keeping_concrete,
 )
-from jaxops._core.asserts import assert_rank, assert_real
+from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real
 from jaxops._core.counts import next_power_of_two, padded_on_host, trimmed
 from jaxops._core.dtypes import cast, common_dtype, default_int
 from jaxops._core.errors import error, op, op_name
@@ -31,7 +32,14 @@ from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, ids_below
-from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, as_cell, as_periodic_axes, check_cells
+from jaxops._ops.spatial.lattices import (
+    MAX_CELL_INDEX,
+    Lattices,
+    as_cell,
+    as_periodic,
+    check_cells,
+    count_lattices,
+)
 from jaxops._ops.spatial.steps import pairs_within
 
 # Up to this many points are padded, since compiling for each count would cost far more than the
@@ -60,8 +68,10 @@ def radius_graph(
     *,
     batch: ArrayLike | None = None,
     cell: ArrayLike | None = None,
-    periodic: bool | Sequence[bool] | np.ndarray = True,
+    periodic: ArrayLike = True,
     loop: bool = False,
+    half: bool = False,
+    max_neighbors: IntLike | None = None,
 ) -> RadiusGraph:
     """Every ordered pair of points nearer than `r`, as edges, without an (N, N) array.
 
@@ -81,14 +91,20 @@ def radius_graph(
 
     Args:
         x: Real points, of shape (N, D). They may lie outside the cell.
-        r: The radius, at least 0. It may be traced.
+        r: The radius, at least 0. It may be traced. With one radius for each point, of shape (N,),
+            a pair's cutoff is the sum of its two, as in ASE.
         max_edges: Static. The length of the results; None, for concrete input, means no padding.
         batch: Each point's graph id, in any order; -1 marks padding.
         cell: Lattice vectors as rows, of shape (D, D), or (graphs, D, D) by id. It may be slanted,
             or so thin that points neighbour their own images, up to a million images within `r`.
-        periodic: Static. One flag, or one for each lattice vector. Only the periodic vectors of a
-            graph that has points must be independent.
+        periodic: One static flag; or bools of shape (D,), one for each lattice vector, or (graphs,
+            D) by id. Only the periodic vectors of a graph that has points are read, and they must
+            be independent.
         loop: Static. Whether each point has an edge from itself, with shift 0, unless `r` is 0.
+        half: Static. Whether each pair comes once: with the lower index as its source, or between
+            images of one point, with the first nonzero shift positive.
+        max_neighbors: Static. If given, each target keeps only so many of its nearest sources, a
+            loop and periodic images included. Ties go to the lower index, and then the lower shift.
 
     Returns:
         Sources and targets (max_edges,), int32 shifts (max_edges, D), and the number of edges.
@@ -102,25 +118,25 @@ def radius_graph(
         (x,) = as_centred_points(x=x)
     assert_rank(x, "x", 2)
     with keeping_concrete(r):
-        radius = as_array(r, "r")
-    assert_rank(radius, "r", 0)
-    assert_real(radius, "r")
-    with keeping_concrete(cell):
-        cell = None if cell is None else as_cell(cell, x.shape[1], batch is not None)
-    axes = () if cell is None else as_periodic_axes(periodic, x.shape[1])
+        radius = _as_radius(r, x)
+    axes: tuple[int, ...] = ()
+    flags = None
+    if cell is not None:
+        with keeping_concrete(cell):
+            cell = as_cell(cell, x.shape[1], batch is not None)
+        with keeping_concrete(periodic):
+            axes, flags = as_periodic(periodic, cell, batch is not None)
     with keeping_concrete(batch):
-        count = cell.shape[0] if cell is not None and cell.ndim == 3 else MAX_AXIS
-        ids = as_ids(batch, "batch", x.shape[:1], count)
-    _check_concrete(x, radius, ids, cell, axes)
+        ids = as_ids(batch, "batch", x.shape[:1], count_lattices(cell, flags))
+    _check_concrete(x, radius, ids, cell, flags, axes)
     capacity = None if max_edges is None else as_size(max_edges, "max_edges", minimum=0)
     check_result_size((capacity,))
-    arrays = x, radius, ids, cell
-    search = functools.partial(_radius_graph, axes=axes, loop=as_flag(loop, "loop"))
+    arrays = x, radius, ids, cell, flags
+    search = functools.partial(_radius_graph, axes=axes, **_as_options(loop, half, max_neighbors))
     if are_readable(*arrays) and not is_symbolic(capacity):
         with keeping_concrete(*arrays):
-            points, labels = _padded(x, ids) if len(x) <= _FEW_POINTS else (x, ids)
-            of_points = functools.partial(search, points, radius, labels, cell)
-            return _search_concrete(of_points, capacity)
+            by_point = _padded(*arrays[:3]) if len(x) <= _FEW_POINTS else arrays[:3]
+            return _search_concrete(functools.partial(search, *by_point, cell, flags), capacity)
     if capacity is None:
         raise error(
             ValueError,
@@ -140,25 +156,58 @@ def _poison_if_incomplete(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
     return RadiusGraph(*poisoned(edges[:2], flags), *edges[2:])
 
 
+def _as_radius(r: ArrayLike, x: Array) -> Array:
+    radius = as_array(r, "r")
+    assert_rank(radius, "r", 0, 1)
+    assert_real(radius, "r")
+    if radius.ndim:
+        assert_axis_size(radius, "r", 0, x.shape[0], "to hold one radius per point")
+    return radius
+
+
+def _as_options(loop: bool, half: bool, max_neighbors: IntLike | None) -> dict[str, Any]:
+    half = as_flag(half, "half")
+    if max_neighbors is not None:
+        max_neighbors = min(as_count(max_neighbors, "max_neighbors"), MAX_AXIS)
+        if half:
+            raise error(
+                ValueError,
+                "pass half or max_neighbors, not both: a point can be among another's nearest "
+                "without the reverse, so one edge cannot stand for a pair.",
+            )
+    return {"loop": as_flag(loop, "loop"), "half": half, "max_neighbors": max_neighbors}
+
+
 def _check_concrete(
-    x: Array, r: Array, ids: Array | None, cell: Array | None, axes: tuple[int, ...]
+    x: Array,
+    r: Array,
+    ids: Array | None,
+    cell: Array | None,
+    flags: Array | None,
+    axes: tuple[int, ...],
 ) -> None:
-    radius = as_number(r, "r", minimum=0) if is_readable(r) else 0.0
-    if cell is None or not axes or not is_readable(cell) or x.shape[0] == 0:
+    radius = as_number(r, "r", minimum=0) if r.ndim == 0 and is_readable(r) else 0.0
+    if x.shape[0] == 0 or not are_readable(ids):
         return
-    if ids is None:
-        check_cells(cell, axes, radius, np.zeros(1, int))
-    elif is_readable(ids):
-        graphs = np.asarray(ids)[np.asarray(ids) >= 0]
-        check_cells(cell, axes, radius, np.unique(graphs * (cell.ndim == 3)))
+    graphs = np.zeros(1, int) if ids is None else np.asarray(ids)
+    if r.ndim and is_readable(r):
+        radii = np.where(graphs >= 0, np.asarray(r).astype(float), 0)
+        as_number(radii.min(), "r", minimum=0)
+        radius = 2 * radii.max()
+    if cell is not None and axes and are_readable(cell, flags):
+        check_cells(cell, axes, flags, radius, graphs[graphs >= 0])
 
 
-def _padded(x: Array, ids: Array | None) -> tuple[np.ndarray, np.ndarray]:
-    """Concrete points and their ids, with padding up to the next power of two."""
+def _padded(x: Array, r: Array, ids: Array | None) -> tuple[Any, ...]:
+    """Concrete points, radii and ids, with padding up to the next power of two."""
     padded = padded_on_host(np.zeros(len(x), np.int32) if ids is None else ids, "batch")
-    points = np.zeros((len(padded), x.shape[1]), x.dtype)
-    points[: len(x)] = x
-    return points, padded
+
+    def with_zeros(rows: Array) -> np.ndarray:
+        found = np.zeros((len(padded), *rows.shape[1:]), rows.dtype)
+        found[: len(rows)] = rows
+        return found
+
+    return with_zeros(x), with_zeros(r) if r.ndim else r, padded
 
 
 def _search_concrete(search: Callable[..., RadiusGraph], capacity: Size) -> RadiusGraph:
@@ -187,27 +236,29 @@ def _radius_graph(
     radius: Array,
     ids: Array | None,
     cell: Array | None,
+    flags: Array | None,
     *,
     axes: tuple[int, ...],
-    loop: bool,
     capacity: Size,
+    **options: Any,
 ) -> RadiusGraph:
-    if ids is not None and cell is not None and cell.ndim == 3:
-        ids = ids_below(ids, cell.shape[0])
+    ids = None if ids is None else ids_below(ids, count_lattices(cell, flags))
     cloud = Cloud.of(x, ids, x.dtype if cell is None else common_dtype(x, cell)).detached
     dtype, features = cloud.points.dtype, x.shape[1]
-    lattices = jnp.zeros((1, 0, cloud.points.shape[2]), dtype)
-    if cell is not None and axes and cell.size != 0:
-        cells = cast(lax.stop_gradient(cell), dtype).reshape(-1, features, features)
-        lattices = jnp.stack([cells[:, axis] for axis in axes], 1)
-    radius = cast(lax.stop_gradient(radius), dtype)
+    lattices = Lattices(jnp.zeros((1, 0, cloud.points.shape[2]), dtype), jnp.ones((1, 0), bool))
+    if cell is not None and axes and cell.size != 0 and (flags is None or flags.size != 0):
+        lattices = Lattices.of(cast(lax.stop_gradient(cell), dtype), axes, flags, jnp)
+    radius, radii = cast(lax.stop_gradient(radius), dtype), None
+    if radius.ndim:
+        radii = jnp.where(cloud.ids[0] >= 0, radius, 0)
+        radius = jnp.where((radii >= 0).all(), 2 * radii.max(initial=0), -1)
     shifts = jnp.zeros((capacity, features), jnp.int32)
     if x.shape[0] == 0:
         padding = jnp.full(capacity, -1, default_int())
         return RadiusGraph(
             padding, padding, shifts, cast(jnp.where(radius >= 0, 0, -1), padding.dtype)
         )
-    *ends, cells, count = pairs_within(cloud, radius, lattices, capacity=capacity, loop=loop)
+    *ends, cells, count = pairs_within(cloud, radius, radii, lattices, capacity=capacity, **options)
     if cells.shape[1]:
         columns = dict(zip(axes, cells.T, strict=True))
         columns_or_zeros = [columns.get(axis, shifts[:, axis]) for axis in range(features)]

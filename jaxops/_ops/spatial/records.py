@@ -56,26 +56,32 @@ def radius_graph(
     cell: Any = None,
     periodic: Any = True,
     loop: bool = False,
+    half: bool = False,
+    max_neighbors: int | None = None,
 ) -> Any:
     """The reference for radius_graph. It tries every shift that could give an edge."""
     x, ids = x * 1.0, np.zeros(len(x), int) if batch is None else batch
     is_finite, features = np.isfinite(x).all(1), x.shape[1]
-    repeats = np.broadcast_to(periodic, features) & (cell is not None)
-    edges: list[Any] = []
+    found: list[Any] = []
     for graph in np.unique(ids[(ids >= 0) & is_finite]):
         members = np.flatnonzero((ids == graph) & is_finite)
+        cutoffs = r[members] + r[members, None] if np.ndim(r) else r
+        flags = periodic[graph] if np.ndim(periodic) == 2 else periodic
+        repeats = np.broadcast_to(flags, features) & (cell is not None)
         lattice = np.eye(features) if cell is None else cell if cell.ndim == 2 else cell[graph]
         lattice = np.where(repeats[:, None], lattice * 1.0, 0)
         duals = np.linalg.pinv(np.nan_to_num(lattice))
-        spans = np.ptp(x[members] @ duals, axis=0) + np.nan_to_num(
-            r * np.linalg.norm(duals, axis=0)
-        )
-        for shift in itertools.product(
-            *(range(-n, n + 1) for n in np.ceil(spans * repeats).astype(int))
-        ):
+        reach = np.nan_to_num(np.max(cutoffs) * np.linalg.norm(duals, axis=0))
+        spans = np.ceil((np.ptp(x[members] @ duals, axis=0) + reach) * repeats).astype(int)
+        for shift in itertools.product(*(range(-n, n + 1) for n in spans)):
             vectors = x[members] - x[members, None] + np.array(shift) @ lattice
-            for i, j in members[np.argwhere(np.linalg.norm(vectors, axis=-1) < r)]:
-                edges += [(i, j, *shift)] if loop or i != j or any(shift) else []
+            lengths = np.linalg.norm(vectors, axis=-1)
+            for i, j in np.argwhere(lengths < cutoffs):
+                side, middle = (j - i, *(-n for n in shift)), (0,) * (1 + features)
+                if side < middle or (loop if side == middle else not half):
+                    found.append((members[i], lengths[i, j], members[j], *shift))
+    rows = (list(row) for _, row in itertools.groupby(sorted(found), lambda edge: edge[0]))
+    edges = [(i, *rest) for row in rows for i, _, *rest in row[:max_neighbors]]
     padding = [(-1, -1, *[0] * features)] * ((max_edges or 0) - len(edges))
     table = np.array([*sorted(edges), *padding][:max_edges], int).reshape(-1, 2 + features)
     return table[:, 1], table[:, 0], table[:, 2:], np.array(len(edges))
@@ -153,9 +159,23 @@ RECORDS = [
         [
             Call(floats(9, 2), 2.1, 40, batch=_ids(9), loop=True),
             Call(floats(5, 3), 1.6, 99, batch=_ids(5), cell=_CELLS, periodic=[True, False, True]),
+            Call(floats(6, 3), 1.9, 60, cell=_SLANTED, half=True),
+            Call(
+                floats(6, 3),
+                np.linspace(0.2, 1.3, 6),
+                30,
+                batch=_ids(6),
+                cell=_CELLS,
+                periodic=np.array([[False, False, False], [True, False, True]]),
+                max_neighbors=3,
+            ),
         ],
         [
             Refusal(Call(floats(2, 3), -1.0, 4), ValueError, "r must be at least 0"),
+            Refusal(Call(floats(2, 3), [1.0, -1.0], 4), ValueError, "r must be at least 0"),
+            Refusal(Call(floats(2, 3), [1.0], 4), ValueError, "one radius per point"),
+            Refusal(Call(floats(2, 3), 1.0, half=True, max_neighbors=1), ValueError, "not both"),
+            Refusal(Call(floats(2, 1), 1.0, cell=[[1]], periodic=[1, 1]), ValueError, "periodic"),
             Refusal(Call(floats(2, 1), 1.0, 4, cell=[[0.0]]), ValueError, "independent"),
             Refusal(Call(floats(2, 1), 1e9, 4, cell=[[1.0]]), ValueError, "images"),
             Refusal(Call(floats(2, 3), 1.0, 4, cell=floats(3)), ValueError, "cell must have shape"),

@@ -20,8 +20,9 @@ from jaxops._core.steps import (
 )
 from jaxops._ops.spatial import native
 from jaxops._ops.spatial.clouds import Cloud
+from jaxops._ops.spatial.lattices import Lattices
 from jaxops._ops.spatial.results import edge_types, neighbour_types
-from jaxops._ops.spatial.xla import ranking, sampling, within
+from jaxops._ops.spatial.xla import pruning, ranking, sampling, within
 
 
 def _batch_queries(
@@ -35,7 +36,7 @@ def _batch_queries(
 
 
 @step(
-    [native.NEAREST, *tiles_and_blocks(ranking.nearest)],
+    [native.NEAREST, *pruning.IMPLEMENTATIONS, *tiles_and_blocks(ranking.nearest)],
     batch=_batch_queries,
     should_merge=is_unsharded,
 )
@@ -50,11 +51,19 @@ def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool
     should_merge=is_unsharded,
 )
 def pairs_within(
-    cloud: Cloud, radius: Array, lattices: Array, *, capacity: Size, loop: bool
+    cloud: Cloud,
+    radius: Array,
+    radii: Array | None,
+    lattices: Lattices,
+    *,
+    capacity: Size,
+    loop: bool,
+    half: bool,
+    max_neighbors: int | None,
 ) -> Any:
-    """The results of `radius_graph` for a batch of one, with shifts for periodic vectors alone.
+    """The results of `radius_graph` for a batch of one, with shifts for the lattices' vectors alone.
 
-    `lattices` holds those vectors, as (1 or ids, vectors, features).
+    If the points have their own `radii`, `radius` is twice the largest.
     """
     return edge_types(capacity, lattices)
 

@@ -16,12 +16,19 @@ class Lattice {
   Lattice() = default;
 
   template <class T>
-  Lattice(const T* vectors, int64_t count, int64_t features, double radius)
-      : features_(features), vectors_(vectors, vectors + count * features), duals_(vectors_) {
-    for (int64_t i = 0; i < count && is_usable_; ++i) is_usable_ = add_dual(i);
+  Lattice(const T* vectors, const uint8_t* are_periodic, int64_t count, int64_t features,
+          double radius)
+      : features_(features), vectors_(vectors, vectors + count * features) {
+    for (int64_t i = 0; i < count; ++i) {  // With a vector and a dual of 0, nothing is shifted.
+      if (are_periodic[i] == 0) std::fill_n(vectors_.data() + i * features, features, 0.0);
+    }
+    duals_ = vectors_;
+    for (int64_t i = 0; i < count && is_usable_; ++i) {
+      is_usable_ = are_periodic[i] == 0 || add_dual(i);
+    }
     double images = 1;
     for (int64_t i = 0; i < count && is_usable_; ++i) {
-      cell_radii_.push_back(radius * length(dual(i)) + kSlack);
+      cell_radii_.push_back(are_periodic[i] == 0 ? 0 : radius * length(dual(i)) + kSlack);
       images *= 2 * std::floor(cell_radii_[i] + 0.5) + 1;
     }
     is_usable_ = is_usable_ && images <= kMaxImages;

@@ -25,6 +25,14 @@ struct WrappedPoints {
   int64_t periodic_dims;
   const double* positions;
   const int32_t* cells;
+  const double* radii;  // Null if all pairs have one cutoff.
+};
+
+// Which of the pairs within the cutoff are edges.
+struct EdgeRules {
+  bool loops;
+  bool is_half;
+  int64_t max_neighbours;
 };
 
 // Where one target's edges are written. Only the first `max_edges` are kept.
@@ -37,12 +45,12 @@ struct EdgeOutput {
 // One thread's searches.
 class LeafRadiusSearch {
  public:
-  LeafRadiusSearch(const WrappedPoints& wrapped, double radius, bool loops)
+  LeafRadiusSearch(const WrappedPoints& wrapped, double radius, const EdgeRules& rules)
       : wrapped_(wrapped),
         // This brings the radius near 1, so that squares near the limit stay in range.
         scale_(std::ldexp(1.0, -std::clamp(std::ilogb(radius), -1000, 1000))),
         limit_((radius * scale_) * (radius * scale_)),
-        loops_(loops),
+        rules_(rules),
         image_(wrapped.periodic_dims),
         offset_(KdTree<double>::padded(wrapped.features)) {}
 
@@ -52,9 +60,7 @@ class LeafRadiusSearch {
     counts_ = counts;
     gather(periodic, leaf, targets);
     count_candidates();
-    if (loops_ || limit_ == 0) return counted_;
-    for (int64_t slot = targets.begin; slot < targets.end; ++slot) --counts[index_at(slot)];
-    return counted_ - targets.size();
+    return counted_;
   }
 
   // Writes the targets' edges to `output_of(index)`, sorted by source and then by image.
@@ -67,6 +73,7 @@ class LeafRadiusSearch {
       max_edges += outputs_.emplace_back(output_of(periodic.tree.indices()[slot])).max_edges;
     }
     if (max_edges == 0) return;
+    if (is_capped()) max_edges = rules_.max_neighbours * targets.size();
     max_candidates_ = 4 * max_edges + kMinToPrune;
     gather(periodic, leaf, targets);
     std::sort(candidates_.begin(), candidates_.end());
@@ -82,6 +89,7 @@ class LeafRadiusSearch {
   static constexpr size_t kMinToPrune = 1 << 16;
   static constexpr double kSlack = 1 + 1e-12;
 
+  [[nodiscard]] bool is_capped() const { return rules_.max_neighbours < kMaxEdges; }
   [[nodiscard]] int32_t index_at(int64_t slot) const { return periodic_->tree.indices()[slot]; }
   [[nodiscard]] const double* position_of(int64_t index) const {
     return wrapped_.positions + index * wrapped_.features;
@@ -117,7 +125,7 @@ class LeafRadiusSearch {
       return;
     }
     for (int64_t cell = spans_[vector].begin; cell < spans_[vector].end; ++cell) {
-      if (counted_ - targets_.size() >= kMaxEdges) return;
+      if (counted_ >= kMaxEdges) return;
       image_[vector] = static_cast<int32_t>(cell);
       visit_images(vector + 1);
     }
@@ -131,6 +139,8 @@ class LeafRadiusSearch {
     visit(0);
     if (candidates_.size() == before) return;
     images_.insert(images_.end(), image_.begin(), image_.end());
+    const auto first = std::find_if(image_.begin(), image_.end(), [](int32_t i) { return i != 0; });
+    image_sides_.push_back(first == image_.end() ? 0 : *first > 0 ? -0.5 : 0.5);
     offsets_.insert(offsets_.end(), offset_.begin(), offset_.begin() + wrapped_.features);
     ++num_images_;
     if (counts_ != nullptr && candidates_.size() > kCountedAtOnce) count_candidates();
@@ -172,6 +182,7 @@ class LeafRadiusSearch {
   void clear_candidates() {
     candidates_.clear();
     images_.clear();
+    image_sides_.clear();
     offsets_.clear();
     num_images_ = 0;
   }
@@ -182,19 +193,30 @@ class LeafRadiusSearch {
     const int64_t features = wrapped_.features;
     const auto count = static_cast<int64_t>(candidates_.size());
     packed_.resize(ceil_div(count, kLanes<double>) * 2 * features * kLanes<double>);
+    sides_.resize(round_up(count, kLanes<double>));
+    radii_.resize(wrapped_.radii == nullptr ? 0 : sides_.size());
     for (int64_t i = 0; i < count; ++i) {
+      const int64_t source = source_of(candidates_[i]);
+      sides_[i] = static_cast<double>(source) + image_sides_[image_of(candidates_[i])];
+      if (wrapped_.radii != nullptr) radii_[i] = wrapped_.radii[source];
       const int64_t lane = i % kLanes<double>;
       double* to = packed_.data() + (i - lane) * 2 * features + lane;
       for (int64_t k = 0; k < features; ++k, to += int64_t{2} * kLanes<double>) {
-        to[0] = position_of(source_of(candidates_[i]))[k];
+        to[0] = position_of(source)[k];
         to[kLanes<double>] = offsets_[image_of(candidates_[i]) * features + k];
       }
     }
   }
 
-  // A bit for each of up to 64 candidates, set if it is within the radius. It is never inlined, so
-  // that counting and writing round alike and find the same edges.
-  [[nodiscard, gnu::noinline]] uint64_t near_bits(const double* target, int64_t first) const {
+  // A bit for each of up to 64 candidates, set if it is an edge of the target. Their scaled squared
+  // distances go to `found`. It is never inlined, so that counting and writing round alike and find
+  // the same edges.
+  [[nodiscard, gnu::noinline]] uint64_t edge_bits(int32_t index, int64_t first,
+                                                  double* found) const {
+    const double* target = position_of(index);
+    const auto own = splat<V>(static_cast<double>(index));
+    const auto lowest = rules_.loops ? own + 0.25 : own;
+    const auto highest = rules_.is_half ? splat<V>(kInfinity<double>) : own;
     const int64_t count = std::min<int64_t>(static_cast<int64_t>(candidates_.size()) - first, 64);
     const double* from = packed_.data() + first * 2 * wrapped_.features;
     uint64_t bits = 0;
@@ -204,7 +226,15 @@ class LeafRadiusSearch {
         const V side = (load<V>(from) - target[k] + load<V>(from + kLanes<double>)) * scale_;
         squares += side * side;
       }
-      bits |= uint64_t{lane_bits(squares < limit_, count - i)} << i;
+      store(found + i, squares);
+      auto limit = splat<V>(limit_);
+      if (wrapped_.radii != nullptr) {
+        limit = (load<V>(&radii_[first + i]) + wrapped_.radii[index]) * scale_;
+        limit *= limit;
+      }
+      const V side = load<V>(&sides_[first + i]);
+      const auto is_edge = (squares < limit) & ((side < lowest) | (side > highest));
+      bits |= uint64_t{lane_bits(is_edge, count - i)} << i;
     }
     return bits;
   }
@@ -214,7 +244,10 @@ class LeafRadiusSearch {
     for (int64_t slot = targets_.begin; slot < targets_.end; ++slot) {
       const int32_t target = index_at(slot);
       for (int64_t first = 0; first < static_cast<int64_t>(candidates_.size()); first += 64) {
-        const int near = __builtin_popcountll(near_bits(position_of(target), first));
+        double squares[64];
+        const int64_t near =
+            std::min<int64_t>(__builtin_popcountll(edge_bits(target, first, squares)),
+                              rules_.max_neighbours - counts_[target]);
         counts_[target] += near;
         counted_ += near;
       }
@@ -222,54 +255,68 @@ class LeafRadiusSearch {
     clear_candidates();
   }
 
+  // Calls `visit(candidate's number)` for a target's first `max_edges` edges, in order.
+  template <class Visit>
+  JAXOPS_INLINE void for_each_edge(int32_t target, int64_t max_edges, Visit visit) {
+    nearest_.clear();
+    const auto count = static_cast<int64_t>(candidates_.size());
+    for (int64_t first = 0; first < count && max_edges > 0; first += 64) {
+      double squares[64];
+      for (uint64_t bits = edge_bits(target, first, squares); bits != 0; bits &= bits - 1) {
+        const int bit = __builtin_ctzll(bits);
+        if (is_capped()) {
+          nearest_.emplace_back(squares[bit], first + bit);
+        } else if (max_edges-- > 0) {
+          visit(first + bit);
+        }
+      }
+    }
+    if (static_cast<int64_t>(nearest_.size()) > rules_.max_neighbours) {
+      std::nth_element(nearest_.begin(), nearest_.begin() + rules_.max_neighbours, nearest_.end());
+      nearest_.resize(rules_.max_neighbours);
+      std::sort(nearest_.begin(), nearest_.end(),
+                [](auto a, auto b) { return a.second < b.second; });
+    }
+    for (const auto& [square, number] : nearest_) {
+      if (max_edges-- > 0) visit(number);
+    }
+  }
+
   // Keeps only the candidates that can still be among a target's first `max_edges` edges, so that
   // memory stays proportional to the output.
   void prune_candidates() {
     std::sort(candidates_.begin(), candidates_.end());
     pack();
-    const auto count = static_cast<int64_t>(candidates_.size());
-    ScratchVector<uint64_t> wanted(ceil_div(count, 64));
+    ScratchVector<uint8_t> wanted(candidates_.size());
     for (int64_t i = 0; i < targets_.size(); ++i) {
-      int64_t max_edges = outputs_[i].max_edges + 1;  // The target itself may be among them.
-      for (int64_t first = 0; first < count && max_edges > 0; first += 64) {
-        uint64_t bits = near_bits(position_of(index_at(targets_.begin + i)), first);
-        for (; bits != 0 && max_edges > 0; bits &= bits - 1, --max_edges)
-          wanted[first / 64] |= bits & -bits;
-      }
+      // A nearer source can still displace one of the first.
+      const int64_t max_edges = is_capped() ? rules_.max_neighbours : outputs_[i].max_edges;
+      for_each_edge(index_at(targets_.begin + i), max_edges, [&](int64_t j) { wanted[j] = 1; });
     }
-    int64_t kept = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      if ((wanted[i / 64] >> i % 64 & 1) != 0) candidates_[kept++] = candidates_[i];
+    size_t kept = 0;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (wanted[i] != 0) candidates_[kept++] = candidates_[i];
     }
     candidates_.resize(kept);
   }
 
-  void write_edges(int32_t target, EdgeOutput edges) const {
+  void write_edges(int32_t target, EdgeOutput edges) {
     const int64_t periodic_dims = wrapped_.periodic_dims;
     const int32_t* own_cell = wrapped_.cells + target * periodic_dims;
-    int64_t written = 0;
-    for (int64_t first = 0; first < static_cast<int64_t>(candidates_.size()); first += 64) {
-      uint64_t bits = near_bits(position_of(target), first);
-      for (; bits != 0 && written < edges.max_edges; bits &= bits - 1) {
-        const int64_t candidate = candidates_[first + __builtin_ctzll(bits)];
-        const int64_t source = source_of(candidate);
-        const int32_t* image = images_.data() + image_of(candidate) * periodic_dims;
-        if (source == target && !loops_ &&
-            std::count(image, image + periodic_dims, 0) == periodic_dims)
-          continue;
-        for (int64_t v = 0; v < periodic_dims; ++v) {
-          edges.shifts[written * periodic_dims + v] =
-              image[v] + own_cell[v] - wrapped_.cells[source * periodic_dims + v];
-        }
-        edges.sources[written++] = static_cast<int32_t>(source);
+    for_each_edge(target, edges.max_edges, [&](int64_t number) JAXOPS_INLINE_LAMBDA {
+      const int64_t source = source_of(candidates_[number]);
+      const int32_t* image = images_.data() + image_of(candidates_[number]) * periodic_dims;
+      for (int64_t v = 0; v < periodic_dims; ++v) {
+        *edges.shifts++ = image[v] + own_cell[v] - wrapped_.cells[source * periodic_dims + v];
       }
-    }
+      *edges.sources++ = static_cast<int32_t>(source);
+    });
   }
 
   WrappedPoints wrapped_;
   double scale_;
   double limit_;
-  bool loops_;
+  EdgeRules rules_;
 
   const PeriodicCloud* periodic_ = nullptr;
   Box<double> box_ = {};
@@ -286,8 +333,14 @@ class LeafRadiusSearch {
   int64_t num_images_ = 0;
   ScratchVector<int32_t> images_;
   ScratchVector<double> offsets_;
+  ScratchVector<double> image_sides_;  // A half, with the opposite sign of the first nonzero shift.
   ScratchVector<int64_t> candidates_;  // The source in the high 32 bits, its image's number below.
   ScratchVector<double> packed_;
+  // The source plus its image's side. It is below the target for the half of the edges that a half
+  // list keeps, and equal for a loop.
+  ScratchVector<double> sides_;
+  ScratchVector<double> radii_;
+  ScratchVector<std::pair<double, int64_t>> nearest_;
 };
 
 }  // namespace jaxops

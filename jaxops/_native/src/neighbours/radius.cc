@@ -36,10 +36,12 @@ class RadiusSearch {
       : pool_(call.pool),
         clouds_(call.input(0), call.input(1)),
         radius_(*call.input(2).as<T>({})),
-        loops_(call.flag("loop")),
+        rules_{call.flag("loop"), call.flag("half"), call.count("max_neighbors")},
         num_lattices_(call.input(3).size(0)),
         periodic_dims_(call.input(3).size(1)),
         lattices_(call.input(3).as<T>({num_lattices_, periodic_dims_, clouds_.features})),
+        are_periodic_(reinterpret_cast<const uint8_t*>(
+            call.input(4).as<bool>({num_lattices_, periodic_dims_}))),
         capacity_(call.output(0).size(0)),
         sources_(call.output(0).as<int32_t>({capacity_})),
         targets_(call.output(1).as<int32_t>({capacity_})),
@@ -47,6 +49,11 @@ class RadiusSearch {
         cells_(clouds_.count * periodic_dims_),
         starts_(clouds_.count + 1) {
     require(clouds_.items == 1, "a batch of one");
+    require(rules_.max_neighbours <= kMaxEdges, "a max_neighbors that fits an int32");
+    if (call.inputs.size() > 5) {
+      const T* radii = call.input(5).as<T>({clouds_.count});
+      radii_.assign(radii, radii + clouds_.count);
+    }
   }
 
   // Returns the number of edges, capped at `kMaxEdges`, or -1 for a bad radius or lattice.
@@ -63,7 +70,9 @@ class RadiusSearch {
 
  private:
   [[nodiscard]] bool uses_trees() const {
-    return periodic_dims_ > 0 || is_tree_faster(clouds_.features, clouds_.typical_size());
+    const bool is_plain = radii_.empty() && !rules_.is_half && rules_.max_neighbours == kMaxEdges;
+    return periodic_dims_ > 0 || !is_plain ||
+           is_tree_faster(clouds_.features, clouds_.typical_size());
   }
 
   bool build_trees() {
@@ -82,7 +91,8 @@ class RadiusSearch {
     const int64_t number = num_lattices_ == 1 ? 0 : cloud.id;
     if (number >= num_lattices_) return false;
     periodic.lattice =
-        Lattice(lattices_ + number * periodic_dims_ * features, periodic_dims_, features, radius_);
+        Lattice(lattices_ + number * periodic_dims_ * features,
+                are_periodic_ + number * periodic_dims_, periodic_dims_, features, radius_);
     if (!periodic.lattice.is_usable()) return false;
     for (int64_t i = 0; i < cloud.size; ++i) {
       const int32_t index = cloud.members[i];
@@ -129,8 +139,9 @@ class RadiusSearch {
   }
 
   void search_trees(const ScratchVector<CloudSlice>& slices, Tasks& tasks) {
-    LeafRadiusSearch leaf_search(
-        {clouds_.features, periodic_dims_, positions_.data(), cells_.data()}, radius_, loops_);
+    LeafRadiusSearch leaf_search({clouds_.features, periodic_dims_, positions_.data(),
+                                  cells_.data(), radii_.empty() ? nullptr : radii_.data()},
+                                 radius_, rules_);
     tasks.for_each([&](int64_t task) {
       const PeriodicCloud& periodic = periodic_clouds_[slices[task].cloud];
       periodic.tree.for_each_leaf(slices[task].members, [&](int64_t leaf, Range targets) {
@@ -153,7 +164,8 @@ class RadiusSearch {
       const int32_t* targets = cloud.members + slices[task].members.begin;
       block.clear();
       for (int64_t i = 0; i < slices[task].members.size(); ++i) {
-        block.emplace_back(cloud.point(targets[i]), cloud.features, 2, loops_ ? -1 : targets[i],
+        block.emplace_back(cloud.point(targets[i]), cloud.features, 2,
+                           rules_.loops ? -1 : targets[i],
                            RadiusSink<T>{radius_, begin_edges(targets[i])});
       }
       brute_force.search(cloud, block);
@@ -175,15 +187,17 @@ class RadiusSearch {
   const Pool& pool_;
   Clouds<T> clouds_;
   T radius_;
-  bool loops_;
+  EdgeRules rules_;
   int64_t num_lattices_;
   int64_t periodic_dims_;
   const T* lattices_;
+  const uint8_t* are_periodic_;
   int64_t capacity_;
   int32_t* sources_;
   int32_t* targets_;
   int32_t* shifts_;
 
+  ScratchVector<double> radii_;
   ScratchVector<double> positions_;
   Scratch<int32_t> cells_;
   ScratchVector<PeriodicCloud> periodic_clouds_;
@@ -194,8 +208,10 @@ class RadiusSearch {
 
 }  // namespace
 
-// (points, ids, radius, lattices; "loop"), for a batch of one -> (sources, targets, shifts, their
-// count), as `radius_graph` documents them. Lattices are (1 or ids, periodic vectors, features).
+// (points, ids, radius, lattices, which vectors are periodic, [each point's radius]; "loop",
+// "half", "max_neighbors"), for a batch of one -> (sources, targets, shifts, their count), as
+// `radius_graph` documents them. Lattices are (1 or ids, vectors, features). No cutoff exceeds
+// `radius`.
 JAXOPS_KERNEL(points_within) {
   auto* total = call.output(3).as<int32_t>({});
   call.input(0).for_float_type(

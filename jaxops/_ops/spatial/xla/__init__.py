@@ -1,1 +1,1 @@
-"""The searches in XLA. They compare all pairs, a tile at a time."""
+"""The searches in XLA: a cell list for radii, and boxes of nearby points for nearest neighbours."""

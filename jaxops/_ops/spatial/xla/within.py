@@ -1,164 +1,226 @@
-"""The radius search in XLA, for a window of targets at a time.
+"""The radius search in XLA, by a cell list.
 
-First each pair's edges are counted. Then each slot of the result finds its pair by binary search in
-the running counts, so the work of listing edges grows with their number, not with that of pairs.
+A loop tests the candidates of `candidates.py` a block at a time. For each item that has edges it
+keeps a bit mask of them, in the slot of the first. The masks are then unpacked all at once, and
+each target's edges are sorted.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.errors import error
+from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import MAX_AXIS, Size, is_static
-from jaxops._numerics.loops import Window, nth_window
-from jaxops._numerics.workarounds import materialised
-from jaxops._ops.distances.xla.differences import distances, fold_in_steps
+from jaxops._core.sizes import MAX_AXIS, Size, is_static, surely_less
 from jaxops._ops.spatial.clouds import Cloud
-from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, lattice_geometry
-from jaxops._ops.spatial.xla.images import Cells, Images
-from jaxops._ops.spatial.xla.wrapping import (
-    grid_exponents,
-    split_on_grid,
-    with_headroom,
-    wrap_points,
-)
+from jaxops._ops.spatial.lattices import Lattices
+from jaxops._ops.spatial.xla.candidates import RUN, RUN_BITS, Cursor, Items, next_items
+from jaxops._ops.spatial.xla.grid import Spans, cell_list
+from jaxops._ops.spatial.xla.pairs import Pairs, Points
+from jaxops._ops.spatial.xla.row_order import row_order
+from jaxops._ops.spatial.xla.wrapping import Cells, of_graphs, with_headroom, wrap
 
-# How many pairs are counted at a time, and how many edges are listed at a time.
-TILE, BLOCK = (2**18, 2**10), (2**23, 2**16)
-# Running counts are kept for runs of this many sources, since a long cumulative sum is slow.
-_RUN = 16
+# How many items of points in three dimensions are tested at a time.
+TILE, BLOCK = 2**13, 2**19
+_MIN_ITEMS = 512
+# Room past the capacity, so that a list that overflows has its last target's first edges.
+_SPARE_EDGES = 4096
 
 
-class _PeriodicPoints(NamedTuple):
-    cells: Cells  # The graphs' axis is last.
-    wrapped: Array  # (2, features, points): the wrapped points, in coarse and fine parts
-    origins: Array  # (vectors, points): the cell that each point was moved from
+class _Edges(NamedTuple):
+    """Edges by target, and then padding, whose target is -1."""
+
+    targets: Array
+    sources: Array
+    images: Array
+
+
+class _Masks(NamedTuple):
+    """The items that have edges, each in the slot of its first. Other slots have the mask 0."""
+
+    targets: Array
+    runs: Array
+    images: Array
+    masks: Array
 
 
 class _Search(NamedTuple):
-    points: Array
+    points: Points
+    runs: Points  # The same in the order of the cell list, with the last axes (runs, RUN).
     ids: Array
+    spans: Spans
+    cells: Cells | None
     radius: Array
-    periodic: _PeriodicPoints | None
-    loop: bool
+    block: int
+    options: dict[str, bool]
 
-    def counts(self, window: Window) -> Array:
-        """The number of edges for each pair of a target in the window and a source."""
-        targets = window.start + lax.iota(jnp.int32, window.size)[:, None]
-        sources = lax.iota(jnp.int32, self.ids.shape[0])[None]
-        if self.periodic is None:
-            own = window.read(self.points)[None]
-            is_near = distances(own, self.points[None], 2, fold_in_steps)[0] < self.radius
-            counts = (is_near & ((sources != targets) | self.loop)).astype(jnp.int32)
-        else:
-            counts = self.images(self.periodic, sources, targets).counts()
-        own_ids = jnp.where(window.is_new(), window.read(self.ids), -1)[:, None]
-        return jnp.where((own_ids >= 0) & (own_ids == self.ids[None]), counts, 0)
+    def has_more(self, cursor: Cursor) -> Array:
+        return cursor.span < size_like(self.spans.begins.size, cursor.span)
 
-    def images(self, periodic: _PeriodicPoints, sources: Array, targets: Array) -> Images:
-        cells = jax.tree.map(lambda a: _take(a, _take(self.ids, targets)), periodic.cells)
-        differences = _take(periodic.wrapped, sources) - _take(periodic.wrapped, targets)
-        return Images(differences, (sources == targets) & (not self.loop), cells, self.radius)
+    def pairs(self, edges: _Edges) -> Pairs:
+        ends = (_take(self.points, end) for end in (edges.sources, edges.targets))
+        return Pairs(*ends, _take(self.ids, edges.targets), edges.images, self.cells)
 
-    def edges(self, window: Window, runs: Array, ends: Array, slots: Array) -> list[Array]:
-        """The sources, targets and shifts of the window's edges with the indices `slots`."""
-        run = _count_at_most(ends, slots)
-        counts = runs.at[run].get(mode="clip")
-        ranks = (slots - _take(ends, run) + counts.sum(1, jnp.int32))[:, None]
-        is_before = counts.cumsum(1) <= ranks
-        rows, run_in_row = jnp.divmod(
-            run, jnp.asarray(runs.shape[0] // window.size).astype(jnp.int32)
+    def masks_of(self, items: Items) -> Array:
+        """For each item, a bit for each point of its run that gives an edge."""
+        targets, runs, images, (begins, ends) = jax.tree.map(lambda x: x[:, None], items)
+        sources = _take(self.runs, items.runs, -2)
+        pairs = Pairs(
+            sources, _take(self.points, targets), _take(self.ids, targets), images, self.cells
         )
-        sources, targets = run_in_row * _RUN + is_before.sum(1, jnp.int32), window.start + rows
-        if self.periodic is None:
-            return [sources, targets, jnp.zeros((slots.shape[0], 0), jnp.int32)]
-        ranks = ranks[:, 0] - jnp.where(is_before, counts, 0).sum(1, jnp.int32)
-        shifts = self.images(self.periodic, sources, targets).shifts_of(ranks)
-        shifts += _take(self.periodic.origins, targets) - _take(self.periodic.origins, sources)
-        return [sources, targets, shifts.T]
+        lanes = lax.iota(jnp.int32, RUN)[None]
+        places = (runs << RUN_BITS) + lanes
+        are_edges = (
+            pairs.are_edges(self.radius, **self.options) & (begins <= places) & (places < ends)
+        )
+        return jnp.where(are_edges, 1 << lanes, 0).sum(1, jnp.int32)
+
+    def collect(self, cursor: Cursor, room: Size, limit: Any) -> tuple[Cursor, Array, _Edges]:
+        """Test blocks until `limit` edges are found. Gives their number, and those that fit."""
+        images = jnp.ones(1, jnp.int32)
+        if self.cells is not None:
+            images = of_graphs((2 * self.cells.extents + 1).prod(0, dtype=jnp.int32), self.ids)
+
+        def visit(state: tuple[Cursor, Array, _Masks]) -> tuple[Cursor, Array, _Masks]:
+            cursor, total, found = state
+            items, cursor = next_items(self.spans, images, cursor, self.block)
+            masks = self.masks_of(items)
+            counts = lax.population_count(masks)
+            ends = total + counts.cumsum()
+            slots = jnp.where(counts > 0, ends - counts, -1)
+            found = jax.tree.map(
+                lambda x, part: _put(x, slots, part), found, _Masks(*items[:3], masks)
+            )
+            return cursor, jnp.where(ends[-1] < 0, MAX_AXIS, ends[-1]), found
+
+        start = cursor, jnp.int32(0), _Masks(*[jnp.zeros(room, jnp.int32)] * 4)
+        cursor, total, found = lax.while_loop(
+            lambda state: self.has_more(state[0]) & (state[1] < limit),
+            visit,
+            vary_like(start, self.spans),
+        )
+        return cursor, total, self._unpacked(found, total)
+
+    def _unpacked(self, found: _Masks, total: Array) -> _Edges:
+        slots = lax.iota(jnp.int32, found.masks.shape[0])
+        padded, rank = jnp.pad(found.masks, (RUN, 0)), jnp.zeros_like(slots)
+        for back in reversed(range(RUN)):
+            is_first = lax.slice_in_dim(padded, RUN - back, padded.shape[0] - back) != 0
+            rank = jnp.where(is_first, back, rank)
+        targets, runs, images, masks = _take(found, slots - rank)
+        sources = _take(self.runs.indices.ravel(), (runs << RUN_BITS) + _nth_bit(masks, rank))
+        return _Edges(jnp.where(slots < total, targets, -1), sources, images)
 
 
-def _take(x: Array, index: Array) -> Array:
-    return jnp.take(x, index, -1, mode="clip")
+def _take(arrays: Any, index: Array, axis: int = -1) -> Any:
+    return jax.tree.map(lambda x: jnp.take(x, index, axis, mode="clip"), arrays)
 
 
-def _count_at_most(ascending: Array, limits: Array) -> Array:
-    """Count the values that are at most each limit, which must be below the last value.
+def _put(x: Array, slots: Array, values: Array) -> Array:
+    return x.at[slots].set(values, mode="drop", wrap_negative_indices=False)
 
-    This is `searchsorted`, but JAX's does not take a symbolic length.
-    """
-    size = ascending.shape[0]
-    steps = size.bit_length() if is_static(size) else 31
 
-    def halve(step: Array, count: Array) -> Array:
-        more = count + (jnp.int32(1) << (steps - 1 - step))
-        return jnp.where(_take(ascending, more - 1) <= limits, more, count)
+def _nth_bit(masks: Array, ranks: Array) -> Array:
+    """The place of the set bit that has so many set bits below it."""
+    place = jnp.zeros_like(masks)
+    for stride in (2**i for i in reversed(range(RUN_BITS))):
+        below = lax.population_count(masks & ((1 << (place + stride)) - 1))
+        place = jnp.where(below <= ranks, place + stride, place)
+    return place
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(steps), halve, vary_like(0 * limits, ascending))
+
+def _nearest_edges(
+    search: _Search, cursor: Cursor, capacity: Size, most: int, on_cpu: bool
+) -> tuple[Array, _Edges]:
+    """Each target's `most` nearest sources. Whenever the room is full, the others are dropped."""
+    size, count = capacity + min(most, _SPARE_EDGES), search.ids.shape[0]
+    batch = size + count
+    room = batch + search.block * RUN
+
+    def visit(state: tuple[Cursor, Array, _Edges]) -> tuple[Cursor, Array, _Edges]:
+        cursor, degrees, kept = state
+        cursor, _, new = search.collect(cursor, room, size_like(batch, degrees))
+        gained = (
+            jnp.zeros_like(degrees).at[new.targets].add(1, mode="drop", wrap_negative_indices=False)
+        )
+        degrees += jnp.minimum(gained, most - degrees)
+        end = (kept.targets >= 0).sum(dtype=jnp.int32)
+        edges = jax.tree.map(
+            lambda old, part: lax.dynamic_update_slice(
+                jnp.pad(old, (0, room), constant_values=-1), part, [end]
+            ),
+            kept,
+            new,
+        )
+        keys = [search.pairs(edges).squares(search.radius), edges.sources]
+        order = row_order(edges.targets, keys, on_cpu=on_cpu)
+        earlier = lax.iota(jnp.int32, size + room) - most
+        stays = (earlier < 0) | (_take(edges.targets, earlier) != edges.targets)
+        stays &= edges.targets >= 0
+        slots = jnp.where(stays, stays.cumsum(dtype=jnp.int32) - 1, -1)
+        return cursor, degrees, jax.tree.map(lambda x: _put(blank, slots, x), _take(edges, order))
+
+    blank = jnp.full(size, -1, jnp.int32)
+    start = vary_like((cursor, jnp.zeros(count, jnp.int32), _Edges(*[blank] * 3)), search.spans)
+    _, degrees, edges = lax.while_loop(lambda state: search.has_more(state[0]), visit, start)
+    total = degrees.sum(dtype=jnp.int32)
+    wraps = (total < 0) | (degrees.sum(dtype=jnp.float32) > 1.5 * MAX_AXIS)
+    return jnp.where(wraps, MAX_AXIS, total), edges
+
+
+def _block_size(spans: Spans, features: Size, capacity: Size, most: int) -> int:
+    """No more items than the search is likely to have."""
+    most = most * 4 // max(features if is_static(features) else 16, 4)
+    likely = (
+        max(spans.begins.size, capacity // 2) if is_static(spans.begins.size, capacity) else most
+    )
+    return max(min(max(likely, _MIN_ITEMS), most), 1)
 
 
 def pairs_within(
-    cloud: Cloud, radius: Array, lattices: Array, *, capacity: Size, loop: bool, in_cache: bool
+    cloud: Cloud,
+    radius: Array,
+    radii: Array | None,
+    lattices: Lattices,
+    *,
+    capacity: Size,
+    max_neighbors: int | None,
+    in_cache: bool,
+    **options: bool,
 ) -> list[Array]:
     """The step `steps.pairs_within`."""
     points, ids = (a[0] for a in cloud.cleaned())
-    if lattices.shape[1] != 0:
-        points, radius, lattices = with_headroom(points, radius, lattices)
-    periodic, is_usable = _periodic_points(points, ids, radius, lattices)
-    search, count = _Search(points, ids, radius, periodic, loop), ids.shape[0]
-    pairs, slots = TILE if in_cache else BLOCK
-    height = max(pairs // (count if is_static(count) else 2**14), 1)
-    limit, windows = (jnp.asarray(n).astype(jnp.int32) for n in (capacity, -(-count // height)))
-
-    def visit(state: tuple[Array, Array, list[Array]]) -> tuple[Array, Array, list[Array]]:
-        number, total, lists = state
-        window = nth_window(number, count, height)
-        padding = (count + _RUN - 1) // _RUN * _RUN - count
-        runs = lax.pad(search.counts(window), jnp.int32(0), [(0, 0, 0), (0, padding, 0)])
-        runs = runs.reshape(window.size * ((count + _RUN - 1) // _RUN), _RUN)
-        sums = runs.sum(1, jnp.int32)
-        ends = sums.cumsum()
-        wraps = (total + ends[-1] < 0) | (sums.sum(dtype=jnp.float32) > 2.0**31)
-
-        def write(part: Array, lists: list[Array]) -> list[Array]:
-            edges = search.edges(window, runs, ends, part * slots + lax.iota(jnp.int32, slots))
-            return list(map(Window(total + part * slots, slots, 0).write, lists, edges))
-
-        wanted = jnp.where(wraps, 0, jnp.minimum(ends[-1], limit - total))
-        if capacity != 0:
-            lists = lax.fori_loop(jnp.int32(0), (wanted + slots - 1) // slots, write, lists)
-        return number + 1, jnp.where(wraps, MAX_AXIS, total + ends[-1]), lists
-
-    def should_continue(state: tuple[Array, Array, list[Array]]) -> Array:
-        return (state[0] < windows) & (state[1] >= 0) & (state[1] < MAX_AXIS)
-
-    blank = [
-        jnp.zeros((capacity + slots, *rest), jnp.int32) for rest in ((), (), lattices.shape[1:2])
-    ]
-    start = jnp.int32(0), jnp.where(is_usable & (radius >= 0), 0, -1).astype(jnp.int32), blank
-    _, total, lists = lax.while_loop(should_continue, visit, vary_like(start, cloud))
-    sources, targets, shifts = (a[:capacity] for a in lists)
+    parts, wrapped, (count, features) = points.T[None], None, points.shape
+    is_usable = radius >= 0
+    if lattices.vectors.shape[1] != 0:
+        points, radius, radii, vectors = with_headroom((points, radius, radii, lattices.vectors))
+        wrapped = wrap(points.T, ids, radius, lattices._replace(vectors=vectors))
+        parts, is_usable = wrapped.parts, is_usable & wrapped.is_usable
+    cells = wrapped and wrapped.cells
+    order, spans = cell_list(parts.sum(0), ids, radius, cells)
+    if surely_less(MAX_AXIS - BLOCK, spans.begins.size):
+        raise error(ValueError, f"without the kernels, x cannot have as many as {count:,} points.")
+    given = Points(parts, lax.iota(jnp.int32, count), radii)
+    runs = (count + RUN - 1) // RUN
+    order = jnp.pad(order, (0, runs * RUN - count)).reshape(runs, RUN)
+    block = _block_size(spans, features, capacity, TILE if in_cache else BLOCK)
+    search = _Search(given, _take(given, order), ids, spans, cells, radius, block, options)
+    first = jnp.where(is_usable & (radius > 0), 0, MAX_AXIS).astype(jnp.int32)
+    cursor = Cursor(first, jnp.int32(0), jnp.int32(0))
+    if max_neighbors is None:
+        _, total, edges = search.collect(cursor, capacity + _SPARE_EDGES, MAX_AXIS)
+        keys = [edges.sources]  # A source's images are found in their order.
+    else:
+        total, edges = _nearest_edges(search, cursor, capacity, max(max_neighbors, 1), in_cache)
+        total, keys = total * (max_neighbors > 0), [edges.sources, edges.images]
+    edges = _take(edges, row_order(edges.targets, keys, on_cpu=in_cache)[:capacity])
     is_real = (lax.iota(jnp.int32, capacity) < total) & (total < MAX_AXIS)
-    ends = (jnp.where(is_real, end, -1) for end in (sources, targets))
-    return [*ends, jnp.where(is_real[:, None], shifts, 0), total]
-
-
-def _periodic_points(
-    points: Array, ids: Array, radius: Array, lattices: Array
-) -> tuple[_PeriodicPoints | None, Array]:
-    """The wrapped points, or None with no lattice, and whether all their cells can be searched."""
-    if lattices.shape[1] == 0:
-        return None, jnp.array(True)
-    found = lattice_geometry(lattices, radius, jnp)
-    is_valid = found.are_independent & found.have_few_images
-    extents = jnp.where(is_valid[:, None], found.extents, 0).astype(jnp.int32)
-    vectors, duals, extents = (jnp.moveaxis(a, 0, -1) for a in (lattices, found.duals, extents))
-    fractions = (_take(duals, ids) * points.T[None]).sum(1)
-    is_usable = _take(is_valid, ids) & (abs(fractions) < MAX_CELL_INDEX).all(0)
-    # Materialised, since each fused reader might round a fraction of one half differently.
-    origins, grid = materialised(jnp.round, fractions), grid_exponents(vectors, extents)
-    wrapped = wrap_points(points.T, origins, _take(vectors, ids), _take(grid, ids))
-    cells = Cells(split_on_grid(vectors, grid[None, None]), duals, extents)
-    return _PeriodicPoints(cells, wrapped, origins.astype(jnp.int32)), (is_usable | (ids < 0)).all()
+    shifts = jnp.zeros((capacity, 0), jnp.int32)
+    if wrapped is not None:
+        moves = _take(wrapped.origins, edges.targets) - _take(wrapped.origins, edges.sources)
+        shifts = (jnp.stack(search.pairs(edges).shifts()).astype(jnp.int32) + moves).T
+    ends = (jnp.where(is_real, end, -1) for end in (edges.sources, edges.targets))
+    return [*ends, jnp.where(is_real[:, None], shifts, 0), jnp.where(is_usable, total, -1)]

@@ -5,29 +5,80 @@ that the sums needed for a pair of points are exact. The fine part is the remain
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
+from jaxops._numerics.workarounds import materialised
+from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, Lattices, lattice_geometry
 
 _HEADROOM_BITS = 32
 
+_Tree = TypeVar("_Tree")
 
-def with_headroom(*lengths: Array) -> list[Array]:
+
+class Cells(NamedTuple):
+    """Each graph's lattice, with zeros for a vector that is not periodic. Graphs come last."""
+
+    vectors: Array  # (2, vectors, features, graphs): coarse and fine parts
+    duals: Array  # (vectors, features, graphs)
+    extents: Array  # (vectors, graphs): how many images to test on either side of the nearest
+
+
+class Wrapped(NamedTuple):
+    """Points in their cells. The points' axis is last."""
+
+    cells: Cells
+    parts: Array  # (2, features, points)
+    origins: Array  # (vectors, points): the cell that each point was moved from
+    is_usable: Array  # Whether the cells of all the points can be searched.
+
+
+def of_graphs(arrays: _Tree, ids: Array) -> _Tree:
+    """Each array's entries along its last axis at these graph ids, or its only one."""
+
+    def take(x: Array) -> Array:
+        if x.shape[-1] == 1:
+            return x.reshape(*x.shape[:-1], *(1,) * ids.ndim)
+        return jnp.take(x, ids, -1, mode="clip")
+
+    return jax.tree.map(take, arrays)
+
+
+def wrap(points: Array, ids: Array, radius: Array, lattices: Lattices) -> Wrapped:
+    """Move points of shape (features, count) into the cells of their graphs."""
+    found = lattice_geometry(lattices, radius, jnp)
+    is_valid = found.are_independent & found.have_few_images
+    extents = jnp.where(is_valid[:, None], found.extents, 0).astype(jnp.int32)
+    arrays = lattices.vectors, found.duals, extents
+    vectors, duals, extents = (jnp.moveaxis(a, 0, -1) for a in arrays)
+    fractions = (of_graphs(duals, ids) * points[None]).sum(1)
+    is_usable = of_graphs(is_valid, ids) & (abs(fractions) < MAX_CELL_INDEX).all(0)
+    # Materialised, since each fused reader might round a fraction of one half differently.
+    origins, grid = materialised(jnp.round, fractions), _grid_exponents(vectors, extents)
+    parts = _subtract_cells(points, origins, *of_graphs((vectors, grid), ids))
+    cells = Cells(_split_on_grid(vectors, grid[None, None]), duals, extents)
+    return Wrapped(cells, parts, origins.astype(jnp.int32), (is_usable | (ids < 0)).all())
+
+
+def with_headroom(lengths: _Tree) -> _Tree:
     """Scale all lengths by one power of two, so that sums over many cells cannot overflow."""
-    largest = jnp.stack([exponent_of(x).max() for x in lengths]).max()
-    excess = jnp.maximum(largest + _HEADROOM_BITS - jnp.finfo(lengths[0].dtype).maxexp, 0)
-    return [times_power_of_two(x, -excess) for x in lengths]
+    arrays = jax.tree.leaves(lengths)
+    largest = jnp.stack([exponent_of(x).max() for x in arrays]).max()
+    excess = jnp.maximum(largest + _HEADROOM_BITS - jnp.finfo(arrays[0].dtype).maxexp, 0)
+    return jax.tree.map(lambda x: times_power_of_two(x, -excess), lengths)
 
 
-def grid_exponents(vectors: Array, extents: Array) -> Array:
+def _grid_exponents(vectors: Array, extents: Array) -> Array:
     """The log2 of each graph's grid spacing, for `vectors` (vectors, features, graphs)."""
     longest_sum = (abs(vectors).max(1) * (extents + 2).astype(vectors.dtype)).sum(0)
     return exponent_of(longest_sum) + 1 - jnp.finfo(vectors.dtype).nmant
 
 
-def split_on_grid(x: Array, grid: Array, rest: Array | float = 0.0) -> Array:
+def _split_on_grid(x: Array, grid: Array, rest: Array | float = 0.0) -> Array:
     """Split `x + rest` into its coarse and fine parts.
 
     A value so large that its count of grid steps overflows is on the grid already.
@@ -37,7 +88,7 @@ def split_on_grid(x: Array, grid: Array, rest: Array | float = 0.0) -> Array:
     return jnp.stack([coarse, x - coarse + rest])
 
 
-def wrap_points(points: Array, cells: Array, vectors: Array, grid: Array) -> Array:
+def _subtract_cells(points: Array, cells: Array, vectors: Array, grid: Array) -> Array:
     """`points - cells @ vectors` as coarse and fine parts. The points' axis is last throughout."""
     total, lost = points, jnp.zeros_like(points)
     for cell, vector in zip(cells, vectors, strict=True):
@@ -45,7 +96,7 @@ def wrap_points(points: Array, cells: Array, vectors: Array, grid: Array) -> Arr
             before, total = total, total + term
             taken = total - before  # Knuth's two-sum.
             lost += (before - (total - taken)) + (term - taken)
-    return split_on_grid(total, grid[None], lost)
+    return _split_on_grid(total, grid[None], lost)
 
 
 def _exact_products(a: Array, b: Array) -> Iterator[Array]:

@@ -1,0 +1,86 @@
+"""The exact test of a radius search: whether one periodic image of a source is near a target.
+
+A pair's images are numbered in the order of their shifts, around the image that is nearest in
+fractional coordinates. No product may fuse with a sum, so that the nearest image is the same each
+time that it is computed, and so that the reverse pair gives the same answer.
+"""
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxops._core.sizes import is_static, surely_less
+from jaxops._numerics.ranges import exponent_of, times_power_of_two
+from jaxops._numerics.workarounds import block_fma
+from jaxops._ops.spatial.xla.wrapping import Cells, of_graphs
+
+_UNROLLED_FEATURES = 16
+
+
+class Points(NamedTuple):
+    """What the test reads of some points. Their own axes come last."""
+
+    parts: Array  # (1, features, ...); or if wrapped into a cell, coarse and fine: (2, ...)
+    indices: Array
+    radii: Array | None
+
+
+class Pairs(NamedTuple):
+    """One image of each of some sources, as seen from targets. All of these broadcast."""
+
+    sources: Points
+    targets: Points
+    graphs: Array
+    images: Array
+    cells: Cells | None
+
+    def shifts(self) -> list[Array]:
+        """For each lattice vector, how often it is added to the wrapped source, as floats."""
+        if self.cells is None:
+            return []
+        coarse, fine = self.sources.parts - self.targets.parts
+        rest, shifts = self.images, []
+        duals, extents = of_graphs((self.cells.duals, self.cells.extents), self.graphs)
+        for dual, extent in zip(duals[::-1], extents[::-1], strict=True):
+            rest, digit = lax.div(rest, 2 * extent + 1), lax.rem(rest, 2 * extent + 1)
+            nearest = -jnp.round(_dot(coarse + fine, dual))
+            shifts.append(nearest + (digit - extent).astype(nearest.dtype))
+        return shifts[::-1]
+
+    def squares(self, radius: Array) -> Array:
+        """The squared distances, in a unit that keeps those near the radius in range."""
+        differences, unit = self.sources.parts - self.targets.parts, _unit(radius)
+        if self.cells is None:
+            sides = differences[0] * unit
+            is_short = surely_less(sides.shape[0], _UNROLLED_FEATURES) and is_static(sides.shape[0])
+            return _dot(sides, sides) if is_short else (sides * sides).sum(0)
+        shifts, vectors = self.shifts(), of_graphs(self.cells.vectors, self.graphs)
+        coarse, fine = (
+            [side + _dot(shifts, column) for side, column in zip(*part, strict=True)]
+            for part in zip(differences, vectors.swapaxes(1, 2), strict=True)
+        )
+        found = [(a + b) * unit for a, b in zip(coarse, fine, strict=True)]
+        return _dot(found, found)
+
+    def are_edges(self, radius: Array, *, loop: bool, half: bool) -> Array:
+        """Whether each is an edge. With radii of the points' own, `radius` is the largest cutoff."""
+        radii = self.sources.radii, self.targets.radii
+        cutoff = radius if radii[0] is None or radii[1] is None else radii[0] + radii[1]
+        is_near = (self.squares(radius) < jnp.square(cutoff * _unit(radius))) | (cutoff == jnp.inf)
+        # Negative for the half of the edges that `half` keeps, and 0 for a loop.
+        side = self.sources.indices - self.targets.indices
+        for shift in self.shifts():
+            side = jnp.where(side == 0, -shift.astype(jnp.int32), side)
+        return is_near & ((side < 0) | ((side == 0) & loop) | ((side > 0) & (not half)))
+
+
+def _unit(radius: Array) -> Array:
+    return times_power_of_two(jnp.ones_like(radius), -jnp.minimum(exponent_of(radius), 120))
+
+
+def _dot(a: Iterable[Array], b: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, (block_fma(u * v) for u, v in zip(a, b, strict=True)))
