@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxops._core.records import B, Call, Record, Refusal, flags, floats, integers
+from jaxops._ops.spatial.skin import neighbor_list
 
 _REAL_ONLY = {"complex64": "points have real coordinates"}
 
@@ -85,6 +86,15 @@ def radius_graph(
     padding = [(-1, -1, *[0] * features)] * ((max_edges or 0) - len(edges))
     table = np.array([*sorted(edges), *padding][:max_edges], int).reshape(-1, 2 + features)
     return table[:, 1], table[:, 0], table[:, 2:], np.array(len(edges))
+
+
+def _list_after_a_move(x: Any, *args: Any, **options: Any) -> Any:
+    moved = neighbor_list(x, *args, **options).update(x[::-1])
+    return moved.src_index, moved.dst_index, moved.shifts, moved.num_edges
+
+
+def _edges_after_a_move(x: Any, r: Any, skin: Any, max_edges: int, **options: Any) -> Any:
+    return radius_graph(x[::-1], r + (skin / 2 if np.ndim(r) else skin), max_edges, **options)
 
 
 def chamfer_distance(x: Any, y: Any, x_mask: Any = True, y_mask: Any = True) -> Any:
@@ -188,6 +198,20 @@ RECORDS = [
         ],
         large=[Call(floats(600, 3), np.array(0.3), 5000)],
         refuses=_REAL_ONLY,
+    ),
+    Record(
+        "spatial.neighbor_list",
+        _edges_after_a_move,
+        Call(floats(B, 3), np.array(1.05), 0.25, 90, cell=_SLANTED),
+        [Call(floats(6, 2), np.linspace(0.2, 1.3, 6), 0.5, 20, batch=_ids(6), half=True)],
+        [
+            Refusal(Call(floats(2, 3), -0.5, 1.0, 4), ValueError, "r must be at least 0"),
+            Refusal(Call(floats(2, 3), [1.0, -0.1], 1.0, 4), ValueError, "r must be at least 0"),
+            Refusal(Call(floats(2, 3), 1.0, -0.5, 4), ValueError, "skin must be at least 0"),
+            Refusal(Call(floats(2, 3), 1.0, [1.0, 1.0], 4), ValueError, "skin must be"),
+        ],
+        refuses=_REAL_ONLY,
+        adapter=_list_after_a_move,
     ),
     Record(
         "spatial.chamfer_distance",

@@ -1,0 +1,400 @@
+"""`neighbor_list`: a radius graph with a skin, which is searched again only when it must be."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._core.arguments import (
+    ArrayLike,
+    IntLike,
+    are_readable,
+    as_array,
+    as_flag,
+    as_number,
+    is_readable,
+    keeping_concrete,
+)
+from jaxops._core.asserts import assert_rank, assert_real
+from jaxops._core.dtypes import DType, common_dtype
+from jaxops._core.errors import error, op
+from jaxops._core.faults import check_indices, drops_faults, poisoned, raise_if_checking
+from jaxops._core.indices import size_like
+from jaxops._core.narrowing import as_centred_points
+from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import Size
+from jaxops._core.staging import compiled
+from jaxops._numerics.ranges import all_in_batch
+from jaxops._numerics.workarounds import block_fma
+from jaxops._ops.spatial.clouds import as_ids, ids_below
+from jaxops._ops.spatial.lattices import (
+    Lattices,
+    as_cell,
+    as_periodic,
+    count_lattices,
+    lattice_geometry,
+)
+from jaxops._ops.spatial.radius import RadiusGraph, radius_graph
+
+# The allowance for rounding, in the search and in the test of whether one is due.
+_ULPS = 16
+_UNSEARCHABLE = (
+    "r or skin is negative or NaN, or a cell could not be searched: its periodic vectors must be "
+    "finite and independent, and not tiny beside r or x."
+)
+_OVERFLOW_MESSAGE = "a search found {} edges, but max_edges is {}. Build the list with more room."
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Settings:
+    """What all the searches of one list share."""
+
+    radius: Array  # With the skin; or each point's own, with half of it.
+    skin: Array
+    ids: Array | None
+    flags: Array | None
+    axes: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    half: bool = dataclasses.field(metadata={"static": True})
+
+
+class _Search(NamedTuple):
+    """The last search, with the points and cell that it saw, and the totals up to it."""
+
+    edges: RadiusGraph
+    x: Array
+    cell: Array | None
+    peak_edges: Array
+    number: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class NeighborList:
+    """What `neighbor_list` gives: an immutable pytree, which can be the carry of `lax.scan`.
+
+    An edge's vector is `x[src_index] + shifts @ cell - x[dst_index]`, for the current x and cell.
+    """
+
+    _last: _Search
+    _cell: Array | None  # The last that was given, which may be newer than the last search.
+    _settings: _Settings
+
+    @property
+    def src_index(self) -> Array:
+        """Each edge's source, of shape (max_edges,). -1 marks padding."""
+        return self._last.edges.src_index
+
+    @property
+    def dst_index(self) -> Array:
+        """Each edge's target, in ascending order, and then padding."""
+        return self._last.edges.dst_index
+
+    @property
+    def shifts(self) -> Array:
+        """By how many cells each source is moved, in int32, of shape (max_edges, D)."""
+        return self._last.edges.shifts
+
+    @property
+    def num_edges(self) -> Array:
+        """The count of the last search, as in `radius_graph`."""
+        return self._last.edges.num_edges
+
+    @property
+    def max_edges(self) -> Size:
+        """How many edges there is room for. It is static."""
+        return self.src_index.shape[-1]
+
+    @property
+    def peak_edges(self) -> Array:
+        """The largest count so far, to size a retry by; -1 if a bad r, skin or cell spoilt the list."""
+        return self._last.peak_edges
+
+    @property
+    def overflowed(self) -> Array:
+        """Whether any search so far had too many edges, or a bad r, skin or cell."""
+        peak = self.peak_edges
+        return (peak < 0) | (peak > size_like(self.max_edges, peak))
+
+    @property
+    def num_searches(self) -> Array:
+        """How many searches there have been, the first included."""
+        return self._last.number
+
+    def __repr__(self) -> str:
+        if not isinstance(self.src_index, Array):  # JAX puts other leaves in a pytree at times.
+            return "NeighborList(...)"
+        return f"NeighborList(max_edges={self.max_edges})"
+
+    @op
+    def update(
+        self, x: ArrayLike, cell: ArrayLike | None = None, name: str | None = None
+    ) -> NeighborList:
+        """The list for new positions. It searches only if a pair within `r` could be missing.
+
+        That is when a point has moved by half the skin since the last search, or has become or
+        ceased to be finite. Motion that follows the cell does not count, but the cell's strain
+        times `r + skin` is taken off the skin. Under `vmap` a search runs if any item needs one,
+        and the other items keep their edges.
+
+        Args:
+            x: The same points in the same order, of shape (N, D).
+            cell: The new cell, with the shape of the first. None keeps the last that was given.
+
+        Returns:
+            A new `NeighborList`. With concrete input, an overflow or a bad cell raises ValueError.
+        """
+        with keeping_concrete(x):
+            (x,) = as_centred_points(x=x)
+        _check_like(x, self._last.x, "x")
+        if cell is None:
+            cell = self._cell
+        elif self._cell is None:
+            raise error(ValueError, "the list was built without a cell. Give neighbor_list one.")
+        else:
+            with keeping_concrete(cell):
+                cell = as_array(cell, "cell")
+            assert_real(cell, "cell", "it holds lattice vectors")
+            _check_like(cell, self._cell, "cell")
+        if not are_readable(x, cell, *jax.tree.leaves(self)):
+            return NeighborList(*_update(self, x, cell, marks_faults=True), self._settings)
+        with keeping_concrete():
+            last, cell = _update(self, x, cell, marks_faults=False)
+        if (peak := int(last.peak_edges)) < 0:
+            raise error(ValueError, _UNSEARCHABLE)
+        if peak > self.max_edges:
+            raise error(ValueError, _OVERFLOW_MESSAGE.format(peak, self.max_edges))
+        return NeighborList(last, cell, self._settings)
+
+
+@op
+def neighbor_list(
+    x: ArrayLike,
+    r: ArrayLike,
+    skin: ArrayLike,
+    max_edges: IntLike | None = None,
+    name: str | None = None,
+    *,
+    batch: ArrayLike | None = None,
+    cell: ArrayLike | None = None,
+    periodic: ArrayLike = True,
+    half: bool = False,
+) -> NeighborList:
+    """A Verlet list: the pairs within `r + skin`, which hold all within `r` while points move little.
+
+    Call its `update` after each move, and no pair within `r` is ever missed. The list also holds
+    farther pairs, so **your potential must vanish beyond `r`, or be masked there**. Do not wrap
+    points into the cell: there is no need, and each jump forces a search.
+
+    The edges are those of `radius_graph`, and so are the faults. With traced input, a list that
+    has once overflowed keeps indices out of range, even if a later search fits. So check
+    `overflowed` after a run, and repeat it with room for more than `peak_edges`.
+
+    Args:
+        x: Real points, of shape (N, D). They may lie outside the cell.
+        r: The cutoff, at least 0; or one radius for each point, and a pair's cutoff is their sum.
+        skin: What is added to each pair's cutoff, at least 0. It and `r` may be traced.
+        max_edges: Static. The room for edges; None, for concrete input, leaves a quarter to spare.
+        batch: Each point's graph id, in any order; -1 marks padding.
+        cell: Lattice vectors as rows, of shape (D, D), or (graphs, D, D) by id.
+        periodic: One static flag; or bools of shape (D,), or (graphs, D) by id.
+        half: Static. Whether each pair comes once.
+
+    Returns:
+        A `NeighborList`.
+
+    Examples:
+        >>> neighbors = jaxops.spatial.neighbor_list([[0.0], [2.0], [5.0]], 2.0, 0.5, 4)
+        >>> neighbors = neighbors.update([[0.0], [2.0], [4.8]])
+        >>> neighbors.src_index.tolist(), int(neighbors.num_searches)
+        ([1, 0, -1, -1], 1)
+        >>> neighbors = neighbors.update([[0.0], [2.0], [4.4]])
+        >>> neighbors.src_index.tolist(), int(neighbors.num_searches)
+        ([1, 0, 2, 1], 2)
+    """
+    with keeping_concrete(x):
+        (x,) = as_centred_points(x=x)
+    assert_rank(x, "x", 2)
+    axes: tuple[int, ...] = ()
+    flags = None
+    if cell is not None:
+        with keeping_concrete(cell):
+            cell = as_cell(cell, x.shape[1], batch is not None)
+        with keeping_concrete(periodic):
+            axes, flags = as_periodic(periodic, cell, batch is not None)
+    with keeping_concrete(r):
+        r = _as_length(r, "r", 0, 1)
+    with keeping_concrete(skin):
+        skin = _as_length(skin, "skin", 0)
+    with keeping_concrete(r, skin):
+        radius, skin = _with_skin(r, skin, dtype=_dtype_of(x, cell))
+    half = as_flag(half, "half")
+    edges = radius_graph(x, radius, max_edges, batch=batch, cell=cell, periodic=periodic, half=half)
+    with keeping_concrete(x, radius, batch, cell, flags):
+        ids = as_ids(batch, "batch", x.shape[:1], count_lattices(cell, flags))
+        settings = _Settings(radius, skin, ids, flags, axes, half)
+        return _start(_with_headroom(edges) if max_edges is None else edges, x, cell, settings)
+
+
+def _as_length(value: ArrayLike, name: str, *ranks: int) -> Array:
+    length = as_array(value, name)
+    assert_rank(length, name, *ranks)
+    assert_real(length, name)
+    if length.ndim == 0 and is_readable(length):
+        as_number(length, name, minimum=0)
+    return length
+
+
+def _dtype_of(x: Array, cell: Array | None) -> DType:
+    """The dtype in which `radius_graph` searches."""
+    dtype = x.dtype if cell is None else common_dtype(x, cell)
+    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+
+
+def _check_like(new: Array, old: Array, name: str) -> None:
+    if new.shape != old.shape:
+        raise error(
+            ValueError,
+            f"{name} must have the shape that the list was built with, {old.shape}, got {new.shape}.",
+        )
+    if new.dtype == np.float64 and old.dtype != np.float64 and not new.weak_type:
+        raise error(
+            TypeError,
+            f"{name} is float64, but the list was built in {old.dtype}. Use one dtype for both.",
+        )
+
+
+def _detached(array: Array, dtype: DType) -> Array:
+    """Without a derivative or a weak type, which would change the type of a scan's carry."""
+    return lax.convert_element_type(block_fma(lax.stop_gradient(array)), dtype)
+
+
+@compiled
+def _with_skin(r: Array, skin: Array, *, dtype: DType) -> tuple[Array, Array]:
+    """The radius of the searches, and the skin. If either is bad, so is that radius."""
+    r, skin = _detached(r, dtype), _detached(skin, dtype)
+    widened = jnp.where(skin >= 0, r + (skin / 2 if r.ndim else skin), -1)
+    return jnp.where(r >= 0, widened, r), skin
+
+
+def _with_headroom(edges: RadiusGraph) -> RadiusGraph:
+    # The constant is for few edges, whose count varies by a larger share.
+    spare = len(edges.src_index) // 4 + 64
+    src, dst = (np.pad(np.asarray(end), (0, spare), constant_values=-1) for end in edges[:2])
+    shifts = np.pad(np.asarray(edges.shifts), ((0, spare), (0, 0)))
+    return RadiusGraph(*jax.device_put((src, dst, shifts)), edges.num_edges)
+
+
+@compiled
+def _start(edges: RadiusGraph, x: Array, cell: Array | None, settings: _Settings) -> NeighborList:
+    if settings.ids is not None:
+        ids = ids_below(settings.ids, count_lattices(cell, settings.flags))
+        settings = dataclasses.replace(settings, ids=ids)
+    x = _detached(x, settings.skin.dtype)
+    cell = None if cell is None else _detached(cell, x.dtype)
+    first = _Search(edges, x, cell, edges.num_edges, jnp.ones_like(edges.num_edges))
+    return NeighborList(first, cell, settings)
+
+
+@compiled
+def _update(
+    neighbors: NeighborList, x: Array, cell: Array | None, *, marks_faults: bool
+) -> tuple[_Search, Array | None]:
+    last, settings = neighbors._last, neighbors._settings
+    x = _detached(x, last.x.dtype)
+    cell = None if cell is None else _detached(cell, x.dtype)
+    is_complete = _is_complete(last, x, cell, settings)
+
+    def kept() -> _Search:
+        return vary_like(last, is_complete)
+
+    def searched() -> _Search:
+        # Under vmap this runs for all items, if one needs it.
+        found = _search(last, x, cell, settings)
+        return jax.tree.map(lambda old, new: jnp.where(is_complete, old, new), last, found)
+
+    def updated() -> _Search:
+        return lax.cond(all_in_batch(is_complete), kept, searched)
+
+    if not marks_faults or drops_faults():
+        return updated(), cell
+    # The usual step, with no search and no fault, does not pass over the edges.
+    is_usual = all_in_batch(is_complete & ~neighbors.overflowed)
+    return lax.cond(is_usual, kept, lambda: _with_faults_marked(updated())), cell
+
+
+def _search(last: _Search, x: Array, cell: Array | None, settings: _Settings) -> _Search:
+    room, flags = last.edges.src_index.shape[0], settings.flags
+    periodic = [axis in settings.axes for axis in range(x.shape[1])] if flags is None else flags
+    options = {"batch": settings.ids, "cell": cell, "periodic": periodic, "half": settings.half}
+    with check_indices(False):  # Faults are marked later, by the totals.
+        edges = radius_graph(x, settings.radius, room, **options)
+    count, peak = edges.num_edges, last.peak_edges
+    # An overflow gives NaN forces and so may spoil the cell, which must not hide the count.
+    is_unsearchable = (peak < 0) | ((count < 0) & (peak <= size_like(room, peak)))
+    peak = jnp.where(is_unsearchable, -1, jnp.maximum(peak, count))
+    return _Search(edges, x, cell, peak, last.number + 1)
+
+
+def _with_faults_marked(search: _Search) -> _Search:
+    edges, peak = search.edges, search.peak_edges
+    room = size_like(edges.src_index.shape[0], peak)
+    flags = [
+        raise_if_checking(peak < 0, f"NeighborList.update: {_UNSEARCHABLE}", peak),
+        raise_if_checking(peak > room, f"NeighborList.update: {_OVERFLOW_MESSAGE}", peak, room),
+    ]
+    return search._replace(edges=RadiusGraph(*poisoned(edges[:2], flags), *edges[2:]))
+
+
+def _is_complete(last: _Search, x: Array, cell: Array | None, settings: _Settings) -> Array:
+    """Whether the last search's edges are sure to hold every pair that is now within its cutoff.
+
+    Let the strain E take the old periodic vectors to the new, and write x = x0 + x0 @ E + u. A
+    pair's vector d0 has become d0 + d0 @ E + u[src] - u[dst]. If it is not listed, it was at least
+    cutoff + skin long, and is still at least that less (cutoff + skin) |E| + |u[src]| + |u[dst]|.
+    So it is enough that each point uses up less than half of the skin.
+    """
+    if x.size == 0:
+        return jnp.bool_(True)
+    reach = settings.radius if settings.radius.ndim else settings.radius / 2
+    rounding = _ULPS * jnp.finfo(x.dtype).eps
+    moves, used = x - last.x, rounding * reach
+    if cell is not None and last.cell is not None and settings.axes:
+        strain, stretch, doubt = (
+            each if each.shape[0] == 1 else each[settings.ids]
+            for each in _strains(last.cell, cell, settings)
+        )
+        # Not a matrix product, which an accelerator may round to fewer bits.
+        moves -= sum(last.x[:, axis, None] * strain[:, axis] for axis in range(x.shape[1]))
+        used += reach * stretch + rounding * doubt * (_lengths(last.x) + reach)
+    is_near = _lengths(moves) + used < settings.skin / 2
+    is_absent = ~jnp.isfinite(x).all(1) & ~jnp.isfinite(last.x).all(1)
+    if settings.ids is not None:
+        is_absent |= settings.ids < 0
+    return (is_near | is_absent).all()
+
+
+def _strains(old: Array, new: Array, settings: _Settings) -> tuple[Array, Array, Array]:
+    """For each lattice: the strain, a bound on its 2-norm, and the scale of its rounding error."""
+    before, after = (Lattices.of(cell, settings.axes, settings.flags, jnp) for cell in (old, new))
+    duals, changes = lattice_geometry(before, 0, jnp).duals, after.vectors - before.vectors
+    strain = (duals[..., :, None] * changes[..., None, :]).sum(1)
+    # Gershgorin's bound on the eigenvalues of E'E, which is exact for a scaling along the axes.
+    squares = (strain[..., :, None] * strain[..., None, :]).sum(1)
+    stretch = jnp.sqrt(abs(squares).sum(2).max(1))
+    slant = (_lengths(duals) * _lengths(before.vectors)).sum(1)
+    return strain, stretch, slant * (_lengths(duals) * _lengths(changes)).sum(1)
+
+
+def _lengths(vectors: Array) -> Array:
+    """Scaled by the largest component, so that no square underflows and hides a move."""
+    parts = [abs(vectors[..., axis]) for axis in range(vectors.shape[-1])]
+    largest = functools.reduce(jnp.maximum, parts)
+    scale = jnp.where(largest > 0, largest, 1)
+    return largest * jnp.sqrt(sum((part / scale) ** 2 for part in parts))
