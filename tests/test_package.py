@@ -94,7 +94,8 @@ def test_every_op_takes_a_name_and_has_an_example():
 
 
 @pytest.mark.parametrize(
-    "name", [*RECORDS, "geometric.Graph", "use_implementation", "testing.check_op"]
+    "name",
+    [*RECORDS, "geometric.Graph", "spatial.NeighborList", "use_implementation", "testing.check_op"],
 )
 def test_help_reads_cleanly(name):
     function = attrgetter(name)(jaxops)

@@ -135,5 +135,6 @@ def test_every_public_op_has_a_record():
         "from_paddle",
         "Model",
         "geometric.Graph",
+        "spatial.NeighborList",
         "testing.check_op",
     } == set(RECORDS)

@@ -113,7 +113,7 @@ class NeighborList:
 
     @property
     def peak_edges(self) -> Array:
-        """The largest count so far, to size a retry by; -1 if a bad r, skin or cell spoilt the list."""
+        """The largest count so far, to size a retry by; -1 after a bad r, skin or cell."""
         return self._last.peak_edges
 
     @property
@@ -186,7 +186,7 @@ def neighbor_list(
     periodic: ArrayLike = True,
     half: bool = False,
 ) -> NeighborList:
-    """A Verlet list: the pairs within `r + skin`, which hold all within `r` while points move little.
+    """A Verlet list: the pairs within `r + skin`, which serve for many steps of a simulation.
 
     Call its `update` after each move, and no pair within `r` is ever missed. The list also holds
     farther pairs, so **your potential must vanish beyond `r`, or be masked there**. Do not wrap
@@ -261,7 +261,7 @@ def _check_like(new: Array, old: Array, name: str) -> None:
     if new.shape != old.shape:
         raise error(
             ValueError,
-            f"{name} must have the shape that the list was built with, {old.shape}, got {new.shape}.",
+            f"{name} must have shape {old.shape}, as when the list was built, got {new.shape}.",
         )
     if new.dtype == np.float64 and old.dtype != np.float64 and not new.weak_type:
         raise error(
