@@ -3,16 +3,18 @@
 `_native/src/neighbours/lattice.h` has the same rules.
 """
 
+import functools
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, is_traced
 from jaxops._core.asserts import assert_bool, assert_real
 from jaxops._core.errors import error
+from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, Size
 
 # A point in a farther cell could have shifts that no int32 holds.
@@ -26,7 +28,7 @@ class Lattices(NamedTuple):
     """Those lattice vectors that are periodic in some graph. One lattice may stand for all."""
 
     vectors: Any  # (graphs, vectors, features), with zeros where not periodic
-    are_periodic: Any  # (graphs, vectors)
+    are_periodic: Any = None  # (graphs, vectors); or None if all are
 
     @classmethod
     def of(cls, cell: Any, axes: tuple[int, ...], flags: Any, xp: ModuleType) -> "Lattices":
@@ -34,10 +36,16 @@ class Lattices(NamedTuple):
         cells = cell if cell.ndim == 3 else cell[None]
         vectors = xp.stack([cells[:, axis] for axis in axes], 1)
         if flags is None:
-            return cls(vectors, xp.ones(vectors.shape[:2], bool))
+            return cls(vectors)
         flags = flags if flags.ndim == 2 else flags[None]
         vectors = xp.where(flags[..., None], vectors, 0)
         return cls(vectors, xp.broadcast_to(flags, vectors.shape[:2]))
+
+    def flags(self, xp: ModuleType) -> Any:
+        """`are_periodic` as an array."""
+        if self.are_periodic is None:
+            return xp.ones(self.vectors.shape[:2], bool)
+        return self.are_periodic
 
 
 class LatticeGeometry(NamedTuple):
@@ -51,17 +59,27 @@ class LatticeGeometry(NamedTuple):
 
 def lattice_geometry(lattices: Lattices, radius: Any, xp: ModuleType) -> LatticeGeometry:
     """Find the duals by Greville's method, in NumPy or JAX. There must be at least one vector."""
-    is_open = ~lattices.are_periodic
+    is_open = ~lattices.flags(xp)
     sizes = xp.where(is_open[..., None], 1, abs(lattices.vectors).max(2, keepdims=True))
     vectors = lattices.vectors / sizes
-    duals, are_independent = vectors[:, :0], xp.ones(sizes.shape[0], bool)
-    for added in range(vectors.shape[1]):
-        vector = vectors[:, added, None]
+    count = vectors.shape[1]
+
+    def add_dual(added: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        duals, are_independent = state  # The duals of later vectors are still 0.
+        vector = vectors[:, added][:, None]
         projections = (duals * vector).sum(2, keepdims=True)
-        rest = vector - (projections * vectors[:, :added]).sum(1, keepdims=True)
-        square = xp.where(is_open[:, added, None, None], 1, (rest * rest).sum(2, keepdims=True))
-        are_independent &= square[:, 0, 0] > _MIN_SINE**2 * (vector * vector).sum((1, 2))
-        duals = xp.concatenate([duals - projections * (rest / square), rest / square], 1)
+        rest = vector - (projections * vectors).sum(1, keepdims=True)
+        square = xp.where(is_open[:, added], 1, (rest * rest).sum((1, 2)))
+        are_independent &= square > _MIN_SINE**2 * (vector * vector).sum((1, 2))
+        weights = xp.where(xp.arange(count)[None, :, None] == added, 1, -projections)
+        return duals + weights * (rest / square[:, None, None]), are_independent
+
+    state = xp.zeros_like(vectors), xp.ones_like(sizes[:, 0, 0], bool)
+    if xp is np:
+        state = functools.reduce(lambda state, i: add_dual(i, state), range(count), state)
+    else:  # A loop compiles sooner.
+        state = lax.fori_loop(0, count, add_dual, vary_like(state, lattices))
+    duals, are_independent = state
     radii_in_cells = radius / sizes[..., 0] * xp.sqrt((duals * duals).sum(2))
     extents = xp.where(is_open, 0, xp.floor(radii_in_cells + (0.5 + _SLACK)))
     return LatticeGeometry(
@@ -99,7 +117,7 @@ def as_periodic(value: Any, cell: Array, has_batch: bool) -> tuple[tuple[int, ..
         raise error(
             ValueError,
             f"periodic must be one flag, or one for each of the {features} lattice vectors, or a "
-            f"row of those for each graph of cell, which has shape {cell.shape}; got {flags.shape}.",
+            f"row of those for each graph of a cell of shape {cell.shape}; got {flags.shape}.",
         )
     assert_bool(flags, "periodic")
     if graphs != 1 and not has_batch:
@@ -122,7 +140,7 @@ def check_cells(
     lattices = Lattices.of(cells, axes, None if flags is None else np.asarray(flags), np)
     graphs = np.unique(graphs * (len(lattices.vectors) > 1))
     with np.errstate(all="ignore"):
-        found = lattice_geometry(Lattices(*(each[graphs] for each in lattices)), radius, np)
+        found = lattice_geometry(jax.tree.map(lambda x: x[graphs], lattices), radius, np)
     for i in np.flatnonzero(~(found.are_independent & found.have_few_images)):
         name = f"cell[{graphs[i]}]" if cell.ndim == 3 else "cell"
         values = (cells[graphs[i]] if cell.ndim == 3 else cells).tolist()

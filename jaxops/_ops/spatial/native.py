@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -28,7 +29,7 @@ def _within(
     max_neighbors: int | None,
     **options: bool,
 ) -> Any:
-    arrays = *cloud, radius, *lattices, radii
+    arrays = *cloud, radius, lattices.vectors, lattices.flags(jnp), radii
     limit = MAX_AXIS if max_neighbors is None else max_neighbors
     types = edge_types(capacity, lattices)
     return call("points_within", types, *arrays, max_neighbors=limit, **options)

@@ -245,7 +245,7 @@ def _radius_graph(
     ids = None if ids is None else ids_below(ids, count_lattices(cell, flags))
     cloud = Cloud.of(x, ids, x.dtype if cell is None else common_dtype(x, cell)).detached
     dtype, features = cloud.points.dtype, x.shape[1]
-    lattices = Lattices(jnp.zeros((1, 0, cloud.points.shape[2]), dtype), jnp.ones((1, 0), bool))
+    lattices = Lattices(jnp.zeros((1, 0, cloud.points.shape[2]), dtype))
     if cell is not None and axes and cell.size != 0 and (flags is None or flags.size != 0):
         lattices = Lattices.of(cast(lax.stop_gradient(cell), dtype), axes, flags, jnp)
     radius, radii = cast(lax.stop_gradient(radius), dtype), None

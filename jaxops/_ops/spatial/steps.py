@@ -61,7 +61,7 @@ def pairs_within(
     half: bool,
     max_neighbors: int | None,
 ) -> Any:
-    """The results of `radius_graph` for a batch of one, with shifts for the lattices' vectors alone.
+    """The results of `radius_graph` for a batch of one, with shifts for the given vectors alone.
 
     If the points have their own `radii`, `radius` is twice the largest.
     """

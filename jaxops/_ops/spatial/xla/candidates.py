@@ -34,31 +34,32 @@ class Items(NamedTuple):
 
 
 def next_items(spans: Spans, images: Array, cursor: Cursor, size: int) -> tuple[Items, Cursor]:
-    """The items from the cursor on, and where to go on. Each target tests so many `images`."""
-    slots = lax.iota(jnp.int32, size + 1)
-    numbers = cursor.span + slots[:size]
+    """`size` items from the cursor on, and where to go on. Each target tests so many `images`.
+
+    The last item is left empty, since it is the first of the next block.
+    """
+    slots = lax.iota(jnp.int32, size)
+    numbers, is_first = cursor.span + slots, slots == 0
     targets = lax.div(numbers, size_like(spans.begins.shape[1], numbers))
     begins, ends = (x.ravel().at[numbers].get(mode="fill", fill_value=0) for x in spans)
     runs = jnp.where(begins < ends, ((ends - 1) >> RUN_BITS) - (begins >> RUN_BITS) + 1, 0)
-    first_image, first_run = (jnp.where(slots[:size] == 0, x, 0) for x in cursor[1:])
-    # Counts can overflow an int32. Floats are exact as far as a block reaches.
-    later_images = _take(images, targets) - first_image - 1
-    later_images, width, rest = (
-        x.astype(jnp.float32) for x in (later_images, runs, runs - first_run)
-    )
-    totals = jnp.minimum(later_images * width + rest, size + 1).cumsum()
-    totals = jnp.minimum(totals, size + 1).astype(jnp.int32)
+    first_image, first_run = (jnp.where(is_first, x, 0) for x in cursor[1:])
+    # A span's items can overflow an int32. Floats count them exactly as far as a block reaches.
+    terms = _take(images, targets) - first_image - 1, runs, runs - first_run
+    later_images, width, rest = (x.astype(jnp.float32) for x in terms)
+    counts = jnp.minimum(later_images * width + rest, size)
+    totals = jnp.minimum(counts.cumsum(), size).astype(jnp.int32)
     owners = jnp.zeros_like(slots).at[totals].add(1, mode="drop").cumsum()
-    exists, is_first = owners < size, owners == 0
-    places = slots - jnp.where(is_first, -cursor.run, _take(totals, owners - 1))
-    places, width = jnp.where(exists, places, 0), jnp.maximum(_take(runs, owners), 1)
-    image = jnp.where(is_first, cursor.image, 0) + lax.div(places, width)
-    run, begins = lax.rem(places, width), _take(begins, owners)
-    own = Spans(begins[:size], jnp.where(exists, _take(ends, owners), 0)[:size])
-    items = Items(
-        _take(targets, owners)[:size], ((begins >> RUN_BITS) + run)[:size], image[:size], own
-    )
-    return items, Cursor(cursor.span + owners[size], image[size], run[size])
+    starts = jnp.where(is_first, -first_run, jnp.roll(totals, 1))
+    by_span = jnp.stack([targets, begins, ends, jnp.maximum(runs, 1), starts, first_image], 1)
+    targets, begins, ends, runs, starts, first_image = _take(by_span, owners).T
+    exists = owners < size
+    places = jnp.where(exists, slots - starts, 0)
+    later_images = lax.div(places, runs)
+    image, run = jnp.where(exists, first_image + later_images, 0), places - later_images * runs
+    own = Spans(begins, jnp.where(exists & (slots < size - 1), ends, 0))
+    after = Cursor(cursor.span + owners[-1], image[-1], run[-1])
+    return Items(targets, (begins >> RUN_BITS) + run, image, own), after
 
 
 def _take(x: Array, index: Array) -> Array:

@@ -7,7 +7,6 @@ least as wide as the radius. A point's neighbours then lie in at most nine colum
 one arc of the last coordinate, which is two spans if it passes tick 0.
 """
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
+from jaxops._numerics.workarounds import materialised
 from jaxops._ops.spatial.xla.wrapping import Cells, of_graphs
 
 _MAX_AXES = 3
@@ -38,81 +38,90 @@ class Spans(NamedTuple):
     ends: Array
 
 
-class _Axis(NamedTuple):
-    ticks: Array
-    reach: Array  # For each point, by how many ticks a neighbour's can differ at most.
+class _Axes(NamedTuple):
+    """Coordinates of shape (axes, points), and by how much a neighbour's can differ at most."""
+
+    coordinates: Array
+    reaches: Array
 
 
 def cell_list(points: Array, ids: Array, radius: Array, cells: Cells | None) -> tuple[Array, Spans]:
     """The order that sorts points of shape (features, count) by cell, and their spans."""
     count = min(points.shape[0], _MAX_AXES) if is_static(points.shape[0]) else 1
-    if cells is None:
-        measures = [(points[i], radius, jnp.array(False)) for i in range(count)]
-    else:
-        measures = _measures_in_cells(points, ids, radius, cells, count)
-    across = [_ticks(*each, _ACROSS_BITS) for each in measures[:-1]]
-    along = _ticks(*measures[-1], _ALONG_BITS)
-    columns, are_distinct = _near_columns(across, ids)
+    measured, are_periodic = _Axes(points[:count], radius.reshape(1, 1)), jnp.zeros((1, 1), bool)
+    if cells is not None:
+        measured, are_periodic = _measure_in_cells(points, ids, radius, cells, count)
+    # Stored, since XLA would compile all of this again for each of its readers.
+    ticks, reaches = materialised(_in_ticks, measured, are_periodic)
+    columns, are_distinct = materialised(_near_columns, _Axes(ticks[:-1], reaches[:-1]))
     own = columns[:, columns.shape[1] // 2]
-    *keys, order = lax.sort((ids, own, along.ticks, lax.iota(jnp.int32, ids.shape[0])), num_keys=3)
-    whole = _spans_of_columns(keys[0], keys[1], ids[:, None], columns)
+    *keys, order = lax.sort((ids, own, ticks[-1], lax.iota(jnp.int32, ids.shape[0])), num_keys=3)
+    whole = _spans_of_columns(keys[0], keys[1], ids, columns)
     ends = jnp.where(are_distinct & (ids >= 0)[:, None], whole.ends, whole.begins)
-    return order, _spans_of_arcs(keys[2], Spans(whole.begins, ends), along)
+    return order, _spans_of_arcs(keys[2], Spans(whole.begins, ends), ticks[-1], reaches[-1])
 
 
-def _measures_in_cells(
+def _measure_in_cells(
     points: Array, ids: Array, radius: Array, cells: Cells, count: int
-) -> list[tuple[Array, ...]]:
-    """For each axis: a coordinate, how much a neighbour's can differ, and whether it is periodic.
-
-    A periodic coordinate is fractional. An open one is along a direction that no shift changes.
-    """
+) -> tuple[_Axes, Array]:
+    """The axes, and which are periodic. Along those a coordinate is fractional."""
     vectors, rounding = cells.vectors.sum(0), 8 * jnp.finfo(points.dtype).eps
-    identity = jnp.eye(points.shape[0], dtype=points.dtype)[..., None]
-    unused = identity - (cells.duals[:, :, None] * vectors[:, None]).sum(0)
-    largest, measures = abs(points).max(1, keepdims=True), []
-    for axis in range(count):
-        dual = cells.duals[axis] if axis < len(vectors) else jnp.zeros_like(cells.duals[0])
-        is_periodic = (dual != 0).any(0)
-        # The longest row of the projector on what the lattice and earlier axes leave out.
-        squares = (unused * unused).sum(1)
-        row = jnp.take_along_axis(unused, squares.argmax(0)[None, None], 0, mode="clip")[0]
-        row *= jnp.where(is_periodic, 0, lax.rsqrt(jnp.maximum(squares.max(0), rounding)))[None]
-        unused, direction = unused - row[:, None] * row[None], dual + row
-        # Rounding moves a coordinate, and keeps a shift from adding a whole number to it.
-        terms = vectors * direction[None]
-        wanted = is_periodic[None] & (np.arange(len(vectors)) == axis)[:, None]
-        errors = abs(terms.sum(1) - wanted.astype(terms.dtype)) + rounding * abs(terms).sum(1)
-        slack = (errors * (cells.extents + 2).astype(errors.dtype)).sum(0)
-        slack += rounding * (abs(direction) * largest).sum(0)
-        reach = radius * functools.reduce(jnp.hypot, direction, 0.0) + slack
-        coordinate = (of_graphs(direction, ids) * points).sum(0)
-        measures.append((coordinate, *of_graphs((reach, is_periodic), ids)))
-    return measures
+    directions = jnp.pad(cells.duals[:count], [(0, max(count - len(vectors), 0)), (0, 0), (0, 0)])
+    are_periodic = (directions != 0).any(1)
+    if cells.has_zeros or count > len(vectors):
+        directions += _open_directions(vectors, cells.duals, are_periodic)
+    # Rounding moves a coordinate, and keeps a shift from adding a whole number to it.
+    terms = directions[:, None] * vectors[None]
+    wanted = are_periodic[:, None] & np.eye(count, len(vectors), dtype=bool)[..., None]
+    errors = abs(terms.sum(2) - wanted.astype(terms.dtype)) + rounding * abs(terms).sum(2)
+    slack = (errors * (cells.extents[None] + 2).astype(errors.dtype)).sum(1)
+    slack += rounding * (abs(directions) * abs(points).max(1)[None, :, None]).sum(1)
+    sizes = abs(directions).max(1)
+    lengths = jnp.sqrt(jnp.square(directions / sizes[:, None]).sum(1))
+    reaches, are_periodic = of_graphs((radius * sizes * lengths + slack, are_periodic), ids)
+    return _Axes((of_graphs(directions, ids) * points[None]).sum(1), reaches), are_periodic
 
 
-def _ticks(coordinate: Array, reach: Array, is_periodic: Array, bits: int) -> _Axis:
+def _open_directions(vectors: Array, duals: Array, are_periodic: Array) -> Array:
+    """For each axis that is not periodic, a unit vector along which no shift moves a point."""
+
+    def take_longest_row(projector: Array, is_periodic: Array) -> tuple[Array, Array]:
+        squares = (projector * projector).sum(1)
+        row = jnp.take_along_axis(projector, squares.argmax(0)[None, None], 0, mode="clip")[0]
+        row = jnp.where(is_periodic[None], 0, row * lax.rsqrt(squares.max(0))[None])
+        return projector - row[:, None] * row[None], row
+
+    identity = jnp.eye(vectors.shape[1], dtype=vectors.dtype)[..., None]
+    projector = identity - (duals[:, :, None] * vectors[:, None]).sum(0)
+    return lax.scan(take_longest_row, projector, are_periodic)[1]
+
+
+def _in_ticks(axes: _Axes, are_periodic: Array) -> _Axes:
     """A tick's length is a power of two, so even the ticks of distant points are exact."""
-    exponent, turn = jnp.where(is_periodic, bits, _REACH_BITS - exponent_of(reach)), 2.0**bits
-    ticks = jnp.floor(times_power_of_two(coordinate, exponent))
-    ticks -= jnp.trunc(ticks / turn) * turn
+    bits = np.int32([*[_ACROSS_BITS] * (len(axes.coordinates) - 1), _ALONG_BITS])[:, None]
+    exponent = jnp.where(are_periodic, bits, _REACH_BITS - exponent_of(axes.reaches))
+    turn = (2**bits).astype(axes.coordinates.dtype)
+    ticks = jnp.floor(times_power_of_two(axes.coordinates, exponent))
+    ticks -= jnp.trunc(ticks * (1 / turn)) * turn
     ticks = jnp.where(jnp.isfinite(ticks), ticks, 0).astype(jnp.int32) & (2**bits - 1)
-    reach = times_power_of_two(reach, exponent) * (1 + 2**-16) + 2
-    reach = jnp.where(reach < turn / 2, reach, turn / 2).astype(jnp.int32)
-    return _Axis(ticks, jnp.broadcast_to(reach, ticks.shape))
+    reaches = times_power_of_two(axes.reaches, exponent) * (1 + 2**-16) + 2
+    reaches = jnp.where(reaches < turn / 2, reaches, turn / 2).astype(jnp.int32)
+    return _Axes(ticks, jnp.broadcast_to(reaches, ticks.shape))
 
 
-def _near_columns(across: list[_Axis], ids: Array) -> tuple[Array, Array]:
+def _near_columns(across: _Axes) -> tuple[Array, Array]:
     """The columns around each point, its own in the middle, and which of them are no repeats."""
-    steps = np.array([*itertools.product((-1, 0, 1), repeat=len(across))], np.int32)
-    columns = jnp.zeros((ids.shape[0], len(steps)), jnp.int32)
+    ticks, reaches = across
+    turn = jnp.full_like(reaches, 2**_ACROSS_BITS)
+    counts = lax.div(turn, jnp.maximum(reaches, 2 ** (_REACH_BITS - 1)))
+    places = jnp.minimum(lax.div(ticks, lax.div(turn, counts)), counts - 1)
+    steps = np.array([*itertools.product((-1, 0, 1), repeat=len(ticks))], np.int32)
+    columns = jnp.zeros((ticks.shape[1], len(steps)), jnp.int32)
     are_distinct = jnp.ones(columns.shape, bool)
-    for (ticks, reach), step in zip(across, steps.T[:, None], strict=True):
-        turn = jnp.full_like(reach, 2**_ACROSS_BITS)
-        count = lax.div(turn, jnp.maximum(reach, 2 ** (_REACH_BITS - 1)))
-        own = jnp.minimum(lax.div(ticks, lax.div(turn, count)), count - 1)
-        column, count = own[:, None] + step, count[:, None]
-        column = jnp.where(column < 0, count - 1, jnp.where(column == count, 0, column))
+    for own, count, step in zip(
+        places[..., None], counts[..., None], steps.T[:, None], strict=True
+    ):
+        column = jnp.where(own + step < 0, count - 1, jnp.where(own + step == count, 0, own + step))
         columns = (columns << _COLUMN_BITS) + column
         are_distinct &= (count > 2) | (step >= 0)  # There are at least two.
     return columns, are_distinct
@@ -134,34 +143,39 @@ def _bisect(is_below: Callable[[Array], Array], begins: Array, ends: Any, steps:
     return lax.fori_loop(jnp.int32(0), steps, halve, start)
 
 
-def _spans_of_columns(graphs: Array, columns: Array, graph: Array, column: Array) -> Spans:
-    """Where the points of each given graph and column lie, among the sorted ones."""
+def _spans_of_columns(graphs: Array, columns: Array, ids: Array, wanted: Array) -> Spans:
+    """Where the wanted columns of each point's graph lie, in the sorted `graphs` and `columns`."""
     count = graphs.shape[0]
-    steps, end = np.int32(count.bit_length() if is_static(count) else 31), size_like(count, graphs)
+    steps = np.int32(count.bit_length() if is_static(count) else 31)
+    # One more search finds where the column of each sorted point ends.
+    graph = jnp.concatenate([jnp.broadcast_to(ids[:, None], wanted.shape), graphs[:, None]], 1)
+    column = jnp.concatenate([wanted, columns[:, None] + 1], 1)
 
-    def first_from(graph: Array, column: Array) -> Array:
-        def is_below(place: Array) -> Array:
-            own = _take(graphs, place)
-            return (own < graph) | ((own == graph) & (_take(columns, place) < column))
+    def is_below(place: Array) -> Array:
+        own = _take(graphs, place)
+        return (own < graph) | ((own == graph) & (_take(columns, place) < column))
 
-        return _bisect(is_below, 0 * column, end, steps)
-
-    begins = first_from(graph, column)
-    exists = (_take(graphs, begins) == graph) & (_take(columns, begins) == column)
-    return Spans(begins, jnp.where(exists, _take(first_from(graphs, columns + 1), begins), begins))
+    found = _bisect(is_below, jnp.zeros_like(column), size_like(count, graphs), steps)
+    begins, ends = found[:, :-1], found[:, -1]
+    exists = (_take(graphs, begins) == ids[:, None]) & (_take(columns, begins) == wanted)
+    return Spans(begins, jnp.where(exists, _take(ends, begins), begins))
 
 
-def _spans_of_arcs(ticks: Array, columns: Spans, along: _Axis) -> Spans:
-    """The parts of the columns that are within reach. `ticks` are those of the sorted points."""
-    own, reach = (each[:, None] for each in along)
+def _spans_of_arcs(ticks: Array, columns: Spans, own: Array, reach: Array) -> Spans:
+    """The parts of the columns within reach of the points' `own` ticks. `ticks` are sorted."""
     turn, is_whole = 2**_ALONG_BITS, reach >= 2 ** (_ALONG_BITS - 1)
     low = jnp.where(is_whole, 0, (own - reach) & (turn - 1))
     high = jnp.where(is_whole, turn, ((own + reach) & (turn - 1)) + 1)
-    steps = 32 - lax.clz((columns.ends - columns.begins).max())
-    first, last = (
-        _bisect(lambda place, limit=limit: _take(ticks, place) < limit, *columns, steps)
-        for limit in (low, high)
+    limits, steps = (
+        jnp.stack([low, high])[..., None],
+        32 - lax.clz((columns.ends - columns.begins).max()),
     )
-    passes_zero = low >= high
+    first, last = _bisect(
+        lambda place: _take(ticks, place) < limits,
+        jnp.stack([columns.begins] * 2),
+        columns.ends[None],
+        steps,
+    )
+    passes_zero = (low >= high)[:, None]
     ends = jnp.where(passes_zero, columns.ends, last), jnp.where(passes_zero, last, columns.begins)
     return Spans(jnp.concatenate([first, columns.begins], 1), jnp.concatenate(ends, 1))

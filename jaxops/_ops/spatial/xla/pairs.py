@@ -43,13 +43,13 @@ class Pairs(NamedTuple):
         if self.cells is None:
             return []
         coarse, fine = self.sources.parts - self.targets.parts
-        rest, shifts = self.images, []
-        duals, extents = of_graphs((self.cells.duals, self.cells.extents), self.graphs)
-        for dual, extent in zip(duals[::-1], extents[::-1], strict=True):
-            rest, digit = lax.div(rest, 2 * extent + 1), lax.rem(rest, 2 * extent + 1)
-            nearest = -jnp.round(_dot(coarse + fine, dual))
-            shifts.append(nearest + (digit - extent).astype(nearest.dtype))
-        return shifts[::-1]
+        duals, extents, strides = of_graphs(self.cells[1:4], self.graphs)
+        digits = lax.div(*jnp.broadcast_arrays(self.images[None], strides))
+        steps = (digits[1:] - digits[:-1] * (2 * extents + 1) - extents).astype(duals.dtype)
+        return [
+            step - jnp.round(_dot(coarse + fine, dual))
+            for step, dual in zip(steps, duals, strict=True)
+        ]
 
     def squares(self, radius: Array) -> Array:
         """The squared distances, in a unit that keeps those near the radius in range."""
@@ -67,7 +67,7 @@ class Pairs(NamedTuple):
         return _dot(found, found)
 
     def are_edges(self, radius: Array, *, loop: bool, half: bool) -> Array:
-        """Whether each is an edge. With radii of the points' own, `radius` is the largest cutoff."""
+        """Whether each is an edge. If points have radii, `radius` is the largest cutoff."""
         radii = self.sources.radii, self.targets.radii
         cutoff = radius if radii[0] is None or radii[1] is None else radii[0] + radii[1]
         is_near = (self.squares(radius) < jnp.square(cutoff * _unit(radius))) | (cutoff == jnp.inf)

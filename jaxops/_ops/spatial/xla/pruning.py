@@ -46,7 +46,7 @@ def _nearest(
     queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, in_cache: bool
 ) -> list[Array]:
     size, visits, pairs = TILE if in_cache else BLOCK
-    (items, count, features), splits = queries.points.shape, points.points.shape[2] <= _FEW_FEATURES
+    (items, count), splits = queries.ids.shape, points.points.shape[2] <= _FEW_FEATURES
     size *= 1 if splits else _WIDE_LEAVES
     while 5 * size**3 < points.ids.shape[1]:  # Else comparing all pairs of boxes would dominate.
         size *= 2

@@ -15,6 +15,7 @@ from jaxops._core.errors import error
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, Size, is_static, surely_less
+from jaxops._numerics.loops import map_windows
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.lattices import Lattices
 from jaxops._ops.spatial.xla.candidates import RUN, RUN_BITS, Cursor, Items, next_items
@@ -24,7 +25,7 @@ from jaxops._ops.spatial.xla.row_order import row_order
 from jaxops._ops.spatial.xla.wrapping import Cells, of_graphs, with_headroom, wrap
 
 # How many items of points in three dimensions are tested at a time.
-TILE, BLOCK = 2**13, 2**19
+TILE, BLOCK = 2**12, 2**19
 _MIN_ITEMS = 512
 # Room past the capacity, so that a list that overflows has its last target's first edges.
 _SPARE_EDGES = 4096
@@ -36,15 +37,6 @@ class _Edges(NamedTuple):
     targets: Array
     sources: Array
     images: Array
-
-
-class _Masks(NamedTuple):
-    """The items that have edges, each in the slot of its first. Other slots have the mask 0."""
-
-    targets: Array
-    runs: Array
-    images: Array
-    masks: Array
 
 
 class _Search(NamedTuple):
@@ -82,21 +74,19 @@ class _Search(NamedTuple):
         """Test blocks until `limit` edges are found. Gives their number, and those that fit."""
         images = jnp.ones(1, jnp.int32)
         if self.cells is not None:
-            images = of_graphs((2 * self.cells.extents + 1).prod(0, dtype=jnp.int32), self.ids)
+            images = of_graphs(self.cells.strides[0], self.ids)
 
-        def visit(state: tuple[Cursor, Array, _Masks]) -> tuple[Cursor, Array, _Masks]:
+        def visit(state: tuple[Cursor, Array, Array]) -> tuple[Cursor, Array, Array]:
             cursor, total, found = state
             items, cursor = next_items(self.spans, images, cursor, self.block)
             masks = self.masks_of(items)
             counts = lax.population_count(masks)
             ends = total + counts.cumsum()
-            slots = jnp.where(counts > 0, ends - counts, -1)
-            found = jax.tree.map(
-                lambda x, part: _put(x, slots, part), found, _Masks(*items[:3], masks)
-            )
+            slots = jnp.where(counts > 0, ends - counts + RUN, -1)
+            found = _put(found, slots, jnp.stack([masks, *items[:3]], 1))
             return cursor, jnp.where(ends[-1] < 0, MAX_AXIS, ends[-1]), found
 
-        start = cursor, jnp.int32(0), _Masks(*[jnp.zeros(room, jnp.int32)] * 4)
+        start = cursor, jnp.int32(0), jnp.zeros((RUN + room, 4), jnp.int32)
         cursor, total, found = lax.while_loop(
             lambda state: self.has_more(state[0]) & (state[1] < limit),
             visit,
@@ -104,13 +94,16 @@ class _Search(NamedTuple):
         )
         return cursor, total, self._unpacked(found, total)
 
-    def _unpacked(self, found: _Masks, total: Array) -> _Edges:
-        slots = lax.iota(jnp.int32, found.masks.shape[0])
-        padded, rank = jnp.pad(found.masks, (RUN, 0)), jnp.zeros_like(slots)
+    def _unpacked(self, found: Array, total: Array) -> _Edges:
+        """`found` has `RUN` empty rows, and then each item's mask, target, run and image."""
+        slots = lax.iota(jnp.int32, found.shape[0] - RUN)
+        rank = jnp.zeros_like(slots)
         for back in reversed(range(RUN)):
-            is_first = lax.slice_in_dim(padded, RUN - back, padded.shape[0] - back) != 0
-            rank = jnp.where(is_first, back, rank)
-        targets, runs, images, masks = _take(found, slots - rank)
+            masks = lax.slice_in_dim(found[:, 0], RUN - back, found.shape[0] - back)
+            rank = jnp.where(masks != 0, back, rank)
+        masks, targets, runs, images = (
+            found.at[slots - rank + RUN, i].get(mode="clip") for i in range(4)
+        )
         sources = _take(self.runs.indices.ravel(), (runs << RUN_BITS) + _nth_bit(masks, rank))
         return _Edges(jnp.where(slots < total, targets, -1), sources, images)
 
@@ -177,7 +170,7 @@ def _block_size(spans: Spans, features: Size, capacity: Size, most: int) -> int:
     likely = (
         max(spans.begins.size, capacity // 2) if is_static(spans.begins.size, capacity) else most
     )
-    return max(min(max(likely, _MIN_ITEMS), most), 1)
+    return max(min(max(likely, _MIN_ITEMS), most), 2)
 
 
 def pairs_within(
@@ -216,11 +209,17 @@ def pairs_within(
     else:
         total, edges = _nearest_edges(search, cursor, capacity, max(max_neighbors, 1), in_cache)
         total, keys = total * (max_neighbors > 0), [edges.sources, edges.images]
-    edges = _take(edges, row_order(edges.targets, keys, on_cpu=in_cache)[:capacity])
-    is_real = (lax.iota(jnp.int32, capacity) < total) & (total < MAX_AXIS)
-    shifts = jnp.zeros((capacity, 0), jnp.int32)
-    if wrapped is not None:
-        moves = _take(wrapped.origins, edges.targets) - _take(wrapped.origins, edges.sources)
-        shifts = (jnp.stack(search.pairs(edges).shifts()).astype(jnp.int32) + moves).T
-    ends = (jnp.where(is_real, end, -1) for end in (edges.sources, edges.targets))
-    return [*ends, jnp.where(is_real[:, None], shifts, 0), jnp.where(is_usable, total, -1)]
+    order = row_order(edges.targets, keys, on_cpu=in_cache)[:capacity]
+
+    def listed(order: Array) -> list[Array]:
+        own = _take(edges, order)
+        is_real = (own.targets >= 0) & (total > 0) & (total < MAX_AXIS)
+        shifts = jnp.zeros((order.shape[0], 0), jnp.int32)
+        if wrapped is not None:
+            moves = _take(wrapped.origins, own.targets) - _take(wrapped.origins, own.sources)
+            shifts = (jnp.stack(search.pairs(own).shifts()).astype(jnp.int32) + moves).T
+        ends = (jnp.where(is_real, end, -1) for end in (own.sources, own.targets))
+        return [*ends, jnp.where(is_real[:, None], shifts, 0)]
+
+    lists = map_windows(listed, (order,), block * RUN)
+    return [*lists, jnp.where(is_usable, total, -1)]

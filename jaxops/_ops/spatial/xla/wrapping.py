@@ -4,6 +4,8 @@ A length is held in two parts, stacked along a first axis. The coarse part lies 
 that the sums needed for a pair of points are exact. The fine part is the remainder.
 """
 
+import itertools
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
@@ -26,6 +28,10 @@ class Cells(NamedTuple):
     vectors: Array  # (2, vectors, features, graphs): coarse and fine parts
     duals: Array  # (vectors, features, graphs)
     extents: Array  # (vectors, graphs): how many images to test on either side of the nearest
+    strides: (
+        Array  # (vectors + 1, graphs): how many images there are along the vectors from each on
+    )
+    has_zeros: bool  # Whether a vector may be zero.
 
 
 class Wrapped(NamedTuple):
@@ -59,15 +65,18 @@ def wrap(points: Array, ids: Array, radius: Array, lattices: Lattices) -> Wrappe
     is_usable = of_graphs(is_valid, ids) & (abs(fractions) < MAX_CELL_INDEX).all(0)
     # Materialised, since each fused reader might round a fraction of one half differently.
     origins, grid = materialised(jnp.round, fractions), _grid_exponents(vectors, extents)
-    parts = _subtract_cells(points, origins, *of_graphs((vectors, grid), ids))
-    cells = Cells(_split_on_grid(vectors, grid[None, None]), duals, extents)
+    parts = materialised(_subtract_cells, points, origins, *of_graphs((vectors, grid), ids))
+    products = itertools.accumulate(2 * extents[::-1] + 1, operator.mul)
+    strides = jnp.stack([jnp.ones_like(extents[0]), *products][::-1])
+    has_zeros = lattices.are_periodic is not None
+    cells = Cells(_split_on_grid(vectors, grid[None, None]), duals, extents, strides, has_zeros)
     return Wrapped(cells, parts, origins.astype(jnp.int32), (is_usable | (ids < 0)).all())
 
 
 def with_headroom(lengths: _Tree) -> _Tree:
     """Scale all lengths by one power of two, so that sums over many cells cannot overflow."""
     arrays = jax.tree.leaves(lengths)
-    largest = jnp.stack([exponent_of(x).max() for x in arrays]).max()
+    largest = exponent_of(jnp.concatenate([x.ravel() for x in arrays])).max()
     excess = jnp.maximum(largest + _HEADROOM_BITS - jnp.finfo(arrays[0].dtype).maxexp, 0)
     return jax.tree.map(lambda x: times_power_of_two(x, -excess), lengths)
 
