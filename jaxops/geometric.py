@@ -5,6 +5,7 @@ from jaxops._ops.geometric.edge_lists.batches import GraphBatch, batch_graphs
 from jaxops._ops.geometric.edge_lists.editing import Subgraph, add_self_loops, subgraph
 from jaxops._ops.geometric.edge_lists.reindexing import reindex_graph, reindex_heter_graph
 from jaxops._ops.geometric.edge_lists.sampling import sample_neighbors, weighted_sample_neighbors
+from jaxops._ops.geometric.edge_lists.triplets import Triplets, triplets
 from jaxops._ops.geometric.graph import Graph, make_graph
 from jaxops._ops.geometric.message_passing import send_u_recv, send_ue_recv, send_uv
 from jaxops._ops.geometric.ranking import segment_argmax, segment_argmin, segment_topk
@@ -23,6 +24,7 @@ __all__ = [
     "Graph",
     "GraphBatch",
     "Subgraph",
+    "Triplets",
     "add_self_loops",
     "batch_graphs",
     "degree",
@@ -47,5 +49,6 @@ __all__ = [
     "send_ue_recv",
     "send_uv",
     "subgraph",
+    "triplets",
     "weighted_sample_neighbors",
 ]

@@ -63,6 +63,7 @@ _ALWAYS_ON_KERNELS = [
     for op in QUICK_CHECKS
     if op.startswith(("geometric", "spatial"))
     and not op.endswith(("add_self_loops", "subgraph", "batch_graphs", "sample_neighbors"))
+    and op != "geometric.triplets"
 ]
 # These take theirs only from some size on.
 _ON_KERNELS_IF_LARGE = [
@@ -70,6 +71,7 @@ _ON_KERNELS_IF_LARGE = [
     *(f"nn.functional.{op}" for op in ("conv2d", "conv2d_transpose", "max_pool2d", "avg_pool2d")),
     *(f"nn.functional.{op}" for op in ("layer_norm", "batch_norm", "lstm")),
     "nn.functional.scaled_dot_product_attention",
+    "geometric.triplets",
     *(f"linalg.{op}" for op in ("svd", "eigh", "qr")),
     *(f"nn.functional.{op}" for op in ("softmax", "log_softmax", "interpolate", "grid_sample")),
     *(f"linalg.{op}" for op in ("lu", "lu_solve", "det", "slogdet", "solve", "inv")),

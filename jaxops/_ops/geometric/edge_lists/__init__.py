@@ -1,1 +1,1 @@
-"""Making and changing edge lists: self-loops, subgraphs, batches and neighbour sampling."""
+"""Making and changing edge lists: self-loops, subgraphs, batches, triplets and sampling."""

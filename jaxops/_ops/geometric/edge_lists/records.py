@@ -1,5 +1,6 @@
 """Records of the edge-list ops. The references work on Python lists."""
 
+import collections
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -91,6 +92,24 @@ def _as_under_jit(reindex: Callable[..., Any], x: Any, neighbours: Any, count: A
     return [jnp.pad(part, (0, n - part.shape[0]), constant_values=-1) for part, n in pairs]
 
 
+def paired(src: Any, dst: Any, size: Any = None, shifts: Any = None) -> Any:
+    """The reference for triplets, which tries each edge with all that lead into it."""
+    images = np.zeros((len(src), 0), int) if shifts is None else np.asarray(shifts).astype(int)
+    rows = zip(src.tolist(), dst.tolist(), images.tolist(), range(len(src)), strict=True)
+    edges = [edge for edge in rows if min(edge[:2]) >= 0]
+    into = collections.defaultdict(list)
+    for edge in sorted(edges):
+        into[edge[1]].append(edge)
+    pairs = [
+        (first, second)
+        for j, i, shift, second in edges
+        for k, _, other, first in into[j]
+        if (k, other) != (i, [-step for step in shift])
+    ]
+    size = len(pairs) if size is None else size
+    return *(_padded([pair[i] for pair in pairs], size) for i in (0, 1)), np.array(len(pairs))
+
+
 def _ids(count: int, below: int) -> Any:
     return integers(count, low=-1, below=below)
 
@@ -119,6 +138,20 @@ RECORDS = [
             Refusal(Call(_FOUR, _ZERO, flags(4)), IndexError, "src_index holds 4"),
             Refusal(Call([0], [0], [0, 1]), TypeError, "mask must have dtype bool"),
         ],
+    ),
+    Record(
+        "geometric.triplets",
+        paired,
+        Call(_ids(B, 3), _ids(B, 3), 64, shifts=integers(B, 1, low=-1, below=2)),
+        [Call(_ids(12, 4), _ids(12, 4), 144)],
+        [
+            Refusal(Call(np.array([-2]), _ZERO, 1), IndexError, "src_index holds -2"),
+            Refusal(Call([0, 1], [1, 2], 0), ValueError, "there are 1 triplets"),
+            Refusal(Call(_ZERO, _ZERO, -1), ValueError, "max_triplets must be at least 0"),
+            Refusal(Call(_ZERO, _ZERO, 1, shifts=floats(1, 3)), TypeError, "integer dtype"),
+            Refusal(Call(_ZERO, _ZERO, 1, shifts=[[0], [0]]), ValueError, "one row per edge"),
+        ],
+        large=[Call(_ids(5000, 2000), _ids(5000, 2000), 20000)],
     ),
     Record(
         "geometric.batch_graphs",
