@@ -12,7 +12,7 @@ from jax.custom_batching import custom_vmap
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sharding import vary_like
-from jaxops._numerics.workarounds import exact_divide
+from jaxops._numerics.workarounds import exact_divide, lazy_cond
 
 _Tree = TypeVar("_Tree")
 
@@ -31,7 +31,7 @@ def with_fallback(
     def mixed() -> _Tree:
         return jax.tree.map(functools.partial(jnp.where, is_accurate), fast(), guarded())
 
-    return lax.cond(all_in_batch(is_accurate), lambda: vary_like(fast(), is_accurate), mixed)
+    return lazy_cond(all_in_batch(is_accurate), lambda: vary_like(fast(), is_accurate), mixed)
 
 
 @custom_vmap

@@ -92,6 +92,22 @@ def materialised(function: Callable[..., _Result], *arrays: Any) -> _Result:
     return lax.platform_dependent(*arrays, cpu=in_a_branch, default=behind_a_barrier)
 
 
+def lazy_cond(
+    is_usual: Array, usual: Callable[[], _Result], careful: Callable[[], _Result]
+) -> _Result:
+    """`lax.cond`, for a `careful` branch that must not run unless it is taken.
+
+    For a GPU, XLA's ConditionalSimplifier runs both branches and selects, if they hold only what
+    it deems cheap. That includes elementwise ops and reductions of any size. It deems a barrier
+    expensive, and one around results that are stored anyway costs nothing.
+
+    Upstream: https://github.com/openxla/xla/blob/001918b7024cf5f020051a9d25d2dd57a5896aaa/xla/service/conditional_simplifier.cc
+    Seen in: <0
+    """
+    # A barrier for each array, so that XLA can drop those that nothing reads.
+    return lax.cond(is_usual, usual, lambda: jax.tree.map(lax.optimization_barrier, careful()))
+
+
 # Smaller reductions are not split, among threads or into tiles.
 _SPLIT_ELEMENTS = 2**14
 # From this rank on, YNNPACK overruns a buffer in a sum of products, at any size.

@@ -15,6 +15,7 @@ from jax.sharding import AxisType
 from packaging.specifiers import SpecifierSet
 
 from jaxops._numerics import long_division, workarounds
+from tests.accelerators.programs import surviving_conditionals
 from tests.helpers import (
     as_users_compile,
     assert_close,
@@ -61,6 +62,18 @@ def finishes(script):
 def test_has_a_link_versions_and_a_test(name):
     assert re.search(r"Upstream: https://\S+\s+Seen in: \S+\s*$", WORKAROUNDS[name].__doc__)
     assert f"test_{name}" in globals()
+
+
+def test_lazy_cond():
+    def survives(cond):
+        return surviving_conditionals(
+            lambda flag, x: cond(flag, lambda: -x[:, 0], lambda: jnp.exp(x).sum(1)),
+            spec(dtype=bool),
+            spec(8, 1000),
+        )
+
+    assert not survives(lax.cond)
+    assert survives(workarounds.lazy_cond)
 
 
 def test_force_rounding():

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, widen
@@ -22,6 +22,7 @@ from jaxops._core.sizes import Size, with_size
 from jaxops._core.steps import Step, step
 from jaxops._core.surrogates import with_transpose_of
 from jaxops._numerics.ranges import all_in_batch
+from jaxops._numerics.workarounds import lazy_cond
 from jaxops._steps.indexing import native, xla
 
 
@@ -64,7 +65,7 @@ def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
     def is_bad() -> Array:  # Computed anew in the branch, so that it is not stored for it.
         return index >= size_like(size, index)
 
-    return lax.cond(
+    return lazy_cond(
         # On a CPU, XLA reduces bytes several times faster than bools.
         all_in_batch(is_bad().astype(jnp.int8).max() == 0),
         lambda: vary_like(jnp.zeros(with_size(index.shape, axis, 1), bool), g),

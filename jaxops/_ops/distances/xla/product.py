@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
+from jaxops._numerics.workarounds import lazy_cond
 
 _ERROR_PER_FEATURE = 2**-24 * 2 / 2e-3
 
@@ -64,7 +65,7 @@ def distances(x: Array, y: Array, exact: Callable[[], Array] | None, squared: bo
     if exact is None:
         return finish(jnp.maximum(squares, 0))
     squares = _mask_self_pairs(squares, x, y)
-    return lax.cond(
+    return lazy_cond(
         _is_accurate(jnp.sqrt(squares.min(2)), a, b),
         lambda: finish(jnp.where(squares == jnp.inf, 0, squares)),
         exact,
@@ -102,7 +103,7 @@ def gradients(
     def product_if_finite() -> tuple[Array, Array]:
         dx, dy = from_product()
         is_finite = jnp.isfinite(dx).all() & jnp.isfinite(dy).all()
-        return lax.cond(is_finite, lambda: (dx, dy), exact)
+        return lazy_cond(is_finite, lambda: (dx, dy), exact)
 
     nearest = _mask_self_pairs(lax.stop_gradient(load()[1]), x, y).min(2)
-    return lax.cond(_is_accurate(nearest, a, b), product_if_finite, exact)
+    return lazy_cond(_is_accurate(nearest, a, b), product_if_finite, exact)
