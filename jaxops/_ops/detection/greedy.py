@@ -1,7 +1,7 @@
 """The step behind `nms`: greedy suppression, a tile of boxes at a time.
 
 A tile is first compared with the boxes that were kept so far, and then with itself. So the work is
-the number of boxes visited times the number kept, and no array is larger than a tile squared.
+the number of boxes visited times the number kept, and no array outgrows a few tiles squared.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +22,9 @@ from jaxops._numerics.workarounds import block_fma, exact_divide
 
 # Boxes per step of a loop. On a CPU their pairs stay in cache; an accelerator needs many.
 TILE, BLOCK = 256, 2048
+# An accelerator waits for the host after each step. So a step there takes this many blocks of kept
+# boxes, or this many rounds within a block.
+_RIVAL_BLOCKS, _ROUNDS = 4, 8
 
 
 class _Boxes(NamedTuple):
@@ -61,11 +64,11 @@ def _suppresses(kept: _Boxes, others: _Boxes, threshold: float) -> Array:
     return flags & (kept.labels[:, None] == others.labels[None])
 
 
-def _among_themselves(tile: _Boxes, is_left: Array, threshold: float) -> Array:
+def _among_themselves(tile: _Boxes, is_left: Array, threshold: float, rounds: int) -> Array:
     """Which boxes of a tile greedy suppression keeps, of those that are left.
 
     That is the one fixed point of "keep what no earlier kept box suppresses". Each round settles at
-    least one more box, and in practice a few rounds settle all.
+    least one more box, and in practice a few rounds settle all. A step takes so many `rounds`.
     """
     place = lax.iota(jnp.int32, is_left.shape[0])
     pairs = _suppresses(tile, tile, threshold) & (place[:, None] < place[None])
@@ -75,7 +78,12 @@ def _among_themselves(tile: _Boxes, is_left: Array, threshold: float) -> Array:
         is_kept = is_left & (jnp.dot(state[0].astype(jnp.float32), pairs, precision="highest") == 0)
         return is_kept, (is_kept != state[0]).any()
 
-    return lax.while_loop(lambda state: state[1], again, (is_left, is_left.any()))[0]
+    def several(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return (
+            again(state) if rounds == 1 else lax.fori_loop(0, rounds, lambda _, s: again(s), state)
+        )
+
+    return lax.while_loop(lambda state: state[1], several, (is_left, is_left.any()))[0]
 
 
 @jit_with_options
@@ -88,7 +96,10 @@ def _search(
     threshold: float,
     most: Size,
     side: int,
+    reach: int,
+    rounds: int,
 ) -> Array:
+    """A step compares `side` boxes with `reach` kept ones, or runs `rounds` among themselves."""
     total = boxes.shape[0]
     table, is_wanted = _Boxes(_with_units(boxes), labels), is_wanted[order]
     end = jnp.where(is_wanted, lax.iota(jnp.int32, total) + 1, 0).max()
@@ -101,12 +112,12 @@ def _search(
         tile = table.take(index)
 
         def thin(earlier: Array, is_left: Array) -> Array:
-            rivals = table.take(nth_window(earlier, most, side).read(kept))
+            rivals = table.take(nth_window(earlier, most, reach).read(kept))
             return is_left & ~_suppresses(rivals, tile, threshold).any(0)
 
         is_left = window.read(is_wanted) & window.is_new()
-        is_left = lax.fori_loop(jnp.int32(0), (count + side - 1) // side, thin, is_left)
-        is_kept = _among_themselves(tile, is_left, threshold)
+        is_left = lax.fori_loop(jnp.int32(0), (count + reach - 1) // reach, thin, is_left)
+        is_kept = _among_themselves(tile, is_left, threshold, rounds)
         counts = count + is_kept.cumsum(dtype=jnp.int32)
         kept = kept.at[jnp.where(is_kept, counts - 1, room)].set(index, mode="drop")
         return number + 1, counts[-1], kept
@@ -116,7 +127,9 @@ def _search(
 
 
 def _by_tiles(*arrays: Any, in_cache: bool, **options: Any) -> Array:
-    return _search(*arrays, side=TILE if in_cache else BLOCK, **options)
+    if in_cache:
+        return _search(*arrays, side=TILE, reach=TILE, rounds=1, **options)
+    return _search(*arrays, side=BLOCK, reach=_RIVAL_BLOCKS * BLOCK, rounds=_ROUNDS, **options)
 
 
 def _takes_turns(target: Target, *_: Any, **__: Any) -> bool:

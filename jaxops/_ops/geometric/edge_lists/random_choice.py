@@ -4,26 +4,36 @@ Each node has a key of its own, so its sample does not depend on how many nodes 
 result for a node with at most k edges is meaningless.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.dispatch import tiles_and_blocks
+from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import widen_to_float
+from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import Size, is_static
 from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._numerics.loops import map_windows
 from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
 from jaxops._steps.along_axis import gather
 
-# How many nodes, and how many edges of each, the weighted sampler scores at a time.
-TILE_NODES, BLOCK_NODES, TILE_EDGES = 64, 2**12, 64
+# The weighted sampler cuts each node's edges into parts. At a time, a CPU scores a part for each of
+# a few nodes, and an accelerator a block of edges.
+PART_EDGES, TILE_NODES, BLOCK_EDGES = 64, 64, 2**22
 _LOG_OF_ZERO_WEIGHT = -1000
 # Up to this many draws, comparing each with all earlier ones is fastest.
 MAX_PAIRWISE_DRAWS = 128
+
+
+class _Scored(NamedTuple):
+    """Rows of edges: their scores, and their positions in their node's list."""
+
+    scores: Array
+    ranks: Array
 
 
 def choose_uniformly(keys: Array, degrees: Array, k: int) -> Array:
@@ -46,7 +56,11 @@ def choose_uniformly(keys: Array, degrees: Array, k: int) -> Array:
 
     start = vary_like(jnp.full(draws.T.shape, -1, jnp.int32), draws)
     iterations = jnp.where((degrees > k).any(), k, 0).astype(jnp.int32)
-    return lax.fori_loop(jnp.int32(0), iterations, take, start).T
+    # An accelerator would wait for the host at each step of a loop whose length is traced.
+    return lax.platform_dependent(
+        cpu=lambda: lax.fori_loop(jnp.int32(0), iterations, take, start),
+        default=lambda: lax.fori_loop(np.int32(0), np.int32(k), take, start),
+    ).T
 
 
 def _resolve_collisions(draws: Array, bounds: Array) -> Array:
@@ -68,39 +82,103 @@ def _resolve_collisions(draws: Array, bounds: Array) -> Array:
     return jnp.where(lax.fori_loop(0, rounds, follow, (is_taken, earlier))[0], bounds, draws)
 
 
-def _by_gumbel_noise(
-    starts: Array, degrees: Array, weights: Array, keys: Array, *, k: int, in_cache: bool
-) -> Array:
-    """The top k of log weight plus Gumbel noise. Nodes of similar degree share a tile."""
-    width = max(TILE_EDGES, k)
+def _scored(
+    keys: Array, starts: Array, degrees: Array, parts: Array, weights: Array, width: int
+) -> _Scored:
+    """Log weight plus Gumbel noise, for one part of each node's edges. The k highest are drawn."""
+    ranks = parts[:, None] * width + lax.iota(jnp.int32, width)[None]
+    own = widen_to_float(jnp.take(weights, starts[:, None] + ranks, mode="clip"))
+    logs = jnp.log(jnp.clip(own, jnp.finfo(own.dtype).tiny, jnp.finfo(own.dtype).max))
+    logs = jnp.where(own > 0, logs, _LOG_OF_ZERO_WEIGHT).astype(jnp.float32)
+    noise = jax.vmap(
+        lambda key, part: jax.random.gumbel(jax.random.fold_in(key, part), (width,), jnp.float32)
+    )(keys, parts)
+    return _Scored(jnp.where(ranks < degrees[:, None], logs + noise, -jnp.inf), ranks)
+
+
+def _joined(first: _Scored, second: _Scored, axis: int) -> _Scored:
+    return jax.tree.map(lambda *both: jnp.concatenate(both, axis), first, second)
+
+
+def _top(edges: _Scored, k: int) -> _Scored:
+    scores, order = lax.top_k(edges.scores, k)
+    return _Scored(scores, jnp.take_along_axis(edges.ranks, order, 1))
+
+
+def _no_edges(count: Size, k: int) -> _Scored:
+    return _Scored(jnp.full((count, k), -jnp.inf, jnp.float32), jnp.zeros((count, k), jnp.int32))
+
+
+def _by_tiles(starts: Array, degrees: Array, weights: Array, keys: Array, *, k: int) -> Array:
+    """A step scores one part of each node of a tile. Nodes of similar degree share a tile."""
+    width = max(PART_EDGES, k)
 
     def of_tile(keys: Array, starts: Array, degrees: Array) -> Array:
-        def visit(part: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-            ranks = part * width + lax.broadcasted_iota(jnp.int32, (keys.shape[0], width), 1)
-            own = widen_to_float(jnp.take(weights, starts[:, None] + ranks, mode="clip"))
-            logs = jnp.log(jnp.clip(own, jnp.finfo(own.dtype).tiny, jnp.finfo(own.dtype).max))
-            logs = jnp.where(own > 0, logs, _LOG_OF_ZERO_WEIGHT).astype(jnp.float32)
-            noise = jax.vmap(
-                lambda key: jax.random.gumbel(jax.random.fold_in(key, part), (width,), jnp.float32)
-            )(keys)
-            scores = jnp.where(ranks < degrees[:, None], logs + noise, -jnp.inf)
-            scores, order = lax.top_k(jnp.concatenate([best[0], scores], 1), k)
-            return scores, jnp.take_along_axis(jnp.concatenate([best[1], ranks], 1), order, 1)
+        def visit(part: Array, best: _Scored) -> _Scored:
+            new = _scored(
+                keys, starts, degrees, jnp.broadcast_to(part, degrees.shape), weights, width
+            )
+            return _top(_joined(best, new, 1), k)
 
-        shape = (keys.shape[0], k)
-        start = jnp.full(shape, -jnp.inf, jnp.float32), jnp.zeros(shape, jnp.int32)
+        start = vary_like(_no_edges(keys.shape[0], k), (keys, degrees, weights))
         parts = (jnp.where(degrees > k, degrees, 0).max() + width - 1) // width
-        return lax.fori_loop(
-            jnp.int32(0), parts, visit, vary_like(start, (keys, degrees, weights))
-        )[1]
+        return lax.fori_loop(jnp.int32(0), parts, visit, start).ranks
 
     order = jnp.argsort(degrees)
-    nodes = TILE_NODES if in_cache else BLOCK_NODES
-    drawn = map_windows(of_tile, (keys[order], starts[order], degrees[order]), nodes)
+    drawn = map_windows(of_tile, (keys[order], starts[order], degrees[order]), TILE_NODES)
     return jnp.zeros_like(drawn).at[order].set(drawn, unique_indices=True)
 
 
-@step(tiles_and_blocks(_by_gumbel_noise), batch=loop_over_batch, should_merge=is_unsharded)
+def _next_parts(lengths: Array, node: Array, part: Array, size: int) -> tuple[Array, Array]:
+    """The nodes and numbers of `size` + 1 parts, from this one on. `lengths` counts a node's."""
+    slots = lax.iota(jnp.int32, size + 1)
+    left = lengths.at[node + slots].get(mode="fill", fill_value=size + 1)
+    left -= jnp.where(slots == 0, part, 0)
+    # The sum can overflow an int32. Floats are exact as far as a block reaches.
+    ends = jnp.minimum(left.astype(jnp.float32).cumsum(), size + 1).astype(jnp.int32)
+    owners = jnp.zeros_like(slots).at[ends].add(1, mode="drop").cumsum(dtype=jnp.int32)
+    begins = jnp.where(owners == 0, -part, jnp.take(ends, owners - 1, mode="clip"))
+    return node + owners, slots - begins
+
+
+def _by_blocks(starts: Array, degrees: Array, weights: Array, keys: Array, *, k: int) -> Array:
+    """A step scores the next parts, whoever owns them, so that a hub needs few steps too."""
+    width, count = max(PART_EDGES, k), degrees.shape[0]
+    size = BLOCK_EDGES // width
+    if is_static(count, weights.shape[0]):  # Distinct nodes have no more parts than this.
+        size = min(size, count + weights.shape[0] // width)
+    size, end = max(size, 1), size_like(count, degrees)
+    lengths = (jnp.maximum(degrees, 1) - 1) // width + 1
+
+    def visit(state: tuple[Array, Array, _Scored]) -> tuple[Array, Array, _Scored]:
+        nodes, parts = _next_parts(lengths, *state[:2], size)
+        own, best = jnp.minimum(nodes[:-1], end - 1), state[2]
+        new = _top(_scored(keys[own], starts[own], degrees[own], parts[:-1], weights, width), k)
+        # The first node may have begun in an earlier step. Sorting then brings each node's best
+        # edges to its first row.
+        rows = _joined(jax.tree.map(lambda x: x[own[:1]], best), new, 0)
+        owners = jnp.concatenate([nodes[:1], nodes[:-1]])
+        _, costs, ranks = lax.sort(
+            (jnp.repeat(owners, k), -rows.scores.ravel(), rows.ranks.ravel()), num_keys=2
+        )
+        is_first = jnp.concatenate([jnp.ones(1, bool), owners[1:] != owners[:-1]])
+        index = jnp.where(is_first, owners, end)
+        best = jax.tree.map(
+            lambda old, x: old.at[index].set(x.reshape(-1, k), mode="drop"),
+            best,
+            _Scored(-costs, ranks),
+        )
+        return nodes[-1], parts[-1], best
+
+    start = vary_like((jnp.int32(0), jnp.int32(0), _no_edges(count, k)), (keys, degrees, weights))
+    return lax.while_loop(lambda state: state[0] < end, visit, start)[2].ranks
+
+
+@step(
+    [Implementation("tiles", _by_tiles, ("cpu",)), Implementation("blocks", _by_blocks)],
+    batch=loop_over_batch,
+    should_merge=is_unsharded,
+)
 def by_weight(starts: Array, degrees: Array, weights: Array, keys: Array, *, k: int) -> Any:
     """Each draw takes a remaining edge with a probability proportional to its weight."""
     return jax.ShapeDtypeStruct((degrees.shape[0], k), np.int32)
