@@ -3,7 +3,6 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import sparse, spatial
@@ -15,7 +14,7 @@ from jaxops._ops.distances.xla import differences, tiles
 from jaxops._ops.geometric import xla
 from jaxops._ops.geometric.edge_lists import random_choice
 from jaxops._ops.spatial import gradient
-from jaxops._ops.spatial.xla import ranking, within
+from jaxops._ops.spatial.xla import ranking
 from tests.helpers import assert_close, chosen, normal, run, with_gradients
 
 pytestmark = pytest.mark.exhaustive
@@ -102,7 +101,7 @@ def test_cdist(p, name):
     assert_near(by_y[::64], vjp(y[::64], x, want.T[::64]))
 
 
-def test_knn():
+def test_knn_among_all_pairs():
     queries, points = normal(ranking.BLOCK[0] + 77, 3), normal(ranking.BLOCK[1] + 501, 3, seed=1)
     distances, indices = in_blocks(lambda *sets: jaxops.spatial.knn(*sets, 5), queries, points)
     want = spatial.KDTree(points).query(queries, 5)
@@ -120,20 +119,24 @@ def test_the_gradient_of_knn():
     assert_near(by_points, len(queries) * points - queries.sum(0, dtype=float))
 
 
-def test_radius_graph():
-    (pairs, slots), r = within.BLOCK, 0.125
-    x = np.random.default_rng(0).integers(0, 1024, (int((2.2 * pairs) ** 0.5), 3)) / 1024
-    r += 2**-19  # No pair is within rounding of it.
-    want = spatial.KDTree(x, boxsize=1).query_pairs(r, output_type="ndarray")
-    src, dst, _, count = in_blocks(
-        lambda x: jaxops.spatial.radius_graph(x, r, 2 * len(want), cell=jnp.eye(3)), np.float32(x)
-    )
-    assert count == 2 * len(want) > 2.2 * slots
-    assert np.array_equal(np.column_stack([dst, src]), np.unique([*want, *want[:, ::-1]], axis=0))
+@pytest.mark.parametrize("k", [3, 70])
+def test_weighted_sampling_draws_what_a_cpu_does(monkeypatch, k):
+    monkeypatch.setattr(random_choice, "BLOCK_EDGES", 7 * 70)
+    rng = np.random.default_rng(0)
+    colptr = np.cumsum([0, *rng.permutation([0, 1, 64, 65, 128, 448, 2000, *range(60, 200, 9)])])
+    weights = np.float32(rng.integers(0, 4, colptr[-1]))
+
+    def draw(weights, nodes):
+        row, key = np.arange(colptr[-1]), jax.random.key(0)
+        return geometric.weighted_sample_neighbors(row, colptr, weights, nodes, k, key=key)[0]
+
+    nodes = rng.integers(0, len(colptr) - 1, 90, np.int32)
+    assert np.array_equal(in_blocks(draw, weights, nodes), run(draw, weights, nodes))
 
 
 def test_weighted_sampling():
-    nodes, weights = np.zeros(random_choice.BLOCK_NODES + 5001, np.int32), np.float32([1, 0, 3])
+    nodes = np.zeros(random_choice.BLOCK_EDGES // random_choice.PART_EDGES + 5001, np.int32)
+    weights = np.float32([1, 0, 3])
 
     def draw(weights, nodes):
         key = jax.random.key(0)
@@ -141,4 +144,3 @@ def test_weighted_sampling():
 
     drawn = in_blocks(draw, weights, nodes)
     assert_close(np.bincount(drawn) / len(nodes), weights / 4, 0.04)
-    assert np.array_equal(drawn, run(draw, weights, nodes))

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import jaxops
-from jaxops import geometric, spatial
+from jaxops import geometric, linalg, spatial
 from jaxops._core import dispatch
-from jaxops.testing._probe import inexact
+from jaxops.nn.functional import scaled_dot_product_attention
 from jaxops.testing._records import RECORDS
-from jaxops.testing._suite import probe_of
+from tests.accelerators.programs import cuda_programs, trip_counts
 from tests.helpers import as_users_compile, in_ci, lowered, spec, with_gradients
 
 pytestmark = pytest.mark.sampled
@@ -30,7 +30,7 @@ def built_in(message, reduce):
     return with_gradients(lambda *args: geometric.send_ue_recv(*args, message, reduce))
 
 
-# Edges by features, and all differences or pairs, would each have over 600 million elements.
+# Edges by features, and all differences, pairs or scores, would have over 600 million elements.
 PROGRAMS = {
     "weighted sum": (built_in("mul", "sum"), *GRAPH),
     "mean": (built_in("add", "mean"), *GRAPH),
@@ -45,7 +45,12 @@ PROGRAMS = {
     "knn": (with_gradients(lambda x: spatial.knn(x, x, 64).distances), spec(200_000, 64)),
     "chamfer": (with_gradients(spatial.chamfer_distance), CLOUD, CLOUD),
     "radius": (lambda x, cell: spatial.radius_graph(x, 5.0, 10**7, cell=cell), CLOUD, spec(3, 3)),
+    "attention": (
+        with_gradients(functools.partial(scaled_dot_product_attention, is_causal=True)),
+        *[spec(8, 8192, 16, 64)] * 3,
+    ),
 }
+SEARCHES = {"knn", "chamfer", "radius"}
 
 
 @pytest.mark.parametrize("platform", ["cuda", in_ci("tpu")])
@@ -59,9 +64,33 @@ def test_no_array_outgrows_a_block(name, platform):
     assert not [name for name in names if name.endswith(("native", "chunks", "tiles"))]
 
 
-def test_a_solve_on_cuda_takes_no_step_for_each_row():
-    solve = with_gradients(jaxops.linalg.solve)
-    assert "stablehlo.while" not in lowered(solve, spec(9, 40, 40), spec(9, 40), platform="cuda")
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in SEARCHES])
+def test_only_a_search_waits_for_the_host(name):
+    counts = trip_counts(lowered(*PROGRAMS[name], platform="cuda"))
+    assert None not in counts
+    assert max(counts, default=0) <= 256
+
+
+MATRICES, PIVOTS = spec(9, 300, 300), spec(9, 300, dtype=np.int32)
+SOLVES = {
+    "solve": (linalg.solve, MATRICES, spec(9, 300)),
+    "inv": (linalg.inv, MATRICES),
+    "slogdet": (linalg.slogdet, MATRICES),
+    "lu": (lambda a: linalg.lu(a)[0], MATRICES),
+    "lu_unpack": (linalg.lu_unpack, MATRICES, PIVOTS),
+    "lu_solve": (linalg.lu_solve, spec(9, 300, 2), MATRICES, PIVOTS),
+}
+
+
+@pytest.mark.parametrize("name", SOLVES)
+def test_a_solve_on_cuda_takes_no_step_for_each_row(name):
+    function, *args = SOLVES[name]
+    assert not trip_counts(lowered(with_gradients(function), *args, platform="cuda"))
+
+
+def test_only_the_gradient_of_a_singular_determinant_takes_a_step_for_each_row():
+    assert not trip_counts(lowered(linalg.det, MATRICES, platform="cuda"))
+    assert trip_counts(lowered(with_gradients(linalg.det), MATRICES, platform="cuda")) == [300]
 
 
 @pytest.mark.exhaustive
@@ -91,13 +120,20 @@ FOLLOWING_JAX = {
 }
 
 
+# The ops whose records reach a loop whose length depends on data, and what it has a step for.
+# `test_loops.py` counts those steps, and those of `knn`, whose records are too small to reach it.
+WAITING = {
+    "geometric.weighted_sample_neighbors": "a block of edges",
+    "linalg.matrix_exp": "a squaring, of which there are as many as the norm has bits",
+    "spatial.radius_graph": "a block of candidates, or a halving of a column of cells",
+    "vision.ops.nms": "a block of boxes, a few blocks of kept ones, or a few rounds in a block",
+    "vision.ops.roi_align": "two by two pixels of each bin of a block of boxes",
+}
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if not record.alias_of])
-def test_only_the_documented_products_follow_the_default_precision(op):
-    record = RECORDS[op]
-    texts = []
-    for call in (record.typical, *record.large):
-        probe = probe_of(record, call)
-        weights = inexact(probe.compiled.eval_shape(probe.arrays))
-        texts.append(lowered(probe.vjp, probe.arrays, weights, platform="cuda"))
+def test_only_the_documented_ops_follow_the_default_precision_or_wait_for_the_host(op):
+    texts = list(cuda_programs(RECORDS[op]))
     assert any(map(has_a_default_product, texts)) == (op in FOLLOWING_JAX)
+    assert any(None in trip_counts(text) for text in texts) == (op in WAITING)
