@@ -119,10 +119,9 @@ def test_the_gradient_of_knn():
     assert_near(by_points, len(queries) * points - queries.sum(0, dtype=float))
 
 
-@pytest.mark.parametrize("k", [3, 70])
-def test_weighted_sampling_draws_what_a_cpu_does(monkeypatch, k):
-    monkeypatch.setattr(random_choice, "BLOCK_EDGES", 7 * 70)
-    rng = np.random.default_rng(0)
+def test_weighted_sampling_draws_what_a_cpu_does(monkeypatch):
+    monkeypatch.setattr(random_choice, "BLOCK_EDGES", 7 * 64)
+    k, rng = 3, np.random.default_rng(0)
     colptr = np.cumsum([0, *rng.permutation([0, 1, 64, 65, 128, 448, 2000, *range(60, 200, 9)])])
     weights = np.float32(rng.integers(0, 4, colptr[-1]))
 

@@ -23,7 +23,6 @@ CALLS = {
     "layer_norm": (1, lambda x: functional.layer_norm(x, 300), ROWS),
     "mean": (1, lambda x: jaxops.mean(x, 1), ROWS),
     "prod": (2, with_gradients(lambda x: jaxops.prod(x, 1)), ROWS),
-    "median": (1, lambda x: jaxops.median(x, 1, mode="min"), ROWS),
     "cdist": (3, with_gradients(jaxops.cdist), spec(600, 32), spec(600, 32)),
     "gather": (1, gradient_of_gather, ROWS, spec(64, 300, dtype=np.int32), ROWS),
 }

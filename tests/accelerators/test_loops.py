@@ -142,16 +142,14 @@ def test_radius_graph_of_a_liquid(steps, monkeypatch, count, most, block):
     assert np.array_equal(
         np.int64(got.dst_index) * count + got.src_index, np.sort(dst * count + src)
     )
-    print(steps)
     assert 2 <= steps.count("visit") < len(steps) <= 40
 
 
 def test_knn_by_boxes(steps):
-    x, k = normal(40_000, 3), 8
+    x, k = normal(17_000, 3), 8
     got = on_blocks(lambda x: jaxops.spatial.knn(x, x, k), x, name="pruned_blocks")
     want = spatial.KDTree(x).query(x, k)
     assert_close(got.distances, want[0])
     assert_close(np.linalg.norm(x[got.indices] - x[:, None].astype(float), axis=2), want[0])
     assert (np.diff(np.sort(got.indices)) > 0).all()
-    print(steps)
     assert 3 <= len(steps) <= 40

@@ -125,6 +125,7 @@ FOLLOWING_JAX = {
 WAITING = {
     "geometric.weighted_sample_neighbors": "a block of edges",
     "linalg.matrix_exp": "a squaring, of which there are as many as the norm has bits",
+    "spatial.neighbor_list": "what `radius_graph` has one for, since it calls that search",
     "spatial.radius_graph": "a block of candidates, or a halving of a column of cells",
     "vision.ops.nms": "a block of boxes, a few blocks of kept ones, or a few rounds in a block",
     "vision.ops.roi_align": "two by two pixels of each bin of a block of boxes",
