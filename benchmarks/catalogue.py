@@ -23,6 +23,7 @@ LIBRARIES = {
     "compiled": Library("Compiled PyG", "torch_steps", "torch_geometric"),
     "paddle": Library("Paddle", "paddle_steps", "paddlepaddle"),
     "onnx": Library("ONNX Runtime", "onnx_steps", "onnxruntime paddle2onnx"),
+    "pairs": Library("All pairs", "jax_steps", "jaxops"),
     "jaxmd": Library("jax-md", "jaxmd_steps", "jax-md"),
     "specialist": Library("Specialist", "specialist_steps", "scipy faiss-cpu vesin fpsample"),
 }

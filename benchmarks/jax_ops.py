@@ -140,6 +140,7 @@ OPS: dict[str, _Pair] = {
     ),
     "knn_among": (lambda x: spatial.knn(x, x, 16).distances, None),
     "knn": (lambda queries, points: spatial.knn(queries, points, 10).distances, None),
+    "knn_graph": (lambda x, ids: spatial.knn_graph(x, 8, batch=ids)[0], None),
     "chamfer": (spatial.chamfer_distance, None),
     "radius": (_radius_graph, None),
     "farthest": (lambda x: spatial.farthest_point_sample(x, 1024), None),

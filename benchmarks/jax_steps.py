@@ -5,19 +5,25 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 import jaxops
-from benchmarks import jax_models, plain_models, whole_models
+from benchmarks import dynamics, jax_models, plain_models, whole_models
 from benchmarks.jax_ops import OPS
 from benchmarks.steps import Step, cotangent
 from benchmarks.training import RATE, first_weights
 from benchmarks.workloads import Inputs
+from jaxops._core import dispatch
 from jaxops._native.library import take_scratch_peak
 
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     """A compiled step, with its compile time and memory; "xla" is jaxops without its kernels."""
+    if op.startswith("xla "):
+        library, op = library.replace("jaxops", "xla"), op.removeprefix("xla ")
+    if op == "dynamics":
+        return compiled_step(_preferring(library)(_dynamics), *jax.device_put(inputs[0]))
     if op.startswith("train"):
         return _training_step(library, op, inputs)
     if op.partition(" ")[2] in whole_models.MODELS:
@@ -28,7 +34,7 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
         return None
 
     def function(*args: Any) -> Any:
-        with jaxops.use_implementation("xla" if library == "xla" else "auto"):
+        with _preferring(library):
             return OPS[op][library == "plain"](*args)
 
     floats, others = jax.device_put(inputs)
@@ -63,6 +69,30 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     return Step(made.run, made.facts | facts)
 
 
+def _preferring(library: str) -> Any:
+    return dispatch.prefer({"xla": "xla", "pairs": "tiles"}.get(library, "auto"))
+
+
+def _dynamics(x: jax.Array, velocity: jax.Array) -> list[Any]:
+    """The velocities at the end. An overflow of the list would make them NaN."""
+    sizes = dynamics.CUTOFF, dynamics.SKIN, dynamics.MAX_PAIRS
+
+    def pair_energy(source: jax.Array, target: jax.Array, shift: jax.Array) -> jax.Array:
+        return dynamics.pair_energy(((source + shift * dynamics.SIDE - target) ** 2).sum())
+
+    def energy(x: jax.Array, pairs: Any) -> jax.Array:
+        ends = pairs.src_index, pairs.dst_index
+        return jaxops.geometric.send_recv(pair_energy, *ends, src=x, dst=x, edge=pairs.shifts).sum()
+
+    def step(state: Any, _: None) -> tuple[Any, None]:
+        x, velocity, pairs = state
+        pairs = pairs.update(x)
+        return (*dynamics.leapfrog(x, velocity, jax.grad(energy)(x, pairs), jnp.add), pairs), None
+
+    pairs = jaxops.spatial.neighbor_list(x, *sizes, cell=dynamics.SIDE * jnp.eye(3), half=True)
+    return [jax.lax.scan(step, (x, velocity, pairs), length=dynamics.STEPS)[0][1]]
+
+
 def compiled_step(function: Callable[..., list[Any]], *args: Any) -> Step:
     """A JAX function on fixed arguments, with its compile time and memory."""
     start = time.perf_counter()
@@ -85,7 +115,7 @@ def _training_step(library: str, op: str, inputs: Inputs) -> Step:
     loss, adam = getattr(jax_models, op.replace("train", "loss_of")), optax.adam(RATE)
 
     def step(weights: Any, state: Any, floats: list[Any], others: list[Any]) -> list[Any]:
-        with jaxops.use_implementation("xla" if library == "xla" else "auto"):
+        with _preferring(library):
             value, gradients = jax.value_and_grad(loss)(weights, ops, *floats, *others)
         updates, state = adam.update(gradients, state)
         after = jax.tree.leaves((optax.apply_updates(weights, updates), state))
@@ -103,7 +133,7 @@ def _model_step(library: str, kind: str, name: str, x: Any) -> Step:
     def infer(params: Any, buffers: Any, x: Any) -> list[Any]:
         if library == "plain":
             return [plain_models.run(model._program, params | buffers, x)]
-        with jaxops.use_implementation("xla" if library == "xla" else "auto"):
+        with _preferring(library):
             return model.apply(params, x, buffers=buffers)
 
     def gradient(params: Any, buffers: Any, x: Any, g: Any) -> list[Any]:

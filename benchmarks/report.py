@@ -64,7 +64,8 @@ def _fastest_peer(row: Row) -> str | None:
 
 
 def _name(row: Row, peer: str) -> str:
-    return SPECIALISTS[BY_TITLE[row["title"]].op] if peer == "specialist" else _NAMES[peer]
+    op = BY_TITLE[row["title"]].op.removeprefix("xla ")
+    return SPECIALISTS[op] if peer == "specialist" else _NAMES[peer]
 
 
 def _ratio(row: Row, peer: str | None) -> str:
@@ -245,7 +246,7 @@ def chart(rows: list[Row], path: Path) -> None:
     rows = [row for row in rows if _fastest_peer(row)]
     figure = Figure(figsize=(9, 0.32 * len(rows) + 1.4), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(_PEERS, "osPDX^>v<", strict=True):
+    for peer, marker in zip(_PEERS, "osPDX^>*v<", strict=True):
         points = [(ratio, i) for i, row in enumerate(rows) if (ratio := speedup(row, peer))]
         if points:
             axes.plot(*zip(*points, strict=True), marker, label=_NAMES[peer], alpha=0.85)

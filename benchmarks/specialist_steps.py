@@ -9,6 +9,7 @@ import numpy as np
 import vesin
 from scipy.spatial import cKDTree
 
+from benchmarks import dynamics
 from benchmarks.steps import Step
 from benchmarks.workloads import Inputs
 
@@ -32,5 +33,22 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step:
         "chamfer": lambda x, y: [one_way(x, y) + one_way(y, x)],
         "radius": radius,
         "farthest": farthest,
+        "dynamics": _dynamics,
     }
-    return Step(lambda: ops[op](*inputs[0]), {})
+    return Step(lambda: ops[op.removeprefix("xla ")](*inputs[0]), {})
+
+
+def _dynamics(x: np.ndarray, velocity: np.ndarray) -> list[Any]:
+    """vesin's half list, kept until an atom has moved by half the skin, and forces in NumPy."""
+    lists = vesin.NeighborList(cutoff=dynamics.CUTOFF + dynamics.SKIN, full_list=False)
+    searched = np.full_like(x, np.inf)
+    for _ in range(dynamics.STEPS):
+        if ((x - searched) ** 2).sum(1).max() > (dynamics.SKIN / 2) ** 2:
+            i, j, shifts = lists.compute(x, dynamics.SIDE * np.eye(3), True, "ijS")
+            i, j, searched = i.astype(np.intp), j.astype(np.intp), x
+            offsets = np.ascontiguousarray(dynamics.SIDE * shifts.T, np.float32)
+        vectors = x.T.take(j, 1) + offsets - x.T.take(i, 1)
+        pulls = 2 * dynamics.pair_slope((vectors * vectors).sum(0)) * vectors
+        gradient = [np.bincount(j, row, len(x)) - np.bincount(i, row, len(x)) for row in pulls]
+        x, velocity = dynamics.leapfrog(x, velocity, np.stack(gradient, 1, dtype=x.dtype), np.add)
+    return [velocity]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import everyday, networks, whole_models
+from benchmarks import dynamics, everyday, networks, whole_models
 from benchmarks.sampling import input_builder
 
 # Float arrays, which get gradients, and integer or boolean arrays, which do not.
@@ -213,6 +213,7 @@ SPECIALISTS = {
     "chamfer": "SciPy",
     "radius": "vesin",
     "farthest": "fpsample",
+    "dynamics": "vesin",
 }
 
 
@@ -259,6 +260,44 @@ NEIGHBOURS = [
         "farthest_point_sample, 1,024 of 100,000", "farthest", dense((100_000, 3)), 1, xla=True
     ),
     _search("farthest_point_sample, 1,024 of 1,000,000", "farthest", dense((1_000_000, 3)), 1),
+]
+
+
+def molecules(rng: np.random.Generator) -> Inputs:
+    """20,000 points in 32-D, of 500 graphs."""
+    return _normal(rng, ((20_000, 32),)), [rng.integers(0, 500, 20_000)]
+
+
+# An op with the prefix "xla " runs without the kernels. "All pairs" is its search without pruning.
+_BESIDE_PAIRS = ("jaxops", "pairs")
+SIMULATION = [
+    *(
+        Workload(title, op, inputs, "jaxmd", 1, libraries=("jaxops", "jaxmd", "specialist"))
+        for title, op, inputs in (
+            ("300 steps of 3,000 atoms", "dynamics", dynamics.start),
+            ("on XLA: 300 steps of 3,000 atoms", "xla dynamics", dynamics.start),
+            ("on XLA: radius_graph, 20,000 periodic", "xla radius", liquid(20_000)),
+            ("on XLA: radius_graph, 200,000 periodic", "xla radius", liquid(200_000)),
+        )
+    ),
+    *(
+        Workload(f"on XLA: {title}", f"xla {op}", inputs, "pairs", speedup, None, _BESIDE_PAIRS)
+        for title, op, inputs, speedup in (
+            ("knn, 20,000 in 3-D, k=16", "knn_among", dense((20_000, 3)), 10),
+            ("knn, 8,000 identical points", "knn_among", lambda r: (collapsed(r)[0][:1], []), 1),
+            ("knn, 8,000 in 32-D", "knn_among", dense((8000, 32)), 1),
+            ("knn_graph, 500 graphs in 32-D", "knn_graph", molecules, 1),
+            ("chamfer_distance, 20,000 each", "chamfer", dense(*[(20_000, 3)] * 2), 10),
+            ("chamfer_distance, 20,000 with 2% far away", "chamfer", padded_far_away, 1),
+            ("chamfer_distance, 8,000 collapsed to a point", "chamfer", collapsed, 1),
+        )
+    ),
+    Workload(
+        "on XLA: chamfer_distance, 200,000 each",
+        "xla chamfer",
+        dense(*[(200_000, 3)] * 2),
+        libraries=_SEARCHERS,
+    ),
 ]
 
 
@@ -473,6 +512,7 @@ GROUPS = {
     "distances": DISTANCES,
     "matrices": MATRICES,
     "neighbours": NEIGHBOURS,
+    "simulation": SIMULATION,
     "models": MODELS,
     "layers": LAYERS,
     "networks": NETWORKS,

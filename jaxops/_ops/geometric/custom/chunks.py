@@ -12,12 +12,12 @@ from jaxops._core.indices import signed, size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
 from jaxops._numerics.long_sums import PartialSums, add_to, is_long, running_sum
-from jaxops._numerics.loops import nth_window
+from jaxops._numerics.loops import Window, nth_window
 from jaxops._numerics.workarounds import loop_buffer
 from jaxops._ops.geometric.csr import Csr
 from jaxops._ops.geometric.custom.programs import ArrayRole, ArraySpec, Program
 from jaxops._ops.geometric.custom.row_ops import DROP_OUT_OF_RANGE, NATIVE_ROW_OPS, RowOps
-from jaxops._ops.geometric.edges import Edges, Role
+from jaxops._ops.geometric.edges import Edges, Role, per_row
 from jaxops._ops.geometric.xla.edge_loop import EdgeLoop
 
 
@@ -28,9 +28,15 @@ class Chunk(NamedTuple):
     indices: dict[Role, Array]
     is_real: Array
     row_ops: RowOps
+    # If the edges come in their given order, their window and the real edge that padding reads.
+    in_place: tuple[Window, Array] | None
 
     def read(self, role: ArrayRole, array: Array) -> Array:
         """The edges' rows of an array."""
+        if role == "edge" and self.in_place and jnp.issubdtype(array.dtype, jnp.number):
+            window, real = self.in_place  # XLA fuses a slice with its readers.
+            other = lax.dynamic_index_in_dim(array, real)
+            return jnp.where(per_row(self.is_real, array.ndim), window.read(array), other)
         return array if role == "shared" else self.row_ops.read(array, self.indices[role])
 
     def inputs(self, program: Program, arrays: Sequence[Array]) -> list[Array]:
@@ -72,7 +78,8 @@ class Schedule(NamedTuple):
             chunk_indices = {
                 r: jnp.where(is_active, window.read(indices[r]), placeholders[r]) for r in indices
             }
-            return visit(carry, Chunk(self.edges, chunk_indices, is_active, self.row_ops))
+            in_place = (window, first) if self.by_target is None else None
+            return visit(carry, Chunk(self.edges, chunk_indices, is_active, self.row_ops, in_place))
 
         start = vary_like(start, self.edges)
         if isinstance(chunks, int) and passes * chunks == 1:
