@@ -6,15 +6,12 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
-
-from jaxops._core.internals.primitives import Target
+from jaxops._core.internals.primitives import Target, define_setting
 
 # The name of each step's native kernel, if it has one. All other implementations are pure XLA.
 NATIVE = "native"
 
-# A user context is part of jit's cache key, so programs of different preferences never mix.
-_preference = jax.make_user_context("auto")
+_preference = define_setting("auto")
 
 
 def _always(*_: Any, **__: Any) -> bool:

@@ -27,6 +27,7 @@ from jax.core import Tracer
 from jaxops._core.arguments import as_flag
 from jaxops._core.dtypes import DType, is_inexact
 from jaxops._core.errors import op
+from jaxops._core.internals.primitives import define_setting
 from jaxops._core.poison import nan_if
 from jaxops._core.raising import raise_if
 from jaxops._core.staging import jit_with_options
@@ -34,8 +35,7 @@ from jaxops._core.staging import jit_with_options
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Tree = TypeVar("_Tree")
 
-# A user context is part of jit's cache key, so programs of different modes never mix.
-_mode = jax.make_user_context("poison")
+_mode = define_setting("poison")
 
 
 class _Reports(NamedTuple):

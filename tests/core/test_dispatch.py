@@ -167,3 +167,18 @@ def test_every_step_ends_in_an_implementation_for_every_call(each):
     assert last == Implementation(last.name, last.run)
     assert last.name != "native"
     assert len(names_of(each)) == len(each.implementations)
+
+
+def test_settings_inside_a_jitted_function_hold_for_ops_that_are_traced_at_lowering():
+    x, far = np.ones((40, 3), np.float32), np.full((40, 1), 9)
+
+    def search(x):
+        with jaxops.use_implementation("xla"):
+            return jaxops.spatial.knn(x, x, 2)
+
+    def write(x, index):
+        with jaxops.check_indices(False):
+            return jaxops.put_along_axis(x, index, x[:, :1], 1, "add")
+
+    assert chosen(search, x) == {"nearest.tiles"}
+    assert (jax.jit(write)(x, far) == 1).all()

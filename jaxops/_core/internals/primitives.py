@@ -1,5 +1,6 @@
 """Defining primitives, and what a lowering rule can tell of where its program will run."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -39,6 +40,15 @@ def _target_of(context: mlir.LoweringRuleContext, platform: str | None) -> Targe
     return Target(platform, module.lowering_parameters.for_export, devices > 1)
 
 
+_SETTINGS: list[Any] = [jax.enable_x64]
+
+
+def define_setting(default: str) -> Any:
+    """A value that a `with` block changes. It is part of jit's cache key, and rules see it too."""
+    _SETTINGS.append(jax.make_user_context(default))
+    return _SETTINGS[-1]
+
+
 def _no_derivative(*_: Any, **__: Any) -> Any:
     raise NotImplementedError("This primitive has no derivative; put it under a gradient rule.")
 
@@ -73,13 +83,16 @@ def define_primitive(
     primitive.multiple_results = True
 
     def bind(*arrays: Array, **params: Any) -> list[Array]:
-        return primitive.bind(*arrays, x64=jax.enable_x64.value, **params)
+        return primitive.bind(*arrays, settings=tuple(s.value for s in _SETTINGS), **params)
 
-    def restoring_x64(rule: Callable[..., Any]) -> Callable[..., Any]:
-        """Run a rule with the x64 setting of `bind`, whose `enable_x64` block may have ended."""
+    def restoring_settings(rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Run a rule with the settings of `bind`, whose `with` blocks may have ended."""
 
-        def call(*args: Any, x64: bool, **params: Any) -> Any:
-            with jax.enable_x64(x64):
+        def call(*args: Any, settings: tuple[Any, ...], **params: Any) -> Any:
+            with contextlib.ExitStack() as stack:
+                for setting, value in zip(_SETTINGS, settings, strict=False):
+                    if setting.value != value:
+                        stack.enter_context(setting(value))
                 return rule(*args, **params)
 
         return call
@@ -124,13 +137,15 @@ def define_primitive(
         results = list(batch(arrays, dims, vmap, **params))
         return results, [0] * len(results)
 
-    primitive.def_impl(restoring_x64(eagerly))
-    primitive.def_abstract_eval(lambda *types, x64, **params: list(result_types(*types, **params)))
+    primitive.def_impl(restoring_settings(eagerly))
+    primitive.def_abstract_eval(
+        lambda *types, settings, **params: list(result_types(*types, **params))
+    )
     for platform in (None, *PLATFORMS) if by_platform else (None,):
         mlir.register_lowering(
-            primitive, restoring_x64(functools.partial(lower, platform)), platform
+            primitive, restoring_settings(functools.partial(lower, platform)), platform
         )
-    ad.primitive_jvps[primitive] = restoring_x64(jvp)
-    ad.primitive_transposes[primitive] = restoring_x64(transposed)
-    batching.fancy_primitive_batchers[primitive] = restoring_x64(batched)
+    ad.primitive_jvps[primitive] = restoring_settings(jvp)
+    ad.primitive_transposes[primitive] = restoring_settings(transposed)
+    batching.fancy_primitive_batchers[primitive] = restoring_settings(batched)
     return bind
