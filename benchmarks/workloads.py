@@ -285,7 +285,7 @@ SIMULATION = [
         for title, op, inputs, speedup in (
             ("knn, 20,000 in 3-D, k=16", "knn_among", dense((20_000, 3)), 10),
             ("knn, 8,000 identical points", "knn_among", lambda r: (collapsed(r)[0][:1], []), 1),
-            ("knn, 8,000 in 32-D", "knn_among", dense((8000, 32)), 1),
+            ("knn, 8,000 in 8-D", "knn_among", dense((8000, 8)), 1),
             ("knn_graph, 500 graphs in 32-D", "knn_graph", molecules, 1),
             ("chamfer_distance, 20,000 each", "chamfer", dense(*[(20_000, 3)] * 2), 10),
             ("chamfer_distance, 20,000 with 2% far away", "chamfer", padded_far_away, 1),

@@ -1,11 +1,14 @@
 """knn, knn_graph and chamfer_distance against brute force in float64."""
 
+import itertools
+
 import jax
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
+import jaxops
 from jaxops import spatial
 from jaxops._ops.spatial import records, steps
 from tests.helpers import (
@@ -59,6 +62,38 @@ def test_tiles_are_exact():
     for kind in KINDS:
         x, y = cloud(kind, 30, 3), cloud(kind, 50, 3, seed=1)
         assert_nearest(spatial.knn(x, y, 5), x, y)
+
+
+@on("pruned_tiles")
+@pytest.mark.parametrize(
+    ("features", "k", "p"), [(3, 5, 2), (3, 1, 2), (2, 40, 1), (4, 3, inf), (3, 4, 3), (11, 3, 2)]
+)
+def test_pruning_is_exact(features, k, p):
+    for kind in KINDS:
+        x, y = cloud(kind, 90, features), cloud(kind, 250, features, seed=1)
+        found = spatial.knn(x, y, k, p)
+        assert_nearest(found, x, y, p)
+        if kind in ("grid", "identical"):
+            assert np.array_equal(found.indices, records.knn(x * np.ones(1), y, k, p)[1])
+
+
+@pytest.mark.exhaustive
+def test_pruning_at_a_real_size_with_graph_ids_and_operands_computed_in_the_same_jit():
+    x, ids = normal(2, 6000, 3), np.random.default_rng(0).choice([-1, 0, 0, 0, 7], 6000)
+
+    def search(x):
+        with jaxops.use_implementation("xla"):
+            return spatial.knn(x * 1.37, x * 1.37, 8, query_batch=ids, point_batch=ids)
+
+    assert "nearest.pruned_tiles" in chosen(search, x)
+    distances, indices = map(np.asarray, run(search, x))
+    assert (indices[:, ids < 0] == -1).all()
+    for item, graph in itertools.product((0, 1), (0, 7)):
+        members = np.flatnonzero(ids == graph)
+        points = x[item, members] * f32(1.37)
+        want = cKDTree(points).query(points, 8)
+        assert_close(distances[item, members], want[0], 1e-6)
+        assert np.array_equal(indices[item, members], members[want[1]])
 
 
 @EVERY_IMPLEMENTATION

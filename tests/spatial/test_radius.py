@@ -160,7 +160,7 @@ def test_the_size_is_read_only_from_concrete_input():
         jitted(None)(x, 2.0)
 
 
-@pytest.mark.usefixtures("either_choice")
-def test_no_array_of_all_pairs():
+@needs_kernels
+def test_the_kernel_holds_no_array_of_all_pairs():
     assert megabytes(jitted(10**6, cell=60 * np.eye(3)), spec(20_000, 3), spec()) < 32
     assert scratch_megabytes(lambda x: jitted(10**4)(x, 0.1), normal(3000, 3)) < 1

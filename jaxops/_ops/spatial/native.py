@@ -14,7 +14,7 @@ from jaxops._ops.spatial.lattices import Lattices
 from jaxops._ops.spatial.results import edge_types, neighbour_types
 
 
-def _nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool) -> Any:
+def _nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, **_: Any) -> Any:
     types = neighbour_types(queries, k)
     return call("nearest_points", types, *queries, *points, p=float(p), skips_self=skips_self)
 

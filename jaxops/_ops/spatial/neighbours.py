@@ -90,14 +90,20 @@ def _knn_of_batch(
     x: Array, y: Array, x_ids: Array | None, y_ids: Array | None, *, k: int, p: float, dtype: DType
 ) -> Neighbours:
     queries, points = Cloud.of(x, x_ids, dtype), Cloud.of(y, y_ids, dtype)
-    distances, indices = search(queries, points, k, p)
+    distances, indices = search(queries, points, k, p, has_graphs=x_ids is not None)
     if 0 not in (*distances.shape, *y.shape):
         distances = with_knn_gradient(distances, queries.points, points.points, indices, p=p)
     return Neighbours(cast(distances, dtype), cast(indices, default_int()))
 
 
 def search(
-    queries: Cloud, points: Cloud, k: int, p: float = 2.0, skips_self: bool = False
+    queries: Cloud,
+    points: Cloud,
+    k: int,
+    p: float = 2.0,
+    *,
+    skips_self: bool = False,
+    has_graphs: bool = False,
 ) -> Neighbours:
     """The step `nearest`, for clouds that may be empty. The distances have no derivative."""
     shape = (*queries.ids.shape, k)
@@ -105,7 +111,8 @@ def search(
         return Neighbours(
             jnp.full(shape, jnp.inf, points.points.dtype), jnp.full(shape, -1, jnp.int32)
         )
-    return Neighbours(*nearest(queries.detached, points.detached, k=k, p=p, skips_self=skips_self))
+    options = {"k": k, "p": p, "skips_self": skips_self, "has_graphs": has_graphs}
+    return Neighbours(*nearest(queries.detached, points.detached, **options))
 
 
 @op
@@ -148,7 +155,8 @@ def knn_graph(
 @chunked_under_vmap()
 def _knn_graph(x: Array, ids: Array | None, *, k: int, p: float, loop: bool) -> tuple[Array, Array]:
     cloud = Cloud.of(x, ids, x.dtype)
-    sources = cast(search(cloud, cloud, k, p, skips_self=not loop).indices, default_int())
+    found = search(cloud, cloud, k, p, skips_self=not loop, has_graphs=ids is not None)
+    sources = cast(found.indices, default_int())
     targets = jnp.where(sources < 0, -1, lax.broadcasted_iota(sources.dtype, sources.shape, 1))
     shape = (*x.shape[:-2], x.shape[-2] * k)
     return sources.reshape(shape), targets.reshape(shape)

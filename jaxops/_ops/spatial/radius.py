@@ -135,8 +135,9 @@ def radius_graph(
     search = functools.partial(_radius_graph, axes=axes, **_as_options(loop, half, max_neighbors))
     if are_readable(*arrays) and not is_symbolic(capacity):
         with keeping_concrete(*arrays):
-            by_point = _padded(*arrays[:3]) if len(x) <= _FEW_POINTS else arrays[:3]
-            return _search_concrete(functools.partial(search, *by_point, cell, flags), capacity)
+            points, radii, labels = _padded(*arrays[:3]) if len(x) <= _FEW_POINTS else arrays[:3]
+            of_points = functools.partial(search, points, radii, labels, cell, flags)
+            return _search_concrete(of_points, capacity)
     if capacity is None:
         raise error(
             ValueError,

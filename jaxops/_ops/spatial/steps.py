@@ -40,8 +40,13 @@ def _batch_queries(
     batch=_batch_queries,
     should_merge=is_unsharded,
 )
-def nearest(queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool) -> Any:
-    """Each query's k smallest distances and those points' indices, padded with inf and -1."""
+def nearest(
+    queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, has_graphs: bool
+) -> Any:
+    """Each query's k smallest distances and those points' indices, padded with inf and -1.
+
+    `has_graphs` says whether the ids may keep points apart. It only guides speed.
+    """
     return neighbour_types(queries, k)
 
 

@@ -98,7 +98,7 @@ def _open_directions(vectors: Array, duals: Array, are_periodic: Array) -> Array
 
 def _in_ticks(axes: _Axes, are_periodic: Array) -> _Axes:
     """A tick's length is a power of two, so even the ticks of distant points are exact."""
-    bits = np.int32([*[_ACROSS_BITS] * (len(axes.coordinates) - 1), _ALONG_BITS])[:, None]
+    bits = np.array([*[_ACROSS_BITS] * (len(axes.coordinates) - 1), _ALONG_BITS], np.int32)[:, None]
     exponent = jnp.where(are_periodic, bits, _REACH_BITS - exponent_of(axes.reaches))
     turn = (2**bits).astype(axes.coordinates.dtype)
     ticks = jnp.floor(times_power_of_two(axes.coordinates, exponent))

@@ -40,7 +40,9 @@ def leaves_of(points: Array, ids: Array, *, size: int, splits: bool) -> Leaves:
     numbers = lax.iota(jnp.int32, count)
 
     def in_order(order: Array) -> Leaves:
-        return Leaves(*(jnp.take(x, order, 0, mode="clip") for x in (points, ids)), order)
+        return Leaves(
+            jnp.take(points, order, 0, mode="clip"), jnp.take(ids, order, mode="clip"), order
+        )
 
     def split(order: Array, level: Array) -> tuple[Array, None]:
         leaves, nodes = in_order(order), numbers >> (level * _SPLIT_BITS)
@@ -58,5 +60,5 @@ def leaves_of(points: Array, ids: Array, *, size: int, splits: bool) -> Leaves:
     order = vary_like(lax.iota(jnp.int32, count * size), (points, ids))
     if not splits:
         return in_order(lax.sort((ids.astype(jnp.uint32), order))[1].reshape(count, size))
-    levels = np.arange(max(-(-(count - 1).bit_length() // _SPLIT_BITS), 1), 0, -1, dtype=np.int32)
+    levels = jnp.arange(max(-(-(count - 1).bit_length() // _SPLIT_BITS), 1), 0, -1, dtype=np.int32)
     return in_order(lax.scan(split, order.reshape(count, size), levels)[0])

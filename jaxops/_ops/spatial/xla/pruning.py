@@ -25,7 +25,7 @@ from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.xla.leaves import Leaves, leaves_of
 
 # The fewest points in a leaf, how many leaves a visit takes, and how many pairs a step compares.
-TILE, BLOCK = (32, 8, 2**15), (64, 16, 2**24)
+TILE, BLOCK = (32, 8, 2**15), (64, 16, 2**26)
 # With more features, boxes rule out too little. Only the graph ids then do, in larger leaves.
 _FEW_FEATURES, _WIDE_LEAVES = 8, 4
 # With fewer queries or points, sorting the others takes longer than comparing all pairs.
@@ -43,7 +43,7 @@ class _Best(NamedTuple):
 
 
 def _nearest(
-    queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, in_cache: bool
+    queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, in_cache: bool, **_: Any
 ) -> list[Array]:
     size, visits, pairs = TILE if in_cache else BLOCK
     (items, count), splits = queries.ids.shape, points.points.shape[2] <= _FEW_FEATURES
@@ -57,8 +57,8 @@ def _nearest(
     search = functools.partial(
         _search, others, others.boxes(), others.id_ranges(), k, p, visits, skips_self
     )
-    by_leaf = (lax.broadcasted_iota(jnp.int32, own.ids.shape[:2], 0), *own)
-    by_leaf = tuple(lax.collapse(x, 0, 2) for x in by_leaf)
+    item_of_leaf = lax.broadcasted_iota(jnp.int32, own.ids.shape[:2], 0)
+    by_leaf = tuple(lax.collapse(x, 0, 2) for x in (item_of_leaf, *own))
     best = _in_order(map_windows(search, by_leaf, max(pairs // (visits * size**2), 1)))
 
     def unsorted(x: Array) -> Array:
@@ -167,8 +167,9 @@ def _can_run(queries: Cloud, points: Cloud, *, p: float, **_: Any) -> bool:
     return is_known and p >= 1 and points.ids.shape[1] < 2**30
 
 
-def _is_faster(queries: Cloud, points: Cloud, **_: Any) -> bool:
-    return min(queries.ids.shape[1], points.ids.shape[1]) >= _MIN_POINTS
+def _is_faster(queries: Cloud, points: Cloud, *, has_graphs: bool, **_: Any) -> bool:
+    can_prune = has_graphs or points.points.shape[2] <= _FEW_FEATURES
+    return can_prune and min(queries.ids.shape[1], points.ids.shape[1]) >= _MIN_POINTS
 
 
 IMPLEMENTATIONS = [

@@ -1,6 +1,7 @@
 """The k nearest points: each tile of distances is ranked together with the best so far."""
 
 import functools
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -15,7 +16,7 @@ TILE, BLOCK = (128, 2048), (1024, 16384)
 
 
 def nearest(
-    queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, in_cache: bool
+    queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, in_cache: bool, **_: Any
 ) -> list[Array]:
     """The step `steps.nearest`."""
     queries, points = queries.cleaned(), points.cleaned()

@@ -53,8 +53,8 @@ class _Search(NamedTuple):
         return cursor.span < size_like(self.spans.begins.size, cursor.span)
 
     def pairs(self, edges: _Edges) -> Pairs:
-        ends = (_take(self.points, end) for end in (edges.sources, edges.targets))
-        return Pairs(*ends, _take(self.ids, edges.targets), edges.images, self.cells)
+        sources, targets = (_take(self.points, end) for end in (edges.sources, edges.targets))
+        return Pairs(sources, targets, _take(self.ids, edges.targets), edges.images, self.cells)
 
     def masks_of(self, items: Items) -> Array:
         """For each item, a bit for each point of its run that gives an edge."""
@@ -208,7 +208,7 @@ def pairs_within(
         keys = [edges.sources]  # A source's images are found in their order.
     else:
         total, edges = _nearest_edges(search, cursor, capacity, max(max_neighbors, 1), in_cache)
-        total, keys = total * (max_neighbors > 0), [edges.sources, edges.images]
+        total, keys = total * min(max_neighbors, 1), [edges.sources, edges.images]
     order = row_order(edges.targets, keys, on_cpu=in_cache)[:capacity]
 
     def listed(order: Array) -> list[Array]:
