@@ -202,7 +202,7 @@ RECORDS = [
     Record(
         "spatial.neighbor_list",
         _edges_after_a_move,
-        Call(floats(B, 3), np.array(1.05), 0.25, 90, cell=_SLANTED),
+        Call(floats(B, 3), np.array(1.05), np.array(0.25), 90, cell=_SLANTED),
         [Call(floats(6, 2), np.linspace(0.2, 1.3, 6), 0.5, 20, batch=_ids(6), half=True)],
         [
             Refusal(Call(floats(2, 3), -0.5, 1.0, 4), ValueError, "r must be at least 0"),
@@ -210,6 +210,7 @@ RECORDS = [
             Refusal(Call(floats(2, 3), 1.0, -0.5, 4), ValueError, "skin must be at least 0"),
             Refusal(Call(floats(2, 3), 1.0, [1.0, 1.0], 4), ValueError, "skin must be"),
         ],
+        large=[Call(floats(600, 3), np.array(0.2), np.array(0.1), 5000)],
         refuses=_REAL_ONLY,
         adapter=_list_after_a_move,
     ),
