@@ -202,8 +202,11 @@ RECORDS = [
     Record(
         "spatial.neighbor_list",
         _edges_after_a_move,
-        Call(floats(B, 3), np.array(1.05), np.array(0.25), 90, cell=_SLANTED),
-        [Call(floats(6, 2), np.linspace(0.2, 1.3, 6), 0.5, 20, batch=_ids(6), half=True)],
+        Call(floats(B, 3), np.array(2.05), np.array(0.25), 60),
+        [
+            Call(floats(8, 3), 1.05, 0.25, 90, cell=_SLANTED),
+            Call(floats(6, 2), np.linspace(0.2, 1.3, 6), 0.5, 20, batch=_ids(6), half=True),
+        ],
         [
             Refusal(Call(floats(2, 3), -0.5, 1.0, 4), ValueError, "r must be at least 0"),
             Refusal(Call(floats(2, 3), [1.0, -0.1], 1.0, 4), ValueError, "r must be at least 0"),
