@@ -288,7 +288,7 @@ def _with_headroom(edges: RadiusGraph) -> RadiusGraph:
     spare = len(edges.src_index) // 4 + 64
     src, dst = (np.pad(np.asarray(end), (0, spare), constant_values=-1) for end in edges[:2])
     shifts = np.pad(np.asarray(edges.shifts), ((0, spare), (0, 0)))
-    return RadiusGraph(*jax.device_put((src, dst, shifts)), edges.num_edges)
+    return RadiusGraph(*jax.device_put((src, dst, shifts, edges.num_edges)))
 
 
 @compiled
@@ -332,9 +332,16 @@ def _update(
 def _search(last: _Search, x: Array, cell: Array | None, settings: _Settings) -> _Search:
     room, flags = last.edges.src_index.shape[0], settings.flags
     periodic = [axis in settings.axes for axis in range(x.shape[1])] if flags is None else flags
-    options = {"batch": settings.ids, "cell": cell, "periodic": periodic, "half": settings.half}
     with check_indices(False):  # Faults are marked later, by the totals.
-        edges = radius_graph(x, settings.radius, room, **options)
+        edges = radius_graph(
+            x,
+            settings.radius,
+            room,
+            batch=settings.ids,
+            cell=cell,
+            periodic=periodic,
+            half=settings.half,
+        )
     count, peak = edges.num_edges, last.peak_edges
     # An overflow gives NaN forces and so may spoil the cell, which must not hide the count.
     is_unsearchable = (peak < 0) | ((count < 0) & (peak <= size_like(room, peak)))
