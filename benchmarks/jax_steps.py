@@ -23,7 +23,13 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     if op.startswith("xla "):
         library, op = library.replace("jaxops", "xla"), op.removeprefix("xla ")
     if op == "dynamics":
-        return compiled_step(_preferring(library)(_dynamics), *jax.device_put(inputs[0]))
+        x, velocity = jax.device_put(inputs[0])
+        sizes, cell = (
+            (dynamics.CUTOFF, dynamics.SKIN, dynamics.MAX_PAIRS),
+            dynamics.SIDE * jnp.eye(3),
+        )
+        pairs = jaxops.spatial.neighbor_list(x, *sizes, cell=cell, half=True)
+        return compiled_step(_preferring(library)(_dynamics), x, velocity, pairs)
     if op.startswith("train"):
         return _training_step(library, op, inputs)
     if op.partition(" ")[2] in whole_models.MODELS:
@@ -73,9 +79,8 @@ def _preferring(library: str) -> Any:
     return dispatch.prefer({"xla": "xla", "pairs": "tiles"}.get(library, "auto"))
 
 
-def _dynamics(x: jax.Array, velocity: jax.Array) -> list[Any]:
+def _dynamics(x: jax.Array, velocity: jax.Array, pairs: Any) -> list[Any]:
     """The velocities at the end. An overflow of the list would make them NaN."""
-    sizes = dynamics.CUTOFF, dynamics.SKIN, dynamics.MAX_PAIRS
 
     def pair_energy(source: jax.Array, target: jax.Array, shift: jax.Array) -> jax.Array:
         return dynamics.pair_energy(((source + shift * dynamics.SIDE - target) ** 2).sum())
@@ -89,7 +94,6 @@ def _dynamics(x: jax.Array, velocity: jax.Array) -> list[Any]:
         pairs = pairs.update(x)
         return (*dynamics.leapfrog(x, velocity, jax.grad(energy)(x, pairs), jnp.add), pairs), None
 
-    pairs = jaxops.spatial.neighbor_list(x, *sizes, cell=dynamics.SIDE * jnp.eye(3), half=True)
     return [jax.lax.scan(step, (x, velocity, pairs), length=dynamics.STEPS)[0][1]]
 
 

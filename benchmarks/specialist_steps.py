@@ -44,7 +44,7 @@ def _dynamics(x: np.ndarray, velocity: np.ndarray) -> list[Any]:
     searched = np.full_like(x, np.inf)
     for _ in range(dynamics.STEPS):
         if ((x - searched) ** 2).sum(1).max() > (dynamics.SKIN / 2) ** 2:
-            i, j, shifts = lists.compute(x, dynamics.SIDE * np.eye(3), True, "ijS")
+            i, j, shifts = lists.compute(x, dynamics.SIDE * np.eye(3, dtype=x.dtype), True, "ijS")
             i, j, searched = i.astype(np.intp), j.astype(np.intp), x
             offsets = np.ascontiguousarray(dynamics.SIDE * shifts.T, np.float32)
         vectors = x.T.take(j, 1) + offsets - x.T.take(i, 1)

@@ -269,15 +269,16 @@ def molecules(rng: np.random.Generator) -> Inputs:
 
 
 # An op with the prefix "xla " runs without the kernels. "All pairs" is its search without pruning.
-_BESIDE_PAIRS = ("jaxops", "pairs")
+_SIMULATORS, _BESIDE_PAIRS = ("jaxops", "jaxmd", "specialist"), ("jaxops", "pairs")
 SIMULATION = [
     *(
-        Workload(title, op, inputs, "jaxmd", 1, libraries=("jaxops", "jaxmd", "specialist"))
-        for title, op, inputs in (
-            ("300 steps of 3,000 atoms", "dynamics", dynamics.start),
-            ("on XLA: 300 steps of 3,000 atoms", "xla dynamics", dynamics.start),
-            ("on XLA: radius_graph, 20,000 periodic", "xla radius", liquid(20_000)),
-            ("on XLA: radius_graph, 200,000 periodic", "xla radius", liquid(200_000)),
+        # Chaos amplifies the rounding of 300 steps to 0.2%.
+        Workload(title, op, inputs, "jaxmd", 1, None, _SIMULATORS, tolerance=tolerance)
+        for title, op, inputs, tolerance in (
+            ("300 steps of 3,000 atoms", "dynamics", dynamics.start, 0.02),
+            ("on XLA: 300 steps of 3,000 atoms", "xla dynamics", dynamics.start, 0.02),
+            ("on XLA: radius_graph, 20,000 periodic", "xla radius", liquid(20_000), 1e-5),
+            ("on XLA: radius_graph, 200,000 periodic", "xla radius", liquid(200_000), 1e-5),
         )
     ),
     *(
