@@ -95,7 +95,7 @@ SHORT_LOOPS = [
     (messages, "MIN_CHUNK_EDGES", 7),
     (ranking, "TILE BLOCK", (7, 9)),
     (within, "TILE BLOCK", 37),
-    (pruning, "TILE BLOCK", (4, 2, 100)),
+    (pruning, "TILE TILE_FOR_ONE BLOCK", (4, 2, 100)),
     (gradient, "TILE_ELEMENTS BLOCK_ELEMENTS", 50),
     (attention_xla, "IN_CACHE ON_DEVICE FEW_SCORES", 0),
     (attention_xla, "MIN_QUERIES", 3),

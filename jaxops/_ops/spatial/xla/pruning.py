@@ -25,7 +25,9 @@ from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.xla.leaves import Leaves, leaves_of
 
 # The fewest points in a leaf, how many leaves a visit takes, and how many pairs a step compares.
-TILE, BLOCK = (32, 8, 2**15), (64, 16, 2**26)
+TILE, BLOCK = (16, 16, 2**12), (64, 16, 2**26)
+# One neighbour needs no ranking, so it costs less to compare some pairs in vain.
+TILE_FOR_ONE = (32, 8, 2**15)
 # With more features, boxes rule out too little. Only the graph ids then do, in larger leaves.
 _FEW_FEATURES, _WIDE_LEAVES = 8, 4
 # With fewer queries or points, sorting the others takes longer than comparing all pairs.
@@ -45,7 +47,7 @@ class _Best(NamedTuple):
 def _nearest(
     queries: Cloud, points: Cloud, *, k: int, p: float, skips_self: bool, in_cache: bool, **_: Any
 ) -> list[Array]:
-    size, visits, pairs = TILE if in_cache else BLOCK
+    size, visits, pairs = (TILE if k > 1 else TILE_FOR_ONE) if in_cache else BLOCK
     (items, count), splits = queries.ids.shape, points.points.shape[2] <= _FEW_FEATURES
     size *= 1 if splits else _WIDE_LEAVES
     while 5 * size**3 < points.ids.shape[1]:  # Else comparing all pairs of boxes would dominate.
@@ -132,11 +134,18 @@ def _merged(best: _Best, keys: Array, indices: Array) -> _Best:
         return _Best(top, jnp.where(best.keys == top, jnp.minimum(best.indices, first), first))
     worst = best.keys.min(2, keepdims=True)
     last = jnp.where(best.keys == worst, best.indices, -1).max(2, keepdims=True)
-    keys = jnp.where((keys > worst) | ((keys == worst) & (indices < last)), keys, -jnp.inf)
-    both = _Best(keys, jnp.broadcast_to(indices, keys.shape))
+    enters = (keys > worst) | ((keys == worst) & (indices < last) & (keys > -jnp.inf))
+    # On a CPU, XLA reduces bytes several times faster than bools.
+    has_better = enters.astype(jnp.int8).max() > 0
+    return lax.cond(has_better, _top_of_both, lambda best, *_: best, best, keys, indices)
+
+
+def _top_of_both(best: _Best, keys: Array, indices: Array) -> _Best:
+    k, both = best.keys.shape[2], _Best(keys, jnp.broadcast_to(indices, keys.shape))
     both = jax.tree.map(lambda *parts: jnp.concatenate(parts, 2), best, both)
-    top, places = lax.top_k(both.keys, k + 1)
-    limit = top[..., k - 1 : k]
+    # On a CPU, XLA sorts whole rows if a result of `top_k` is sliced.
+    top, places = lax.top_k(both.keys, k)
+    limit = top.min(2, keepdims=True)
 
     def by_index() -> Array:
         # XLA ranks only floats quickly. These rise as the index falls.
@@ -144,8 +153,8 @@ def _merged(best: _Best, keys: Array, indices: Array) -> _Best:
         ranks = jnp.where(both.keys == limit, ranks, -jnp.inf)
         return lax.top_k(jnp.where(both.keys > limit, jnp.inf, ranks), k)[1]
 
-    is_tied = ((top[..., k:] == limit) & (limit > -jnp.inf)).any()
-    places = lax.cond(is_tied, by_index, lambda: places[..., :k])
+    contenders = ((both.keys >= limit) & (limit > -jnp.inf)).astype(jnp.float32).sum(2)
+    places = lax.cond(contenders.max() > k, by_index, lambda: places)
     return jax.tree.map(lambda x: jnp.take_along_axis(x, places, 2, mode="clip"), both)
 
 

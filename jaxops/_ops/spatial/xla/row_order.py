@@ -7,7 +7,7 @@ from jaxops._core.sharding import vary_like
 
 # XLA's sort on a CPU takes as long as comparing each edge with this many on either side.
 LONGEST_COMPARED = 512
-_AT_ONCE = 8
+_AT_ONCE = 4
 
 
 def row_order(targets: Array, keys: list[Array], *, on_cpu: bool) -> Array:
