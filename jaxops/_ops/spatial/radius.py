@@ -10,35 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.arguments import (
-    ArrayLike,
-    IntLike,
-    are_readable,
-    as_array,
-    as_count,
-    as_flag,
-    as_number,
-    as_size,
-    is_readable,
-    keeping_concrete,
-)
-from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real
+from jaxops._core.arguments import ArrayLike, IntLike, are_readable, as_size, keeping_concrete
 from jaxops._core.counts import next_power_of_two, padded_on_host, trimmed
 from jaxops._core.dtypes import cast, common_dtype, default_int
 from jaxops._core.errors import error, op, op_name
 from jaxops._core.faults import poisoned, poisoning, raise_if_checking
 from jaxops._core.indices import size_like
-from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, ids_below
-from jaxops._ops.spatial.lattices import (
-    MAX_CELL_INDEX,
-    Lattices,
-    as_cell,
-    as_periodic,
-    check_cells,
-    count_lattices,
+from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, Lattices, count_lattices
+from jaxops._ops.spatial.radius_arguments import (
+    as_boundaries,
+    as_length,
+    as_options,
+    as_points,
+    check_concrete,
 )
 from jaxops._ops.spatial.steps import pairs_within
 
@@ -114,25 +101,16 @@ def radius_graph(
         >>> [part.tolist() for part in edges]
         [[1, 0, -1], [0, 1, -1], [[-1], [1], [0]], 2]
     """
-    with keeping_concrete(x):
-        (x,) = as_centred_points(x=x)
-    assert_rank(x, "x", 2)
-    with keeping_concrete(r):
-        radius = _as_radius(r, x)
-    axes: tuple[int, ...] = ()
-    flags = None
-    if cell is not None:
-        with keeping_concrete(cell):
-            cell = as_cell(cell, x.shape[1], batch is not None)
-        with keeping_concrete(periodic):
-            axes, flags = as_periodic(periodic, cell, batch is not None)
+    x = as_points(x)
+    radius = as_length(r, "r", x.shape[0])
+    cell, axes, flags = as_boundaries(cell, periodic, x.shape[1], batch is not None)
     with keeping_concrete(batch):
         ids = as_ids(batch, "batch", x.shape[:1], count_lattices(cell, flags))
-    _check_concrete(x, radius, ids, cell, flags, axes)
+    check_concrete(x, radius, ids, cell, flags, axes)
     capacity = None if max_edges is None else as_size(max_edges, "max_edges", minimum=0)
     check_result_size((capacity,))
     arrays = x, radius, ids, cell, flags
-    search = functools.partial(_radius_graph, axes=axes, **_as_options(loop, half, max_neighbors))
+    search = functools.partial(_radius_graph, axes=axes, **as_options(loop, half, max_neighbors))
     if are_readable(*arrays) and not is_symbolic(capacity):
         with keeping_concrete(*arrays):
             points, radii, labels = _padded(*arrays[:3]) if len(x) <= _FEW_POINTS else arrays[:3]
@@ -155,48 +133,6 @@ def _poison_if_incomplete(edges: RadiusGraph, capacity: Size) -> RadiusGraph:
         raise_if_checking(count > limit, f"{op_name()}: {_OVERFLOW_MESSAGE}.", count, limit),
     ]
     return RadiusGraph(*poisoned(edges[:2], flags), *edges[2:])
-
-
-def _as_radius(r: ArrayLike, x: Array) -> Array:
-    radius = as_array(r, "r")
-    assert_rank(radius, "r", 0, 1)
-    assert_real(radius, "r")
-    if radius.ndim:
-        assert_axis_size(radius, "r", 0, x.shape[0], "to hold one radius per point")
-    return radius
-
-
-def _as_options(loop: bool, half: bool, max_neighbors: IntLike | None) -> dict[str, Any]:
-    half = as_flag(half, "half")
-    if max_neighbors is not None:
-        max_neighbors = min(as_count(max_neighbors, "max_neighbors"), MAX_AXIS)
-        if half:
-            raise error(
-                ValueError,
-                "pass half or max_neighbors, not both: a point can be among another's nearest "
-                "without the reverse, so one edge cannot stand for a pair.",
-            )
-    return {"loop": as_flag(loop, "loop"), "half": half, "max_neighbors": max_neighbors}
-
-
-def _check_concrete(
-    x: Array,
-    r: Array,
-    ids: Array | None,
-    cell: Array | None,
-    flags: Array | None,
-    axes: tuple[int, ...],
-) -> None:
-    radius = as_number(r, "r", minimum=0) if r.ndim == 0 and is_readable(r) else 0.0
-    if x.shape[0] == 0 or not are_readable(ids):
-        return
-    graphs = np.zeros(1, int) if ids is None else np.asarray(ids)
-    if r.ndim and is_readable(r):
-        radii = np.where(graphs >= 0, np.asarray(r).astype(float), 0)
-        as_number(radii.min(), "r", minimum=0)
-        radius = 2 * radii.max()
-    if cell is not None and axes and are_readable(cell, flags):
-        check_cells(cell, axes, flags, radius, graphs[graphs >= 0])
 
 
 def _padded(x: Array, r: Array, ids: Array | None) -> tuple[Any, ...]:

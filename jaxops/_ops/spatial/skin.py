@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -17,11 +16,9 @@ from jaxops._core.arguments import (
     are_readable,
     as_array,
     as_flag,
-    as_number,
-    is_readable,
     keeping_concrete,
 )
-from jaxops._core.asserts import assert_rank, assert_real
+from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import DType, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.faults import check_indices, drops_faults, poisoned, raise_if_checking
@@ -33,35 +30,16 @@ from jaxops._core.staging import compiled
 from jaxops._numerics.ranges import all_in_batch
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.spatial.clouds import as_ids, ids_below
-from jaxops._ops.spatial.lattices import (
-    Lattices,
-    as_cell,
-    as_periodic,
-    count_lattices,
-    lattice_geometry,
-)
+from jaxops._ops.spatial.drift import Settings, holds_all_pairs
+from jaxops._ops.spatial.lattices import count_lattices
 from jaxops._ops.spatial.radius import RadiusGraph, radius_graph
+from jaxops._ops.spatial.radius_arguments import as_boundaries, as_length, as_points
 
-# The allowance for rounding, in the search and in the test of whether one is due.
-_ULPS = 16
 _UNSEARCHABLE = (
     "r or skin is negative or NaN, or a cell could not be searched: its periodic vectors must be "
     "finite and independent, and not tiny beside r or x."
 )
 _OVERFLOW_MESSAGE = "a search found {} edges, but max_edges is {}. Build the list with more room."
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Settings:
-    """What all the searches of one list share."""
-
-    radius: Array  # With the skin; or each point's own, with half of it.
-    skin: Array
-    ids: Array | None
-    flags: Array | None
-    axes: tuple[int, ...] = dataclasses.field(metadata={"static": True})
-    half: bool = dataclasses.field(metadata={"static": True})
 
 
 class _Search(NamedTuple):
@@ -84,7 +62,7 @@ class NeighborList:
 
     _last: _Search
     _cell: Array | None  # The last that was given, which may be newer than the last search.
-    _settings: _Settings
+    _settings: Settings
 
     @property
     def src_index(self) -> Array:
@@ -218,37 +196,17 @@ def neighbor_list(
         >>> neighbors.src_index.tolist(), int(neighbors.num_searches)
         ([1, 0, 2, 1], 2)
     """
-    with keeping_concrete(x):
-        (x,) = as_centred_points(x=x)
-    assert_rank(x, "x", 2)
-    axes: tuple[int, ...] = ()
-    flags = None
-    if cell is not None:
-        with keeping_concrete(cell):
-            cell = as_cell(cell, x.shape[1], batch is not None)
-        with keeping_concrete(periodic):
-            axes, flags = as_periodic(periodic, cell, batch is not None)
-    with keeping_concrete(r):
-        r = _as_length(r, "r", 0, 1)
-    with keeping_concrete(skin):
-        skin = _as_length(skin, "skin", 0)
+    x = as_points(x)
+    cell, axes, flags = as_boundaries(cell, periodic, x.shape[1], batch is not None)
+    r, skin = as_length(r, "r", x.shape[0]), as_length(skin, "skin")
     with keeping_concrete(r, skin):
         radius, skin = _with_skin(r, skin, dtype=_dtype_of(x, cell))
     half = as_flag(half, "half")
     edges = radius_graph(x, radius, max_edges, batch=batch, cell=cell, periodic=periodic, half=half)
     with keeping_concrete(x, radius, batch, cell, flags):
         ids = as_ids(batch, "batch", x.shape[:1], count_lattices(cell, flags))
-        settings = _Settings(radius, skin, ids, flags, axes, half)
+        settings = Settings(radius, skin, ids, flags, axes, half)
         return _start(_with_headroom(edges) if max_edges is None else edges, x, cell, settings)
-
-
-def _as_length(value: ArrayLike, name: str, *ranks: int) -> Array:
-    length = as_array(value, name)
-    assert_rank(length, name, *ranks)
-    assert_real(length, name)
-    if length.ndim == 0 and is_readable(length):
-        as_number(length, name, minimum=0)
-    return length
 
 
 def _dtype_of(x: Array, cell: Array | None) -> DType:
@@ -292,7 +250,7 @@ def _with_headroom(edges: RadiusGraph) -> RadiusGraph:
 
 
 @compiled
-def _start(edges: RadiusGraph, x: Array, cell: Array | None, settings: _Settings) -> NeighborList:
+def _start(edges: RadiusGraph, x: Array, cell: Array | None, settings: Settings) -> NeighborList:
     if settings.ids is not None:
         ids = ids_below(settings.ids, count_lattices(cell, settings.flags))
         settings = dataclasses.replace(settings, ids=ids)
@@ -309,7 +267,7 @@ def _update(
     last, settings = neighbors._last, neighbors._settings
     x = _detached(x, last.x.dtype)
     cell = None if cell is None else _detached(cell, x.dtype)
-    is_complete = _is_complete(last, x, cell, settings)
+    is_complete = holds_all_pairs(x, cell, last.x, last.cell, settings)
 
     def kept() -> _Search:
         return vary_like(last, is_complete)
@@ -329,7 +287,7 @@ def _update(
     return lax.cond(is_usual, kept, lambda: _with_faults_marked(updated())), cell
 
 
-def _search(last: _Search, x: Array, cell: Array | None, settings: _Settings) -> _Search:
+def _search(last: _Search, x: Array, cell: Array | None, settings: Settings) -> _Search:
     room, flags = last.edges.src_index.shape[0], settings.flags
     periodic = [axis in settings.axes for axis in range(x.shape[1])] if flags is None else flags
     with check_indices(False):  # Faults are marked later, by the totals.
@@ -357,51 +315,3 @@ def _with_faults_marked(search: _Search) -> _Search:
         raise_if_checking(peak > room, f"NeighborList.update: {_OVERFLOW_MESSAGE}", peak, room),
     ]
     return search._replace(edges=RadiusGraph(*poisoned(edges[:2], flags), *edges[2:]))
-
-
-def _is_complete(last: _Search, x: Array, cell: Array | None, settings: _Settings) -> Array:
-    """Whether the last search's edges are sure to hold every pair that is now within its cutoff.
-
-    Let the strain E take the old periodic vectors to the new, and write x = x0 + x0 @ E + u. A
-    pair's vector d0 has become d0 + d0 @ E + u[src] - u[dst]. If it is not listed, it was at least
-    cutoff + skin long, and is still at least that less (cutoff + skin) |E| + |u[src]| + |u[dst]|.
-    So it is enough that each point uses up less than half of the skin.
-    """
-    if x.size == 0:
-        return jnp.bool_(True)
-    reach = settings.radius if settings.radius.ndim else settings.radius / 2
-    rounding = _ULPS * jnp.finfo(x.dtype).eps
-    moves, used = x - last.x, rounding * reach
-    if cell is not None and last.cell is not None and settings.axes:
-        strain, stretch, doubt = (
-            each if each.shape[0] == 1 else each[settings.ids]
-            for each in _strains(last.cell, cell, settings)
-        )
-        # Not a matrix product, which an accelerator may round to fewer bits.
-        moves -= sum(last.x[:, axis, None] * strain[:, axis] for axis in range(x.shape[1]))
-        used += reach * stretch + rounding * doubt * (_lengths(last.x) + reach)
-    is_near = _lengths(moves) + used < settings.skin / 2
-    is_absent = ~jnp.isfinite(x).all(1) & ~jnp.isfinite(last.x).all(1)
-    if settings.ids is not None:
-        is_absent |= settings.ids < 0
-    return (is_near | is_absent).all()
-
-
-def _strains(old: Array, new: Array, settings: _Settings) -> tuple[Array, Array, Array]:
-    """For each lattice: the strain, a bound on its 2-norm, and the scale of its rounding error."""
-    before, after = (Lattices.of(cell, settings.axes, settings.flags, jnp) for cell in (old, new))
-    duals, changes = lattice_geometry(before, 0, jnp).duals, after.vectors - before.vectors
-    strain = (duals[..., :, None] * changes[..., None, :]).sum(1)
-    # Gershgorin's bound on the eigenvalues of E'E, which is exact for a scaling along the axes.
-    squares = (strain[..., :, None] * strain[..., None, :]).sum(1)
-    stretch = jnp.sqrt(abs(squares).sum(2).max(1))
-    slant = (_lengths(duals) * _lengths(before.vectors)).sum(1)
-    return strain, stretch, slant * (_lengths(duals) * _lengths(changes)).sum(1)
-
-
-def _lengths(vectors: Array) -> Array:
-    """Scaled by the largest component, so that no square underflows and hides a move."""
-    parts = [abs(vectors[..., axis]) for axis in range(vectors.shape[-1])]
-    largest = functools.reduce(jnp.maximum, parts)
-    scale = jnp.where(largest > 0, largest, 1)
-    return largest * jnp.sqrt(sum((part / scale) ** 2 for part in parts))

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxops._core.indices import size_like
 from jaxops._ops.spatial.xla.grid import Spans
+from jaxops._ops.spatial.xla.indexing import take
 
 RUN_BITS = 4
 RUN = 2**RUN_BITS
@@ -38,6 +39,7 @@ def next_items(spans: Spans, images: Array, cursor: Cursor, size: int) -> tuple[
 
     The last item is left empty, since it is the first of the next block.
     """
+    # First count the items of the next `size` spans.
     slots = lax.iota(jnp.int32, size)
     numbers, is_first = cursor.span + slots, slots == 0
     targets = lax.div(numbers, size_like(spans.begins.shape[1], numbers))
@@ -45,14 +47,15 @@ def next_items(spans: Spans, images: Array, cursor: Cursor, size: int) -> tuple[
     runs = jnp.where(begins < ends, ((ends - 1) >> RUN_BITS) - (begins >> RUN_BITS) + 1, 0)
     first_image, first_run = (jnp.where(is_first, x, 0) for x in cursor[1:])
     # A span's items can overflow an int32. Floats count them exactly as far as a block reaches.
-    terms = _take(images, targets) - first_image - 1, runs, runs - first_run
+    terms = take(images, targets) - first_image - 1, runs, runs - first_run
     later_images, width, rest = (x.astype(jnp.float32) for x in terms)
     counts = jnp.minimum(later_images * width + rest, size)
     totals = jnp.minimum(counts.cumsum(), size).astype(jnp.int32)
+    # Then find the span that owns each slot, and the slot's place among that span's items.
     owners = jnp.zeros_like(slots).at[totals].add(1, mode="drop").cumsum()
     starts = jnp.where(is_first, -first_run, jnp.roll(totals, 1))
     by_span = jnp.stack([targets, begins, ends, jnp.maximum(runs, 1), starts, first_image], 1)
-    targets, begins, ends, runs, starts, first_image = _take(by_span, owners).T
+    targets, begins, ends, runs, starts, first_image = take(by_span, owners, 0).T
     exists = owners < size
     places = jnp.where(exists, slots - starts, 0)
     later_images = lax.div(places, runs)
@@ -60,7 +63,3 @@ def next_items(spans: Spans, images: Array, cursor: Cursor, size: int) -> tuple[
     own = Spans(begins, jnp.where(exists & (slots < size - 1), ends, 0))
     after = Cursor(cursor.span + owners[-1], image[-1], run[-1])
     return Items(targets, (begins >> RUN_BITS) + run, image, own), after
-
-
-def _take(x: Array, index: Array) -> Array:
-    return x.at[index].get(mode="clip", wrap_negative_indices=False)

@@ -20,6 +20,7 @@ from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import is_static
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import materialised
+from jaxops._ops.spatial.xla.indexing import take
 from jaxops._ops.spatial.xla.wrapping import Cells, of_graphs
 
 _MAX_AXES = 3
@@ -104,6 +105,7 @@ def _in_ticks(axes: _Axes, are_periodic: Array) -> _Axes:
     ticks = jnp.floor(times_power_of_two(axes.coordinates, exponent))
     ticks -= jnp.trunc(ticks * (1 / turn)) * turn
     ticks = jnp.where(jnp.isfinite(ticks), ticks, 0).astype(jnp.int32) & (2**bits - 1)
+    # The margins cover the rounding of the exact test, and that of both points down to a tick.
     reaches = times_power_of_two(axes.reaches, exponent) * (1 + 2**-16) + 2
     reaches = jnp.where(reaches < turn / 2, reaches, turn / 2).astype(jnp.int32)
     return _Axes(ticks, jnp.broadcast_to(reaches, ticks.shape))
@@ -123,12 +125,9 @@ def _near_columns(across: _Axes) -> tuple[Array, Array]:
     ):
         column = jnp.where(own + step < 0, count - 1, jnp.where(own + step == count, 0, own + step))
         columns = (columns << _COLUMN_BITS) + column
-        are_distinct &= (count > 2) | (step >= 0)  # There are at least two.
+        # There are at least two columns. With just two, the steps -1 and 1 lead to the same.
+        are_distinct &= (count > 2) | (step >= 0)
     return columns, are_distinct
-
-
-def _take(x: Array, index: Array) -> Array:
-    return x.at[index].get(mode="clip", wrap_negative_indices=False)
 
 
 def _bisect(is_below: Callable[[Array], Array], begins: Array, ends: Any, steps: Any) -> Array:
@@ -152,13 +151,13 @@ def _spans_of_columns(graphs: Array, columns: Array, ids: Array, wanted: Array) 
     column = jnp.concatenate([wanted, columns[:, None] + 1], 1)
 
     def is_below(place: Array) -> Array:
-        own = _take(graphs, place)
-        return (own < graph) | ((own == graph) & (_take(columns, place) < column))
+        own = take(graphs, place)
+        return (own < graph) | ((own == graph) & (take(columns, place) < column))
 
     found = _bisect(is_below, jnp.zeros_like(column), size_like(count, graphs), steps)
     begins, ends = found[:, :-1], found[:, -1]
-    exists = (_take(graphs, begins) == ids[:, None]) & (_take(columns, begins) == wanted)
-    return Spans(begins, jnp.where(exists, _take(ends, begins), begins))
+    exists = (take(graphs, begins) == ids[:, None]) & (take(columns, begins) == wanted)
+    return Spans(begins, jnp.where(exists, take(ends, begins), begins))
 
 
 def _spans_of_arcs(ticks: Array, columns: Spans, own: Array, reach: Array) -> Spans:
@@ -166,12 +165,10 @@ def _spans_of_arcs(ticks: Array, columns: Spans, own: Array, reach: Array) -> Sp
     turn, is_whole = 2**_ALONG_BITS, reach >= 2 ** (_ALONG_BITS - 1)
     low = jnp.where(is_whole, 0, (own - reach) & (turn - 1))
     high = jnp.where(is_whole, turn, ((own + reach) & (turn - 1)) + 1)
-    limits, steps = (
-        jnp.stack([low, high])[..., None],
-        32 - lax.clz((columns.ends - columns.begins).max()),
-    )
+    limits = jnp.stack([low, high])[..., None]
+    steps = 32 - lax.clz((columns.ends - columns.begins).max())
     first, last = _bisect(
-        lambda place: _take(ticks, place) < limits,
+        lambda place: take(ticks, place) < limits,
         jnp.stack([columns.begins] * 2),
         columns.ends[None],
         steps,

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxops._core.sharding import vary_like
 from jaxops._numerics.workarounds import ordered_bits
+from jaxops._ops.spatial.xla.indexing import take
 
 # Each level splits a node in four, which takes half the sorts that halving would.
 _SPLIT_BITS = 2
@@ -40,9 +41,7 @@ def leaves_of(points: Array, ids: Array, *, size: int, splits: bool) -> Leaves:
     numbers = lax.iota(jnp.int32, count)
 
     def in_order(order: Array) -> Leaves:
-        return Leaves(
-            jnp.take(points, order, 0, mode="clip"), jnp.take(ids, order, mode="clip"), order
-        )
+        return Leaves(*take((points, ids), order, 0), order)
 
     def split(order: Array, level: Array) -> tuple[Array, None]:
         leaves, nodes = in_order(order), numbers >> (level * _SPLIT_BITS)

@@ -148,7 +148,8 @@ def _top_of_both(best: _Best, keys: Array, indices: Array) -> _Best:
     limit = top.min(2, keepdims=True)
 
     def by_index() -> Array:
-        # XLA ranks only floats quickly. These rise as the index falls.
+        # XLA ranks only floats quickly. Counting down from the largest float's bits, these rise
+        # as the index falls.
         ranks = lax.bitcast_convert_type(np.int32(0x7F7FFFFF) - both.indices, jnp.float32)
         ranks = jnp.where(both.keys == limit, ranks, -jnp.inf)
         return lax.top_k(jnp.where(both.keys > limit, jnp.inf, ranks), k)[1]
@@ -171,7 +172,7 @@ def _in_order(best: _Best) -> _Best:
 
 
 def _can_run(queries: Cloud, points: Cloud, *, p: float, **_: Any) -> bool:
-    """Below an order of 1, a root amplifies rounding beyond the safety margin."""
+    """Below p = 1 a root amplifies rounding beyond `_SAFETY`. Ties need 30-bit indices."""
     is_known = is_static(*queries.points.shape, *points.points.shape)
     return is_known and p >= 1 and points.ids.shape[1] < 2**30
 

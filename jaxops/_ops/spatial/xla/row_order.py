@@ -25,9 +25,8 @@ def row_order(targets: Array, keys: list[Array], *, on_cpu: bool) -> Array:
 
     def by_moves() -> Array:
         places = lax.iota(jnp.int32, targets.shape[0])
-        return (
-            jnp.zeros_like(moves).at[places + moves].set(places, unique_indices=True, mode="drop")
-        )
+        order = jnp.zeros_like(moves)
+        return order.at[places + moves].set(places, unique_indices=True, mode="drop")
 
     return lax.cond(is_unfinished, by_sorting, by_moves)
 
@@ -61,6 +60,7 @@ def _moves(padded: list[Array]) -> tuple[Array, Array]:
         return done + _AT_ONCE, moves, has_longer_row
 
     start = vary_like((jnp.int32(0), jnp.zeros_like(_ahead(padded[0], 0)), jnp.array(True)), padded)
-    return lax.while_loop(lambda state: state[2] & (state[0] < LONGEST_COMPARED), compare, start)[
-        1:
-    ]
+    _, moves, is_unfinished = lax.while_loop(
+        lambda state: state[2] & (state[0] < LONGEST_COMPARED), compare, start
+    )
+    return moves, is_unfinished

@@ -21,9 +21,8 @@ def farthest(cloud: Cloud, starts: Array, *, k: int) -> Array:
 
     gaps = jnp.where(ids >= 0, jnp.inf, -1).astype(points.dtype)
     can_start = ((positions == starts[:, None]) & (ids >= 0)).any(1)
-    return lax.scan(take, (gaps, jnp.where(can_start, starts, _farthest_index(gaps))), length=k)[
-        1
-    ].T
+    first = jnp.where(can_start, starts, _farthest_index(gaps))
+    return lax.scan(take, (gaps, first), length=k)[1].T
 
 
 def _farthest_index(gaps: Array) -> Array:

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import materialised
 from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, Lattices, lattice_geometry
+from jaxops._ops.spatial.xla.indexing import take
 
 _HEADROOM_BITS = 32
 
@@ -28,9 +29,7 @@ class Cells(NamedTuple):
     vectors: Array  # (2, vectors, features, graphs): coarse and fine parts
     duals: Array  # (vectors, features, graphs)
     extents: Array  # (vectors, graphs): how many images to test on either side of the nearest
-    strides: (
-        Array  # (vectors + 1, graphs): how many images there are along the vectors from each on
-    )
+    strides: Array  # (vectors + 1, graphs): the count of all images, then each vector's stride
     has_zeros: bool  # Whether a vector may be zero.
 
 
@@ -46,12 +45,12 @@ class Wrapped(NamedTuple):
 def of_graphs(arrays: _Tree, ids: Array) -> _Tree:
     """Each array's entries along its last axis at these graph ids, or its only one."""
 
-    def take(x: Array) -> Array:
+    def select(x: Array) -> Array:
         if x.shape[-1] == 1:
             return x.reshape(*x.shape[:-1], *(1,) * ids.ndim)
-        return jnp.take(x, ids, -1, mode="clip")
+        return take(x, ids)
 
-    return jax.tree.map(take, arrays)
+    return jax.tree.map(select, arrays)
 
 
 def wrap(points: Array, ids: Array, radius: Array, lattices: Lattices) -> Wrapped:
