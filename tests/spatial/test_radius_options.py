@@ -76,6 +76,26 @@ def test_an_overflow_with_max_neighbors_counts_only_the_edges_that_are_kept():
 
 
 @EVERY_IMPLEMENTATION
+def test_max_neighbors_keeps_the_nearest_however_large_the_radius():
+    x, search = f32([[0, 0], [3, 4], [5, 0], [5, 1], [5, 1]]), traced(5, max_neighbors=1)
+    for unit, r in (1, np.inf), (1, 1e30), (2.0**-100, 1), (2.0**100, np.inf):
+        assert search(x * f32(unit), f32(r)).src_index.tolist() == [1, 3, 3, 4, 3], (unit, r)
+
+
+@EVERY_IMPLEMENTATION
+def test_an_infinite_radius_of_one_point_leaves_the_other_pairs():
+    got = traced(9, half=True)(f32([[0], [5], [7], [6.5]]), f32([np.inf, 1, 1, 1]))
+    assert [row[:2] for row in rows_of(got)] == [[1, 0], [2, 0], [3, 0], [3, 1], [3, 2]]
+
+
+@EVERY_IMPLEMENTATION
+def test_lengths_whose_squares_overflow_float64():
+    with jax.enable_x64(True):
+        got = traced(4)(np.array([[0], [1e299], [5e300]]), 1e300)
+        assert got.src_index.tolist() == [1, 0, -1, -1]
+
+
+@EVERY_IMPLEMENTATION
 def test_radii_and_traced_flags_for_a_crystal_a_slab_and_a_molecule():
     x, ids, radii = normal(28, 3), np.tile([2, 0, -1, 1], 7), f32(np.linspace(0, 1.3, 28))
     cells, search = f32([THIN, THIN.T, np.zeros((3, 3))]), traced(400)

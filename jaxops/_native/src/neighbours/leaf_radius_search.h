@@ -47,8 +47,8 @@ class LeafRadiusSearch {
  public:
   LeafRadiusSearch(const WrappedPoints& wrapped, double radius, const EdgeRules& rules)
       : wrapped_(wrapped),
-        // This brings the radius near 1, so that squares near the limit stay in range.
-        scale_(std::ldexp(1.0, -std::clamp(std::ilogb(radius), -1000, 1000))),
+        // One point's infinite radius says nothing of the size of the other cutoffs.
+        scale_(wrapped.radii != nullptr && std::isinf(radius) ? 1 : scale_for(radius)),
         limit_((radius * scale_) * (radius * scale_)),
         rules_(rules),
         image_(wrapped.periodic_dims),
@@ -88,6 +88,12 @@ class LeafRadiusSearch {
   static constexpr size_t kCountedAtOnce = 2048;
   static constexpr size_t kMinToPrune = 1 << 16;
   static constexpr double kSlack = 1 + 1e-12;
+  static constexpr double kSmallestSquare = 0x1p-900;
+
+  // The power of two that brings a length near 1, so that squares near its own stay in range.
+  static double scale_for(double length) {
+    return std::ldexp(1.0, -std::clamp(std::ilogb(length), -1000, 1000));
+  }
 
   [[nodiscard]] bool is_capped() const { return rules_.max_neighbours < kMaxEdges; }
   [[nodiscard]] int32_t index_at(int64_t slot) const { return periodic_->tree.indices()[slot]; }
@@ -255,6 +261,22 @@ class LeafRadiusSearch {
     clear_candidates();
   }
 
+  // A key that rises with an edge's length. It is the scaled square, unless the edge is so short
+  // beside the radius that this may have underflowed. Such an edge gets a negative key.
+  [[nodiscard]] double rank_of(int32_t target, int64_t number, double square) const {
+    if (square >= kSmallestSquare) return square;
+    const double* source = position_of(source_of(candidates_[number]));
+    const double* offset = offsets_.data() + image_of(candidates_[number]) * wrapped_.features;
+    const auto side = [&](int64_t k) { return source[k] - position_of(target)[k] + offset[k]; };
+    double longest = 0;
+    for (int64_t k = 0; k < wrapped_.features; ++k) longest = std::max(longest, std::abs(side(k)));
+    if (longest == 0) return -kInfinity<double>;
+    const double scale = scale_for(longest);
+    double sum = 0;
+    for (int64_t k = 0; k < wrapped_.features; ++k) sum += (side(k) * scale) * (side(k) * scale);
+    return -scale / std::sqrt(sum);
+  }
+
   // Calls `visit(candidate's number)` for a target's first `max_edges` edges, in order.
   template <class Visit>
   JAXOPS_INLINE void for_each_edge(int32_t target, int64_t max_edges, Visit visit) {
@@ -265,7 +287,7 @@ class LeafRadiusSearch {
       for (uint64_t bits = edge_bits(target, first, squares); bits != 0; bits &= bits - 1) {
         const int bit = __builtin_ctzll(bits);
         if (is_capped()) {
-          nearest_.emplace_back(squares[bit], first + bit);
+          nearest_.emplace_back(rank_of(target, first + bit, squares[bit]), first + bit);
         } else if (max_edges-- > 0) {
           visit(first + bit);
         }
@@ -277,7 +299,7 @@ class LeafRadiusSearch {
       std::sort(nearest_.begin(), nearest_.end(),
                 [](auto a, auto b) { return a.second < b.second; });
     }
-    for (const auto& [square, number] : nearest_) {
+    for (const auto& [rank, number] : nearest_) {
       if (max_edges-- > 0) visit(number);
     }
   }

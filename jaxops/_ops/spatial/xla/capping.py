@@ -35,7 +35,7 @@ def nearest_edges(
             kept,
             new,
         )
-        keys = [search.pairs(edges).squares(search.radius), edges.sources]
+        keys = [search.pairs(edges).lengths(), edges.sources]
         order = row_order(edges.targets, keys, on_cpu=on_cpu)
         # An edge stays unless the one `most` places before it has the same target.
         earlier = lax.iota(jnp.int32, size + room) - most

@@ -53,18 +53,25 @@ class Pairs(NamedTuple):
 
     def squares(self, radius: Array) -> Array:
         """The squared distances, in a unit that keeps those near the radius in range."""
-        differences, unit = self.sources.parts - self.targets.parts, _unit(radius)
+        return _sum_of_squares(self._sides(), _unit(radius))
+
+    def lengths(self) -> Array:
+        """The distances. Each has its own unit, since it may be tiny beside the radius."""
+        sides = jnp.asarray(self._sides())
+        unit = _unit(abs(sides).max(0))
+        return jnp.sqrt(_sum_of_squares(sides, unit)) / unit
+
+    def _sides(self) -> Array | list[Array]:
+        """The vectors from the targets to the images, by feature."""
+        differences = self.sources.parts - self.targets.parts
         if self.cells is None:
-            sides = differences[0] * unit
-            is_short = surely_less(sides.shape[0], _UNROLLED_FEATURES) and is_static(sides.shape[0])
-            return _dot(sides, sides) if is_short else (sides * sides).sum(0)
+            return differences[0]
         shifts, vectors = self.shifts(), of_graphs(self.cells.vectors, self.graphs)
         coarse, fine = (
             [side + _dot(shifts, column) for side, column in zip(*part, strict=True)]
             for part in zip(differences, vectors.swapaxes(1, 2), strict=True)
         )
-        found = [(a + b) * unit for a, b in zip(coarse, fine, strict=True)]
-        return _dot(found, found)
+        return [a + b for a, b in zip(coarse, fine, strict=True)]
 
     def are_edges(self, radius: Array, *, loop: bool, half: bool) -> Array:
         """Whether each is an edge. If points have radii, `radius` is the largest cutoff."""
@@ -78,8 +85,19 @@ class Pairs(NamedTuple):
         return is_near & ((side < 0) | ((side == 0) & loop) | ((side > 0) & (not half)))
 
 
-def _unit(radius: Array) -> Array:
-    return times_power_of_two(jnp.ones_like(radius), -jnp.minimum(exponent_of(radius), 120))
+def _unit(length: Array) -> Array:
+    """The power of two that brings a length near 1. It is never so small as to be subnormal."""
+    exponent = jnp.minimum(exponent_of(length), jnp.finfo(length.dtype).maxexp - 8)
+    return times_power_of_two(jnp.ones_like(length), -exponent)
+
+
+def _sum_of_squares(sides: Array | list[Array], unit: Array) -> Array:
+    if isinstance(sides, list):
+        scaled = [side * unit for side in sides]
+        return _dot(scaled, scaled)
+    sides = sides * (unit[None] if unit.ndim else unit)
+    is_short = surely_less(sides.shape[0], _UNROLLED_FEATURES) and is_static(sides.shape[0])
+    return _dot(sides, sides) if is_short else (sides * sides).sum(0)
 
 
 def _dot(a: Iterable[Array], b: Iterable[Array]) -> Array:
