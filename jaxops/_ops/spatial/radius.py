@@ -110,7 +110,8 @@ def radius_graph(
     capacity = None if max_edges is None else as_size(max_edges, "max_edges", minimum=0)
     check_result_size((capacity,))
     arrays = x, radius, ids, cell, flags
-    search = functools.partial(_radius_graph, axes=axes, **as_options(loop, half, max_neighbors))
+    options = as_options(loop, half, max_neighbors)
+    search: Callable[..., RadiusGraph] = functools.partial(_radius_graph, axes=axes, **options)
     if are_readable(*arrays) and not is_symbolic(capacity):
         with keeping_concrete(*arrays):
             points, radii, labels = _padded(*arrays[:3]) if len(x) <= _FEW_POINTS else arrays[:3]

@@ -7,9 +7,8 @@ be several reverses, since edges may repeat.
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,6 +16,7 @@ from jax import Array, lax
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import MAX_AXIS, is_static
+from jaxops._numerics.ranges import all_in_batch
 from jaxops._ops.geometric.edge_lists.ragged import compact
 from jaxops._ops.search.order import stable_order
 from jaxops._steps.along_axis import gather
@@ -78,18 +78,7 @@ def _sort_by_column(places: Array, column: Array) -> tuple[Array, None]:
 
 def _needs_sort(keys: Keys) -> Array:
     falls = _less(keys, [jnp.roll(key, 1) for key in keys]) & (_positions(keys[0]) > 0)
-    return _in_any_item(falls.any())
-
-
-@jax.custom_batching.custom_vmap
-def _in_any_item(flag: Array) -> Array:
-    """One flag for all items of a `vmap`. On a flag for each, `lax.cond` runs both branches."""
-    return flag
-
-
-@_in_any_item.def_vmap
-def _over_items(_: Any, __: Any, flags: Array) -> tuple[Array, bool]:
-    return _in_any_item(flags.any()), False
+    return ~all_in_batch(~falls)
 
 
 def _lower_bound(keys: Keys, wanted: Keys) -> Array:

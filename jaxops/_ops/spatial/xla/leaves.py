@@ -41,7 +41,7 @@ def leaves_of(points: Array, ids: Array, *, size: int, splits: bool) -> Leaves:
     numbers = lax.iota(jnp.int32, count)
 
     def in_order(order: Array) -> Leaves:
-        return Leaves(*take((points, ids), order, 0), order)
+        return Leaves(take(points, order, 0), take(ids, order), order)
 
     def split(order: Array, level: Array) -> tuple[Array, None]:
         leaves, nodes = in_order(order), numbers >> (level * _SPLIT_BITS)
