@@ -10,7 +10,19 @@ from jax import lax
 import jaxops
 from jaxops import geometric, spatial
 from jaxops._ops.spatial import steps
-from tests.helpers import assert_close, case_for, f32, loops_of, nan, needs_kernels, normal, on
+from tests.helpers import (
+    DEVICES,
+    assert_close,
+    case_for,
+    f32,
+    loops_of,
+    mesh_of,
+    nan,
+    needs_kernels,
+    normal,
+    on,
+    split,
+)
 
 SLANTED = np.array([[5, 0, 0], [3.5, 4, 0], [-1, 1.25, 2.5]])
 OUT_OF_RANGE = np.iinfo(np.int32).max
@@ -248,3 +260,19 @@ def test_update_refuses_what_does_not_fit_the_list():
         in_cell.update(x, cell * 0)
     with jax.enable_x64(True), pytest.raises(TypeError, match="x is float64"):
         in_space.update(x.astype(float))
+
+
+@pytest.mark.exhaustive
+def test_a_replica_on_each_device_with_a_shared_cell():
+    x, cell = normal(DEVICES, 12, 3), f32(SLANTED)
+
+    @jax.shard_map(in_specs=jax.P("d"), out_specs=jax.P("d"))
+    def simulate(x):
+        first = spatial.neighbor_list(x[0], 1.0, 0.5, 200, cell=cell)
+        last = lax.scan(lambda old, t: (old.update(x[0] * t), None), first, f32([1, 2]))[0]
+        return last.num_edges[None]
+
+    with jax.set_mesh(mesh := mesh_of(jax.sharding.AxisType.Auto)):
+        counts = jax.jit(simulate)(split(mesh, x))
+    lists = vesin.NeighborList(cutoff=1.5, full_list=True)
+    assert counts.tolist() == [len(lists.compute(2 * each, cell, True, "i")[0]) for each in x]

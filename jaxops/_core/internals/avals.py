@@ -1,7 +1,7 @@
 """The types of traced values (avals), symbolic zeros, and the scope outside any trace."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -59,6 +59,14 @@ def varying_axes_of_type(array_type: Any) -> frozenset[Any]:
     return array_type.manual_axis_type.varying
 
 
-def outside_any_trace() -> AbstractContextManager[None]:
+def outside_any_trace() -> contextlib.AbstractContextManager[None]:
     """A scope in which ops on concrete arrays run at once, even while a `jit` is being traced."""
-    return jax.core.eval_context()
+    mesh = jax.sharding.get_abstract_mesh()
+    return _outside_shard_map(mesh) if mesh.manual_axes else jax.core.eval_context()
+
+
+@contextlib.contextmanager
+def _outside_shard_map(mesh: Any) -> Iterator[None]:
+    automatic = dict.fromkeys(mesh.manual_axes, jax.sharding.AxisType.Auto)
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(mesh.update_axis_types(automatic)):
+        yield

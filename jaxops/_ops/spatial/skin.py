@@ -257,7 +257,7 @@ def _start(edges: RadiusGraph, x: Array, cell: Array | None, settings: Settings)
     x = _detached(x, settings.skin.dtype)
     cell = None if cell is None else _detached(cell, x.dtype)
     first = _Search(edges, x, cell, edges.num_edges, jnp.ones_like(edges.num_edges))
-    return NeighborList(first, cell, settings)
+    return NeighborList(vary_like(first, first), cell, settings)
 
 
 @compiled
