@@ -1,13 +1,16 @@
 """The radius search in XLA, at sizes where its grid has many cells, against vesin and SciPy."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
 import jaxops
 from jaxops import spatial
+from jaxops._ops.spatial.lattices import Lattices
 from jaxops._ops.spatial.xla import grid, row_order
+from jaxops._ops.spatial.xla.wrapping import wrap
 from tests.helpers import chosen, f32, in_ci, megabytes, normal, run, spec
 from tests.spatial.test_radius import by_vesin, rows_of
 
@@ -53,13 +56,20 @@ def test_open_space_has_no_bounds(features):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("count", [3000, 30_000])
-def test_each_point_has_few_candidates_however_far_the_graphs_reach(count):
+@pytest.mark.parametrize(("count", "has_cell"), [(3000, True), (30_000, False)])
+def test_each_point_has_few_candidates_however_far_the_graphs_reach(count, has_cell):
     rng = np.random.default_rng(0)
     x, ids = rng.random((3, count)) * (count / 3) ** (1 / 3), rng.integers(0, 3, count, np.int32)
     x[:, ::100] *= 1e9
-    spans = jax.jit(grid.cell_list)(f32(x), ids, f32(1), None)[1]
-    assert (spans.ends - spans.begins).sum() < 20 * count  # They fill a volume of about 18.
+
+    def candidates(x, ids, flags):
+        lattices = Lattices.of(jnp.eye(3), (0, 1, 2), flags, jnp)
+        cells = None if flags is None else wrap(x, ids, jnp.float32(1), lattices).cells
+        spans = grid.cell_list(x, ids, jnp.float32(1), cells)[1]
+        return (spans.ends - spans.begins).sum()
+
+    flags = np.zeros(3, bool) if has_cell else None
+    assert jax.jit(candidates)(f32(x), ids, flags) < 20 * count  # They fill a volume of about 18.
 
 
 @pytest.mark.exhaustive

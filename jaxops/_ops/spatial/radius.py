@@ -121,8 +121,8 @@ def radius_graph(
         raise error(
             ValueError,
             "an argument is traced, so the number of edges cannot be read. Pass max_edges as a "
-            "static int, and check the num_edges that comes back. Under grad alone, "
-            "stop_gradient will do.",
+            "static int, and check the num_edges that comes back. Under grad alone, it is enough "
+            "to pass jax.lax.stop_gradient(x) here.",
         )
     return _poison_if_incomplete(search(*arrays, capacity=capacity), capacity)
 

@@ -76,8 +76,11 @@ def _measure_in_cells(
     wanted = are_periodic[:, None] & np.eye(count, len(vectors), dtype=bool)[..., None]
     errors = abs(terms.sum(2) - wanted.astype(terms.dtype)) + rounding * abs(terms).sum(2)
     slack = (errors * (cells.extents[None] + 2).astype(errors.dtype)).sum(1)
-    slack += rounding * (abs(directions) * abs(points).max(1)[None, :, None]).sum(1)
     sizes = abs(directions).max(1)
+    # An open axis along a feature is exact, so that one runaway point does not widen every search.
+    is_exact = (slack == 0) & (sizes == 1) & ((directions != 0).sum(1) == 1)
+    largest = (abs(directions) * abs(points).max(1)[None, :, None]).sum(1)
+    slack += jnp.where(is_exact, 0, rounding * largest)
     lengths = jnp.sqrt(jnp.square(directions / sizes[:, None]).sum(1))
     reaches, are_periodic = of_graphs((radius * sizes * lengths + slack, are_periodic), ids)
     return _Axes((of_graphs(directions, ids) * points[None]).sum(1), reaches), are_periodic
@@ -89,7 +92,7 @@ def _open_directions(vectors: Array, duals: Array, are_periodic: Array) -> Array
     def take_longest_row(projector: Array, is_periodic: Array) -> tuple[Array, Array]:
         squares = (projector * projector).sum(1)
         row = jnp.take_along_axis(projector, squares.argmax(0)[None, None], 0, mode="clip")[0]
-        row = jnp.where(is_periodic[None], 0, row * lax.rsqrt(squares.max(0))[None])
+        row = jnp.where(is_periodic[None], 0, row / jnp.sqrt(squares.max(0))[None])
         return projector - row[:, None] * row[None], row
 
     identity = jnp.eye(vectors.shape[1], dtype=vectors.dtype)[..., None]

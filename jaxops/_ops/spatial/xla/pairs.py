@@ -51,10 +51,6 @@ class Pairs(NamedTuple):
             for step, dual in zip(steps, duals, strict=True)
         ]
 
-    def squares(self, radius: Array) -> Array:
-        """The squared distances, in a unit that keeps those near the radius in range."""
-        return _sum_of_squares(self._sides(), _unit(radius))
-
     def lengths(self) -> Array:
         """The distances. Each has its own unit, since it may be tiny beside the radius."""
         sides = jnp.asarray(self._sides())
@@ -74,10 +70,12 @@ class Pairs(NamedTuple):
         return [a + b for a, b in zip(coarse, fine, strict=True)]
 
     def are_edges(self, radius: Array, *, loop: bool, half: bool) -> Array:
-        """Whether each is an edge. If points have radii, `radius` is the largest cutoff."""
+        """Whether each is an edge. `radius` counts only if the points have no radii."""
         radii = self.sources.radii, self.targets.radii
         cutoff = radius if radii[0] is None or radii[1] is None else radii[0] + radii[1]
-        is_near = (self.squares(radius) < jnp.square(cutoff * _unit(radius))) | (cutoff == jnp.inf)
+        unit = _unit(cutoff)  # It keeps the squares near the cutoff in range.
+        is_near = _sum_of_squares(self._sides(), unit) < jnp.square(cutoff * unit)
+        is_near |= cutoff == jnp.inf
         # Negative for the half of the edges that `half` keeps, and 0 for a loop.
         side = self.sources.indices - self.targets.indices
         for shift in self.shifts():
