@@ -15,10 +15,12 @@ from jaxops._core.arguments import ArrayLike, as_array, as_flag, is_traced
 from jaxops._core.asserts import assert_bool, assert_real
 from jaxops._core.errors import error
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import MAX_AXIS, Size
+from jaxops._core.sizes import MAX_AXIS, Size, surely_less
 
 # A point in a farther cell could have shifts that no int32 holds.
 MAX_CELL_INDEX = 2**29
+# The search in XLA has terms for each entry of a cell, so its compile time grows fast.
+_MAX_FEATURES = 32
 _MIN_SINE = 1e-5
 _MAX_IMAGES = 2**20
 _SLACK = 1e-4
@@ -97,6 +99,8 @@ def as_cell(value: ArrayLike, features: Size, has_batch: bool) -> Array:
             f"cell must have shape {(features, features)}, with lattice vectors as rows, or hold "
             f"one such cell per graph id, got {cell.shape}. For a box, pass jnp.diag(lengths).",
         )
+    if surely_less(_MAX_FEATURES, features):
+        raise error(ValueError, f"a cell can have at most {_MAX_FEATURES} vectors, got {features}.")
     if cell.ndim == 3 and not has_batch and cell.shape[0] != 1:
         raise error(ValueError, f"cell holds {cell.shape[0]} cells, so batch must give the ids.")
     return cell

@@ -183,6 +183,7 @@ RECORDS = [
         [
             Refusal(Call(floats(2, 3), -1.0, 4), ValueError, "r must be at least 0"),
             Refusal(Call(floats(2, 3), [1.0, -1.0], 4), ValueError, "r must be at least 0"),
+            Refusal(Call(floats(2, 33), 1.0, 4, cell=np.eye(33)), ValueError, "at most 32 vectors"),
             Refusal(Call(floats(2, 3), [1.0], 4), ValueError, "one radius per point"),
             Refusal(Call(floats(2, 3), 1.0, half=True, max_neighbors=1), ValueError, "not both"),
             Refusal(Call(floats(2, 1), 1.0, cell=[[1]], periodic=[1, 1]), ValueError, "periodic"),
