@@ -23,7 +23,6 @@ from tests.helpers import (
     run,
     spec,
     split,
-    with_gradients,
 )
 
 
@@ -187,7 +186,7 @@ def test_a_sharded_batch_has_one_mean_and_is_not_gathered(kind):
 )
 def test_no_copy_of_the_input_is_stored(norm):
     x, vector = spec(64, 256, 256), spec(256)  # 17 MB.
-    assert megabytes(with_gradients(norm), x, vector, vector) < 2
+    assert megabytes(with_pullback(norm), x, x, vector, vector) < 2
 
 
 @pytest.mark.exhaustive
