@@ -44,17 +44,21 @@ def assert_nearest(found, x, y, p=2):
     assert ((np.diff(distances) > 0) | (np.diff(indices) > 0)).all()
 
 
+def assert_exact(queries, points, features, k, p):
+    for kind in KINDS:
+        x, y = cloud(kind, queries, features), cloud(kind, points, features, seed=1)
+        found = spatial.knn(x, y, k, p)
+        assert_nearest(found, x, y, p)
+        if kind in ("grid", "identical"):
+            assert np.array_equal(found.indices, records.knn(x * np.ones(1), y, k, p)[1])
+
+
 @needs_kernels
 @pytest.mark.parametrize(
     ("features", "k", "p"), [(3, 9, 2), (2, 150, 2), (37, 9, 2), (3, 4, 1), (20, 4, inf), (3, 4, 3)]
 )
 def test_kernels_are_exact(features, k, p):
-    for kind in KINDS:
-        x, y = cloud(kind, 300, features), cloud(kind, 1500, features, seed=1)
-        found = spatial.knn(x, y, k, p)
-        assert_nearest(found, x, y, p)
-        if kind in ("grid", "identical"):
-            assert np.array_equal(found.indices, records.knn(x * np.ones(1), y, k, p)[1])
+    assert_exact(300, 1500, features, k, p)
 
 
 @on("tiles")
@@ -69,12 +73,7 @@ def test_tiles_are_exact():
     ("features", "k", "p"), [(3, 5, 2), (3, 1, 2), (2, 40, 1), (4, 3, inf), (3, 4, 3), (11, 3, 2)]
 )
 def test_pruning_is_exact(features, k, p):
-    for kind in KINDS:
-        x, y = cloud(kind, 90, features), cloud(kind, 250, features, seed=1)
-        found = spatial.knn(x, y, k, p)
-        assert_nearest(found, x, y, p)
-        if kind in ("grid", "identical"):
-            assert np.array_equal(found.indices, records.knn(x * np.ones(1), y, k, p)[1])
+    assert_exact(90, 250, features, k, p)
 
 
 @pytest.mark.exhaustive

@@ -23,6 +23,7 @@ from jaxops._numerics.workarounds import materialised
 from jaxops._ops.distances.xla.differences import distances, fold_in_steps
 from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.xla.leaves import Leaves, leaves_of
+from jaxops._ops.spatial.xla.ranking import key_of, length_of
 
 # The fewest points in a leaf, how many leaves a visit takes, and how many pairs a step compares.
 TILE, BLOCK = (16, 16, 2**12), (64, 16, 2**26)
@@ -68,13 +69,8 @@ def _nearest(
         put = jax.vmap(lambda x, order: jnp.zeros_like(x[:count]).at[order].set(x, mode="drop"))
         return put(x, order)
 
-    lengths = jnp.where(best.keys == -jnp.finfo(best.keys.dtype).max, jnp.inf, -best.keys)
+    lengths = length_of(best.keys)
     return [unsorted(lengths), unsorted(jnp.where(best.keys > -jnp.inf, best.indices, -1))]
-
-
-def _key_of(lengths: Array, is_eligible: Array) -> Array:
-    """An overflowed distance must still rank above a missing point."""
-    return jnp.where(is_eligible, -jnp.minimum(lengths, jnp.finfo(lengths.dtype).max), -jnp.inf)
 
 
 def _search(
@@ -100,7 +96,7 @@ def _search(
         is_eligible = own.ids[..., None] == ids[:, None]
         if skips_self:
             is_eligible &= own.indices[..., None] != indices[:, None]
-        keys = _key_of(distances(own.points, points, p, fold_in_steps), is_eligible)
+        keys = key_of(distances(own.points, points, p, fold_in_steps), is_eligible)
         rows = lax.broadcasted_iota(jnp.int32, numbers.shape, 0)
         best = materialised(_merged, best, keys, indices[:, None])
         return bounds.at[rows, numbers].set(-jnp.inf), best
@@ -122,7 +118,7 @@ def _bounds(own: Leaves, boxes: tuple[Array, Array], ids: tuple[Array, Array], p
     gaps = jnp.moveaxis(jnp.maximum(jnp.maximum(boxes[0] - high, low - boxes[1]), 0), 2, 0)
     lengths = norm_by(lambda term, kind: fold_in_steps(term, (gaps,), kind), p) * _SAFETY
     first, last = (x[:, None] for x in own.id_ranges())
-    return _key_of(lengths, (first <= ids[1]) & (ids[0] <= last))
+    return key_of(lengths, (first <= ids[1]) & (ids[0] <= last))
 
 
 def _merged(best: _Best, keys: Array, indices: Array) -> _Best:

@@ -36,14 +36,22 @@ def nearest(
     return map_windows(of_items, (*queries, skipped, *points), items)
 
 
+def key_of(lengths: Array, is_eligible: Array) -> Array:
+    """An overflowed distance must still rank above a missing point."""
+    return jnp.where(is_eligible, -jnp.minimum(lengths, jnp.finfo(lengths.dtype).max), -jnp.inf)
+
+
+def length_of(keys: Array) -> Array:
+    """The inverse of `key_of`, with inf for a missing point."""
+    return jnp.where(keys == -jnp.finfo(keys.dtype).max, jnp.inf, -keys)
+
+
 def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list[Array]:
     """Search for a window of queries, whose axis comes before the batch axis.
 
     The keys are negated distances, so the nearest points have the largest.
     """
     queries, ids, skipped = (a.swapaxes(0, 1) for a in by_query)
-    # An overflowed distance must still rank above a missing point.
-    farthest = jnp.finfo(queries.dtype).max
 
     def visit(best: tuple[Array, Array], window: Window) -> tuple[Array, Array]:
         others, other_ids = (window.read(a, 1) for a in points)
@@ -51,8 +59,8 @@ def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list
         is_candidate = (other_ids >= 0) & window.is_new()[None]
         is_eligible = (ids[..., None] == other_ids[:, None]) & is_candidate[:, None]
         is_eligible &= skipped[..., None] != positions[None, None]
-        lengths = jnp.minimum(distances(queries, others, p, fold_in_steps), farthest)
-        keys = jnp.concatenate([best[0], jnp.where(is_eligible, -lengths, -jnp.inf)], 2)
+        lengths = distances(queries, others, p, fold_in_steps)
+        keys = jnp.concatenate([best[0], key_of(lengths, is_eligible)], 2)
         keys, order = _top_k(keys, k)
         kept = jnp.take_along_axis(best[1], jnp.minimum(order, k - 1), 2, mode="promise_in_bounds")
         return keys, jnp.where(order < k, kept, window.start + order - k)
@@ -60,7 +68,7 @@ def _rank(points: Cloud, k: int, p: float, width: int, *by_query: Array) -> list
     shape, count = (*ids.shape, k), points.ids.shape[1]
     start = jnp.full(shape, -jnp.inf, queries.dtype), jnp.full(shape, -1, jnp.int32)
     keys, indices = scan_windows(visit, start, count, even_limit(count, width), (queries, points))
-    return [a.swapaxes(0, 1) for a in (jnp.where(keys == -farthest, jnp.inf, -keys), indices)]
+    return [a.swapaxes(0, 1) for a in (length_of(keys), indices)]
 
 
 def _top_k(keys: Array, k: int) -> tuple[Array, Array]:
