@@ -9,7 +9,8 @@ from tqdm import trange
 def fit(loss, score, parameters, data, optimiser, *, steps, title=None):
     """Minimise `loss(parameters, data, key)` with an optax optimiser.
 
-    Returns the parameters, and 20 steps' numbers, losses and `score(parameters, data)`.
+    Returns the trained parameters and a history, which is recorded 20 times during the run. Its
+    three rows are the step number, the loss and `score(parameters, data)`.
     """
 
     @jax.jit
