@@ -25,18 +25,18 @@ add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno -ffp-contract=fast)
 
 set(src ${CMAKE_CURRENT_SOURCE_DIR}/jaxops/_native/src)
 include_directories(${src})
-set(plumbing ${src}/call.cc ${src}/kernels.cc ${src}/parallel.cc ${src}/scratch.cc)
+set(common_sources ${src}/call.cc ${src}/kernels.cc ${src}/parallel.cc ${src}/scratch.cc)
 file(GLOB kernels CONFIGURE_DEPENDS ${src}/*/*.cc)
 
 if(JAXOPS_SANITIZERS)
-  file(GLOB drivers CONFIGURE_DEPENDS tests/native/*.cc)
-  add_executable(fuzz ${drivers} ${plumbing} ${kernels})
+  file(GLOB_RECURSE drivers CONFIGURE_DEPENDS tests/native/*.cc)
+  add_executable(fuzz ${drivers} ${common_sources} ${kernels})
   target_compile_definitions(fuzz PRIVATE JAXOPS_VECTOR_BYTES=${JAXOPS_FUZZED_VECTOR_BYTES})
   target_compile_options(fuzz PRIVATE -fsanitize=${JAXOPS_SANITIZERS} -fno-sanitize-recover=all)
   target_link_options(fuzz PRIVATE -fsanitize=${JAXOPS_SANITIZERS})
   return()
 endif()
 
-# pip builds in a new environment each time, for which scikit-build-core empties the top folder's
-# objects. Those of a subfolder last.
+# pip builds in a new environment each time, and scikit-build-core then deletes the top build
+# folder's objects. Those in a subfolder survive, so a second build compiles only what has changed.
 add_subdirectory(${src} kernels)

@@ -7,7 +7,7 @@ execute_process(
 foreach(header api.h c_api.h ffi.h)
   configure_file(${jaxlib}/include/xla/ffi/api/${header} include/xla/ffi/api/${header} COPYONLY)
 endforeach()
-add_library(shared OBJECT ${src}/handler.cc ${plumbing})
+add_library(shared OBJECT ${src}/handler.cc ${common_sources})
 target_include_directories(shared SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_compile_options(shared PRIVATE -O1) # It runs once for each call, and is slow to optimise.
 

@@ -43,7 +43,8 @@ JAXOPS_INLINE void transpose(V (&v)[4]) {
   v[3] = shuffle<2, 3, 6, 7>(high01, high23);
 }
 
-// Writes element j of `row(i)` to `to[j * pitch + i]`.
+// Writes element j of `row(i)` to `to[j * pitch + i]`, for any number of rows. `to_lanes` is the
+// special case of one row for each lane, in which the loop over the rows is unrolled.
 template <class T, class Row>
 JAXOPS_INLINE void transpose_rows(Row row, int64_t rows, int64_t length, T* to, int64_t pitch) {
   int64_t i = 0;
@@ -93,6 +94,7 @@ JAXOPS_INLINE void to_lanes(const std::array<const T*, kCount>& rows, int64_t le
   }
 }
 
+// The inverse of `to_lanes`: lane k of `vectors[i]` goes to `rows[k][i]`.
 template <class T, size_t kCount, class V>
 JAXOPS_INLINE void from_lanes(const V* vectors, int64_t length,
                               const std::array<T*, kCount>& rows) {

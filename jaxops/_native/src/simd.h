@@ -56,18 +56,19 @@ JAXOPS_INLINE void copy_few(const T* from, int64_t count, T* to) {
   if constexpr (kCount > 1) copy_few<T, kCount / 2>(from + done, count, to + done);
 }
 
-// For short rows, on which calling `memcpy` would take longer than the copy.
+// Copies a short row, for which a call of `memcpy` would take longer than the copy.
 template <class T>
 JAXOPS_INLINE void copy_row(const T* from, int64_t count, T* to) {
   if (count < kLanes<T>) return copy_few<T, kLanes<T> / 2>(from, count, to);
   for (int64_t i = 0; i < count - kLanes<T>; i += kLanes<T>) {
     store(to + i, load<Vec<T>>(from + i));
-    asm("");  // NOLINT(portability-no-assembler): else the compiler makes the loop that call.
+    // Keeps the compiler from turning this loop into a call of `memcpy`.
+    asm("");  // NOLINT(portability-no-assembler)
   }
   store(to + count - kLanes<T>, load<Vec<T>>(from + count - kLanes<T>));
 }
 
-// Rows that lie far apart are too short for the processor to fetch ahead by itself.
+// How many rows ahead to prefetch. The hardware prefetcher does not follow short, scattered rows.
 constexpr int64_t kRowsAhead = 6;
 
 template <class T>
@@ -92,6 +93,7 @@ JAXOPS_INLINE void store_part(T* to, Vec<T> v, int64_t count) {
   copy_few<T, kLanes<T> / 2>(lanes, count, to);
 }
 
+// `x` in every lane. Subtracting 0 keeps the sign of -0, which adding 0 would not.
 template <class V, class T>
 JAXOPS_INLINE V splat(T x) {
   return x - V{};
@@ -171,6 +173,7 @@ JAXOPS_INLINE void add_lanes_to(double* totals, V v) {
   }
 }
 
+// Reads a vector of totals in double precision, and rounds them to T.
 template <class T>
 JAXOPS_INLINE Vec<T> load_narrowed(const double* totals) {
   Vec<T> v{};

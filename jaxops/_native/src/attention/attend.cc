@@ -1,5 +1,5 @@
 // Attention by blocks. Each query keeps a running maximum and sum, so no row of scores is stored.
-#include "blocks.h"
+#include "attention/blocks.h"
 #include "exponential.h"
 #include "kernels.h"
 
@@ -22,7 +22,7 @@ void weigh(T* row, int64_t count, T& maximum, T& total, T* sums, int64_t width) 
   }
   V totals{};
   for (int64_t j = 0; j < count; j += kLanes<T>) {
-    const V weights = exponential<T>(below(load<V>(row + j), top));
+    const V weights = exponential<T>(minus_maximum(load<V>(row + j), top));
     store(row + j, weights);
     totals += weights;
   }
@@ -84,8 +84,8 @@ class Forward {
 
 }  // namespace
 
-// (the `Operands`) -> the result; and for each query its largest score, and the sum of the
-// exponentials of its scores less that
+// (the `Operands`) -> the result; and for each query its largest score and the sum of exp(score -
+// largest), which the backward pass reads
 JAXOPS_KERNEL(attend) {
   call.for_float_type([&](auto zero) {
     using T = decltype(zero);

@@ -1,12 +1,13 @@
 // The gradients of attention. Each block's weights are computed again from the saved statistics.
-#include "blocks.h"
+#include "attention/blocks.h"
 #include "exponential.h"
 #include "kernels.h"
 
 namespace jaxops {
 namespace {
 
-// With fewer groups than this, their queries are divided too, and the keys' gradients added up.
+// How many tasks to aim for. With fewer groups of heads than this, each group's queries are split
+// too, and the partial gradients of its keys and values are added up afterwards.
 constexpr int64_t kTasks = 8;
 
 template <class T>
@@ -29,7 +30,7 @@ void differentiate(T* scores, T* cotangents, int64_t count, T maximum, T total, 
   const T share = 1 / total;
   for (int64_t j = 0; j < count; j += kLanes<T>) {
     const V row = load<V>(scores + j);
-    const V weights = exponential<T>(below(row, maximum)) * share;
+    const V weights = exponential<T>(minus_maximum(row, maximum)) * share;
     const V gradients = weights * (load<V>(cotangents + j) - mean) * scale;
     store(scores + j, row == -kInfinity<T> ? V{} : weights);
     store(cotangents + j, row == -kInfinity<T> ? V{} : gradients);
@@ -68,8 +69,9 @@ class Backward {
     query_rows_.pack(q);
     cotangent_rows_.pack(g);
     clear(dq);
-    // The weighted mean of a query's cotangents is the product of g and its result. Taken by the
-    // same arithmetic as they are, it cancels exactly where one key has all the weight.
+    // The weighted mean of a query's cotangents is the dot product of g and its result. It is
+    // computed by the same arithmetic as the cotangents, so that they cancel exactly where one key
+    // has all the weight.
     std::array<T, kBlockQueries> means{};
     for (int64_t first = 0; first < q.length; first += kPanelWidth<T>) {
       const Range rows = {first, std::min(first + kPanelWidth<T>, q.length)};
@@ -114,7 +116,8 @@ class Backward {
   Scratch<T> gradients_{kBlockQueries * kScorePitch};
 };
 
-// The gradient of the keys or the values. The first part is the output itself.
+// The gradient of the keys or of the values, as a sum of parts. The first part is written to the
+// output itself.
 template <class T>
 class PartialSums {
  public:

@@ -1,5 +1,5 @@
 // Reading attention's operands, masking scores, and multiplying blocks.
-#include "blocks.h"
+#include "attention/blocks.h"
 
 namespace jaxops {
 namespace {
@@ -113,10 +113,11 @@ void PackedRows<T>::pack(Matrix<const T> matrix) {
   Mask<Vec<T>> found{};
   for (int64_t i = 0; i < size; i += kLanes<T>) found |= is_nan(load<Vec<T>>(packed + i) * 0);
   if (!any(found)) return;
-  const auto is_wild = [](T value) { return !std::isfinite(value); };
-  std::replace_if(packed, packed + size, is_wild, 0);
+  const auto is_not_finite = [](T value) { return !std::isfinite(value); };
+  std::replace_if(packed, packed + size, is_not_finite, 0);
   for (int64_t i = 0; i < matrix.length; ++i) {
-    if (std::any_of(matrix.row(i), matrix.row(i) + matrix.width, is_wild)) not_finite_.push_back(i);
+    if (std::any_of(matrix.row(i), matrix.row(i) + matrix.width, is_not_finite))
+      not_finite_.push_back(i);
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace jaxops {
 
-// A block's scores, keys and values fit the second cache.
+// A block's scores, keys and values fit the L2 cache.
 constexpr int64_t kBlockQueries = 96;
 constexpr int64_t kBlockKeys = 256;
 // An odd number of cache lines, so that a column of scores is spread over the cache's sets.
@@ -28,7 +28,7 @@ struct Matrix {
   int64_t pitch;
 };
 
-// The array's heads count over all items.
+// One head of such an array. Heads are numbered through the whole batch.
 template <class T>
 Matrix<T> head_of(T* data, const Shape& shape, int64_t head) {
   const int64_t pitch = shape[2] * shape[3];
@@ -44,6 +44,7 @@ class Operands {
   explicit Operands(const Call& call);
 
   [[nodiscard]] int64_t heads() const { return query_shape[0] * query_shape[2]; }
+  // A group is the query heads that share one head of keys and values.
   [[nodiscard]] int64_t groups() const { return key_shape[0] * key_shape[2]; }
   [[nodiscard]] int64_t query_blocks() const { return ceil_div(query_shape[1], kBlockQueries); }
   [[nodiscard]] int64_t cycles() const {
@@ -51,7 +52,7 @@ class Operands {
   }
   [[nodiscard]] Shape result_shape() const;
   [[nodiscard]] Shape statistics_shape() const;  // (batch, heads, queries)
-  // No later key is visible to these queries.
+  // The end of the keys that these queries can see.
   [[nodiscard]] int64_t key_limit(Range queries) const {
     return is_causal_ ? std::min(queries.end, key_shape[1]) : key_shape[1];
   }
@@ -68,7 +69,7 @@ class Operands {
   const T* k;
   const T* v;
   T scale;
-  size_t inputs = 3;  // How many of the call's these are.
+  size_t inputs = 3;  // How many of the call's inputs these operands take.
 
  private:
   [[nodiscard]] int64_t mask_offset(int64_t head, int64_t query, int64_t key) const;
@@ -84,7 +85,8 @@ template <class T>
 class PackedColumns {
  public:
   void pack(Matrix<const T> matrix);
-  // Writes the products of the rows of `left` and those in `range`, to rows of `kScorePitch`.
+  // Writes the dot product of each row of `left` with each packed row in `range`. The rows of
+  // `products` are `kScorePitch` apart.
   void dot_products(Matrix<const T> left, Range range, T* products) const;
 
  private:
@@ -138,7 +140,7 @@ class PackedRows {
 
 // The exponent of a score's weight. Infinite scores that equal the maximum share the weight.
 template <class V, class T>
-JAXOPS_INLINE V below(V scores, T maximum) {
+JAXOPS_INLINE V minus_maximum(V scores, T maximum) {
   const T shift = maximum == -kInfinity<T> ? 0 : maximum;
   return scores == shift ? V{} : scores - shift;
 }

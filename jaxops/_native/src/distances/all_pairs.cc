@@ -253,8 +253,8 @@ JAXOPS_KERNEL(distances) {
   const bool is_l2 = is_euclidean(call);
   const bool is_squared = call.flag("squared");
   require(is_l2 || !is_squared, "a p of 2 for squares");
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     if (is_squared) return compute_all_pairs<T, SquaredEuclidean>(call);
     is_l2 ? compute_all_pairs<T, Euclidean>(call) : compute_all_pairs<T, Manhattan>(call);
   });
@@ -262,8 +262,7 @@ JAXOPS_KERNEL(distances) {
 
 // (x, y, x's tangent, y's tangent, distances; "pairs") -> the tangent of Euclidean distances
 JAXOPS_KERNEL(cdist_jvp) {
-  call.for_float_type(
-      [&](auto number) { compute_all_pairs<decltype(number), EuclideanJvp>(call); });
+  call.for_float_type([&](auto zero) { compute_all_pairs<decltype(zero), EuclideanJvp>(call); });
 }
 
 }  // namespace jaxops

@@ -13,11 +13,11 @@ enum class Wrt : uint8_t { kX, kY, kBoth };
 
 // Sums (items, tiles, size) over the tiles.
 template <class T>
-void sum_over_tiles(const T* other_partials, int64_t items, int64_t tiles, int64_t size, T* sums) {
-  for (int64_t item = 0; item < items; ++item, other_partials += tiles * size, sums += size) {
+void sum_over_tiles(const T* partials, int64_t items, int64_t tiles, int64_t size, T* sums) {
+  for (int64_t item = 0; item < items; ++item, partials += tiles * size, sums += size) {
     for (int64_t i = 0; i < size; ++i) {
       double sum = 0;
-      for (int64_t tile = 0; tile < tiles; ++tile) sum += other_partials[tile * size + i];
+      for (int64_t tile = 0; tile < tiles; ++tile) sum += partials[tile * size + i];
       sums[i] = static_cast<T>(sum);
     }
   }
@@ -70,8 +70,8 @@ void compute_vjp(const Call& call) {
 // (x, y, distances, cotangent; "pairs", "p": 1 or 2, "by": "x", "y" or "both") -> those gradients
 JAXOPS_KERNEL(cdist_vjp) {
   const bool is_l2 = is_euclidean(call);
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     is_l2 ? compute_vjp<T, EuclideanDerivative>(call) : compute_vjp<T, ManhattanDerivative>(call);
   });
 }

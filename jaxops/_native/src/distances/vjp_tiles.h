@@ -15,7 +15,8 @@ namespace jaxops {
 constexpr int64_t kFeaturesPerTask = 256;
 // Features whose sums stay in registers together.
 constexpr int kGroup = 4;
-// The rows of one matrix product: whole groups and whole tiles, which fit the first cache.
+// The rows of one matrix product. It is a multiple of kGroup and of kTileRows that fits the L1
+// cache.
 constexpr int64_t kFeaturesAtOnce = 24;
 // With at most this many features, reading the pairs' values dominates. Tiles are then shaped for
 // reading, and centring would gain nothing.
@@ -45,7 +46,7 @@ class VjpWorker {
  public:
   explicit VjpWorker(const VjpProblem<T>& problem)
       : problem_(problem),
-        depth_(ceil_div(std::min(problem.pairs.features, kFeaturesPerTask), kGroup) * kGroup),
+        depth_(round_up(std::min(problem.pairs.features, kFeaturesPerTask), kGroup)),
         pitch_(problem.tile_others + 4),
         may_centre_(Derivative::kIsLinear && problem.pairs.features > kFewFeatures &&
                     !problem.other_partials),
@@ -240,7 +241,8 @@ class VjpWorker {
   // The sums of the weighted others are a matrix product, with the points along its columns.
   void add_centred(int64_t others) {
     const int64_t columns = strips_ * kLanes<T>;
-    // The distances are no longer needed, and a tile that may be centred has whole panels.
+    // The weights are packed over the distances, which are no longer needed. They fit, since the
+    // width of a tile that may be centred is a whole number of panels.
     T* packed = reinterpret_cast<T*>(norms_.data());
     for (int64_t strip = 0; strip < strips_; ++strip) {
       T* to = packed + strip / kPanelVectors * others * kPanelWidth<T> +

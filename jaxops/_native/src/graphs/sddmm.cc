@@ -6,8 +6,8 @@ namespace jaxops {
 
 // (owners, neighbours, tables; "owners", "neighbours": their counts) -> each edge's term
 JAXOPS_KERNEL(sddmm) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Coo coo(call, call.count("owners"));
     const Tables tables(call, call.outputs.data(), {coo.num_owners, coo.num_neighbours, coo.count});
     const bool is_summed = tables.formula.access[kByEdge].is_broadcast;

@@ -103,7 +103,7 @@ class SpmmCoo {
 // (owners, neighbours, tables; "kind", "neighbours": their count) -> the terms reduced at each
 // owner
 JAXOPS_KERNEL(spmm_coo) {
-  call.for_float_type([&](auto number) { SpmmCoo<decltype(number)>(call).run(call.pool); });
+  call.for_float_type([&](auto zero) { SpmmCoo<decltype(zero)>(call).run(call.pool); });
 }
 
 }  // namespace jaxops

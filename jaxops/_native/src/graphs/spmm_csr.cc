@@ -116,7 +116,7 @@ class SpmmCsr {
 
 // (offsets, entries, tables; "kind") -> the terms reduced at each owner, and perhaps dot products
 JAXOPS_KERNEL(spmm_csr) {
-  call.for_float_type([&](auto number) { SpmmCsr<decltype(number)>(call).run(call.pool); });
+  call.for_float_type([&](auto zero) { SpmmCsr<decltype(zero)>(call).run(call.pool); });
 }
 
 }  // namespace jaxops

@@ -165,7 +165,7 @@ class Blender {
 
 // (indices, two of planes, weights and samples; "wanted") -> the third
 JAXOPS_KERNEL(blend) {
-  call.for_float_type([&](auto number) { Blender<decltype(number)>(call).run(call.pool); });
+  call.for_float_type([&](auto zero) { Blender<decltype(zero)>(call).run(call.pool); });
 }
 
 }  // namespace jaxops

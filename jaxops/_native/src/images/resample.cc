@@ -170,7 +170,7 @@ class Resampler {
 
 // (x, indices and weights by row, the same by column) -> x with its two middle axes resized
 JAXOPS_KERNEL(resample) {
-  call.for_float_type([&](auto number) { Resampler<decltype(number)>(call).run(call.pool); });
+  call.for_float_type([&](auto zero) { Resampler<decltype(zero)>(call).run(call.pool); });
 }
 
 }  // namespace jaxops

@@ -53,7 +53,7 @@ template <class T>
   }
 }
 
-// The magnitude that rounding cannot tell from 0, for the row `values`.
+// The magnitude below which an entry of the row `values` may be only rounding error.
 template <class T>
 JAXOPS_INLINE Vec<T> noise_level(View<T> values) {
   return 8 * kEpsilon<T> * largest_in_column(values.transposed(), 0);
@@ -73,8 +73,9 @@ JAXOPS_INLINE Vec<T> over_gap(Vec<T> x, Vec<T> from, Vec<T> to, Vec<T> noise) {
   return magnitude(gap) <= least ? Vec<T>{} : x / 4 / gap;
 }
 
-// The cotangent of some columns' turning into each other is `overlaps` minus its transpose.
-// `outside` is that of their turning out of their span, if they can.
+// The cotangent of an orthonormal basis, in two parts. `within(i, j)` belongs to the rotation of
+// columns i and j into each other. `outside` belongs to the motion of the columns out of their
+// span, and is absent if they span the whole space or have no cotangent.
 template <class T>
 struct Turns {
   [[nodiscard]] JAXOPS_INLINE Vec<T> within(int64_t i, int64_t j) const {
@@ -85,8 +86,8 @@ struct Turns {
   std::optional<View<T>> outside;
 };
 
-// Splits the cotangent `g` of `basis`, which it may overwrite, by how the first `size` columns
-// turn.
+// Splits the cotangent `g` of `basis` into those two parts, for the first `size` columns. It may
+// overwrite `g`.
 template <class T>
 [[gnu::noinline]] Turns<T> turns(Workspace<T>& workspace, View<T> basis, std::optional<View<T>> g,
                                  int64_t size) {

@@ -45,8 +45,9 @@ JAXOPS_INLINE Vec<T> determinant_of(const Matrices<T, Size, Size>& lu, const Vec
   return product;
 }
 
-// The cofactors without division. Bordering U by a column c and a corner u turns its adjugate
-// into [[u adj, -adj c], [0, det]]; `result` holds the transpose of that.
+// The cofactors without division, for singular matrices. U grows by one row and column at a time:
+// adding a column c and a corner u turns its adjugate into [[u adj, -adj c], [0, det]]. `result`
+// holds the transpose of that.
 template <class T>
 [[gnu::noinline]] void cofactors_by_bordering(const Matrices<T, int64_t, int64_t> lu,
                                               const Vec<T>* pivots, Vec<T>* entries) {
@@ -77,8 +78,8 @@ Batch square_batch(const Call& call) {
 
 // (a) -> determinants
 JAXOPS_KERNEL(determinant) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch = square_batch(call);
     const T* input = call.input(0).as<T>(batch.shape());
     T* determinants = call.output(0).as<T>({batch.items});
@@ -95,8 +96,8 @@ JAXOPS_KERNEL(determinant) {
 
 // (a) -> cofactor matrices
 JAXOPS_KERNEL(cofactors) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     using V = Vec<T>;
     const Batch batch = square_batch(call);
     const T* input = call.input(0).as<T>(batch.shape());

@@ -61,8 +61,8 @@ void fold_into_triangle(View<T> g, View<T> a) {
 
 // (a; "upper") -> (ascending eigenvalues, eigenvectors as columns), of one triangle of `a`
 JAXOPS_KERNEL(eigh) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const int64_t size = batch.height;
     const bool upper = call.flag("upper");
@@ -91,8 +91,8 @@ JAXOPS_KERNEL(eigh) {
 
 // (a, values, vectors, cotangents; "upper", "has_values", "has_vectors") -> the gradient of `a`
 JAXOPS_KERNEL(eigh_vjp) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const int64_t size = batch.height;
     const bool upper = call.flag("upper");
@@ -106,13 +106,13 @@ JAXOPS_KERNEL(eigh_vjp) {
     for_each_workspace<T>(call.pool, batch, [&](Workspace<T>& workspace) {
       const View<T> values = workspace.read(all_values, 1, size);
       const View<T> vectors = workspace.read(all_vectors, size, size);
-      const auto stretch = read_if_given(workspace, d_values, 1, size);
+      const auto values_cotangent = read_if_given(workspace, d_values, 1, size);
       const Turns<T> turning =
           turns(workspace, vectors, read_if_given(workspace, d_vectors, size, size), size);
       const Vec<T> noise = noise_level(values);
       const View<T> core = workspace.uninitialised(size, size);
       for (int64_t i = 0; i < size; ++i) {
-        core(i, i) = stretch ? (*stretch)(0, i) : Vec<T>{};
+        core(i, i) = values_cotangent ? (*values_cotangent)(0, i) : Vec<T>{};
         for (int64_t j = 0; j < i; ++j) {
           core(i, j) = over_gap<T>(turning.within(i, j), values(0, i), values(0, j), noise);
           core(j, i) = core(i, j);

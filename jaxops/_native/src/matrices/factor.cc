@@ -39,8 +39,8 @@ JAXOPS_INLINE void poison_if_nan(const M& lu) {
 
 // (a; "pivot") -> (packed LU factors, 0-based pivots)
 JAXOPS_KERNEL(factor) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const bool pivoting = call.flag("pivot");
     const T* input = call.input(0).as<T>(batch.shape());
@@ -60,8 +60,8 @@ JAXOPS_KERNEL(factor) {
 
 // (LU factors, cotangent, perhaps pivots) -> the gradient of the factored matrices
 JAXOPS_KERNEL(lu_vjp) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const T* factors = call.input(0).as<T>(batch.shape());
     const T* cotangent = call.input(1).as<T>(batch.shape());

@@ -93,8 +93,8 @@ View<T> gradient_of(Workspace<T>& workspace, View<T> a, View<T> q, View<T> r,
 
 // (a; "mode") -> (R, and unless "mode" is "r", Q), with the signs of LAPACK's geqrf
 JAXOPS_KERNEL(qr) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const auto mode = call.choice<Mode>("mode", {"reduced", "complete", "r"});
     const bool has_q = mode != Mode::kOnlyR;
@@ -116,8 +116,8 @@ JAXOPS_KERNEL(qr) {
 
 // (a, Q, R, cotangents; "has_q", "has_r") -> the gradient of `a`
 JAXOPS_KERNEL(qr_vjp) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const int64_t inner = call.input(1).size(2);
     require(inner == batch.steps() || inner == batch.height, "a reduced or a complete Q");

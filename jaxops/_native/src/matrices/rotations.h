@@ -5,7 +5,7 @@
 
 namespace jaxops {
 
-// Most matrices need under 10. A column that is only rounding error can take 20 more to fade.
+// Most matrices need under 10 sweeps. A column that holds only rounding error can take 20 more.
 constexpr int kMaxSweeps = 64;
 
 // The symmetric 2 x 2 matrix of a pair, and the lanes in which it is not yet diagonal enough.

@@ -59,8 +59,8 @@ template <class T>
   return {inverse, ~is_finite};
 }
 
-// Writes `factor * result`, or NaN for a matrix that has failed. Adding 0 clears the sign of a
-// zero, which can depend on whether a lane sat through its neighbours' rotations.
+// Writes `factor * result`, or NaN for a matrix that has failed. Adding 0 turns -0 into 0.
+// Otherwise the sign of a zero could depend on how many sweeps the other lanes needed.
 template <class T>
 [[gnu::noinline]] void write_result(const Workspace<T>& workspace, View<T> result, Vec<T> factor,
                                     Mask<Vec<T>> has_failed, T* batch) {

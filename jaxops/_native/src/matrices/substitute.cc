@@ -6,8 +6,8 @@ namespace jaxops {
 
 // (LU factors, b, perhaps pivots; "triangles", "transpose") -> the solutions
 JAXOPS_KERNEL(substitute) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const Batch batch(call.input(0));
     const Batch rhs(call.input(1));
     const auto triangles = call.choice<Triangles>("triangles", {"L", "U", "LU"});

@@ -84,16 +84,16 @@ struct Factors : Batch {
   int64_t right;
 };
 
-// The gradient in the bases of U and V. `stretch` is the cotangent of the values.
+// The gradient in the bases of U and V.
 template <class T>
-View<T> core_of(Workspace<T>& workspace, View<T> values, std::optional<View<T>> stretch,
+View<T> core_of(Workspace<T>& workspace, View<T> values, std::optional<View<T>> values_cotangent,
                 const Turns<T>& left, const Turns<T>& right) {
   using V = Vec<T>;
   const int64_t size = values.width;
   const V noise = noise_level(values);
   const View<T> core = workspace.uninitialised(size, size);
   for (int64_t i = 0; i < size; ++i) {
-    core(i, i) = stretch ? (*stretch)(0, i) : V{};
+    core(i, i) = values_cotangent ? (*values_cotangent)(0, i) : V{};
     for (int64_t j = 0; j < i; ++j) {
       const V of_u = left.within(i, j);
       const V of_v = right.within(i, j);
@@ -122,8 +122,8 @@ View<T> over_values(View<T> a, View<T> values, Vec<T> least) {
 
 // (a; "vectors") -> (descending singular values, and unless "vectors" is "none", U and Vᵀ)
 JAXOPS_KERNEL(svd) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const auto vectors = call.choice<Vectors>("vectors", {"none", "reduced", "full"});
     const bool has_vectors = vectors != Vectors::kNone;
     const Factors batch(Batch(call.input(0)), vectors);
@@ -154,8 +154,8 @@ JAXOPS_KERNEL(svd) {
 
 // (U, values, Vᵀ, cotangents; "is_full", "has_u", "has_values", "has_vh") -> the gradient
 JAXOPS_KERNEL(svd_vjp) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const bool is_full = call.flag("is_full");
     const Factors batch(Batch(call.output(0)), is_full ? Vectors::kFull : Vectors::kReduced);
     const int64_t size = batch.steps();
@@ -171,14 +171,14 @@ JAXOPS_KERNEL(svd_vjp) {
       const View<T> u = workspace.read(all_u, batch.height, batch.left);
       const View<T> values = workspace.read(all_values, 1, size);
       const View<T> vh = workspace.read(all_vh, batch.right, batch.width);
-      const auto stretch = read_if_given(workspace, d_values, 1, size);
+      const auto values_cotangent = read_if_given(workspace, d_values, 1, size);
       auto dv = read_if_given(workspace, dvh, vh.height, vh.width);
       if (dv) dv = dv->transposed();
       const Turns<T> left =
           turns(workspace, u, read_if_given(workspace, du, u.height, u.width), size);
       const Turns<T> right = turns(workspace, vh.transposed(), dv, size);
 
-      const View<T> core = core_of(workspace, values, stretch, left, right);
+      const View<T> core = core_of(workspace, values, values_cotangent, left, right);
       const Vec<T> least = noise_level(values) * (is_full ? 1 : kEpsilon<T>);
       const View<T> own_u = u.columns(0, size);
       const View<T> moved_u = left.outside ? over_values(*left.outside, values, least)

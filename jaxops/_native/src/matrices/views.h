@@ -41,7 +41,7 @@ struct View {
   int64_t column_step;
 };
 
-// The memory for one group's matrices, and their way from and to the batch.
+// Allocates one group's matrices from scratch memory, and copies them from and to the batch.
 template <class T>
 class Workspace {
  public:

@@ -37,7 +37,7 @@ class BruteForce {
       pack(points, first);
       const auto scan = [&](QueryType& query, int64_t vector) {
         const int64_t start = first + vector * kLanes<T>;
-        // At a limit of 0 only a lower index could win.
+        // With a limit of 0, only a tie at a lower index could enter, and those have been seen.
         if (start >= points.size || query.sink.limit() == 0) return;
         query.scan(reinterpret_cast<const T*>(&strip_[vector * features_]), kLanes<T>,
                    points.members + start, points.size - start);
@@ -77,7 +77,7 @@ class BruteForce {
       for (int64_t k = 0; k < features_; ++k)
         centre_[k] += query.point()[k] / static_cast<T>(count);
     }
-    queries_.assign(ceil_div(count, kRows) * kRows * features_, 0);
+    queries_.assign(round_up(count, kRows) * features_, 0);
     half_squares_.resize(count);
     for (int64_t i = 0; i < count; ++i) {
       T* row = queries_.data() + i / kRows * kRows * features_ + i % kRows;

@@ -126,8 +126,8 @@ void sample(const Cloud<T>& cloud, int32_t start, int64_t count, int32_t* sample
 
 // (points, ids, starts) -> indices, padded with -1
 JAXOPS_KERNEL(farthest_points) {
-  call.input(0).for_float_type([&](auto node_id) {
-    const Clouds<decltype(node_id)> clouds(call.input(0), call.input(1), false);
+  call.input(0).for_float_type([&](auto zero) {
+    const Clouds<decltype(zero)> clouds(call.input(0), call.input(1), false);
     const int64_t count = call.output(0).size(1);
     const auto* starts = call.input(2).as<int32_t>({clouds.items});
     auto* samples = call.output(0).as<int32_t>({clouds.items, count});

@@ -31,6 +31,7 @@ JAXOPS_INLINE V gap_of(V low, V high) {
 struct Node {
   [[nodiscard]] bool is_leaf() const { return left == 0; }
 
+  // The range of slots that it holds.
   int32_t begin;
   int32_t end;
   int64_t left = 0;  // The right child follows it.
@@ -47,7 +48,7 @@ class KdTree {
   // Boxes, and the points that are measured against them, are zero-padded to a multiple of 4
   // features.
   using Quad = Vec<T, 4>;
-  static int64_t padded(int64_t features) { return ceil_div(features, 4) * 4; }
+  static int64_t padded(int64_t features) { return round_up(features, 4); }
 
   KdTree() = default;
 

@@ -42,7 +42,14 @@ struct EdgeOutput {
   int64_t max_edges;
 };
 
-// One thread's searches.
+// One thread's searches. `count` and `write` both take three stages:
+//
+//   1. `gather` walks the tree once for each periodic image that can reach the leaf's box, and
+//      lists the (source, image) pairs near that box. These are the candidates.
+//   2. `pack` lays the candidates out for SIMD.
+//   3. `edge_bits` tests each target against them.
+//
+// A long list of candidates is counted and cleared, or pruned, before `gather` goes on.
 class LeafRadiusSearch {
  public:
   LeafRadiusSearch(const WrappedPoints& wrapped, double radius, const EdgeRules& rules)
@@ -125,6 +132,7 @@ class LeafRadiusSearch {
     visit_images(0);
   }
 
+  // Loops over the cells along this lattice vector and, by recursion, along the later ones.
   void visit_images(int64_t vector) {
     if (vector == wrapped_.periodic_dims) {
       visit_image();
@@ -355,11 +363,13 @@ class LeafRadiusSearch {
   int64_t num_images_ = 0;
   ScratchVector<int32_t> images_;
   ScratchVector<double> offsets_;
-  ScratchVector<double> image_sides_;  // A half, with the opposite sign of the first nonzero shift.
+  // 0 for the cell itself; else -0.5 if the image's first nonzero shift is positive, or +0.5.
+  ScratchVector<double> image_sides_;
   ScratchVector<int64_t> candidates_;  // The source in the high 32 bits, its image's number below.
   ScratchVector<double> packed_;
-  // The source plus its image's side. It is below the target for the half of the edges that a half
-  // list keeps, and equal for a loop.
+  // For each candidate, its source's index plus its image's side. One comparison with the target's
+  // index then classifies it: equal for a self-loop, and lower for the edges that a half list
+  // keeps.
   ScratchVector<double> sides_;
   ScratchVector<double> radii_;
   ScratchVector<std::pair<double, int64_t>> nearest_;

@@ -202,7 +202,7 @@ class KnnSearch {
 // (queries, their ids, points, their ids; "p", "skips_self") -> (distances, indices), padded with
 // inf and -1
 JAXOPS_KERNEL(nearest_points) {
-  call.for_float_type([&](auto node_id) { KnnSearch<decltype(node_id)>(call).run(); });
+  call.for_float_type([&](auto zero) { KnnSearch<decltype(zero)>(call).run(); });
 }
 
 }  // namespace jaxops

@@ -49,7 +49,6 @@ class RadiusSearch {
         cells_(clouds_.count * periodic_dims_),
         starts_(clouds_.count + 1) {
     require(clouds_.items == 1, "a batch of one");
-    require(rules_.max_neighbours <= kMaxEdges, "a max_neighbors that fits an int32");
     if (call.inputs.size() > 5) {
       const T* radii = call.input(5).as<T>({clouds_.count});
       radii_.assign(radii, radii + clouds_.count);
@@ -215,7 +214,7 @@ class RadiusSearch {
 JAXOPS_KERNEL(points_within) {
   auto* total = call.output(3).as<int32_t>({});
   call.input(0).for_float_type(
-      [&](auto number) { *total = RadiusSearch<decltype(number)>(call).run(); });
+      [&](auto zero) { *total = RadiusSearch<decltype(zero)>(call).run(); });
 }
 
 }  // namespace jaxops

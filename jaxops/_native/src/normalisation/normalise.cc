@@ -3,8 +3,8 @@
 // The moments take one pass, in double precision, where no square of a float overflows. Values are
 // first shifted by one of their own group, so a large mean cancels nothing.
 #include "kernels.h"
+#include "normalisation/layout.h"
 #include "scratch.h"
-#include "view.h"
 
 namespace jaxops {
 namespace {
@@ -49,18 +49,18 @@ void add_run(Sums<double>& sums, const float* x, int64_t length, double shift) {
 struct Statistics {
   // The moments are the outputs from `first_output` on.
   Statistics(const Call& call, size_t first_output)
-      : view(call),
+      : layout(call),
         is_centred(call.flag("centred")),
-        x(call.input(0).as<float>(view.shape())),
-        moments(call, view, call.outputs, first_output) {}
+        x(call.input(0).as<float>(layout.shape())),
+        moments(call, layout, call.outputs, first_output) {}
 
   [[nodiscard]] double shift_of(int64_t group) const {
-    return is_centred ? x[view.start_of(group)] : 0;
+    return is_centred ? x[layout.start_of(group)] : 0;
   }
 
   // Writes a group's moments, from the sums of its shifted values.
   void record(int64_t group, const Sums<double>& sums) const {
-    const auto size = static_cast<double>(view.group_size());
+    const auto size = static_cast<double>(layout.group_size());
     const double shift = shift_of(group);
     const double rest = is_centred ? sums.plain / size : 0;
     const double variance = std::max(sums.squares / size - rest * rest, 0.0);
@@ -79,7 +79,7 @@ struct Statistics {
     moments.variance[group] = static_cast<float>(variance * scale * scale);
   }
 
-  View view;
+  Layout layout;
   bool is_centred;
   const float* x;
   Moments moments;
@@ -89,17 +89,17 @@ struct Statistics {
 struct Normalisation : Statistics {
   explicit Normalisation(const Call& call)
       : Statistics(call, 1),
-        weight(call.input(1).as<float>({view.channels})),
-        bias(call.input(2).as<float>({view.channels})),
-        y(call.output(0).as<float>(view.shape())) {}
+        weight(call.input(1).as<float>({layout.channels})),
+        bias(call.input(2).as<float>({layout.channels})),
+        y(call.output(0).as<float>(layout.shape())) {}
 
   void of_group(int64_t group) const {
-    const int64_t start = view.start_of(group);
-    const int64_t width = view.group_channels();
-    const int64_t pitch = view.channels * view.after;
+    const int64_t start = layout.start_of(group);
+    const int64_t width = layout.group_channels();
+    const int64_t pitch = layout.channels * layout.after;
     Sums<double> sums;
-    for (int64_t i = 0; i < view.before; ++i) {
-      add_run(sums, x + start + i * pitch, width * view.after, shift_of(group));
+    for (int64_t i = 0; i < layout.before; ++i) {
+      add_run(sums, x + start + i * pitch, width * layout.after, shift_of(group));
     }
     record(group, sums);
     const Standardiser<float> standardise = moments.of(group);
@@ -110,17 +110,17 @@ struct Normalisation : Statistics {
                     store(to + i, affine(standardise.as<V>()(load<V>(from + i)), i));
                   });
     };
-    const float* weights = weight + group % view.groups * width;
-    const float* biases = bias + group % view.groups * width;
-    if (view.has_rows()) {
+    const float* weights = weight + group % layout.groups * width;
+    const float* biases = bias + group % layout.groups * width;
+    if (layout.has_rows()) {
       apply(start, width, [=](auto z, int64_t i) JAXOPS_INLINE_LAMBDA {
         return z * load<decltype(z)>(weights + i) + load<decltype(z)>(biases + i);
       });
       return;
     }
-    for (int64_t i = 0; i < view.before; ++i) {
+    for (int64_t i = 0; i < layout.before; ++i) {
       for (int64_t c = 0; c < width; ++c) {
-        apply(start + i * pitch + c * view.after, view.after,
+        apply(start + i * pitch + c * layout.after, layout.after,
               [w = weights[c], b = biases[c]](auto z, int64_t)
                   JAXOPS_INLINE_LAMBDA { return z * w + b; });
       }
@@ -128,10 +128,10 @@ struct Normalisation : Statistics {
   }
 
   void run(const Pool& pool) const {
-    const int64_t count = view.items * view.groups;
-    for_each_task(pool, ceil_div(count, view.groups_per_task()), view.elements(),
+    const int64_t count = layout.items * layout.groups;
+    for_each_task(pool, ceil_div(count, layout.groups_per_task()), layout.elements(),
                   [&](int64_t task) {
-                    const Range range = nth_range(task, view.groups_per_task(), count);
+                    const Range range = nth_range(task, layout.groups_per_task(), count);
                     for (int64_t group = range.begin; group < range.end; ++group) of_group(group);
                   });
   }
@@ -141,30 +141,31 @@ struct Normalisation : Statistics {
   float* y;
 };
 
-// With channels last, a group is spread over all rows. So each task sums every column of a few.
+// With channels last, a group is spread over all rows. So each task takes a few rows, and sums
+// every column of them.
 struct ColumnStatistics : Statistics {
   explicit ColumnStatistics(const Call& call) : Statistics(call, 0) {
-    require(view.after == 1, "channels as columns");
+    require(layout.after == 1, "channels as columns");
   }
 
   // Writes each channel's two sums over some rows, after a row of shifts.
   void sum_columns(int64_t item, Range rows, double* shifts) const {
-    const int64_t channels = view.channels;
+    const int64_t channels = layout.channels;
     double* plain = shifts + channels;
     double* squares = plain + channels;
-    for (int64_t group = 0, width = view.group_channels(); group < view.groups; ++group) {
-      std::fill_n(shifts + group * width, width, shift_of(item * view.groups + group));
+    for (int64_t group = 0, width = layout.group_channels(); group < layout.groups; ++group) {
+      std::fill_n(shifts + group * width, width, shift_of(item * layout.groups + group));
     }
     std::fill_n(plain, 2 * channels, 0);
     for (int64_t row = rows.begin; row < rows.end; row += kRowsAtOnce) {
-      const float* first = x + (item * view.before + row) * channels;
+      const float* first = x + (item * layout.before + row) * channels;
       const int64_t count = std::min(kRowsAtOnce, rows.end - row);
       for_vectors<kHalf>(channels, [&](auto zero, int64_t c) JAXOPS_INLINE_LAMBDA {
         using V = Vec<double, std::is_arithmetic_v<decltype(zero)> ? 1 : kHalf>;
         Sums<V> sums;
         const V shift = load<V>(shifts + c);
         const bool prefetches =
-            c % kPerCacheLine<float> == 0 && row + 2 * kRowsAtOnce <= view.before;
+            c % kPerCacheLine<float> == 0 && row + 2 * kRowsAtOnce <= layout.before;
         for (int64_t i = 0; i < count; ++i) {
           if (prefetches) __builtin_prefetch(first + (i + kRowsAtOnce) * channels + c);
           sums.template add<decltype(zero)>(first + i * channels + c, shift);
@@ -176,22 +177,22 @@ struct ColumnStatistics : Statistics {
   }
 
   void run(const Pool& pool) const {
-    const int64_t channels = view.channels;
-    const int64_t per_item = view.tasks_per_item();
-    const int64_t tasks = view.items * per_item;
+    const int64_t channels = layout.channels;
+    const int64_t per_item = layout.tasks_per_item();
+    const int64_t tasks = layout.items * per_item;
     const auto rows_of = [&](int64_t task) {
-      return nth_range(task % per_item, view.rows_per_task(), view.before);
+      return nth_range(task % per_item, layout.rows_per_task(), layout.before);
     };
     const Scratch<double> partial(tasks * 3 * channels);
-    for_each_task(pool, tasks, view.elements(), [&](int64_t task) {
+    for_each_task(pool, tasks, layout.elements(), [&](int64_t task) {
       sum_columns(task / per_item, rows_of(task), partial.data() + task * 3 * channels);
     });
-    for (int64_t group = 0; group < view.items * view.groups; ++group) {
-      const Range own = nth_range(group % view.groups, view.group_channels(), channels);
+    for (int64_t group = 0; group < layout.items * layout.groups; ++group) {
+      const Range own = nth_range(group % layout.groups, layout.group_channels(), channels);
       Sums<double> sums;
       for (int64_t part = 0; part < per_item; ++part) {
         const double* found =
-            partial.data() + (group / view.groups * per_item + part) * 3 * channels;
+            partial.data() + (group / layout.groups * per_item + part) * 3 * channels;
         for (int64_t c = own.begin; c < own.end; ++c) {
           sums.plain += found[channels + c];
           sums.squares += found[2 * channels + c];
@@ -204,10 +205,10 @@ struct ColumnStatistics : Statistics {
 
 }  // namespace
 
-// (x, weight, bias; the view, "epsilon", "centred") -> the result, and the four moments
+// (x, weight, bias; the layout, "epsilon", "centred") -> the result, and the four moments
 JAXOPS_KERNEL(normalise) { Normalisation(call).run(call.pool); }
 
-// (x; the same options) -> the four moments, for a view whose channels are columns
+// (x; the same options) -> the four moments, for a layout whose channels are columns
 JAXOPS_KERNEL(column_moments) { ColumnStatistics(call).run(call.pool); }
 
 }  // namespace jaxops

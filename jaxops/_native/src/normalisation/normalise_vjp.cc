@@ -3,9 +3,9 @@
 #include <tuple>
 
 #include "kernels.h"
+#include "normalisation/layout.h"
 #include "partial_sums.h"
 #include "scratch.h"
-#include "view.h"
 
 namespace jaxops {
 namespace {
@@ -44,17 +44,17 @@ JAXOPS_INLINE V gradient_of(V x, V weighted, Standardiser<V> standardise, Projec
 // One item's moments, repeated for each channel so that vectors can be loaded.
 class ChannelMoments {
  public:
-  explicit ChannelMoments(const View& view) : view_(view), table_(4 * view.channels) {}
+  explicit ChannelMoments(const Layout& layout) : layout_(layout), table_(4 * layout.channels) {}
 
   void read(const Moments& moments, int64_t item) {
     if (item == item_) return;
     item_ = item;
-    for (int64_t group = 0, width = view_.group_channels(); group < view_.groups; ++group) {
-      const auto [scale, origin, offset, rstd] = moments.of(item * view_.groups + group);
+    for (int64_t group = 0, width = layout_.group_channels(); group < layout_.groups; ++group) {
+      const auto [scale, origin, offset, rstd] = moments.of(item * layout_.groups + group);
       float* to = table_.data() + group * width;
       for (const float value : {scale, origin, offset, rstd}) {
         std::fill_n(to, width, value);
-        to += view_.channels;
+        to += layout_.channels;
       }
     }
   }
@@ -62,13 +62,13 @@ class ChannelMoments {
   template <class V>
   [[nodiscard]] JAXOPS_INLINE Standardiser<V> at(int64_t channel) const {
     const float* first = table_.data() + channel;
-    const int64_t pitch = view_.channels;
+    const int64_t pitch = layout_.channels;
     return {load<V>(first), load<V>(first + pitch), load<V>(first + 2 * pitch),
             load<V>(first + 3 * pitch)};
   }
 
  private:
-  View view_;
+  Layout layout_;
   Scratch<float> table_;
   int64_t item_ = -1;
 };
@@ -76,20 +76,20 @@ class ChannelMoments {
 class Backward {
  public:
   explicit Backward(const Call& call)
-      : view_(call),
+      : layout_(call),
         is_centred_(call.flag("centred")),
-        g_(call.input(1).as<float>(view_.shape())),
-        x_(call.input(0).as<float>(view_.shape())),
-        weight_(call.input(2).as<float>({view_.channels})),
-        moments_(call, view_, call.inputs, 3),
-        dx_(call.output(0).as<float>(view_.shape())),
-        d_weight_(call.output(1).as<float>({view_.channels})),
-        d_bias_(call.output(2).as<float>({view_.channels})) {}
+        g_(call.input(1).as<float>(layout_.shape())),
+        x_(call.input(0).as<float>(layout_.shape())),
+        weight_(call.input(2).as<float>({layout_.channels})),
+        moments_(call, layout_, call.inputs, 3),
+        dx_(call.output(0).as<float>(layout_.shape())),
+        d_weight_(call.output(1).as<float>({layout_.channels})),
+        d_bias_(call.output(2).as<float>({layout_.channels})) {}
 
   void run(const Pool& pool) const {
-    if (view_.has_rows()) {
+    if (layout_.has_rows()) {
       by_rows(pool);
-    } else if (view_.has_columns()) {
+    } else if (layout_.has_columns()) {
       by_columns(pool);
     } else {
       by_planes(pool);
@@ -98,7 +98,7 @@ class Backward {
 
  private:
   [[nodiscard]] Projections<float> mean_of(const Projections<double>& sums) const {
-    const auto size = static_cast<double>(view_.group_size());
+    const auto size = static_cast<double>(layout_.group_size());
     return {static_cast<float>(sums.along_z / size),
             static_cast<float>(is_centred_ ? sums.along_ones / size : 0)};
   }
@@ -106,8 +106,8 @@ class Backward {
   // Each part holds a sum of g * z for each channel, and then one of g.
   template <class T>
   void write_parameter_gradients(const Pool& pool, const T* partial, int64_t parts) const {
-    add_parts<256>(pool, partial, parts, 2 * view_.channels, [this](int64_t c, double sum) {
-      float& total = c < view_.channels ? d_weight_[c] : d_bias_[c - view_.channels];
+    add_parts<256>(pool, partial, parts, 2 * layout_.channels, [this](int64_t c, double sum) {
+      float& total = c < layout_.channels ? d_weight_[c] : d_bias_[c - layout_.channels];
       total = static_cast<float>(sum);
     });
   }
@@ -125,52 +125,55 @@ class Backward {
   }
 
   void of_row(int64_t group, float* partial) const {
-    const int64_t start = view_.start_of(group);
-    const int64_t first = group % view_.groups * view_.group_channels();
+    const int64_t start = layout_.start_of(group);
+    const int64_t first = group % layout_.groups * layout_.group_channels();
     const Standardiser<float> standardise = moments_.of(group);
     const auto weight = [w = weight_ + first](auto zero, int64_t i)
                             JAXOPS_INLINE_LAMBDA { return load<decltype(zero)>(w + i); };
     Projections<double> sums;
-    add_run(sums, view_.group_channels(),
+    add_run(sums, layout_.group_channels(),
             [=, x = x_ + start, g = g_ + start, d_weight = partial + first,
-             d_bias = partial + view_.channels + first](auto zero, int64_t i) JAXOPS_INLINE_LAMBDA {
-              using V = decltype(zero);
-              const V cotangent = load<V>(g + i);
-              const V product = cotangent * standardise.as<V>()(load<V>(x + i));
-              store(d_weight + i, load<V>(d_weight + i) + product);
-              store(d_bias + i, load<V>(d_bias + i) + cotangent);
-              return Projections<V>{product * weight(zero, i), cotangent * weight(zero, i)};
-            });
-    write_run(start, view_.group_channels(), standardise, mean_of(sums), weight);
+             d_bias = partial + layout_.channels + first](auto zero, int64_t i)
+                JAXOPS_INLINE_LAMBDA {
+                  using V = decltype(zero);
+                  const V cotangent = load<V>(g + i);
+                  const V product = cotangent * standardise.as<V>()(load<V>(x + i));
+                  store(d_weight + i, load<V>(d_weight + i) + product);
+                  store(d_bias + i, load<V>(d_bias + i) + cotangent);
+                  return Projections<V>{product * weight(zero, i), cotangent * weight(zero, i)};
+                });
+    write_run(start, layout_.group_channels(), standardise, mean_of(sums), weight);
   }
 
   void by_rows(const Pool& pool) const {
     constexpr int64_t kMaxItems = 256;  // Their terms are added one by one in float32.
     // A task's sums are as large as two items, so it takes several, if that leaves a few tasks.
-    const int64_t min_items = std::min<int64_t>(ceil_div(view_.items, 8), 8);
-    const int64_t per_task = std::clamp(ceil_div(view_.items, 32), min_items, kMaxItems);
-    const int64_t tasks = ceil_div(view_.items, per_task);
-    const Scratch<float> partial(tasks * 2 * view_.channels);
-    for_each_task(pool, tasks, view_.elements(), [&](int64_t task) {
-      float* own = partial.data() + task * 2 * view_.channels;
-      std::fill_n(own, 2 * view_.channels, 0);
-      const Range groups = nth_range(task, per_task * view_.groups, view_.items * view_.groups);
+    const int64_t min_items = std::min<int64_t>(ceil_div(layout_.items, 8), 8);
+    const int64_t per_task = std::clamp(ceil_div(layout_.items, 32), min_items, kMaxItems);
+    const int64_t tasks = ceil_div(layout_.items, per_task);
+    const Scratch<float> partial(tasks * 2 * layout_.channels);
+    for_each_task(pool, tasks, layout_.elements(), [&](int64_t task) {
+      float* own = partial.data() + task * 2 * layout_.channels;
+      std::fill_n(own, 2 * layout_.channels, 0);
+      const Range groups =
+          nth_range(task, per_task * layout_.groups, layout_.items * layout_.groups);
       for (int64_t group = groups.begin; group < groups.end; ++group) of_row(group, own);
     });
     write_parameter_gradients(pool, partial.data(), tasks);
   }
 
   void of_planes(int64_t group, double* partial) const {
-    const Range channels = nth_range(group % view_.groups, view_.group_channels(), view_.channels);
+    const Range channels =
+        nth_range(group % layout_.groups, layout_.group_channels(), layout_.channels);
     const Standardiser<float> standardise = moments_.of(group);
     const auto start_of = [&](int64_t i, int64_t c) {
-      return ((group / view_.groups * view_.before + i) * view_.channels + c) * view_.after;
+      return ((group / layout_.groups * layout_.before + i) * layout_.channels + c) * layout_.after;
     };
     Projections<double> weighted;
     for (int64_t c = channels.begin; c < channels.end; ++c) {
       Projections<double> sums;
-      for (int64_t i = 0; i < view_.before; ++i) {
-        add_run(sums, view_.after,
+      for (int64_t i = 0; i < layout_.before; ++i) {
+        add_run(sums, layout_.after,
                 [=, x = x_ + start_of(i, c), g = g_ + start_of(i, c)](
                     auto zero, int64_t j) JAXOPS_INLINE_LAMBDA {
                   using V = decltype(zero);
@@ -179,34 +182,34 @@ class Backward {
                 });
       }
       partial[c] = sums.along_z;
-      partial[view_.channels + c] = sums.along_ones;
+      partial[layout_.channels + c] = sums.along_ones;
       weighted.along_z += sums.along_z * weight_[c];
       weighted.along_ones += sums.along_ones * weight_[c];
     }
     for (int64_t c = channels.begin; c < channels.end; ++c) {
-      for (int64_t i = 0; i < view_.before; ++i) {
-        write_run(start_of(i, c), view_.after, standardise, mean_of(weighted),
+      for (int64_t i = 0; i < layout_.before; ++i) {
+        write_run(start_of(i, c), layout_.after, standardise, mean_of(weighted),
                   [w = weight_[c]](auto, int64_t) JAXOPS_INLINE_LAMBDA { return w; });
       }
     }
   }
 
   void by_planes(const Pool& pool) const {
-    const int64_t count = view_.items * view_.groups;
-    const int64_t per_task = view_.groups_per_task();
-    const Scratch<double> partial(view_.items * 2 * view_.channels);
-    for_each_task(pool, ceil_div(count, per_task), view_.elements(), [&](int64_t task) {
+    const int64_t count = layout_.items * layout_.groups;
+    const int64_t per_task = layout_.groups_per_task();
+    const Scratch<double> partial(layout_.items * 2 * layout_.channels);
+    for_each_task(pool, ceil_div(count, per_task), layout_.elements(), [&](int64_t task) {
       const Range range = nth_range(task, per_task, count);
       for (int64_t group = range.begin; group < range.end; ++group) {
-        of_planes(group, partial.data() + group / view_.groups * 2 * view_.channels);
+        of_planes(group, partial.data() + group / layout_.groups * 2 * layout_.channels);
       }
     });
-    write_parameter_gradients(pool, partial.data(), view_.items);
+    write_parameter_gradients(pool, partial.data(), layout_.items);
   }
 
-  // `rows` count over all items.
+  // `rows` are numbered through the whole batch.
   void sum_columns(Range rows, const ChannelMoments& table, double* partial) const {
-    const int64_t channels = view_.channels;
+    const int64_t channels = layout_.channels;
     std::fill_n(partial, 2 * channels, 0);
     for (int64_t row = rows.begin; row < rows.end; row += kRowsAtOnce) {
       const int64_t end = std::min(row + kRowsAtOnce, rows.end) * channels;
@@ -234,13 +237,13 @@ class Backward {
     }
   }
 
-  // For each item, its groups' means of the weighted sums, laid out as a part is.
+  // Writes, for each item and channel, its group's weighted mean of g * z, and then that of g.
   void average_columns(const double* partial, float* means) const {
-    const int64_t channels = view_.channels;
-    const int64_t per_item = view_.tasks_per_item();
-    for (int64_t group = 0; group < view_.items * view_.groups; ++group) {
-      const int64_t item = group / view_.groups;
-      const Range own = nth_range(group % view_.groups, view_.group_channels(), channels);
+    const int64_t channels = layout_.channels;
+    const int64_t per_item = layout_.tasks_per_item();
+    for (int64_t group = 0; group < layout_.items * layout_.groups; ++group) {
+      const int64_t item = group / layout_.groups;
+      const Range own = nth_range(group % layout_.groups, layout_.group_channels(), channels);
       Projections<double> sums;
       for (int64_t task = item * per_item; task < (item + 1) * per_item; ++task) {
         for (int64_t c = own.begin; c < own.end; ++c) {
@@ -255,23 +258,23 @@ class Backward {
   }
 
   void by_columns(const Pool& pool) const {
-    const int64_t channels = view_.channels;
-    const int64_t per_item = view_.tasks_per_item();
-    const int64_t tasks = view_.items * per_item;
+    const int64_t channels = layout_.channels;
+    const int64_t per_item = layout_.tasks_per_item();
+    const int64_t tasks = layout_.items * per_item;
     const auto for_each_part = [&](bool is_reversed, auto visit) {
-      run_workers(pool, tasks, view_.elements(), [&](Tasks& queue) {
-        ChannelMoments table(view_);
+      run_workers(pool, tasks, layout_.elements(), [&](Tasks& queue) {
+        ChannelMoments table(layout_);
         queue.for_each([&](int64_t turn) {
           const int64_t task = is_reversed ? tasks - 1 - turn : turn;
-          const Range rows = nth_range(task % per_item, view_.rows_per_task(), view_.before);
-          const int64_t first = task / per_item * view_.before;
+          const Range rows = nth_range(task % per_item, layout_.rows_per_task(), layout_.before);
+          const int64_t first = task / per_item * layout_.before;
           table.read(moments_, task / per_item);
           visit(task, Range{first + rows.begin, first + rows.end}, table);
         });
       });
     };
     const Scratch<double> partial(tasks * 2 * channels);
-    const Scratch<float> means(view_.items * 2 * channels);
+    const Scratch<float> means(layout_.items * 2 * channels);
     for_each_part(false, [&](int64_t task, Range rows, const ChannelMoments& table) {
       sum_columns(rows, table, partial.data() + task * 2 * channels);
     });
@@ -292,7 +295,7 @@ class Backward {
     write_parameter_gradients(pool, partial.data(), tasks);
   }
 
-  View view_;
+  Layout layout_;
   bool is_centred_;
   const float* g_;
   const float* x_;

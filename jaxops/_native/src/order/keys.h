@@ -7,7 +7,7 @@
 namespace jaxops {
 
 // The keys of an array whose elements are as wide as `Key`. NaN is the largest float, and -0 equals
-// 0. Only integer arithmetic is used, so a thread's floating-point mode has no say.
+// 0. Only integer arithmetic is used, so no key depends on whether the thread flushes subnormals.
 template <class Key>
 class Keys {
  public:

@@ -1,4 +1,4 @@
-// Sorting, top-k and selection, all as places in the stable order of each row.
+// Sorting, top-k and selection. Each finds the elements at some ranks of a stable sort of each row.
 #include "kernels.h"
 #include "order/selector.h"
 
@@ -46,8 +46,9 @@ void find_order(const Call& call) {
 }  // namespace
 
 // (x, optional ranks; "descending", "flushes") -> for each row of x, the indices of the elements
-// that a stable sort puts at the places `ranks`, or else at as many first places as the output has.
-// Ranks have one row, or one for each row of x. With "flushes", subnormal numbers tie with 0.
+// that a stable sort puts at `ranks`. Ranks have one row, or one for each row of x. Without them,
+// it gives as many of the first ranks as the output has columns. With "flushes", subnormal numbers
+// tie with 0.
 JAXOPS_KERNEL(order) {
   if (bytes_of(call.input(0).dtype) == sizeof(int64_t)) {
     find_order<int64_t>(call);

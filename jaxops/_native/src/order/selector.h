@@ -1,4 +1,4 @@
-// Finding some places of a row's stable order, by sorting only the elements that may be there.
+// Finding the elements at some ranks of a row, by sorting only those that may have these ranks.
 #pragma once
 
 #include <numeric>
@@ -15,14 +15,14 @@ class Selector {
   Selector(const Keys<Key>& keys, int64_t length, const Pool& pool)
       : source_(keys), list_(length, pool) {}
 
-  // The first `count` places, of which there are from 1 to the row's length.
+  // The elements of the first `count` ranks. `count` is from 1 to the row's length.
   void find_first(Range row, int64_t count, int32_t* found) {
     const bool is_few = row.size() >= 2 * count * kBlock;
     sort_first(is_few ? list_best_blocks(row, count) : list_all(row), count);
     std::copy_n(list_.indices(), count, found);
   }
 
-  // The places `ranks`. One that is out of range gives the row's length.
+  // The elements at `ranks`. A rank that is out of range gives the row's length.
   void find_ranks(Range row, const int32_t* ranks, int64_t count, int32_t* found) {
     const int64_t length = list_all(row);
     const auto is_in_range = [&](int64_t i) { return ranks[i] >= 0 && ranks[i] < length; };
@@ -102,7 +102,7 @@ class Selector {
     return kept;
   }
 
-  // Puts in order the first `count` places of a list of `length` entries.
+  // Sorts a list of `length` entries far enough that its first `count` are right.
   void sort_first(int64_t length, int64_t count) {
     if (length > Sorter<Key>::kShort && 4 * count <= 3 * length) {
       const Buckets buckets = count_buckets(length);
@@ -112,7 +112,7 @@ class Selector {
     list_.sort(length);
   }
 
-  // Finds the place at which each bucket starts, and marks none as wanted.
+  // Finds the rank at which each bucket starts, and marks none as wanted.
   Buckets count_buckets(int64_t length) {
     const Key* keys = list_.keys();
     const Spread<Key> spread(keys, length);
@@ -125,9 +125,9 @@ class Selector {
     return buckets;
   }
 
-  [[nodiscard]] int64_t bucket_at(int64_t place, const Buckets& buckets) const {
+  [[nodiscard]] int64_t bucket_at(int64_t rank, const Buckets& buckets) const {
     const int32_t* ends = starts_.data() + 1;
-    return std::upper_bound(ends, ends + buckets.count, place) - ends;
+    return std::upper_bound(ends, ends + buckets.count, rank) - ends;
   }
 
   int64_t keep_wanted(int64_t length, const Buckets buckets) {

@@ -75,8 +75,8 @@ class Sorter {
   static constexpr int64_t kChunk = 1 << 16;  // Threads share a longer list.
   using Tally = std::array<uint32_t, kDigits>;
 
-  // An entry's place is the number of entries that belong before it. Each lane counts for one
-  // entry, and a comparison that holds gives -1.
+  // An entry's place is the number of entries that belong before it. Each lane counts them for one
+  // entry. A vector comparison gives -1 where it holds, hence the signs.
   void sort_by_comparing_all(int64_t count) {
     using V = Vec<Key>;
     const Key* keys = keys_;

@@ -1,5 +1,5 @@
 // The register tile of the matrix product, and the packing of its panels.
-#include "product.h"
+#include "products/product.h"
 
 #include <array>
 
@@ -10,14 +10,14 @@
 namespace jaxops {
 namespace {
 
-// With fewer terms, a tile ends before a prefetch of its results could arrive.
+// With fewer terms than this, a tile is finished before a prefetch of its results could arrive.
 constexpr int64_t kPrefetchingDepth = 32;
-// How many terms of each row are packed at a time, so that both sides stay in the first cache.
+// How many terms of each row are packed at a time, so that both sides stay in the L1 cache.
 constexpr int64_t kPackedTerms = 64;
 
 using TileOffsets = std::array<int64_t, kTileRows>;
 
-// Each comparison is false for NaN, which so propagates.
+// Every comparison is false for NaN, so NaN propagates.
 template <class T>
 JAXOPS_INLINE Vec<T> activated(Vec<T> x, Activation activation) {
   using V = Vec<T>;
@@ -41,7 +41,7 @@ JAXOPS_INLINE Vec<T> activated(Vec<T> x, Activation activation) {
   }
 }
 
-// The same as `Tile::finish`, for any width and activation. The sums are in memory.
+// Does the same as `Tile::finish`, for any width and activation, with the sums in memory.
 template <class T>
 void finish_slowly(const Product<T>& product, const TileOffsets& rows, const Panel& panel,
                    Vec<T>* sums) {
@@ -81,7 +81,8 @@ class Tile {
     JAXOPS_UNROLL
     for (int i = 0; i < kTileRows; ++i) {
       left[i] = product.left + panel.left + rows[i];
-      // Else the compiler keeps offsets, and adds them for each term.
+      // Hides the pointer's origin. Otherwise the compiler keeps offsets, and adds them for each
+      // term.
       asm("" : "+r"(left[i]));  // NOLINT(portability-no-assembler)
     }
     const T* right = product.right + panel.right;

@@ -1,8 +1,9 @@
-// The matrix product inside convolutions, attention and recurrent layers.
+// The matrix product inside convolutions, attention, recurrent layers and the gradient of
+// distances. A "term" is one index of the contracted axis, and the "depth" is their number.
 //
-// Element (i, k) of the left matrix lies at `rows[i] + terms[k]`. With those two tables of offsets,
-// one loop reads a matrix, its transpose, or the windows of an image, without a copy. The right
-// matrix comes in panels, each as wide as a tile of sums that stays in registers.
+// Element (i, k) of the left matrix lies at `left_rows[i] + terms[k]`. With those two tables of
+// offsets, one loop reads a matrix, its transpose, or the windows of an image, without a copy. The
+// right matrix comes in panels, each as wide as a tile of sums that stays in registers.
 #pragma once
 
 #include <cstdint>
@@ -82,7 +83,8 @@ struct Product {
   Epilogue<T> epilogue = {};
 };
 
-// Each sum adds its terms in order, so a long one should be cut into several calls.
+// Computes the product. Each sum adds its terms one by one, so for accuracy a long contraction
+// should be cut into several calls.
 template <class T>
 void multiply(const Product<T>& given);
 

@@ -62,41 +62,42 @@ JAXOPS_INLINE State advance(Cell kind, const State& state, const Terms& terms) {
     return {sigmoid(x[3]).value * hyperbolic_tangent(cell).value, cell};
   }
   if (kind == Cell::kGru) {
-    const Units keep = sigmoid(x[1] + h[1]).value;
+    const Units update = sigmoid(x[1] + h[1]).value;
     const Units candidate = hyperbolic_tangent(x[2] + sigmoid(x[0] + h[0]).value * h[2]).value;
-    return {keep * state.hidden + (1 - keep) * candidate, Units{}};
+    return {update * state.hidden + (1 - update) * candidate, Units{}};
   }
   return {kind == Cell::kTanh ? hyperbolic_tangent(x[0]).value : (x[0] <= 0 ? Units{} : x[0]),
           Units{}};
 }
 
-// From the cotangent `g` of the next state, those of the terms, and that of the state but for what
-// reaches it through them.
-JAXOPS_INLINE State retreat(Cell kind, const State& state, const Terms& terms, const State& g,
-                            Terms& d_terms) {
+// The VJP of `advance`. From the cotangent `g` of the next state, it writes the cotangents of the
+// terms, and returns the direct part of the state's. The caller adds the part that flows through
+// the terms, which is a matrix product.
+JAXOPS_INLINE State advance_vjp(Cell kind, const State& state, const Terms& terms, const State& g,
+                                Terms& d_terms) {
   const auto& [x, h] = terms;
   if (kind == Cell::kLstm) {
-    const Gate admit = sigmoid(x[0]);
+    const Gate input = sigmoid(x[0]);
     const Gate forget = sigmoid(x[1]);
     const Gate candidate = hyperbolic_tangent(x[2]);
-    const Gate emit = sigmoid(x[3]);
+    const Gate output = sigmoid(x[3]);
     const Gate squashed =
-        hyperbolic_tangent(forget.value * state.cell + admit.value * candidate.value);
-    const Units d_cell = g.cell + g.hidden * emit.value * squashed.slope;
-    d_terms.of_input = {d_cell * candidate.value * admit.slope, d_cell * state.cell * forget.slope,
-                        d_cell * admit.value * candidate.slope,
-                        g.hidden * squashed.value * emit.slope};
+        hyperbolic_tangent(forget.value * state.cell + input.value * candidate.value);
+    const Units d_cell = g.cell + g.hidden * output.value * squashed.slope;
+    d_terms.of_input = {d_cell * candidate.value * input.slope, d_cell * state.cell * forget.slope,
+                        d_cell * input.value * candidate.slope,
+                        g.hidden * squashed.value * output.slope};
     return {Units{}, d_cell * forget.value};
   }
   if (kind == Cell::kGru) {
     const Gate reset = sigmoid(x[0] + h[0]);
-    const Gate keep = sigmoid(x[1] + h[1]);
+    const Gate update = sigmoid(x[1] + h[1]);
     const Gate candidate = hyperbolic_tangent(x[2] + reset.value * h[2]);
-    const Units d_candidate = g.hidden * (1 - keep.value) * candidate.slope;
+    const Units d_candidate = g.hidden * (1 - update.value) * candidate.slope;
     const Units d_reset = d_candidate * h[2] * reset.slope;
-    const Units d_keep = g.hidden * (state.hidden - candidate.value) * keep.slope;
-    d_terms = {{d_reset, d_keep, d_candidate}, {d_reset, d_keep, d_candidate * reset.value}};
-    return {g.hidden * keep.value, Units{}};
+    const Units d_update = g.hidden * (state.hidden - candidate.value) * update.slope;
+    d_terms = {{d_reset, d_update, d_candidate}, {d_reset, d_update, d_candidate * reset.value}};
+    return {g.hidden * update.value, Units{}};
   }
   d_terms.of_input[0] = kind == Cell::kTanh ? g.hidden * hyperbolic_tangent(x[0]).slope
                                             : (x[0] <= 0 ? Units{} : g.hidden);

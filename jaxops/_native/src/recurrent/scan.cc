@@ -1,17 +1,17 @@
 // The scans of a recurrent layer through time, in float32. Sequences are independent, so each task
 // takes a few through all time steps, and no thread waits for another.
-#include "cells.h"
 #include "kernels.h"
 #include "products/product.h"
+#include "recurrent/cells.h"
 
 namespace jaxops {
 namespace {
 
-// The part of the weights that stays in the second cache while a task's tiles pass over it.
+// The part of the weights that stays in the L2 cache while a task's tiles pass over it.
 constexpr int64_t kWeightBytes = 128 << 10;
 constexpr int64_t kMaxSequences = 48;
 
-// The matrix by which each time step multiplies, packed once.
+// The recurrent weight matrix, packed once for all time steps.
 class Recurrent {
  public:
   Recurrent(const float* matrix, int64_t depth, int64_t term_pitch, int64_t columns,
@@ -46,7 +46,7 @@ class Recurrent {
 // An LSTM has two arrays of states, and a GRU two of terms. Otherwise the second is null.
 using Pair = std::array<float*, 2>;
 
-// The array of terms that holds the hidden state's.
+// The array of terms to which the hidden state's product is added.
 float* with_state(Pair terms) { return terms[1] == nullptr ? terms[0] : terms[1]; }
 
 // What both scans read first: (weight_hh, is_valid; "cell", "reverse").
@@ -63,7 +63,7 @@ struct Layer {
     require(time * batch * width > 0, "arrays that are not empty");
   }
 
-  // These take the next one or two of some arrays.
+  // Each of these takes one array or two, by the kind of cell, from `arrays[next]` on.
   Pair states(const std::vector<Array>& arrays, size_t& next) const {
     return take(arrays, next, {batch, width}, cell == Cell::kLstm);
   }
@@ -128,7 +128,8 @@ struct Layer {
     }
   }
 
-  // No result depends on how the sequences are divided, so that may count the threads.
+  // The split follows the number of threads. It changes no number, but a sequence's row in its tile
+  // can decide which of two NaNs survives.
   template <class Run>
   void for_sequences(const Pool& pool, Run run) const {
     const int64_t share = round_up(ceil_div(batch, pool.threads), kTileRows);
@@ -213,8 +214,8 @@ JAXOPS_KERNEL(recurrence_vjp) {
             State g = layer.read_state(d_states, row, unit);
             g.hidden += layer.read_state(d_outputs, first + row, unit).hidden;
             layer.write_state(d_states, row, unit,
-                              retreat(layer.cell, layer.read_state(before, first + row, unit),
-                                      layer.read_terms(terms, first + row, unit), g, found));
+                              advance_vjp(layer.cell, layer.read_state(before, first + row, unit),
+                                          layer.read_terms(terms, first + row, unit), g, found));
           }
           layer.write_terms(d_terms, first + row, unit, found);
         }

@@ -112,8 +112,8 @@ class Extremes {
 // (how many elements attain each extreme, a mask of those elements).
 JAXOPS_KERNEL(extremes) {
   const bool is_max = call.choice<bool>("kind", {"min", "max"});
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     is_max ? Extremes<T, true>(call).run(call.pool) : Extremes<T, false>(call).run(call.pool);
   });
 }

@@ -155,8 +155,8 @@ void for_each_row(const Pool& pool, const Shape& shape, Run run) {
 JAXOPS_KERNEL(softmax) {
   const bool is_log = call.flag("log");
   const Shape shape = {call.input(0).size(0), call.input(0).size(1)};
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const T* x = call.input(0).as<T>(shape);
     T* y = call.output(0).as<T>(shape);
     for_each_row<T>(call.pool, shape, [&](const RowSoftmax<T>& rows, int64_t start) {
@@ -169,8 +169,8 @@ JAXOPS_KERNEL(softmax) {
 JAXOPS_KERNEL(softmax_vjp) {
   const bool is_log = call.flag("log");
   const Shape shape = {call.input(0).size(0), call.input(0).size(1)};
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const T* g = call.input(0).as<T>(shape);
     const T* y = call.input(1).as<T>(shape);
     T* gradient = call.output(0).as<T>(shape);

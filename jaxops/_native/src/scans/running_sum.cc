@@ -11,7 +11,7 @@ namespace jaxops {
 namespace {
 
 constexpr int64_t kBlock = 512;
-constexpr int64_t kColumns = 512;  // Their sums stay in the first-level cache.
+constexpr int64_t kColumns = 512;  // Their sums stay in the L1 cache.
 constexpr int64_t kElementsPerTask = 1 << 14;
 constexpr int kRowsAtOnce = 2;  // Independent sums, which hide the latency of an addition.
 
@@ -38,7 +38,8 @@ JAXOPS_INLINE void sum_together(const Terms<T> terms, int64_t start, int64_t cou
     for (int64_t i = first; i < end; ++i) {
       const T* x = terms.x + (start + i * terms.stride);
       T* sums = terms.sums + (start + i * terms.stride);
-      // Reads come first: one would wait for a write to an address with the same low bits.
+      // All reads come first, since a read stalls behind a write whose address has the same low
+      // bits.
       for (int64_t k = 0; k < count; ++k) within[k] += static_cast<Total<T>>(x[k * gap]);
       for (int64_t k = 0; k < count; ++k) sums[k * gap] = static_cast<T>(before[k] + within[k]);
     }
@@ -88,7 +89,7 @@ void running_sum(const Call& call) {
 // (x; "reverse") -> the running sums along the second of three axes, from its end if "reverse".
 JAXOPS_KERNEL(running_sum) {
   call.output(0).for_type<int32_t, int64_t, float, double>(
-      [&](auto number) { running_sum<decltype(number)>(call); });
+      [&](auto zero) { running_sum<decltype(zero)>(call); });
 }
 
 }  // namespace jaxops

@@ -1,5 +1,5 @@
 // Cutting a convolution's channels into chunks, and gathering the pixels of a box.
-#include "band.h"
+#include "windows/band.h"
 
 namespace jaxops {
 namespace {
@@ -37,7 +37,9 @@ struct Span {
   void compact() {
     const int64_t by_tap = count * static_cast<int64_t>(sweep.taps.size());
     is_by_tap = by_tap < length;
-    if (is_by_tap) length = by_tap, step = 1;
+    if (!is_by_tap) return;
+    length = by_tap;
+    step = 1;
   }
 
   [[nodiscard]] int64_t place(int64_t tap) const {

@@ -1,14 +1,15 @@
 // The left matrix of a convolution's product: the pixels that one box of results reads.
 #pragma once
 
-#include "geometry.h"
 #include "products/product.h"
+#include "windows/geometry.h"
 
 namespace jaxops {
 
-// A convolution's channels, as one direction sees them.
+// The groups of a convolution's channels, in terms of one pass's sources and results.
 struct Groups {
-  // Groups with fewer results than a vector has lanes share vectors.
+  // If a group has fewer results than a vector has lanes, several groups share each vector. That
+  // case is called lanewise.
   template <class T>
   static Groups of(int64_t count, int64_t sources, int64_t results) {
     const bool is_narrow = count > 1 && results < kLanes<T>;
@@ -34,7 +35,7 @@ struct Groups {
   Lanes lanes;
 };
 
-// Runs of adjacent panels of the results' channels, which tasks work on.
+// Splits the results' channels into chunks of adjacent panels. A task works on one chunk.
 template <class T>
 class Chunks {
  public:
@@ -42,7 +43,8 @@ class Chunks {
 
   [[nodiscard]] int64_t count() const { return ceil_div(panels_, length_); }
   [[nodiscard]] int64_t max_panels() const { return length_; }
-  // Its panels, for a right matrix that is packed with this depth, and for the chunk's `Band`.
+  // One chunk's panels. Their offsets are for a right matrix that is packed with this depth, and
+  // for the chunk's `Band` as the left matrix.
   [[nodiscard]] Panels nth(int64_t number, int64_t depth) const;
 
  private:

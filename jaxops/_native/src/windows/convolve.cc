@@ -1,14 +1,14 @@
 // A convolution and its transpose, as matrix products of a band of pixels and packed filters.
-#include "band.h"
 #include "kernels.h"
 #include "lanes.h"
+#include "windows/band.h"
 
 namespace jaxops {
 namespace {
 
-// The most terms in one product. A tile's pixels then stay in the first cache, and sums accurate.
+// The most terms in one product. It keeps a tile's pixels in the L1 cache, and the sums accurate.
 constexpr int64_t kMaxDepth = 768;
-// A product's filters and a band should fit the second cache together.
+// A product's filters and a band should fit the L2 cache together.
 constexpr int64_t kFilterBytes = 160 << 10;
 constexpr int64_t kBandBytes = 96 << 10;
 // Enough pixels to be worth fetching the filters for, and few enough for short tables of offsets.
@@ -18,16 +18,16 @@ constexpr int64_t kMinLanewisePixels = 64;
 constexpr int64_t kMinUnits = 16;
 constexpr int64_t kTasksPerThread = 8;
 
-// Where the filters keep the weight of a group, a result, a source and a tap.
+// The strides of the filters along groups, results and sources. Taps are adjacent.
 struct FilterPitches {
   int64_t group;
   int64_t result;
   int64_t source;
 };
 
-// How a call is cut into units, each a box of one phase for one chunk, and those into tasks.
-// No sum's order depends on this. Yet the boxes ignore the number of threads, since a pixel's row
-// in its tile can decide which of two NaNs survives.
+// How a call is cut into units, and the units into tasks. A unit is one box of one phase, for one
+// chunk of channels. No sum's order depends on the plan. Even so, the boxes do not depend on the
+// number of threads, since a pixel's row in its tile can decide which of two NaNs survives.
 template <class T>
 struct Plan {
   static int64_t depth_of(const Sweeps& sweeps, const Groups& groups) {

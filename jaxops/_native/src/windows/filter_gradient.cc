@@ -1,16 +1,16 @@
 // The gradient of a convolution's filters: the product of a band, transposed, and the responses.
-#include "band.h"
 #include "kernels.h"
 #include "lanes.h"
 #include "partial_sums.h"
+#include "windows/band.h"
 
 namespace jaxops {
 namespace {
 
-// The pixels of one product. A tile's cache lines and a panel then fit the first cache.
+// The pixels of one product. A tile's cache lines and a panel then fit the L1 cache.
 constexpr int64_t kPixels = 144;
 constexpr int64_t kLanewisePixels = 256;
-// A task's sums, which stay in the second cache beside the band.
+// A task's sums, which stay in the L2 cache beside the band.
 constexpr int64_t kSumBytes = 160 << 10;
 constexpr int64_t kBandBytes = 128 << 10;
 constexpr int64_t kMinColumns = 128;
@@ -18,7 +18,7 @@ constexpr int64_t kMinColumns = 128;
 constexpr int64_t kMinTasks = 8;
 constexpr int64_t kMaxTasks = 64;
 constexpr int64_t kTaskCycles = 1 << 24;
-// More products than this are not added to one float32 sum.
+// At most this many boxes' products are added to one float32 sum, which keeps it accurate.
 constexpr int64_t kMaxBoxesPerSum = 512;
 
 template <class T>

@@ -1,5 +1,5 @@
 // Reading the windows from a call, and cutting them into phases and boxes.
-#include "geometry.h"
+#include "windows/geometry.h"
 
 #include <limits>
 
@@ -25,7 +25,8 @@ Geometry::Geometry(const Call& call, const Array& images, const Array& responses
     require(std::min({axis.kernel, axis.stride, axis.dilation}) > 0, "positive steps");
     taps *= axis.kernel;
     require(std::max({taps, axis.size, axis.count}) <= kLimit, "sizes that fit int32");
-    // A single window takes no stride. A long one gives each pixel a phase with only its own tap.
+    // With a single window the stride has no effect. A long one puts each pixel in a phase of its
+    // own, which has only that pixel's tap.
     if (axis.count == 1) axis.stride = std::max(axis.stride, axis.size);
     windows *= axis.count;
     axes[i] = axis;

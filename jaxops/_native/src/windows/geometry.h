@@ -1,4 +1,12 @@
 // How windows slide over a batch of images, whose shape is (items, depth, height, width, channels).
+//
+// The files of this folder use these words:
+//   tap        one position within a window or a filter
+//   responses  the array with one pixel for each window, such as a convolution's output
+//   sources    what a pass reads: the images or, in a transposed pass, the responses
+//   results    what it writes, which is the other of those two
+//   box        a block of results that are computed together
+//   band       a copy of the sources that one box reads
 #pragma once
 
 #include <array>
@@ -34,7 +42,7 @@ struct Geometry {
   int64_t windows = 1;  // Those of all items.
 };
 
-// A tap of the filters, and how far from a result's own place it reads.
+// A tap's index in the filters, and the offset at which it reads. See `Sweep`.
 struct Tap {
   int64_t index;
   int64_t shift;
@@ -57,8 +65,9 @@ using Sweeps = std::array<Sweep, kAxes>;
 // The sweeps of a convolution.
 Sweeps forward_sweeps(const Geometry& geometry);
 
-// A transposed convolution has a phase for each remainder of the pixels' places by the strides.
-// Within one, the same taps reach every pixel, so no zero is multiplied.
+// A transposed convolution is computed phase by phase. A phase is the pixels whose coordinates have
+// the same remainders modulo the strides. The same taps reach all of them, so no zero is
+// multiplied.
 int64_t count_phases(const Geometry& geometry);
 Sweeps backward_sweeps(const Geometry& geometry, int64_t phase);
 
@@ -72,7 +81,7 @@ class Boxes {
 
   [[nodiscard]] int64_t count() const { return count_; }
   [[nodiscard]] int64_t pixels() const { return pixels_; }
-  // It is cut to the given sweeps, and can so be empty.
+  // The box with this number, clipped to the given sweeps. It may be empty.
   [[nodiscard]] Box nth(int64_t number, const Sweeps& sweeps) const;
 
  private:

@@ -1,7 +1,7 @@
 // Max and average pools, and their gradients. The channels fill the lanes of a vector.
-#include "geometry.h"
 #include "kernels.h"
 #include "simd.h"
+#include "windows/geometry.h"
 
 namespace jaxops {
 namespace {
@@ -43,8 +43,8 @@ class Neighbourhoods {
 
   [[nodiscard]] int64_t image_size() const { return sources_[1] * sources_[2] * sources_[3]; }
 
-  // Calls `visit(item, result, sources)` for each result. `result` counts over all items.
-  // `sources(run)` calls `run` with the place in its image of each source, in order.
+  // Calls `visit(item, result, sources)` for each result. Results are numbered through the whole
+  // batch. `sources(run)` calls `run` with each source's flat index in its image, in order.
   template <class Visit>
   void for_each(const Pool& pool, int64_t channels, int64_t taps, Visit visit) const {
     const int64_t rows = results_[0] * results_[1] * results_[2];
@@ -216,7 +216,7 @@ void spread_means(const Pool& pool, const Geometry& geometry, int64_t channels, 
 
 }  // namespace
 
-// (images; the geometry) -> each window's maximum, and its first place in the image
+// (images; the geometry) -> each window's maximum, and the flat index of its first occurrence
 JAXOPS_KERNEL(window_maxima) {
   const Geometry geometry(call, call.input(0), call.output(0));
   const int64_t channels = call.input(0).size(kAxes);

@@ -1,5 +1,5 @@
-// What the norms' kernels share: the view (items, before, channels, after) of a flat float32 array,
-// and each group's moments. `_ops/normalisation/layout.py` and `moments.py` explain both.
+// What the norms' kernels share: the layout (items, before, channels, after) of a flat float32
+// array, and each group's moments. `_ops/normalisation/layout.py` and `moments.py` explain both.
 #pragma once
 
 #include "call.h"
@@ -7,9 +7,9 @@
 
 namespace jaxops {
 
-struct View {
-  // Reads the options of the fields' names. The first input must have that many elements.
-  explicit View(const Call& call)
+struct Layout {
+  // Reads each field from the option of its name. The first input must have that many elements.
+  explicit Layout(const Call& call)
       : items(call.count("items")),
         before(call.count("before")),
         channels(call.count("channels")),
@@ -40,7 +40,7 @@ struct View {
   }
   [[nodiscard]] int64_t tasks_per_item() const { return ceil_div(before, rows_per_task()); }
 
-  // Where a group's first channel starts. Groups count over all items.
+  // Where a group's first channel starts. Groups are numbered through the whole batch.
   [[nodiscard]] int64_t start_of(int64_t group) const {
     return (group / groups * before * channels + group % groups * group_channels()) * after;
   }
@@ -81,12 +81,12 @@ struct Standardiser {
 
 struct Moments {
   // From four arrays of shape (items, groups), and the option "epsilon".
-  Moments(const Call& call, const View& view, const std::vector<Array>& arrays, size_t first)
+  Moments(const Call& call, const Layout& layout, const std::vector<Array>& arrays, size_t first)
       : epsilon(call.number("epsilon")) {
     require(epsilon >= 0, "an epsilon that is not negative");
     require(arrays.size() >= first + 4, "four moments");
     float** fields[] = {&scale, &origin, &offset, &variance};
-    for (float** field : fields) *field = arrays[first++].as<float>({view.items, view.groups});
+    for (float** field : fields) *field = arrays[first++].as<float>({layout.items, layout.groups});
   }
 
   [[nodiscard]] Standardiser<float> of(int64_t group) const {

@@ -1,23 +1,21 @@
-// Matrix products and sums of arrays that fit the cache, where set-up dominates XLA's libraries.
-#include <numeric>
-
+// The product of two matrices that fit the cache, as in a message of `send_recv` on a chunk of
+// edges. At that size, set-up takes most of the time of XLA's libraries.
+//
+// The tile has the shape of that in product.cc, but a loop of its own: it reads both matrices where
+// they are, with no packed panels and no tables of offsets to build.
 #include "kernels.h"
-#include "scratch.h"
-#include "simd.h"
+#include "products/product.h"
 
 namespace jaxops {
 namespace {
 
-// A tile of kRows by kMaxVectors accumulators fills three quarters of the registers.
-constexpr int kRows = 6;
-constexpr int kMaxVectors = JAXOPS_VECTOR_BYTES == 64 ? 4 : 2;
-constexpr int64_t kRowsPerTask = int64_t{16} * kRows;
+constexpr int64_t kRowsPerTask = int64_t{16} * kTileRows;
 // A weight's gradient has few rows and a long contraction, so tasks also split the contracted axis,
 // into parts that stay in cache.
 constexpr int64_t kDepthPerTask = 256;
 
 template <class T>
-struct Product {
+struct UnpackedProduct {
   template <class V>
   static constexpr int64_t kWidthOf = std::is_same_v<V, T> ? 1 : kLanes<T>;
 
@@ -27,7 +25,7 @@ struct Product {
   void fill(Range rows, int64_t column) const {
     constexpr int64_t kWidth = kVectors * kWidthOf<V>;
     for (; column + kWidth <= columns; column += kWidth) {
-      for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+      for (int64_t row = rows.begin; row < rows.end; row += kTileRows) {
         compute_tile<V, kVectors>(row, rows.end, column);
       }
     }
@@ -41,20 +39,20 @@ struct Product {
   template <class V, int kVectors>
   [[gnu::noinline]] void compute_tile(int64_t row, int64_t end, int64_t column) const {
     constexpr int64_t kStep = kWidthOf<V>;
-    const T* left[kRows];
+    const T* left[kTileRows];
     JAXOPS_UNROLL
-    for (int i = 0; i < kRows; ++i) left[i] = a + std::min(row + i, end - 1) * row_stride;
-    V sums[kRows][kVectors] = {};
+    for (int i = 0; i < kTileRows; ++i) left[i] = a + std::min(row + i, end - 1) * row_stride;
+    V sums[kTileRows][kVectors] = {};
     const T* right = b + column;
     for (int64_t k = 0, at = 0; k < depth; ++k, at += depth_stride, right += columns) {
       JAXOPS_UNROLL
-      for (int i = 0; i < kRows; ++i) {
+      for (int i = 0; i < kTileRows; ++i) {
         JAXOPS_UNROLL
         for (int j = 0; j < kVectors; ++j) sums[i][j] += left[i][at] * load<V>(right + j * kStep);
       }
     }
     JAXOPS_UNROLL
-    for (int i = 0; i < kRows; ++i) {
+    for (int i = 0; i < kTileRows; ++i) {
       T* to = result + std::min(row + i, end - 1) * columns + column;
       JAXOPS_UNROLL
       for (int j = 0; j < kVectors; ++j) store(to + j * kStep, sums[i][j]);
@@ -70,28 +68,12 @@ struct Product {
   T* result;
 };
 
-template <class T>
-T sum_of(const T* terms, int64_t count) {
-  Vec<T> sums{};
-  int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) sums += load<Vec<T>>(terms + i);
-  T sum = sum_of_lanes(sums);
-  for (; i < count; ++i) sum += terms[i];
-  return sum;
-}
-
-template <class T>
-void sum_rows(const T* rows, int64_t count, int64_t width, T* sums) {
-  std::fill_n(sums, width, T{0});
-  for (int64_t i = 0; i < count; ++i) add_row(sums, rows + i * width, width);
-}
-
 }  // namespace
 
 // (a, b; "transposed": whether a is) -> the product of two matrices
 JAXOPS_KERNEL(small_product) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
+  call.for_float_type([&](auto zero) {
+    using T = decltype(zero);
     const bool is_transposed = call.flag("transposed");
     const int64_t rows = call.output(0).size(0);
     const int64_t depth = call.input(1).size(0);
@@ -108,7 +90,7 @@ JAXOPS_KERNEL(small_product) {
     for_each_task(call.pool, tasks, cycles, [&](int64_t task) {
       const int64_t part = task % parts;
       const Range terms = nth_range(part, kDepthPerTask, depth);
-      const Product<T> product = {
+      const UnpackedProduct<T> product = {
           terms.size(),
           columns,
           row_stride,
@@ -116,41 +98,10 @@ JAXOPS_KERNEL(small_product) {
           a + terms.begin * depth_stride,
           b + terms.begin * columns,
           part == 0 ? result : &partial_products[(part - 1) * rows * columns]};
-      product.template fill<Vec<T>, kMaxVectors>(nth_range(task / parts, kRowsPerTask, rows), 0);
+      product.template fill<Vec<T>, kPanelVectors>(nth_range(task / parts, kRowsPerTask, rows), 0);
     });
     for (int64_t part = 1; part < parts; ++part) {
       add_row(result, &partial_products[(part - 1) * rows * columns], rows * columns);
-    }
-  });
-}
-
-// (x; "first", "end") -> the sums over that range of axes
-JAXOPS_KERNEL(small_sum) {
-  call.for_float_type([&](auto number) {
-    using T = decltype(number);
-    const Array& x = call.input(0);
-    const int64_t first = call.count("first");
-    const int64_t end = call.count("end");
-    require(first <= end && end <= static_cast<int64_t>(x.shape.size()), "axes of x");
-    Shape kept = x.shape;
-    kept.erase(kept.begin() + first, kept.begin() + end);
-    const T* terms = x.as<T>(x.shape);
-    T* sums = call.output(0).as<T>(kept);
-    const auto elements_of = [&](int64_t from, int64_t to) {
-      return std::accumulate(x.shape.begin() + from, x.shape.begin() + to, int64_t{1},
-                             std::multiplies<>());
-    };
-    const int64_t outer = elements_of(0, first);
-    const int64_t length = elements_of(first, end);
-    const int64_t inner = x.elements(end);
-    for (int64_t i = 0; i < outer; ++i) {
-      if (inner == 1 && length == 3) {  // Coordinates.
-        sums[i] = terms[3 * i] + terms[3 * i + 1] + terms[3 * i + 2];
-      } else if (inner == 1) {
-        sums[i] = sum_of(terms + i * length, length);
-      } else {
-        sum_rows(terms + i * length * inner, length, inner, sums + i * inner);
-      }
     }
   });
 }

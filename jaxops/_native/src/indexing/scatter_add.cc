@@ -1,144 +1,16 @@
-// Gather and scatter-add of rows. XLA's own versions stall on each row's cache miss, and add a
-// row's updates one by one however many there are, which loses accuracy.
-//
-// Indices are (items or 1, count). Whatever their shapes, rows are read as (items, count, width)
-// and a table as (items, size, width), with the options "items" and "width".
+// Adding rows to a table at given indices. XLA's own scatter stalls on each row's cache miss, and
+// adds a row's updates one by one however many there are, which loses accuracy.
 #include "indexing/first_occurrences.h"
+#include "indexing/indexed_rows.h"
 #include "kernels.h"
 #include "scratch.h"
-#include "simd.h"
 
 namespace jaxops {
 namespace {
 
-constexpr int64_t kLookAhead = 12;
-constexpr int64_t kMaxPrefetchedBytes = 512;
-constexpr int64_t kElementsPerTask = 1 << 14;
 // From this many updates per table entry, a narrow scatter sums everything in double precision.
 constexpr int64_t kDenseUpdates = 4;
-constexpr int64_t kSmallTableBytes = 1 << 15;  // It fits the first-level cache.
-constexpr int64_t kCachedElements = 1 << 17;   // They need no prefetch.
-constexpr int kNarrow = 4;                     // Such rows hold coordinates, and fill no vector.
-constexpr int64_t kBlock = 1024;               // Indices that a thread filters at a time.
-
-// One batch item: its table, its indices, and the rows that are gathered or added at them.
-template <class T>
-struct IndexedRows {
-  [[nodiscard]] bool is_in_range(int64_t i) const {
-    return static_cast<uint64_t>(int64_t{indices[i]}) < static_cast<uint64_t>(size);
-  }
-  [[nodiscard]] T* table_row(int64_t i) const { return table + indices[i] * width; }
-  [[nodiscard]] T* row(int64_t i) const { return rows + i * width; }
-
-  JAXOPS_INLINE void prefetch(const T* start) const {
-    const int64_t length = std::min<int64_t>(width, kMaxPrefetchedBytes / sizeof(T));
-    for (int64_t k = 0; k < length; k += kPerCacheLine<T>) __builtin_prefetch(start + k);
-  }
-
-  [[nodiscard]] bool is_small() const {
-    return size * width <= kSmallTableBytes / static_cast<int64_t>(sizeof(T));
-  }
-
-  // The processor cannot foresee reads at random places. So if they will touch most of a small
-  // table, it is fetched in order first.
-  JAXOPS_INLINE void prefetch_table() const {
-    if (!is_small() || count * std::max(width, kPerCacheLine<T>) < size * width) return;
-    for (int64_t k = 0; k < size * width; k += kPerCacheLine<T>) __builtin_prefetch(table + k);
-  }
-
-  int64_t size;
-  int64_t width;
-  int64_t count;
-  T* table;
-  const int32_t* indices;
-  T* rows;
-};
-
-template <class T>
-class Batch {
- public:
-  Batch(const Call& call, const Array& table, const Array& index, const Array& rows)
-      : items(call.count("items")), shares_indices_(index.size(0) == 1) {
-    const int64_t width = call.count("width");
-    require(items > 0 && width > 0 && width <= table.elements() / items, "a row for each item");
-    const int64_t size = table.elements() / (items * width);
-    require(items * size * width == table.elements(), "a table of whole rows for each item");
-    const int64_t count = index.size(1);
-    require(rows.elements() % (items * width) == 0 && count == rows.elements() / (items * width),
-            "a row for each index");
-    first_ = {size,
-              width,
-              count,
-              table.as<T>(table.shape),
-              index.as<int32_t>({shares_indices_ ? 1 : items, count}),
-              rows.as<T>(rows.shape)};
-  }
-
-  IndexedRows<T> operator[](int64_t item) const {
-    IndexedRows<T> view = first_;
-    view.table += item * view.size * view.width;
-    view.indices += shares_indices_ ? 0 : item * view.count;
-    view.rows += item * view.count * view.width;
-    return view;
-  }
-
-  [[nodiscard]] int64_t cycles() const { return items * first_.count * (first_.width + 4); }
-  [[nodiscard]] int64_t items_per_task() const {
-    return ceil_div(kElementsPerTask, first_.count * first_.width + 1);
-  }
-
-  const int64_t items;
-
- private:
-  bool shares_indices_;
-  IndexedRows<T> first_;
-};
-
-template <class T, int64_t kWidth = kNarrow>
-void gather_narrow(const IndexedRows<T> view, Range range, T fill) {
-  if constexpr (kWidth > 1) {
-    if (view.width < kWidth) return gather_narrow<T, kWidth - 1>(view, range, fill);
-  }
-  std::array<T, kWidth> missing;
-  missing.fill(fill);
-  for (int64_t i = range.begin; i < range.end; ++i) {
-    const T* from = view.is_in_range(i) ? view.table + view.indices[i] * kWidth : missing.data();
-    std::memcpy(view.rows + i * kWidth, from, sizeof(missing));
-  }
-}
-
-template <class T>
-void gather(const IndexedRows<T> view, Range range, T fill) {
-  if (view.width == 1 || (view.width <= kNarrow && view.size * view.width <= kCachedElements)) {
-    return gather_narrow(view, range, fill);
-  }
-  for (int64_t i = range.begin; i < range.end; ++i) {
-    if (i + kLookAhead < view.count && view.is_in_range(i + kLookAhead)) {
-      view.prefetch(view.table_row(i + kLookAhead));
-    }
-    if (view.is_in_range(i)) {
-      std::copy_n(view.table_row(i), view.width, view.row(i));
-    } else {
-      std::fill_n(view.row(i), view.width, fill);
-    }
-  }
-}
-
-template <class T>
-void gather(const Call& call) {
-  const Batch<T> batch(call, call.input(0), call.input(1), call.output(0));
-  const T fill = *call.input(2).as<T>({});
-  const int64_t length = ceil_div(kElementsPerTask, batch[0].width + 1);
-  const int64_t runs = ceil_div(batch[0].count, length);
-  const int64_t tasks = ceil_div(batch.items, batch.items_per_task()) * runs;
-  for_each_task(call.pool, tasks, batch.cycles(), [&](int64_t task) {
-    const Range items = nth_range(task / runs, batch.items_per_task(), batch.items);
-    for (int64_t item = items.begin; item < items.end; ++item) {
-      if (runs == 1) batch[item].prefetch_table();
-      gather(batch[item], nth_range(task % runs, length, batch[0].count), fill);
-    }
-  });
-}
+constexpr int64_t kBlock = 1024;  // Indices that a thread filters at a time.
 
 // The "hot" rows of a table: those that get more than `threshold` updates. Their updates are summed
 // in double precision.
@@ -209,6 +81,7 @@ class HotRows {
   ScratchVector<double> sums_;
 };
 
+// The loop for rows of width 1.
 template <class T>
 void add_scalars(const IndexedRows<T> view, HotRows<T>& hot_rows) {
   const bool has_hot_rows = hot_rows.exist();
@@ -277,7 +150,7 @@ void add(const IndexedRows<T> view, HotRows<T>& hot_rows, Range owned) {
 template <class T>
 class StartingValues {
  public:
-  StartingValues(const Call& call, const Batch<T>& batch)
+  StartingValues(const Call& call, const IndexedBatch<T>& batch)
       : batch_(batch),
         fills_(call.flag("fills")),
         given_(call.input(0).as<T>(fills_ ? Shape{batch.items} : call.output(0).shape)),
@@ -303,7 +176,7 @@ class StartingValues {
  private:
   [[nodiscard]] bool is_in_place() const { return !fills_ && given_ == batch_[0].table; }
 
-  const Batch<T>& batch_;
+  const IndexedBatch<T>& batch_;
   bool fills_;
   const T* given_;
   int64_t elements_;
@@ -311,14 +184,14 @@ class StartingValues {
 
 template <class T>
 void add(const Call& call) {
-  const Batch<T> batch(call, call.output(0), call.input(1), call.input(2));
+  const IndexedBatch<T> batch(call, call.output(0), call.input(1), call.input(2));
   const StartingValues<T> start(call, batch);
   // A small table is written just before its updates, which then find it in cache.
   const int64_t elements = batch[0].size * batch[0].width;
   const int64_t written = elements <= kCachedElements ? elements : 0;
   if (written == 0) start.write_all(call.pool);
   const int64_t threshold = call.count("longest");
-  require(threshold < std::numeric_limits<int32_t>::max(), "a tally that fits an int32");
+  require(threshold < std::numeric_limits<int32_t>::max(), "a count that fits an int32");
   const int64_t per_task = std::min(batch.items_per_task(), ceil_div(kCachedElements, written + 1));
   const int64_t tasks = ceil_div(batch.items, per_task);
   // Threads split a single table by rows, if the work outweighs each of them reading all indices.
@@ -356,25 +229,11 @@ void add(const Call& call) {
 
 }  // namespace
 
-// (table, indices, fill) -> those rows, with `fill` for an index out of range.
-// It only copies, so it takes integers and half types too.
-JAXOPS_KERNEL(gather_rows) {
-  call.output(0).for_type<int32_t, int64_t, Float16, BFloat16, float, double>(
-      [&](auto number) { gather<decltype(number)>(call); });
-}
-
 // (table, indices, rows; "longest", "fills") -> the table with the rows added at the indices, in
 // place if the output aliases it. With "fills", the table is given as one value for each item. A
 // row with more than "longest" updates is summed in double precision.
 JAXOPS_KERNEL(add_rows) {
-  call.for_float_type([&](auto number) { add<decltype(number)>(call); });
-}
-
-// (ids) -> for each, the index at which its value first occurs
-JAXOPS_KERNEL(first_occurrences) {
-  const int64_t count = call.input(0).size(0);
-  find_first_occurrences(call.input(0).as<int32_t>({count}), count,
-                         call.output(0).as<int32_t>({count}));
+  call.for_float_type([&](auto zero) { add<decltype(zero)>(call); });
 }
 
 }  // namespace jaxops
