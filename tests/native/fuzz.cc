@@ -7,7 +7,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "cases.h"
+#include "generator.h"
 #include "kernels.h"
 #include "large_arrays.h"
 #include "scratch.h"

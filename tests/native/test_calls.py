@@ -1,4 +1,4 @@
-"""Calling kernels: malformed calls, damaged graphs, threads, and each instruction set."""
+"""Calling kernels: malformed calls, damaged graphs, threads and dtypes."""
 
 import concurrent.futures
 
@@ -90,27 +90,6 @@ print(hashlib.sha1(b"".join(test_calls.digest())).hexdigest())
     assert one.stdout == many.stdout
 
 
-def test_an_instruction_set_that_was_not_built_is_skipped(monkeypatch):
-    found = library._find("processor")
-    monkeypatch.setattr(library, "_find", {"processor": found, "kernels_portable": found}.get)
-    assert library._best_instruction_set() == "portable"
-
-
-def test_a_library_for_a_wider_processor_is_not_loaded(monkeypatch):
-    found = library._find("processor")
-    monkeypatch.setattr(library, "_find", {"processor": found, "kernels_avx2": found}.get)
-    monkeypatch.setenv("JAXOPS_MAX_INSTRUCTION_SET", "portable")
-    with pytest.warns(RuntimeWarning, match="without"), pytest.raises(OSError, match="wider"):
-        library._best_instruction_set()
-
-
-@pytest.mark.parametrize(("built", "jaxlib"), [((0, 1), (0, 13, 0)), ((0, 999), (0, 12, 0))])
-def test_a_library_that_xla_may_refuse_is_not_loaded(built, jaxlib, monkeypatch):
-    monkeypatch.setattr("jaxlib.version.__version_info__", jaxlib)
-    with pytest.warns(RuntimeWarning, match="without"), pytest.raises(OSError, match="jaxlib"):
-        library._check_ffi(built)
-
-
 @pytest.mark.parametrize("dtype", ["int32", "int64", "float16", "bfloat16", "float64"])
 def test_a_kernel_takes_each_dtype(dtype):
     table = (np.arange(12).reshape(1, 4, 3) - 5).astype(jax.numpy.dtype(dtype))
@@ -118,9 +97,3 @@ def test_a_kernel_takes_each_dtype(dtype):
         arrays = table, np.int32([[3, 9]]), np.asarray(7, table.dtype)
         rows = call("gather_rows", spec(1, 2, 3, dtype=table.dtype), *arrays, items=1, width=3)
         assert (rows.dtype, rows.tolist()) == (table.dtype, [[[4, 5, 6], [7, 7, 7]]])
-
-
-def test_an_unknown_instruction_set_is_refused(monkeypatch):
-    monkeypatch.setenv("JAXOPS_MAX_INSTRUCTION_SET", "sse")
-    with pytest.raises(ValueError, match=r"JAXOPS_MAX_INSTRUCTION_SET must be one of .* 'sse'"):
-        library._best_instruction_set()

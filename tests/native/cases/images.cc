@@ -1,8 +1,8 @@
-// Random calls of the kernels for convolutions and pools, and of the transposes around them.
+// Random calls of the kernels for convolutions, pools, resizing and sampling.
 #include <array>
 #include <cmath>
 
-#include "cases.h"
+#include "../generator.h"
 #include "products/product.h"
 
 namespace jaxops::fuzz {
@@ -147,6 +147,36 @@ JAXOPS_CASES(transposes, 1) {
   return {{floats({items, rows, columns})},
           {zeros(float_type_, {items, columns, rows})},
           {{"kernel", "transpose_matrices"s}}};
+}
+
+JAXOPS_CASES(resampling, 1) {
+  const int64_t inner = one_in(2) ? 1 : size(12);
+  const Shape old = {size(8), size(150), size(90), inner};
+  Case result = {{floats(old)}, {}, {{"kernel", "resample"s}}};
+  Shape resized = old;
+  for (const size_t axis : {1, 2}) {
+    resized[axis] = size(150);
+    const Shape table = {resized[axis], size(4)};
+    result.inputs.push_back(indices(table, old[axis]));
+    result.inputs.push_back(floats(table));
+  }
+  result.outputs.push_back(zeros(float_type_, resized));
+  return result;
+}
+
+JAXOPS_CASES(blending, 2) {
+  const Shape planes = {size(3), size(11), size(900)};
+  const Shape corners = {planes[0], size(8), size(5000)};
+  const std::array<Shape, 3> parts = {planes, corners, Shape{planes[0], planes[1], corners[2]}};
+  const auto wanted = static_cast<size_t>(up_to(2));
+  Case result = {
+      {indices(corners, planes[2])},
+      {zeros(float_type_, parts[wanted])},
+      {{"kernel", "blend"s}, {"wanted", std::array{"planes"s, "weights"s, "samples"s}[wanted]}}};
+  for (size_t part = 0; part < parts.size(); ++part) {
+    if (part != wanted) result.inputs.push_back(floats(parts[part]));
+  }
+  return result;
 }
 
 }  // namespace jaxops::fuzz

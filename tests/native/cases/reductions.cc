@@ -1,7 +1,28 @@
-// Random calls of the kernels that sort, select and keep running sums.
-#include "cases.h"
+// Random calls of the kernels for extremes, softmaxes, sorts and running sums.
+#include "../generator.h"
 
 namespace jaxops::fuzz {
+
+JAXOPS_CASES(extremes, 1) {
+  const int64_t inner = one_in(2) ? 1 : size(1200);
+  const int64_t length = size(500);
+  const Shape shape = {size(kMaxWork / 2 / (length * inner + 16)), length, inner};
+  Case result = {{floats(shape)},
+                 {zeros(float_type_, {shape[0], 1, inner})},
+                 {{"kernel", "extremes"s}, {"kind", any_of({"min", "max"})}}};
+  if (one_in(2)) result.outputs.push_back(zeros(DType::kBool, shape));
+  return result;
+}
+
+JAXOPS_CASES(softmax, 1) {
+  const int64_t length = size(3000);
+  const Shape shape = {size(kMaxWork / 4 / (length + 16)), length};
+  Case result = {{floats(shape)},
+                 {zeros(float_type_, shape)},
+                 {{"kernel", any_of({"softmax", "softmax_vjp"})}, {"log", one_in(2)}}};
+  if (result.kernel() != "softmax") result.inputs.push_back(floats(shape));
+  return result;
+}
 
 JAXOPS_CASES(order, 1) {
   const int64_t length = size(one_in(6) ? 100000 : 3000);

@@ -1,5 +1,5 @@
 // Random calls of the kernels for norms, attention and recurrent layers.
-#include "cases.h"
+#include "../generator.h"
 
 namespace jaxops::fuzz {
 
@@ -40,9 +40,6 @@ JAXOPS_CASES(norms, 3) {
   return result;
 }
 
-// In bools, any byte but 0 counts as true. A quarter of them are 0.
-constexpr char kFlagBits = 0x41;
-
 JAXOPS_CASES(attention, 3) {
   const int64_t batch = 1 + up_to(1);
   const int64_t groups = 1 + up_to(1);
@@ -63,11 +60,7 @@ JAXOPS_CASES(attention, 3) {
   if (is_masked) {
     Shape shape = {batch, heads, queries, keys};
     for (int64_t& length : shape) length = one_in(2) ? 1 : length;
-    Buffer mask = one_in(2) ? floats(shape) : random_bytes(DType::kBool, shape);
-    if (mask.dtype == DType::kBool) {
-      for (char& flag : mask.bytes) flag &= kFlagBits;
-    }
-    result.inputs.push_back(mask);
+    result.inputs.push_back(one_in(2) ? floats(shape) : flags(shape));
   }
   const bool is_forward = one_in(2);
   result.options["kernel"] = is_forward ? "attend"s : "attend_vjp"s;
@@ -93,8 +86,7 @@ JAXOPS_CASES(recurrent_layers, 3) {
   const std::vector<Shape> states(cell == "lstm" ? 2 : 1, {batch, width});
   const std::vector<Shape> histories(states.size(), {time, batch, width});
   const std::vector<Shape> terms(cell == "gru" ? 2 : 1, {time, batch, gated});
-  Buffer is_valid = random_bytes(DType::kBool, {time, batch});
-  for (char& flag : is_valid.bytes) flag &= kFlagBits;
+  const Buffer is_valid = flags({time, batch});
   const bool is_forward = one_in(2);
   Case result = {{floats({gated, width}), is_valid},
                  {},

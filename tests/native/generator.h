@@ -1,4 +1,4 @@
-// Random calls of every kernel: valid in shape, and arbitrary in value.
+// Random calls of kernels: valid in shape, and arbitrary in value. `cases/` defines them.
 #pragma once
 
 #include <random>
@@ -6,7 +6,7 @@
 #include "call.h"
 
 // Starts a function that makes a random valid call, with the methods of `Generator` in scope.
-// `weight` is how often the fuzzer takes it, beside the others.
+// `weight` is how often the fuzzer takes it, relative to the others.
 #define JAXOPS_CASES(name, weight)                                                        \
   namespace {                                                                             \
   struct name##_cases : Generator {                                                       \
@@ -41,6 +41,9 @@ struct Case {
   std::map<std::string, Option> options;
 };
 
+// The shape `features`, with an axis of `rows` before it.
+Shape with_rows(int64_t rows, Shape features);
+
 class Generator {
  public:
   explicit Generator(uint64_t seed) : engine_(seed) {}
@@ -59,10 +62,13 @@ class Generator {
 
   static Buffer zeros(DType dtype, const Shape& shape);
   Buffer random_bytes(DType dtype, const Shape& shape);
+  Buffer flags(const Shape& shape);
+  // Often with ties, zeros, huge values, infinities and NaN.
   Buffer floats(const Shape& shape);
   Buffer scalar(double value);
   // Points and their ids.
   std::vector<Buffer> cloud(int64_t items, int64_t count, int64_t features);
+  // Indices below `count`, with a few out of range, and often one that is very common.
   Buffer indices(const Shape& shape, int64_t count);
 
   void add_mapped_axis(Case& mapped);
