@@ -21,6 +21,8 @@ from jaxops._models.program import Op
 
 # A constant of at most this many elements stays in NumPy.
 SMALL = 64
+# The rules widen integers to int32 or int64, so narrower ones are left to the translations.
+_DTYPES = (bool, np.int32, np.int64, np.float32, np.float64, object)
 
 
 class _NotPlainError(ValueError):
@@ -58,7 +60,7 @@ def _as_host(x: Any, takes_jax_arrays: bool) -> Any:
     _require(is_concrete or isinstance(x, np.ndarray))
     # A long vector of integers is usually the range that a loop runs over.
     _require(x.size <= SMALL or (x.ndim == 1 and x.dtype.kind == "i"))
-    _require(x.dtype.kind in "biO" or x.dtype in (np.float32, np.float64))
+    _require(x.dtype in _DTYPES)
     return np.asarray(x)
 
 
@@ -124,9 +126,9 @@ def _strided_slice(x: np.ndarray, *bounds: Any, axes: Any) -> np.ndarray:
 
 
 def _with_item(x: np.ndarray, value: Any, *bounds: Any, decrease_axes: Any, **_: Any) -> Any:
-    """`shape[i] = size`."""
-    _require(x.ndim == 1 and decrease_axes and value.dtype.kind != "f")
-    changed = x.astype(np.result_type(x, value))
+    """`x[i] = value`, as in `shape[-1] = size`. The result keeps the dtype of `x`."""
+    _require(x.ndim == 1 and decrease_axes and x.dtype != bool and value.dtype.kind != "f")
+    changed = x.astype(object if value.dtype == object else x.dtype)
     changed[as_known(bounds[0], "")] = value.item()
     return changed
 
@@ -198,7 +200,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "strided_slice": _strided_slice,
     "set_value_with_tensor": _with_item,
     "set_value": lambda x, *bounds, values, **attributes: _with_item(
-        x, np.array(values).astype(np.int32), *bounds, **attributes
+        x, np.array(values).astype(np.int64), *bounds, **attributes
     ),
     "gather": _gather,
     "index_select": lambda x, index, *, axis: _gather(x, index.ravel(), np.array(axis)),

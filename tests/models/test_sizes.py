@@ -1,11 +1,15 @@
 """Arithmetic on the sizes in a program."""
 
+import collections
+
 import jax
 import numpy as np
 import pytest
 
+from jaxops._models.interpreter import Frame
 from jaxops._models.operands import as_data
-from jaxops._models.program import Op, Value
+from jaxops._models.plan import Plan
+from jaxops._models.program import Block, Op, Program, Value
 from jaxops._models.sizes import on_host
 
 (BATCH,) = jax.export.symbolic_shape("batch")
@@ -36,3 +40,25 @@ def test_a_symbolic_size_is_compared_only_if_the_answer_is_certain(size, want):
 def test_the_limits_of_int64_become_those_of_int32_without_x64():
     with jax.enable_x64(False):
         assert as_data(np.array([-(2**63), 5, 2**63 - 1])).tolist() == [-(2**31), 5, 2**31 - 1]
+
+
+def run_on_constants(name, operands, dtype, **attributes):
+    """One op whose result has this dtype, by the rules for sizes or else by its translation."""
+    values = dict(enumerate(map(np.asarray, operands), 1))
+    op = Op(name, tuple(values), (Value(9, "tensor", dtype),), attributes)
+    program = Program({}, {}, Block((), (op,), (9,)))
+    return Frame(Plan(program), collections.ChainMap(values), False, None, ()).run(program.body)[0]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "int32"])
+def test_a_small_constant_keeps_its_dtype(dtype):
+    """A mask that became integers would be inverted to -1 and -2."""
+    x, want, bounds = np.zeros(3, dtype), np.array([0, 1, 0], dtype), ([1], [2], [1])
+    axes = {"axes": (0,), "decrease_axes": (0,), "none_axes": ()}
+    for got in (
+        run_on_constants("set_value", [x, *bounds], dtype, shape=(1,), values=(1.0,), **axes),
+        run_on_constants("set_value_with_tensor", [x, want[1], *bounds], dtype, **axes),
+    ):
+        np.testing.assert_array_equal(got, want, strict=True)
+    largest = run_on_constants("max", [want, [0]], dtype, keepdim=True)
+    np.testing.assert_array_equal(largest, want[1:2], strict=True)
