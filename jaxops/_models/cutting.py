@@ -1,65 +1,14 @@
-"""Naming a program's layers and ops, and ending it at one of them."""
+"""Ending a program at a layer or an op, so that inner values become its outputs."""
 
 import collections
-import difflib
-import itertools
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeAlias
 
-from jaxops._core.arguments import describe
 from jaxops._core.errors import error
+from jaxops._models.labels import Names, as_layer, as_names, enclosing, op_labels, suggestion
 from jaxops._models.plan import in_place_slots
 from jaxops._models.program import Block, Op, Program
-from jaxops._models.program_file import with_outputs
+from jaxops._models.rewriting import with_outputs
 
-Names: TypeAlias = str | Sequence[str]
 _SHAPES = ("shape", "shape64")
-
-
-def as_names(value: Any, name: str) -> tuple[str, ...]:
-    """One string, or several."""
-    names = tuple(value) if isinstance(value, (list, tuple, set, frozenset)) else (value,)
-    if not all(isinstance(item, str) for item in names):
-        raise error(TypeError, f"{name} must be a string or a list of them, got {describe(value)}.")
-    return names
-
-
-def layer_paths(program: Program) -> list[str]:
-    """The path of every layer, each after its parent, in the order in which they run."""
-    layers = dict.fromkeys(op.layer for op in program.body.ops)
-    return list(dict.fromkeys(path for layer in layers for path in enclosing(layer)))
-
-
-def enclosing(layer: str) -> list[str]:
-    """The paths of the layers around an op, outermost first, given its `Op.layer`."""
-    paths = itertools.accumulate(f"{part}/" for part in layer.split("/")[:-1])
-    return [path for path in paths if path != "/"]
-
-
-def as_layer(path: str, known: Collection[str], name: str) -> str:
-    """The beginning of `Op.layer` in a layer. "/" is the whole model."""
-    if path == "/":
-        return ""
-    full = f"/{path.strip('/')}/"
-    if full not in known:
-        raise error(ValueError, f"{name} names no layer, got {path!r}.{_hint(full, known)}")
-    return full
-
-
-def _hint(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), cutoff=0.5)
-    guess = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
-    return f"{guess} Model.listing() shows the ops and their layers."
-
-
-def op_labels(program: Program) -> dict[Op, str]:
-    """Each op's name and its number among those of that name, such as "softmax:0"."""
-    counts: collections.Counter[str] = collections.Counter()
-    labels = {}
-    for op in program.body.ops:
-        labels[op] = f"{op.name}:{counts[op.name]}"
-        counts[op.name] += 1
-    return labels
 
 
 def cut(program: Program, before: Names, after: Names) -> Program:
@@ -111,7 +60,7 @@ class _Places:
                 *(x for x in readers if x.name in ("builtin.split", "builtin.slice")),
             }
         if "/" not in place and f"/{place}/" not in self.layers:
-            hint = _hint(place, [*self.named, *self.layers])
+            hint = suggestion(place, [*self.named, *self.layers])
             raise error(ValueError, f"{name} names no op and no layer, got {place!r}.{hint}")
         layer = as_layer(place, self.layers, name)
         return self.layers[layer] if layer else set(self.ops)

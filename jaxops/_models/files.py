@@ -13,7 +13,8 @@ from jax import Array
 from jaxops._core.arguments import as_host_array, describe
 from jaxops._core.errors import error
 from jaxops._models.program import Program, Value
-from jaxops._models.program_file import MAX_FILE_BYTES, encode_program, parse_program
+from jaxops._models.program_file import MAX_FILE_BYTES, parse_program
+from jaxops._models.rewriting import encode_program
 from jaxops._models.weights_file import find_weights, read_weight, write_weights
 
 PROGRAM, LEGACY, WEIGHTS, PICKLE = ".json", ".pdmodel", ".pdiparams", ".pdparams"

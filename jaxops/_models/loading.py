@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxops._core.arguments import as_flag
 from jaxops._core.errors import error, op
-from jaxops._models.cutting import Names, cut
+from jaxops._models.cutting import cut
 from jaxops._models.files import (
     LEGACY,
     PROGRAM,
@@ -20,10 +20,12 @@ from jaxops._models.files import (
     read_arrays,
     read_program,
 )
+from jaxops._models.labels import Names
 from jaxops._models.model import Model
 from jaxops._models.plan import unsupported
 from jaxops._models.program import Program
-from jaxops._models.program_file import OlderVersionError, with_weights_renamed
+from jaxops._models.program_file import OlderVersionError
+from jaxops._models.rewriting import with_weights_renamed
 from jaxops._models.with_paddle import convert, save_layer
 
 

@@ -15,11 +15,11 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_host_array, as_key, is_readable
 from jaxops._core.errors import error, op
-from jaxops._models import cutting, summary
-from jaxops._models.cutting import Names
+from jaxops._models import cutting, labels, summary
 from jaxops._models.detached import stop_gradient
 from jaxops._models.files import as_path, ends_in_name, stored_weights, write_model
 from jaxops._models.interpreter import Frame
+from jaxops._models.labels import Names
 from jaxops._models.operands import as_data
 from jaxops._models.plan import Plan, unsupported
 from jaxops._models.program import Program
@@ -73,7 +73,7 @@ class Model:
         values = program.values()
         self.inputs: dict[str, TensorSpec] = {k: spec_of(x) for k, x in program.inputs.items()}
         self.outputs: list[TensorSpec] = [spec_of(values[x]) for x in program.body.results]
-        self.layers: list[str] = cutting.layer_paths(program)
+        self.layers: list[str] = labels.layer_paths(program)
 
     def apply(
         self,
@@ -238,9 +238,9 @@ class Model:
     def _layers(self, paths: Names, name: str) -> set[str]:
         """Every `Op.layer` that is in one of these layers."""
         known = dict.fromkeys(self.layers)
-        chosen = {cutting.as_layer(x, known, name) for x in cutting.as_names(paths, name)}
+        chosen = {labels.as_layer(x, known, name) for x in labels.as_names(paths, name)}
         layers = {each.layer for each in self._plan.numbers} if chosen else ()
-        return {x for x in layers if not chosen.isdisjoint(["", *cutting.enclosing(x)])}
+        return {x for x in layers if not chosen.isdisjoint(["", *labels.enclosing(x)])}
 
     def _check_statistics_stay_frozen(self, layers: set[str]) -> None:
         means = [(norm.layer, self._plan.slot(norm.operands[1])) for norm in self._norms]

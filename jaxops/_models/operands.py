@@ -15,6 +15,7 @@ from jaxops._core.arguments import is_readable, is_traced
 from jaxops._core.dtypes import default_int
 from jaxops._core.sizes import Shape, Size
 
+# An int64 this large is a bound that means no limit, such as the end of `x[1:]`.
 _ENDLESS = 2**62
 
 

@@ -1,4 +1,4 @@
-"""Reading and rewriting the JSON file that `paddle.jit.save` writes.
+"""Reading the JSON file that `paddle.jit.save` writes.
 
 The file may be damaged or foreign. Whatever is wrong with its structure is a ValueError here, so
 that the interpreter can rely on every operand having been defined.
@@ -7,7 +7,6 @@ that the interpreter can rely on every operand having been defined.
 import json
 import math
 import reprlib
-from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from jaxops._models.program import Block, Op, Program, Value, Weight
@@ -39,7 +38,7 @@ class OlderVersionError(ValueError):
 def parse_program(text: bytes) -> Program:
     """The program in the bytes of a file."""
     reader = _Reader()
-    block = reader.block(_outermost(_decode(text)), layer="", depth=0)
+    block = reader.block(outermost_block(_decode(text)), layer="", depth=0)
     if block.arguments or block.results:
         raise ValueError("its outermost block has arguments or a yield")
     ops = tuple(op for op in block.ops if op.name not in ("data", "fetch"))
@@ -76,7 +75,8 @@ def _decode(text: bytes) -> Any:
     return document
 
 
-def _outermost(document: Any) -> Any:
+def outermost_block(document: Any) -> Any:
+    """The JSON object that holds a document's top-level ops."""
     blocks = _blocks_of(field(document, "program", dict))
     if len(blocks) != 1:
         raise ValueError(f"it must have one outermost block, got {len(blocks)}")
@@ -236,59 +236,3 @@ def _is_huge(shape: tuple[Any, ...]) -> bool:
     sizes = [size for size in shape if isinstance(size, int) and size > 1]
     # Any 31 of these are enough, and multiplying a long list would be slow.
     return math.prod(sizes[:31]) > _MAX_CONSTANT_ELEMENTS
-
-
-def encode_program(program: Program) -> bytes:
-    """The file as Paddle writes it, whatever its encoding and layout were."""
-    return _encode(json.loads(program.source))
-
-
-def _encode(document: Any) -> bytes:
-    return json.dumps(document, separators=(",", ":")).encode()
-
-
-def with_weights_renamed(program: Program, names: Mapping[str, str]) -> Program:
-    """The program with a new name for each of its weights."""
-    document = json.loads(program.source)
-    for entry in _outermost(document)["ops"]:
-        if entry["#"] == "p":
-            entry["A"][3] = names[entry["A"][3]]
-    return parse_program(_encode(document))
-
-
-def with_outputs(program: Program, outputs: Sequence[int], kept: Collection[Op]) -> Program:
-    """The program with these outputs, only these ops, and the inputs and weights that they read."""
-    document = json.loads(program.source)
-    block, ops = _outermost(document), iter(program.body.ops)
-    part = Block((), tuple(kept), tuple(outputs))
-    read = {*outputs, *(number for op in part.ops for number in op.reads())}
-    entries: list[Any] = []
-    types: dict[int, Any] = {}
-    for entry in block["ops"]:
-        name = entry["#"].partition(".")[2]
-        results = [entry["O"]] if entry["#"] == "p" else entry.get("O", [])
-        types |= {x["%"]: x["TT"] for x in results}
-        if entry["#"] == "p" or name == "data":
-            entries += [entry] if results[0]["%"] in read else []
-        elif name != "fetch" and next(ops) in kept:
-            entries.append(entry)
-    unused = 1 + max([*types, *(x.id for op in part.walk() for x in op.results)])
-    fetches = (_fetch(i, number, unused + i, types[number]) for i, number in enumerate(outputs))
-    block["ops"] = [*entries, *fetches]
-    return parse_program(_encode(document))
-
-
-def _fetch(column: int, operand: int, result: int, declared: Any) -> dict[str, Any]:
-    def mark(name: str, flag: bool) -> dict[str, Any]:
-        return {"N": name, "AT": {"#": "0.a_array", "D": [{"#": "0.a_bool", "D": flag}]}}
-
-    return {
-        "#": "1.fetch",
-        "A": [
-            {"N": "name", "AT": {"#": "0.a_str", "D": f"fetch_name_{column}"}},
-            {"N": "col", "AT": {"#": "0.a_i32", "D": column}},
-        ],
-        "I": [{"%": operand}],
-        "O": [{"%": result, "TT": declared}],
-        "OA": [mark("persistable", True), mark("stop_gradient", False)],
-    }

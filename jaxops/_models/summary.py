@@ -1,10 +1,10 @@
-"""A model in words."""
+"""The text of `repr(model)` and of `Model.listing`."""
 
 import collections
 import math
 from collections.abc import Collection
 
-from jaxops._models.cutting import enclosing, op_labels
+from jaxops._models.labels import enclosing, op_labels
 from jaxops._models.program import Program
 from jaxops._models.signature import spec_of
 

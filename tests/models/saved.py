@@ -5,9 +5,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import jaxops
+from tests.helpers import assert_close
 
 FIXTURES = Path(__file__).with_name("fixtures")
 NAMES = sorted(path.stem for path in FIXTURES.glob("*.zip"))
@@ -30,4 +32,11 @@ def load(name):
 
 
 def numbered(answers, kind):
+    """The arrays "KIND 0", "KIND 1" and so on, where the kind is input, output or cotangent."""
     return [x for key, x in answers.items() if key.startswith(f"{kind} ")]
+
+
+def assert_as_in_paddle(got, want):
+    assert got.dtype == jax.dtypes.canonicalize_dtype(want.dtype)
+    scale = np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind in "fc" else 0
+    assert_close(got, want, rtol=0, atol=1e-4 * scale)

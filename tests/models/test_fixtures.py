@@ -1,18 +1,10 @@
 """Each exported model gives Paddle's outputs and gradients."""
 
 import jax
-import numpy as np
 import pytest
 
 from jaxops._models.interpreter import Frame
-from tests.helpers import assert_close
-from tests.models.saved import NAMES, load, numbered
-
-
-def assert_as_in_paddle(got, want):
-    assert got.dtype == jax.dtypes.canonicalize_dtype(want.dtype)
-    scale = np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind in "fc" else 0
-    assert_close(got, want, rtol=0, atol=1e-4 * scale)
+from tests.models.saved import NAMES, assert_as_in_paddle, load, numbered
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from jax.sharding import AxisType
 
 import jaxops
 from jaxops._models.program import Block, Op, Program, Value, Weight
-from jaxops._models.program_file import with_weights_renamed
+from jaxops._models.rewriting import with_weights_renamed
 from tests.helpers import assert_close, exported, in_ci, lowered, mesh_of, split
 from tests.models.saved import load, numbered, unpack
 

@@ -4,8 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from tests.models.saved import load, numbered
-from tests.models.test_fixtures import assert_as_in_paddle
+from tests.models.saved import assert_as_in_paddle, load, numbered
 
 KEEP_TOP_K = 7
 

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 import jaxops
 from jaxops._core.arguments import is_traced
+from jaxops._models.matching import partition_of, with_type
 from jaxops._models.operands import (
     MaybeKnown,
     OneSize,
@@ -18,7 +19,6 @@ from jaxops._models.operands import (
     is_symbolic_array,
 )
 from jaxops._models.registry import translates
-from jaxops._models.staging import fitted, split_of
 from jaxops._models.tensor_arrays import Stacked, TensorArray, known_length, listed, stacked
 
 
@@ -75,7 +75,7 @@ def array_write_(array: Unchanged, x: Unchanged, index: MaybeKnown) -> TensorArr
         if not fits:
             raise ValueError("the tensors in the list differ in shape or dtype.")
         position = _traced_position(index, array.length)
-        item = fitted(x, x.shape, array.items.dtype, frozenset(), split_of(array.items)[1:])
+        item = with_type(x, x.shape, array.items.dtype, frozenset(), partition_of(array.items)[1:])
         items = lax.dynamic_update_index_in_dim(array.items, item, position, 0)
         return Stacked(items, jnp.maximum(array.length, position + 1))
     if not _is_known(index):

@@ -10,11 +10,12 @@ from jax import lax
 
 from jaxops._core.faults import raise_if_checking
 from jaxops._models.interpreter import Run
+from jaxops._models.matching import dtype_of, partition_of, varying_axes_of, with_type
 from jaxops._models.operands import MaybeKnown, Unchanged, as_condition
 from jaxops._models.plan import FAILED
 from jaxops._models.program import Block
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, is_placeholder, split_of
+from jaxops._models.staging import Staged
 
 
 @translates("if", results=None, writes={})
@@ -49,7 +50,7 @@ def either(flag: Any, first: Callable[[], list[Any]], second: Callable[[], list[
 
     def run(side: Staged) -> list[Any]:
         values = zip(side.run(), types, strict=True)
-        return [fitted(x, *wanted) for x, wanted in values if wanted]
+        return [with_type(x, *wanted) for x, wanted in values if wanted]
 
     traced = iter(lax.cond(flag, lambda: run(sides[0]), lambda: run(sides[1])))
     leaves = [next(traced) if wanted else x for (x, _), wanted in zip(pairs, types, strict=True)]
@@ -62,12 +63,17 @@ def _are_same(x: Any, y: Any) -> bool:
     return x.dtype == y.dtype and np.array_equal(x, y)
 
 
+def _is_placeholder(x: Any) -> bool:
+    """Paddle gives a variable that is not assigned yet a constant scalar, which is 0."""
+    return isinstance(x, np.ndarray) and x.shape == () and x.dtype != object and not x
+
+
 def _common_type(x: Any, y: Any) -> tuple[Any, ...]:
-    if x.shape != y.shape and not (is_placeholder(x) or is_placeholder(y)):
+    if x.shape != y.shape and not (_is_placeholder(x) or _is_placeholder(y)):
         raise _disagreement(f"the shapes {x.shape} and {y.shape}")
     with jax.numpy_dtype_promotion("standard"):
         dtype = jnp.result_type(dtype_of(x), dtype_of(y))
-    return x.shape or y.shape, dtype, axes_of(x, y), split_of(x, y)
+    return x.shape or y.shape, dtype, varying_axes_of(x, y), partition_of(x, y)
 
 
 def _disagreement(what: str) -> ValueError:

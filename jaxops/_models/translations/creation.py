@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -62,25 +61,6 @@ def empty(shape: Sizes, *, dtype: str) -> Array:
 def empty_like(x: ShapeOnly, *, dtype: str | None) -> Array:
     """Zeros."""
     return jaxops.empty(x.shape, dtype or x.dtype)
-
-
-@translates("assign_value", writes={})
-def literal(*, shape: tuple[int, ...], dtype: str, values: tuple[Any, ...]) -> np.ndarray:
-    """Numbers written in the program. Integers are saved as doubles, and complex ones as pairs."""
-    numbers: list[Any] = [complex(*x) if isinstance(x, tuple) else x for x in values]
-    if dtype.startswith(("int", "uint")):
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        numbers = [int(min(max(x, low), high)) for x in numbers]
-    with np.errstate(over="ignore"):
-        return np.array(numbers, jnp.dtype(dtype)).reshape(shape)
-
-
-@translates("assign_value_", writes={0: 0})
-def assign_value_(
-    output: ShapeOnly, *, shape: tuple[int, ...], dtype: str, values: tuple[Any, ...]
-) -> np.ndarray:
-    """The same, written over a tensor."""
-    return literal(shape=shape, dtype=dtype, values=values)
 
 
 @translates("arange")

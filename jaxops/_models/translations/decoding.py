@@ -9,10 +9,9 @@ import jaxops
 from jaxops._core.counts import trimmed
 from jaxops._core.dtypes import cast, common_float_dtype, widen_to_float
 from jaxops._core.staging import compiled
-from jaxops._models.detached import Detached
+from jaxops._models.detached import Concrete, Detached
 from jaxops._models.operands import Tensor
 from jaxops._models.registry import translates
-from jaxops._models.translations.search import Concrete
 
 
 @translates("viterbi_decode", results=2)

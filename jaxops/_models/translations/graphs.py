@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from jaxops import geometric
+from jaxops._models.detached import Concrete, as_concrete
 from jaxops._models.interpreter import Run
 from jaxops._models.operands import OneSize, Tensor, Unchanged
 from jaxops._models.registry import translates
-from jaxops._models.translations.search import Concrete, as_concrete
 
 _POOLS = {
     "SUM": geometric.segment_sum,

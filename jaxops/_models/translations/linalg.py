@@ -9,22 +9,17 @@ import jaxops
 from jaxops import linalg
 from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.sizes import surely_less
-from jaxops._models.detached import Detached
+from jaxops._models.detached import Detached, as_concrete
 from jaxops._models.interpreter import Run
 from jaxops._models.operands import Number, Tensor
 from jaxops._models.registry import translates
-from jaxops._models.translations.search import as_concrete
+from jaxops._models.translations.elementwise import unary
 
-
-def _register_unary(name: str, function: Any) -> None:
-    translates(name)(lambda x: function(x))
-
-
-_register_unary("inverse", linalg.inv)
-_register_unary("det", linalg.det)
-_register_unary("slogdet", linalg.slogdet)
-_register_unary("svdvals", linalg.svdvals)
-_register_unary("eigvals", jnp.linalg.eigvals)
+translates("inverse")(unary(linalg.inv))
+translates("det")(unary(linalg.det))
+translates("slogdet")(unary(linalg.slogdet))
+translates("svdvals")(unary(linalg.svdvals))
+translates("eigvals")(unary(jnp.linalg.eigvals))
 
 
 @translates("slogdet_v2", results=2)

@@ -16,9 +16,10 @@ from jaxops._core.dtypes import default_int
 from jaxops._models.counting import Count, count
 from jaxops._models.forward_only import forward_only
 from jaxops._models.interpreter import Frame, Run
+from jaxops._models.matching import dtype_of, partition_of, varying_axes_of, with_type
 from jaxops._models.operands import MaybeKnown, Unchanged, as_condition
 from jaxops._models.registry import translates
-from jaxops._models.staging import Staged, axes_of, dtype_of, fitted, split_of
+from jaxops._models.staging import Staged
 from jaxops._models.tensor_arrays import Stacked, known_length, stacked
 from jaxops._models.translations.branches import either
 
@@ -92,7 +93,13 @@ class _Loop:
         """What is carried of a state. A constant takes the dtype that it has in `like`."""
 
         def fit(x: Any, y: Any) -> Any:
-            return fitted(x, x.shape, x.dtype if is_traced(x) else y.dtype, axes_of(y), split_of(y))
+            return with_type(
+                x,
+                x.shape,
+                x.dtype if is_traced(x) else y.dtype,
+                varying_axes_of(y),
+                partition_of(y),
+            )
 
         return jax.tree.map(fit, [state[i] for i in self.carried], like)
 
@@ -168,15 +175,19 @@ class _Loop:
                 "op."
             )
         # In shard_map the devices may stop at different times, and then all the state varies.
-        axes = axes_of(flag, [(state[i], after[i]) for i in self.carried])
+        axes = varying_axes_of(flag, [(state[i], after[i]) for i in self.carried])
         first = [_start(state[i], after[i], axes) for i in self.carried]
 
         def body(carry: tuple[Any, Any, _State]) -> tuple[Any, Any, _State]:
             _, iteration, values = carry
             condition, following = self.step(self._merged(state, values), iteration)
-            return fitted(condition, (), bool, axes), iteration + 1, self._carry(following, values)
+            return (
+                with_type(condition, (), bool, axes),
+                iteration + 1,
+                self._carry(following, values),
+            )
 
-        start = fitted(flag, (), bool, axes), fitted(done, (), "uint32", axes), first
+        start = with_type(flag, (), bool, axes), with_type(done, (), "uint32", axes), first
         last = lax.while_loop(lambda carry: carry[0], body, start)[2]
         message = (
             f"{self.place}: the loop's length is not known while tracing, as when it ends on a "
@@ -192,7 +203,9 @@ def _start(x: Any, after: Any, axes: frozenset[Any] = frozenset()) -> Any:
         return None
     # If the shapes differ, the body does not read it.
     x = x if x.shape == after.shape else 0
-    return fitted(x, after.shape, dtype_of(after), axes | axes_of(x, after), split_of(after))
+    return with_type(
+        x, after.shape, dtype_of(after), axes | varying_axes_of(x, after), partition_of(after)
+    )
 
 
 def _with_room(array: Any, after: Any, room: int) -> Stacked:
@@ -202,11 +215,13 @@ def _with_room(array: Any, after: Any, room: int) -> Stacked:
         raise ValueError("the list's length or the shape of its items is not known.")
     item = jax.tree.leaves(after)[-1]
     first = int(isinstance(after, Stacked))
-    shape, split = item.shape[first:], (None, *split_of(item)[first:])
-    items = fitted(0, (max(room - length, 0), *shape), dtype_of(item), axes_of(after), split)
+    shape, split = item.shape[first:], (None, *partition_of(item)[first:])
+    items = with_type(
+        0, (max(room - length, 0), *shape), dtype_of(item), varying_axes_of(after), split
+    )
     if length:
         given = stacked(array)
         items = lax.concatenate(
-            [fitted(given, given.shape, given.dtype, frozenset(), split), items], 0
+            [with_type(given, given.shape, given.dtype, frozenset(), split), items], 0
         )
     return Stacked(items, jnp.asarray(length, default_int()))

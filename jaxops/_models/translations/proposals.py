@@ -11,10 +11,9 @@ import jaxops
 from jaxops._core.arguments import keeping_concrete
 from jaxops._core.dtypes import cast, common_float_dtype, widen_to_float
 from jaxops._core.staging import compiled
-from jaxops._models.detached import Detached
+from jaxops._models.detached import Concrete, Detached, as_concrete
 from jaxops._models.overlaps import area, survivors
 from jaxops._models.registry import translates
-from jaxops._models.translations.search import Concrete, as_concrete
 
 # A side grows by at most this logarithm.
 _MAX_GROWTH = math.log(1000 / 16)

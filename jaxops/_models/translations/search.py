@@ -1,30 +1,14 @@
 """Sorting, searching and counting."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import jaxops
-from jaxops._core.arguments import is_traced
 from jaxops._core.axes import as_axis
 from jaxops._core.dtypes import is_inexact
-from jaxops._models.detached import Detached, detach
+from jaxops._models.detached import Concrete, Detached
 from jaxops._models.interpreter import Run
-from jaxops._models.operands import Number, OneSize, Passing, Tensor
+from jaxops._models.operands import Number, OneSize, Tensor
 from jaxops._models.registry import translates
-
-
-def as_concrete(x: Any, name: str) -> Any:
-    """A tensor whose values decide the size of a result. Paddle gives none a gradient."""
-    x = detach(x)  # Under `grad` without `jit`, this makes a float concrete.
-    if is_traced(x):
-        raise ValueError(
-            f"the size of its result depends on the values of {name}, which jit and vmap hide. "
-            "Call the model without them, or close over the inputs that decide the size instead "
-            "of passing them, or cut the model before this op."
-        )
-    return x
-
-
-Concrete = Annotated[Any, Passing(as_concrete, wants_known=True)]
 
 
 @translates("argmax")

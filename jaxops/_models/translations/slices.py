@@ -12,7 +12,7 @@ from jaxops._models.interpreter import Run
 from jaxops._models.offsets import constant, distance, operand_terms
 from jaxops._models.operands import MaybeKnown, Sizes, Tensor, as_data, as_known_list
 from jaxops._models.registry import translates
-from jaxops._models.translations.creation import literal
+from jaxops._models.translations.constants import literal
 
 _Axes = tuple[int, ...]
 

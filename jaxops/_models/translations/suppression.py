@@ -17,12 +17,11 @@ from jaxops._core.arguments import is_traced
 from jaxops._core.dtypes import cast, common_float_dtype, widen_to_float
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
-from jaxops._models.detached import Detached
+from jaxops._models.detached import Concrete, Detached, as_concrete
 from jaxops._models.interpreter import Run
 from jaxops._models.operands import Tensor
 from jaxops._models.overlaps import iou, survivors
 from jaxops._models.registry import translates
-from jaxops._models.translations.search import Concrete, as_concrete
 
 # Paddle puts these between a result and the model's output.
 _COPIES = ("assign", "scale")
