@@ -50,9 +50,8 @@ def load() -> Data:
     pixels, labels = load_digits(return_X_y=True)
     rng, labelled = np.random.default_rng(0), np.zeros(len(labels), bool)
     for digit in range(10):
-        labelled[rng.choice(np.flatnonzero(labels == digit), LABELS_PER_CLASS, replace=False)] = (
-            True
-        )
+        chosen = rng.choice(np.flatnonzero(labels == digit), LABELS_PER_CLASS, replace=False)
+        labelled[chosen] = True
     features = jnp.asarray((pixels - pixels.mean(0)) / 16, jnp.float32)
     return Data(features, jnp.asarray(labels), jnp.asarray(labelled), *neighbour_graph(features))
 
@@ -77,8 +76,8 @@ def predict(parameters: list[Array], data: Data) -> Array:
 
 def loss(parameters: list[Array], data: Data) -> Array:
     """Cross-entropy over the labelled images."""
-    log_odds = jax.nn.log_softmax(predict(parameters, data))
-    chosen = jaxops.take_along_axis(log_odds, data.labels[:, None], axis=1)
+    log_probabilities = jax.nn.log_softmax(predict(parameters, data))
+    chosen = jaxops.take_along_axis(log_probabilities, data.labels[:, None], axis=1)
     return -jaxops.mean(chosen, where=data.labelled[:, None])
 
 

@@ -1,3 +1,5 @@
+"""The settings of every test run, the sampling of cases, and the shared fixtures."""
+
 import collections
 import gc
 import hashlib
@@ -39,8 +41,8 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def _lot(item):
-    """Drawn by a hash, since every fourth case could be every case of one implementation."""
+def _sampling_order(item):
+    """A hash, since taking every fourth case could take only those of one implementation."""
     return hashlib.sha256(item.nodeid.encode()).digest()
 
 
@@ -52,7 +54,7 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("sampled") and not item.get_closest_marker("exhaustive"):
             cases[item.path, item.originalname].append(item)
     for own in cases.values():
-        for item in sorted(own, key=_lot)[max(len(own) // 4, 1) :]:
+        for item in sorted(own, key=_sampling_order)[max(len(own) // 4, 1) :]:
             item.add_marker(pytest.mark.exhaustive)
 
 
@@ -84,6 +86,7 @@ def compilations():
     return lambda: len(_compiled) - start
 
 
+# A module, some of its constants, and a value so small that a tiny input takes several steps.
 SHORT_LOOPS = [
     (xla, "CHUNK_ELEMENTS BLOCK_ELEMENTS", 3 * 16),
     (tiles, "CACHE_SIDE BLOCK_SIDE", 4),

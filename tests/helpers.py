@@ -1,3 +1,5 @@
+"""What the tests share: inputs, comparisons, meshes, and ways to inspect a compiled program."""
+
 import collections
 import importlib
 import os
@@ -41,12 +43,15 @@ def spec(*shape, dtype=np.float32):
 
 
 def assert_close(got, want, rtol=1e-5, atol=0.0):
+    """Compare in double precision. The shapes must be equal, and not merely broadcast."""
     got, want = exact(np.asarray(got)), exact(np.asarray(want))
     assert got.shape == want.shape
     np.testing.assert_allclose(got, want, rtol=rtol, atol=atol)
 
 
 def grad_of_sum(function, *args, argnums=0):
+    """The compiled gradient of the sum of the result's real part."""
+
     def total(*args):
         return jnp.real(function(*args)).astype(jnp.float32).sum()
 
@@ -83,6 +88,7 @@ def run_python(*args, timeout=240):
 
 
 def exported(function, *specs):
+    """`function` after an export and a round trip through bytes. A spec is like ("b, 3", dtype)."""
     scope = jax.export.SymbolicScope()
     args = [
         jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, scope=scope), dtype)
@@ -93,16 +99,19 @@ def exported(function, *specs):
 
 
 def split(mesh, x, axis=0):
+    """`x` sharded along `axis` over a mesh from `mesh_of`, or replicated if that is None."""
     return jax.device_put(
         x, NamedSharding(mesh, jax.P() if axis is None else jax.P(*[None] * axis, "d"))
     )
 
 
 def mesh_of(kind):
+    """A mesh of all the virtual devices, with one axis "d" of this `AxisType`."""
     return jax.make_mesh((DEVICES,), ("d",), (kind,), devices=jax.devices("cpu"))
 
 
 def assert_gathers_nothing(function, *args):
+    """No device collects a sharded array. Returns the compiled program's text."""
     text = jax.jit(function).lower(*args).compile().as_text()
     assert "all-gather" not in text
     assert "all-to-all" not in text
@@ -115,7 +124,7 @@ def names_of(*steps):
 
 
 def loops_of(*steps):
-    """Those names but "blocks", which with short loops is the very program of a CPU's loop.
+    """`names_of` without "blocks", which with `SHORT_LOOPS` is the same program as a CPU's loop.
 
     `tests/accelerators` runs it at its own size.
     """

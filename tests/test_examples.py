@@ -1,3 +1,5 @@
+"""The scripts in `examples/` train as they should. `tests/models` runs `load_model.py`."""
+
 import re
 
 import jax
@@ -21,11 +23,8 @@ def test_digits_reach_the_required_accuracy(data):
 def test_digits_train_on_the_kernels(data):
     parameters = digits_gcn.initial_parameters()
     taken = chosen(digits_gcn.step, parameters, parameters, data)
-    assert taken == {
-        "spmm_sddmm.native",
-        "gather.plain",
-        "scatter_add.plain",
-    }  # The loss reads labels.
+    # The gather, and its gradient, are where the loss picks each label's score.
+    assert taken == {"spmm_sddmm.native", "gather.plain", "scatter_add.plain"}
 
 
 @pytest.mark.exhaustive

@@ -70,6 +70,7 @@ def plain(x: Any) -> Any:
 
 
 def _by_format(op: Op, operands: list[Any], translate: Translate) -> Any:
+    """Run an op that has a `data_format` as NHWC. Every rule returns None if it does not apply."""
     x, *rest = operands
     if op.attributes["data_format"] in CHANNELS_LAST or len(x.shape) not in (4, 5):
         return None
@@ -91,7 +92,7 @@ def _unary(op: Op, operands: list[Any], translate: Translate) -> Any:
 
 
 def _aligned(tensors: list[Any]) -> list[ChannelsLast] | None:
-    """All of them stored as one of the highest rank is, if that is channels last."""
+    """The tensors in the layout of a `ChannelsLast` of the highest rank, if there is one."""
     rank = max(len(x.shape) for x in tensors)
     like = next((x for x in tensors if isinstance(x, ChannelsLast) and len(x.shape) == rank), None)
     return None if like is None else [ChannelsLast.of(x, rank, like.spatial) for x in tensors]
@@ -126,7 +127,7 @@ def _split(op: Op, operands: list[Any], translate: Translate) -> Any:
 
 
 def _reshape(op: Op, operands: list[Any], translate: Translate) -> Any:
-    """Only one that splits or merges the channels."""
+    """A reshape keeps the layout only if it splits or merges the channels."""
     x, sizes = operands[0], as_known_list(operands[1], "shape")
     if not isinstance(x, ChannelsLast):
         return None
@@ -140,7 +141,7 @@ def _reshape(op: Op, operands: list[Any], translate: Translate) -> Any:
 
 
 def _transpose(op: Op, operands: list[Any], translate: Translate) -> Any:
-    """Only one that reorders the channels."""
+    """A transpose keeps the layout only if it reorders the channel axes."""
     (x,), order = operands, list(op.attributes["perm"])
     same, end = list(range(len(x.shape))), -x.spatial
     if sorted(order) != same or order[0] != 0 or order[end:] != same[end:]:

@@ -1,4 +1,8 @@
-"""Counting a loop's iterations while tracing, by running only the ops that steer it."""
+"""Counting a loop's iterations while tracing, so that it can run as a `lax.scan`.
+
+Only the ops that decide its condition, the bounds of its slices and the lengths of its tensor
+arrays are run. All other results are replaced by their shapes and dtypes.
+"""
 
 import collections
 import dataclasses
@@ -19,7 +23,7 @@ from jaxops._models.tensor_arrays import known_length
 _MAX_STEPS = 200_000
 _UNKNOWN = object()
 _ON_LENGTHS = ("create_array", "array_length", "array_write_", "array_pop")
-# The place of the starts among the operands. The ends follow.
+# For each op, the position of the operand that holds the starts. The ends are the next operand.
 _SLICES = {"slice": 1, "strided_slice": 1, "set_value": 1, "set_value_with_tensor": 2}
 
 
@@ -48,11 +52,16 @@ class _Length(NamedTuple):
 
 
 class _TooLongError(Exception):
+    """The loop takes more than `_MAX_STEPS` to count."""
+
     pass
 
 
 class _IrregularError(Exception):
-    """A scan cannot run this iteration. Its argument says whether one can run those before."""
+    """A slice or an inner loop has another length in this iteration, so a scan cannot run it.
+
+    The argument says whether a scan can run the iterations before it.
+    """
 
 
 def count(
@@ -99,6 +108,7 @@ def _is_number(x: Any) -> bool:
 
 
 def _is_whole(start: int, end: int, size: int) -> bool:
+    """Whether the slice has `end - start` elements, so that neither bound is clamped."""
     return (start < 0) == (end < 0) and all(-size <= bound <= size for bound in (start, end))
 
 
@@ -119,6 +129,7 @@ class _Counter:
         return _Length(known_length(x)) if is_array else x
 
     def flag(self, number: int) -> bool | None:
+        """The condition with this id, or None if it is not known."""
         x = self.read(number)
         return as_condition(x) if _is_number(x) else None
 
@@ -126,6 +137,7 @@ class _Counter:
         self.frame.values.update(zip(map(self.plan.slot, numbers), values, strict=False))
 
     def forget(self, numbers: Iterable[int]) -> None:
+        """Mark these values as unknown. A tensor keeps its shape and dtype."""
         for slot in map(self.plan.slot, numbers):
             x: Any = self.types.get(slot)
             if slot in self.plan.arrays or not hasattr(x, "shape"):
@@ -158,14 +170,14 @@ class _Counter:
         changing, ops = overwritten | {x.id for x in block.arguments}, []
         for op in block.ops:
             results = {self.plan.slot(x.id) for x in op.results}
-            if not (op.blocks or results & overwritten or self.is_steering(op)):
+            if not (op.blocks or results & overwritten or self.affects_count(op)):
                 continue
             if op.blocks or not changing.isdisjoint([*results, *map(self.plan.slot, op.operands)]):
                 changing |= results
                 ops.append(op)
         return tuple(ops)
 
-    def is_steering(self, op: Op) -> bool:
+    def affects_count(self, op: Op) -> bool:
         return (
             op in self.plan.known or op.name in _ON_LENGTHS or op.name.removesuffix("_") in _SLICES
         )
@@ -203,6 +215,7 @@ class _Counter:
                 raise _IrregularError(is_whole[0])
 
     def run_plain(self, op: Op) -> bool:
+        """Run an op if its operands are known. Like the next two, it returns whether it ran."""
         reads_value = self.plan.translations[op.name].reads_value
         for i, x in enumerate(map(self.read, op.operands)):
             if not _is_known(x) and (reads_value(i) or not hasattr(x, "shape")):

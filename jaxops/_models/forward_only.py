@@ -1,4 +1,7 @@
-"""An identity that refuses reverse mode in our words, before JAX does in its own."""
+"""An identity that refuses reverse mode with a message that names the model's loop.
+
+Without it, the user would get JAX's own error about a `lax.while_loop` that they never wrote.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -30,7 +30,10 @@ _ACTIVATIONS = {name: name for name in ACTIVATIONS} | {"swish": "silu"}
 
 @dataclasses.dataclass(frozen=True)
 class PendingConvolution(Pending):
-    """A convolution that has not run. Its channels are last; the program's first, if `is_moved`."""
+    """A convolution that has not run, with channels last.
+
+    `is_moved` means that the program has the channels first, so the result is a `ChannelsLast`.
+    """
 
     form: Form
     conv: Convolution
@@ -76,7 +79,7 @@ def _start_dense(op: Op, x: Any, weight: Any) -> PendingConvolution | None:
 
 
 def _add(y: PendingConvolution, other: Any) -> PendingConvolution | None:
-    """With a bias or a residual."""
+    """`y` with `other` as its bias or its residual, or None if it can be neither."""
     rank, (_, shift, _) = len(y.shape), y.epilogue
     if len(other.shape) > rank:
         return None
@@ -103,7 +106,7 @@ def _folded(
 
 
 def _batch_norm(y: PendingConvolution, op: Op, vectors: list[Any]) -> Any:
-    """With the running statistics, which are its other results."""
+    """`y` with the norm folded in, and the unchanged running statistics; or else None."""
     vectors, epsilon = as_data(plain(vectors)), op.attributes["epsilon"]
     wanted = y.shape[-1:], accumulation_dtype(y.form.dtype)
     fits = all(x is None or (x.shape, x.dtype) == wanted for x in vectors)

@@ -36,6 +36,7 @@ class Frame:
 
     Attributes:
         frozen: The paths of the layers that run as saved, even if `training`.
+        is_nested: Whether it runs the block of an `if` or a `while`.
     """
 
     plan: Plan
@@ -46,7 +47,7 @@ class Frame:
     is_nested: bool = False
 
     def nested(self, slots: Mapping[int, Any] | None = None, key: Array | None = None) -> "Frame":
-        """A frame for a block, which reads this one's values, and these, and changes none."""
+        """A frame for a block. It sees this frame's values and `slots`, and writes only its own."""
         values, key = self.values.new_child(dict(slots or {})), self.key if key is None else key
         return dataclasses.replace(self, values=values, key=key, is_nested=True)
 
@@ -136,6 +137,7 @@ class Frame:
             self.values[self.plan.slot(declared.id)] = x
 
     def _translate(self, op: Op, operands: list[Any]) -> Any:
+        """Call the op's translation. An op in `Plan.known` gives a concrete result if it can."""
         translation = self.plan.translations[op.name]
         keywords = {k: v for k, v in op.attributes.items() if k in translation.keywords}
         converted = []
@@ -206,5 +208,6 @@ def _is_large(x: Any) -> bool:
 
 
 def _named(failure: Exception, op: Op) -> Exception:
+    """The error again, with the op and the layer in front of its message."""
     kind = next((k for k in (TypeError, IndexError) if isinstance(failure, k)), ValueError)
     return kind(f"{op.place}: {failure}")

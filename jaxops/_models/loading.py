@@ -49,12 +49,12 @@ def load_model(
         cut_after: Layers or ops after which it ends.
 
     Returns:
-        The model. While x64 is off, its 64-bit weights have 32 bits.
+        The model. With x64 off, 64-bit weights are narrowed to 32 bits.
 
     Raises:
         FileNotFoundError: If a file is missing.
-        ValueError: If a file is damaged or foreign, or the program has ops that jaxops cannot run.
-            The message lists them all.
+        ValueError: If a file is damaged or is not Paddle's, or if the program has ops that jaxops
+            cannot run. The message lists all such ops.
         ImportError: If the format needs Paddle, and it is not installed.
     """
     source, format_name = find_program(path), "the legacy format"

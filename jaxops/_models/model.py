@@ -1,4 +1,4 @@
-"""A loaded model."""
+"""`Model`, the public face of a loaded program."""
 
 from __future__ import annotations
 
@@ -40,9 +40,12 @@ _PICKLE_VERSION = 1
 class Model:
     """A Paddle program as a pure JAX function, with the weights that it was saved with.
 
-    `load_model` and `from_paddle` make one. Printing it shows its inputs, outputs and layers. A
-    layer's path is made of the names of classes, such as "/Sequential/Conv2D_1/". A layer that is
-    called twice has two paths. A pickle holds Paddle's program and NumPy arrays, and opens in later
+    Get one from `load_model` or `from_paddle`. Printing it shows its inputs, outputs and layers.
+
+    Methods refer to a layer by its path, which lists the classes of the layers around it, such as
+    "/Sequential/Conv2D_1/". A layer that is called twice has two paths.
+
+    A model can be pickled. The pickle holds Paddle's program and NumPy arrays, and opens in later
     releases.
 
     Attributes:
@@ -89,7 +92,8 @@ class Model:
 
         Inputs and weights are cast to the dtypes that the program declares, so bfloat16 weights
         save memory, and the arithmetic stays the program's. Under `jit`, `training`,
-        `return_buffers` and `frozen` must be static, for which `frozen` is a string or a tuple.
+        `return_buffers` and `frozen` must be static arguments, so give `frozen` as a string or a
+        tuple there.
 
         Args:
             params: A dict with the keys and shapes of `model.params`.
@@ -98,9 +102,9 @@ class Model:
             training: Whether dropout drops, and batch norm uses and records the statistics of the
                 batch. By default the model runs as it was saved.
             key: A random key, for dropout in training and for random draws.
-            return_buffers: Whether to return the new buffers too. In training, a model with a
-                batch norm that is not frozen needs True or False, lest its statistics be lost
-                unnoticed.
+            return_buffers: Whether to return the new buffers too. It is required in training if
+                the model has a batch norm that is not frozen, so that the new running statistics
+                are not dropped by accident.
             frozen: The paths of layers that run as saved even in training. The weights that they
                 read get a gradient of zero.
 
@@ -153,9 +157,15 @@ class Model:
     def cut(self, *, before: Names = (), after: Names = ()) -> Model:
         """The first part of the model, whose outputs are inner values of this one.
 
-        A place is the path of a layer; or the name of an op, such as "softmax", for the last op of
-        that name; or an op's label in `listing`, such as "softmax:0". Inputs and weights that the
-        part does not need are dropped. `load_model` can cut too, before ops that cannot be run.
+        For example, `model.cut(before="softmax")` gives a classifier's logits. Name each place in
+        one of three ways:
+
+        - The path of a layer, from `layers`.
+        - The name of an op, such as "softmax", which means the last op of that name.
+        - An op's label in `listing`, such as "softmax:0".
+
+        Inputs and weights that the part does not need are dropped. To cut off ops that jaxops
+        cannot run, use the `cut_before` of `load_model`.
 
         Args:
             before: Places whose inputs become outputs, except weights, constants and sizes.
@@ -175,7 +185,7 @@ class Model:
     def params_in(self, layers: Names) -> list[str]:
         """The names of the params that these layers read.
 
-        An optimiser with weight decay moves even a frozen weight, unless it is told to skip these.
+        Use it to mask an optimiser: weight decay moves a frozen weight although its gradient is 0.
 
         Args:
             layers: The path of a layer, or several.
@@ -254,6 +264,7 @@ class Model:
                 )
 
     def _read_in(self, layers: set[str]) -> set[int]:
+        """The ids that the ops of these layers read."""
         ops = self._program.body.ops
         return {x for each in ops if each.layer in layers for x in each.reads()}
 

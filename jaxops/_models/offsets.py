@@ -1,6 +1,8 @@
 """The distance between two traced integers, such as `i` and `i + 3`, read from the program.
 
-It gives a slice or a range its length, which Paddle declares as unknown.
+It gives a slice or a range its length, which Paddle declares as unknown. Each bound is followed
+back through the ops that made it, and written as a linear sum of traced integers. If those cancel
+in `end - start`, the length is known.
 """
 
 import bisect
@@ -53,6 +55,7 @@ def _terms(run: Run, reader: Op, position: int, depth: int) -> list[Terms]:
         return [t for i in range(len(value)) for t in _terms(run, maker, i, depth)]
     # The frame has only the latest version of a value that is overwritten.
     then, now = plan.numbers[reader], plan.numbers[run.op]
+    # `age` tells apart the versions: it counts the ops that may have overwritten it since.
     age = _between(writes, then, now) + _between(plan.branches, then, now) if writes else 0
     if not age and not is_traced(value):
         # Arithmetic with a float would turn a symbolic size into a tracer.

@@ -1,7 +1,7 @@
 """The operands that a program may leave out, as Paddle defines its ops."""
 
 _INTERPOLATIONS = "bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp"
-# By their positions.
+# The positions of the optional operands, and the ops that have them there.
 _OPERANDS = {
     (1,): "bincount box_coder distribute_fpn_proposals dropout expand_as histogram label_smooth "
     "rms_norm swiglu",

@@ -5,7 +5,10 @@ from typing import Any
 
 
 class Pending(abc.ABC):
-    """A frame holds one only if a single op of the same block reads it, so it runs only once."""
+    """The result of ops that have not run yet.
+
+    A frame holds one only if a single op of the same block reads it, so its ops run only once.
+    """
 
     @abc.abstractmethod
     def result(self) -> Any:

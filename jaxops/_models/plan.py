@@ -28,6 +28,7 @@ def _blocks(block: Block) -> Iterator[Block]:
 
 
 def _used(body: Block) -> set[int]:
+    """The ids that a block yields, or that an op's translation reads."""
     translations = all_translations()
     operands = {
         number
@@ -56,12 +57,12 @@ class Plan:
     """The facts that the interpreter needs of a program in which every op has a translation.
 
     Attributes:
-        numbers: Each op's place in the program.
+        numbers: Each op's position in the program, counting the ops in blocks too.
         used: The ids that an op or a block reads.
         arrays: The ids of tensor arrays.
         makers: The op that gives each id.
-        branches: The places of the ops that have blocks.
-        writes: For each slot that ops change in place, their places.
+        branches: The positions of the ops that have blocks.
+        writes: For each slot that ops change in place, the positions of those ops.
         expiring: For an op, the slots of its own block that nothing reads after it.
         detached: The ids of results through which no gradient flows.
         read_once: The ids that one op of their own block reads once, and that are not detached.
@@ -122,12 +123,15 @@ class Plan:
         return found - self.detached - self.writes.keys() - self._slots.keys()
 
     def _find_detached(self) -> set[int]:
-        """A mark also spreads to all that is made from marked values, or read from an array.
+        """The results at which the user stopped the gradient.
 
-        Paddle differentiates through those in eager mode, so only a mark that begins counts.
+        Paddle saves a `stop_gradient` mark on those, but also on whatever is made only from marked
+        values, or is read from a tensor array. It differentiates through the latter in eager mode.
+        So a mark counts only on a result that has an unmarked operand.
         """
         given = [*self.program.inputs.values(), *(w.value for w in self.program.weights.values())]
         marked, detached = {0} | {x.id for x in given if x.stops_gradient}, set()
+        # A legacy program that Paddle has converted names no layers.
         is_converted = not any(op.layer for op in self.numbers)
         trained = {w.value.id for w in self.program.weights.values() if w.is_trainable}
         for op in self.numbers:
@@ -146,7 +150,10 @@ class Plan:
         return detached
 
     def _find_known(self) -> set[Op]:
-        """Other ops are left to XLA even on constants, so that no large array enters the trace."""
+        """The ops that sizes, bounds and conditions depend on, found backwards from those.
+
+        Other ops are left to XLA even on constants, so that no large array enters the trace.
+        """
         sources: dict[int, list[Op]] = collections.defaultdict(list)
         passed: dict[int, list[int]] = collections.defaultdict(list)
         wanted: list[int] = []

@@ -107,6 +107,7 @@ def _passing(annotation: Any) -> Passing | None:
 
 
 _TRANSLATIONS: dict[str, Translation] = {}
+# The names that were given to `translates`, as opposed to the in-place forms that it adds.
 _NAMED: set[str] = set()
 
 
@@ -149,7 +150,10 @@ def translates(
 
 
 def import_translations() -> Mapping[str, Translation]:
-    """The translations by name, but for those of a module that is being imported."""
+    """Import every module of translations, and return the table.
+
+    It is not cached, since `gradients.py` calls it while that module is itself being imported.
+    """
     for module in pkgutil.iter_modules(translations.__path__, f"{translations.__name__}."):
         importlib.import_module(module.name)
     return _TRANSLATIONS

@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _chosen(pattern: str, part: str) -> list[Record]:
-    """Shares are dealt out in turn, so that each has some of the slow families."""
+    """Part I of N has every Nth op, so that each part has some of the slow families."""
     chosen = select_records(pattern)
     share = re.fullmatch(r"(\d+)/(\d+)", part)
     if not share or not 1 <= int(share[1]) <= int(share[2]) <= len(chosen):

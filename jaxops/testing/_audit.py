@@ -43,36 +43,43 @@ def check_op(
 ) -> None:
     """Audit a JAX function from one sample call.
 
+    It calls `fn` under JAX's transformations and on variations of `args`, and needs no test
+    framework. Choose a sample away from discontinuities, where finite differences mean nothing.
+
     | Check | What must hold |
     |---|---|
-    | `jit` | The compiled results are the eager ones. |
-    | `vmap` | Mapping over each array, and over all, gives the results of a loop. |
+    | `jit` | The compiled results equal the eager ones. |
+    | `vmap` | Mapping over each array, and over all of them, gives the results of a loop. |
     | `gradient` | It is finite and agrees with finite differences, in float64 if `fn` allows. |
     | `forward` | Forward mode agrees with reverse mode. |
-    | `bfloat16`, `float16`, `float32`, `float64` | A backward pass of each that works forward. |
+    | `bfloat16`, `float16`, `float32`, `float64` | A dtype that works forward works backward. |
     | `empty` | With any axis empty, `fn` works forward and backward, or raises ValueError. |
-    | `computed` | Operands that are computed in the same `jit` act as those passed in. |
+    | `computed` | Arguments that are computed in the same `jit` act like ones that are passed in. |
 
-    These ask for more than many correct functions give, and so run only if `thorough` is true:
+    The next checks ask for more than many correct functions give, so they need `thorough=True`:
 
     | Check | What must hold |
     |---|---|
     | `transpose` | `jax.linear_transpose` works in every argument that `fn` is linear in. |
     | `hessian` | Second derivatives, in all four mixes of modes, agree with finite differences. |
-    | `range` | From 1e-25 to 3e38, float32 loses no result or gradient that fits it. |
-    | `large` | With the longest first axis repeated, sums keep 1e-4 and the gradient is right. |
-    | `devices` | Split along an axis that the device count divides, a NaN acts as on one device. |
-    | `sharing` | `vmap` and its gradient hold no copy per item of a large array that is shared. |
+    | `range` | For inputs from 1e-25 to 3e38, results and gradients that fit float32 are right. |
+    | `large` | With the sample tiled to a large size, results and gradients are within 1e-4. |
+    | `devices` | A NaN has the same effect on a sharded array as on one device. |
+    | `sharing` | `vmap` and its gradient do not copy a large unmapped argument for each item. |
 
-    The checks from `computed` on run once the others pass. `computed` tries a scale, a bias and a
-    matrix product, in float32 and the half types; it finds most in a sample of many rows.
+    `computed` and the thorough checks run only once the others pass.
 
-    An axis is emptied alone, and together with those of equal size. Another error passes only if
-    emptiness cannot be its cause: a longer axis fails too, or an index has nothing to point at.
-    Choose a sample away from jumps, where finite differences mean nothing.
+    `computed` exists because XLA may compute a value twice and round it differently, which breaks
+    gradient rules that compare values. It makes the arguments by a scale, a bias and a matrix
+    product, in float32 and the half types. A sample with many rows finds the most.
 
-    A check that cannot apply, such as `devices` on one device, is named on standard error with the
-    reason. Put it in `skip` to silence that.
+    `empty` empties each axis alone, and together with the axes of equal size. It accepts an error
+    other than ValueError only if a longer axis fails too, or if it is an IndexError for indices
+    into the empty axis.
+
+    `large` tiles the longest first axis, and `devices` shards an axis whose size is a multiple of
+    the number of devices. A check that cannot apply, such as `devices` on one device, is named on
+    standard error with the reason. Put it in `skip` to silence that.
 
     Args:
         fn: A pure function that returns an array or a pytree of arrays.
@@ -82,7 +89,8 @@ def check_op(
         thorough: Whether to run the second table too.
 
     Raises:
-        AssertionError: Lists every check that failed, one a line.
+        AssertionError: If a check fails. The message has a line for each failed check.
+        ValueError: If `skip` has an unknown name, or `args` or the result holds no array.
 
     Examples:
         >>> from jaxops.testing import check_op

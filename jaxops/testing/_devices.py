@@ -89,9 +89,8 @@ def check_sharding(probe: Probe, axes: Sequence[int | None], want: Arrays) -> No
 
         floats, vjp, results = jax.vjp(varying, inexact(arrays), has_aux=True)
         # A cotangent must be sharded as its result is.
-        return results, vjp([jnp.zeros_like(x) + w for x, w in zip(floats, weights, strict=True)])[
-            0
-        ]
+        cotangents = [jnp.zeros_like(x) + w for x, w in zip(floats, weights, strict=True)]
+        return results, vjp(cotangents)[0]
 
     for kind in (AxisType.Auto, AxisType.Explicit):
         with jax.set_mesh(mesh := _mesh(kind, count)):

@@ -35,9 +35,8 @@ def check_transpose(probe: Probe) -> None:
             def function(varied: list[Any]) -> list[Any]:
                 return inexact(probe.apply(_replaced(arrays, positions, varied)))
 
-            return jax.linear_transpose(function, [inexact(arrays)[i] for i in positions])(weights)[
-                0
-            ]
+            floats = [inexact(arrays)[i] for i in positions]
+            return jax.linear_transpose(function, floats)(weights)[0]
 
         return list(map(transpose, linear))
 

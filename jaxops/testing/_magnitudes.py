@@ -22,7 +22,8 @@ from jaxops.testing._probe import (
 )
 
 _LIMITS = np.finfo(np.float32)
-# Elements of the largest argument at the sizes to try. The smaller is for pairs of items.
+# How many elements to give the largest argument. The smaller size is for functions like `cdist`,
+# whose memory grows with the square.
 _LARGE_SIZES = (2**19, 2**11)
 _MAX_BYTES = 2**28
 

@@ -179,12 +179,12 @@ class Probe:
         return noise_like(inexact(self.compiled.eval_shape(arrays)), seed=0)
 
     def needs_float_argument(self) -> None:
-        """Call a check off if there is no float array to vary."""
+        """Raise `NotApplicable` if there is no float array to vary."""
         if not any(x.size for x in inexact(self.arrays)):
             raise NotApplicable("no argument is a float array")
 
     def needs_derivative(self) -> None:
-        """Call a check off if there is nothing to differentiate."""
+        """Raise `NotApplicable` if there is nothing to differentiate."""
         self.needs_float_argument()
         results = inexact(self.gradients(self.arrays)[0])
         if not results:

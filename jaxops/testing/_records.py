@@ -1,4 +1,4 @@
-"""Every family's records, and the op that each stands for."""
+"""The audit record of every op. See `Record` for what one holds."""
 
 import functools
 import importlib
@@ -29,5 +29,5 @@ def select_records(pattern: str) -> list[Record]:
 
 
 def function_of(record: Record) -> Any:
-    """What the audit calls."""
+    """The function that the audit calls: the record's adapter, or else the public op."""
     return record.adapter or functools.reduce(getattr, record.op.split("."), jaxops)

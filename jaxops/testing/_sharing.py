@@ -1,6 +1,6 @@
 """The check that `vmap` neither copies a shared operand nor gives it a gradient for each item.
 
-Nothing is run: the sizes are only compiled for.
+Nothing runs at the large sizes. The programs are compiled, and XLA reports their memory.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from jaxops.testing._findings import AuditFailure, NotApplicable
 from jaxops.testing._probe import Probe, inexact
 
 _ITEMS, _ELEMENTS = 512, 2**20
-# The operand must be so many times larger than an item's own arrays and results, to stand out.
+# Copies show only if the operand is this many times larger than an item's arrays and results.
 _LEAST_RATIO = 64
 _MOST_ARRAYS = 6
 _MOST_COPIES = _ITEMS // 4

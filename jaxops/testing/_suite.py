@@ -65,6 +65,7 @@ def require_reference(record: Record, probe: Probe, arrays: Arrays, got: Arrays)
 
 
 def _check_samples(record: Record, typical: Probe) -> None:
+    """Values and gradients of every sample; then the typical call with ties, and with a NaN."""
     for number, call in enumerate(record.samples):
         probe = probe_of(record, call)
         try:
@@ -167,6 +168,7 @@ def _check_errors(record: Record) -> None:
 
 
 def _converted(x: np.ndarray, name: str) -> np.ndarray:
+    """A float sample in the named dtype, with values that still differ from each other."""
     x = x.real
     if name == "bool":
         return np.abs(x) > 1.25
@@ -284,7 +286,7 @@ def _check_alias(record: Record) -> None:
 
 
 def audit_alias(record: Record) -> Findings:
-    """The findings that an alias does not share with its op: it is that op, by its own name."""
+    """Check only that an alias is the same program as its op, and that errors use its own name."""
     checks = {"samples": _check_alias, "errors": _check_errors}
     return run_checks({name: functools.partial(check, record) for name, check in checks.items()})
 

@@ -41,6 +41,7 @@ def body_of(record):
     return record.op
 
 
+# The ops that share each compiled function, which is called their body.
 BODIES = defaultdict(list)
 for _record in RECORDS.values():
     if not _record.alias_of:
@@ -48,7 +49,8 @@ for _record in RECORDS.values():
 
 # Every op meets these, which share one program in float32 and one in float64.
 _OWN = {"errors", "gradient", "float32", "float64", "range", "transpose"}
-# These mostly test the body. Its first op meets `computed`, and each other op one of these.
+# These mostly test the body, so they are spread over its ops. The first op gets `computed`, and
+# each other op gets one of these.
 _DEALT = ["vmap", "bfloat16", "empty", "jit", "hessian", "forward", "sharding", "scan", "export"]
 QUICK_CHECKS = {
     op: _OWN | {_DEALT[(number + position) % len(_DEALT)] if position else "computed"}

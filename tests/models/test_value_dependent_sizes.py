@@ -18,7 +18,7 @@ def test_eager_results_have_paddles_sizes(name):
         assert_as_in_paddle(got, want)
 
 
-def test_suppression_under_jit_pads_each_picture():
+def test_suppression_under_jit_pads_each_image():
     model, answers = load("sized/detector")
     outputs = jax.jit(model.apply)(model.params, *numbered(answers, "input"))
     wanted = numbered(answers, "output")

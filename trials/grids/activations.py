@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trials.calls import (
-    Call,
-    grid,
-)
+from trials.calls import Call, grid
 
 
 def _kinks() -> Iterator[Call]:

@@ -2,16 +2,7 @@
 
 from collections.abc import Iterator
 
-from trials.calls import (
-    BOTH,
-    IMAGE,
-    LINE,
-    VOLUME,
-    Answer,
-    Call,
-    grid,
-    normal,
-)
+from trials.calls import BOTH, IMAGE, LINE, VOLUME, Answer, Call, grid, normal
 
 _LAYOUTS = [(LINE, ["NCW", "NWC"]), (IMAGE, ["NCHW", "NHWC"]), (VOLUME, ["NCDHW", "NDHWC"])]
 

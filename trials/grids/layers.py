@@ -4,14 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trials.calls import (
-    BOTH,
-    LINE,
-    Call,
-    grid,
-    normal,
-    probabilities,
-)
+from trials.calls import BOTH, LINE, Call, grid, normal, probabilities
 
 
 def _layers() -> Iterator[Call]:

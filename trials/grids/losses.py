@@ -4,16 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trials.calls import (
-    BOTH,
-    REDUCTIONS,
-    RNG,
-    Answer,
-    Call,
-    grid,
-    normal,
-    probabilities,
-)
+from trials.calls import BOTH, REDUCTIONS, RNG, Answer, Call, grid, normal, probabilities
 
 
 def _classifying() -> Iterator[Call]:

@@ -1,15 +1,10 @@
-"""Matrix norms and factors, and a few ops that have no recorded calls."""
+"""Matrix norms, the Cholesky factor and the trace; also `lerp` and views of an array."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from trials.calls import (
-    BOTH,
-    Call,
-    grid,
-    normal,
-)
+from trials.calls import BOTH, Call, grid, normal
 
 
 def _matrices() -> Iterator[Call]:

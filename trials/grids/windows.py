@@ -4,16 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trials.calls import (
-    BOTH,
-    IMAGE,
-    LINE,
-    VOLUME,
-    Answer,
-    Call,
-    grid,
-    normal,
-)
+from trials.calls import BOTH, IMAGE, LINE, VOLUME, Answer, Call, grid, normal
 
 _PADDINGS = [0, 1, [1, 0], [1, 0, 0, 1], "SAME", "VALID"]
 _2D, _3D = ["NCHW", "NHWC"], ["NCDHW", "NDHWC"]

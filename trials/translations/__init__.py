@@ -1,1 +1,1 @@
-"""The proof of the translations, op by op: each call is saved by Paddle, and loaded here."""
+"""A check of the translations, op by op: Paddle saves each call, and jaxops loads it."""

@@ -58,6 +58,7 @@ def either(flag: Any, first: Callable[[], list[Any]], second: Callable[[], list[
 
 
 def _are_same(x: Any, y: Any) -> bool:
+    """Whether both branches give the same constant."""
     if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
         return False
     return x.dtype == y.dtype and np.array_equal(x, y)

@@ -26,7 +26,7 @@ def roi_align(
     sampling_ratio: int,
     aligned: bool,
 ) -> Any:
-    """Without counts there must be one picture."""
+    """Without counts there must be one image."""
     counts = [boxes.shape[0]] if boxes_num is None else boxes_num
     bins = pooled_height, pooled_width
     return ops.roi_align(x, boxes, counts, bins, spatial_scale, sampling_ratio, aligned)
@@ -162,7 +162,7 @@ def prior_box(
     offset: float,
     min_max_aspect_ratios_order: bool,
 ) -> Any:
-    """Boxes as shares of the picture, and their variances, of shape (H, W, priors, 4)."""
+    """Boxes as shares of the image, and their variances, of shape (H, W, priors, 4)."""
     dtype, (height, width) = accumulation_dtype(features.dtype), features.shape[2:]
     pixels = _pair(image.shape[3], image.shape[2], dtype)
     has_steps = step_w and step_h

@@ -1,6 +1,7 @@
-"""The ops that `paddle.grad` leaves which lack an operand of their forward op.
+"""The ops that `paddle.grad` leaves in a program, where they need a formula of their own.
 
-Most get its result instead. `grad` is the gradient of that result.
+Paddle does not give these the forward op's input, so `gradients.py` cannot derive them. Most get
+its result, `out`, instead. `grad` is the cotangent of that result.
 """
 
 from collections.abc import Callable

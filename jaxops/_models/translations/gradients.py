@@ -1,4 +1,9 @@
-"""The ops that `paddle.grad` leaves in a program, as derivatives of other translations."""
+"""The ops that `paddle.grad` leaves in a program, as derivatives of other translations.
+
+`matmul_grad` is `jax.vjp` of the translation of `matmul`, `matmul_double_grad` is that of
+`matmul_grad`, and so on. Only the order of the operands differs from op to op, which the tables
+give. The ops that lack an operand of their forward op are in `gradient_formulas.py`.
+"""
 
 import dataclasses
 import inspect
@@ -14,9 +19,13 @@ from jaxops._models.interpreter import Run
 from jaxops._models.operands import Passing, Tensor, Unread, as_known_list
 from jaxops._models.registry import Translation, import_translations, translates
 
-# A row has an op's operands, its results and its names. A digit is that operand of the op one order
-# lower, or the gradient by it; "g" is the gradient of that op's next result; "_" is not needed; and
-# "f" is a result of the forward op, whose mode and random key the derivative must share.
+# A row has the roles of the operands, the results, and the forward ops that it serves. For example,
+# ("01_g", "01", "divide") says that `divide_grad` takes x, y, an unused operand and the cotangent,
+# and gives the gradients by x and y. In terms of the op one order lower:
+#   a digit  is that operand of it; as a result, the gradient by that operand
+#   "g"      is the cotangent of its next result
+#   "_"      is not needed
+#   "f"      is a result of the forward op, whose mode and random key the derivative must share
 _FIRST = [
     (
         "0g",
@@ -78,8 +87,9 @@ _THIRD = [
     ("012gg", "012", "cos pow sigmoid sin tanh"),
     ("01234ggg", "01234", "matmul multiply"),
 ]
-# Attributes that only the derivative has, with their one value, and those that it lacks.
+# Attributes that only a derivative has, each with the one value that is translated.
 _ADDED = {"axis": (-1,), "reduce_all": (False,)}
+# Attributes of a forward op that its derivative lacks, with the value to use.
 _LACKED: dict[str, dict[str, Any]] = {"sum": {"dtype": None}, "diag": {"padding_value": 0}}
 
 _KnownBounds = Annotated[
@@ -141,6 +151,7 @@ def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str
         if "f" in roles:
             forward = _forward_run(run, roles.index("f"))
             attributes |= {"run": forward, "is_test": forward.op.attributes["is_test"]}
+        # It is inner if the op that runs is of a higher order, which needs all the gradients.
         is_inner = run.op.name.removesuffix("_") != name
         gradients = _pull_back(
             lambda *operands: lower.function(*operands, **attributes),
@@ -150,6 +161,7 @@ def _derive(name: str, lower: Translation, roles: str, by: str, lacked: dict[str
         )
         return tuple(map(gradients.get, positions))
 
+    # The registry reads a translation's signature, so build one from that of `lower`.
     inherited = list(inspect.signature(lower.function).parameters.values())
     annotations = {str(i): p.annotation for i, p in enumerate(inherited)}
     if "slice" in name:  # Traced bounds are worked out from their places in the forward op.
@@ -179,8 +191,7 @@ def _derive_all() -> None:
     _derive("conv2d_grad_grad", known["conv2d_grad"], "012gg", "012", {})
     # A first derivative that is constant piece by piece is its own second one.
     for name in ("abs", "clip", "leaky_relu"):
-        roles, by = "0g12" if name == "clip" else "0g", "0"
-        _derive(f"{name}_double_grad", known[name], roles, by, {})
+        _derive(f"{name}_double_grad", known[name], "0g12" if name == "clip" else "0g", "0", {})
 
 
 _derive_all()

@@ -1,7 +1,8 @@
-"""`while`, as a scan if its length is known, and otherwise as `lax.while_loop`.
+"""`while`, in one of three forms.
 
-It runs in Python without `jit`, where sizes may depend on values. So it does under `jit` if sizes
-change from one iteration to the next, and is then unrolled.
+Under `jit` it is a `lax.scan` if `counting.py` finds its length, and a `lax.while_loop` if values
+decide that. It is a Python loop without `jit`, where sizes may depend on values. It is one under
+`jit` too, and so is unrolled, if sizes change from one iteration to the next.
 """
 
 from typing import Any
@@ -26,7 +27,8 @@ from jaxops._models.translations.branches import either
 # The loop's values, and then the outer values that it overwrites.
 _State = list[Any]
 
-# The first iteration may give the state its lasting types. If the second does not, none will.
+# How often to try compiling the rest of a loop. The first iteration often changes the state's
+# types, as from a scalar 0 to a tensor, so there is a second try after it.
 _TRIES = 2
 
 

@@ -42,6 +42,7 @@ def pool(
     """The window is an operand in 2-D. In an adaptive pool, it is the size of the result."""
     kernel_size = window or kernel_size
     sizes, data_format = spatial_sizes(x, data_format), format_for(x, data_format)
+    # A global pool's window is the whole image, which `adaptive` reads as the result's size.
     if global_pooling:
         kernel_size = sizes if adaptive else (1,) * len(sizes)
     if global_pooling or adaptive:

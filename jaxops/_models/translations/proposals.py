@@ -33,7 +33,7 @@ def generate_proposals(
     min_size: float,
     pixel_offset: bool,
 ) -> Any:
-    """Boxes, their scores and each picture's count. A picture without any gets one of zeros."""
+    """Boxes, their scores and each image's count. An image without any gets one of zeros."""
     if nms_thresh <= 0:
         raise ValueError(f"nms_thresh must be positive, got {nms_thresh}.")
     rows, is_real = _proposals(
@@ -66,14 +66,14 @@ def _proposals(
     min_size: float,
     normalized: bool,
 ) -> tuple[Array, Array]:
-    """Rows of a box and its score, padded with zeros for each picture, and which are real."""
+    """Rows of a box and its score, padded with zeros for each image, and which are real."""
     dtype, extra = common_float_dtype(scores, deltas), 0 if normalized else 1
     scores, deltas = (jaxops.flatten(jaxops.moveaxis(x, 1, -1), 1) for x in (scores, deltas))
     total = scores.shape[1]
     before, after = (jax.core.min_dim(most, total) if most > 0 else total for most in limits)
     anchors, variances = (jaxops.reshape(x, [total, 4]) for x in (anchors, variances))
 
-    def of_picture(scores: Array, deltas: Array, size: Array) -> tuple[Array, Array]:
+    def of_image(scores: Array, deltas: Array, size: Array) -> tuple[Array, Array]:
         scores, places = jaxops.topk(widen_to_float(scores, dtype), before)
         priors, factors, codes = (
             widen_to_float(jaxops.gather(x, places), dtype)
@@ -92,7 +92,7 @@ def _proposals(
         rows = jaxops.gather(jaxops.concat([boxes, scores[:, None]], 1), kept)
         return cast(jaxops.where(kept[:, None] >= 0, rows, 0), dtype), kept >= 0
 
-    return jax.vmap(of_picture)(scores, deltas, image_size)
+    return jax.vmap(of_image)(scores, deltas, image_size)
 
 
 @translates("distribute_fpn_proposals", results=3)
@@ -106,7 +106,7 @@ def distribute_fpn_proposals(
     refer_scale: int,
     pixel_offset: bool,
 ) -> Any:
-    """Each level's boxes, its counts by picture, and each box's place when levels are joined."""
+    """Each level's boxes, its counts by image, and each box's place when levels are joined."""
     counts = np.array([len(boxes)] if boxes_num is None else boxes_num)
     if counts.sum() != len(boxes) or (counts < 0).any():
         raise ValueError(f"the counts must add up to the {len(boxes)} boxes, got {counts}.")

@@ -46,7 +46,7 @@ def kthvalue(x: Tensor, *, k: int, axis: int, keepdim: bool) -> Any:
 
 @translates("mode", results=2)
 def most_frequent(x: Tensor, *, axis: int, keepdim: bool) -> Any:
-    """Values and indices."""
+    """The most frequent values, and their indices."""
     return tuple(jaxops.mode(x, axis, keepdim))
 
 

@@ -18,7 +18,7 @@ _Axes = tuple[int, ...]
 
 
 class _Selection(NamedTuple):
-    """By axis, a known start, end and step, or else the positions."""
+    """What a slice takes along each axis: a known start, end and step, or else traced indices."""
 
     ranges: dict[int, tuple[Size, Size, int]]
     positions: dict[int, Any]

@@ -1,7 +1,7 @@
 """Non-maximum suppression.
 
 The ops with classes give rows of (class, score, x1, y1, x2, y2), each row's index among the boxes,
-and each picture's number of rows. They compute a fixed number of rows for each picture. The
+and each image's number of rows. They compute a fixed number of rows for each image. The
 padding, with class and index -1 and zeros otherwise, is dropped unless the counts are traced.
 """
 
@@ -47,7 +47,7 @@ def multiclass_nms(
     background_label: int,
     run: Run,
 ) -> Any:
-    """Greedy, within each class. The rows of a picture are in the order of their classes."""
+    """Greedy, within each class. The rows of an image are in the order of their classes."""
     _check_shapes(boxes, scores, boxes_num)
     found = _multiclass_nms(
         boxes,
@@ -156,7 +156,7 @@ def _results(
 
 
 def _in_batch(places: Array, count: Size) -> Array:
-    """Indices among the boxes of all pictures, of which each has `count`."""
+    """Indices among the boxes of all images, of which each has `count`."""
     return places + jaxops.arange(places.shape[0])[:, None, None] * count
 
 
@@ -177,7 +177,7 @@ def _multiclass_nms(
         index = _in_batch(places, count)
         within_class = jaxops.expand(jaxops.arange(places.shape[2]), places.shape)
     else:
-        # The boxes of all pictures come joined, and each class has its own.
+        # The boxes of all images come joined, and each class has its own.
         row = jaxops.arange(scores.shape[0], dtype=boxes_num.dtype)
         owners = jaxops.searchsorted(jaxops.cumsum(boxes_num), row, right=True)
         is_own = jaxops.equal(owners, jaxops.arange(boxes_num.shape[0])[:, None, None])
