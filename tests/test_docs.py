@@ -13,11 +13,12 @@ import jaxops
 from jaxops.testing._audit import CHECKS
 from jaxops.testing._records import RECORDS
 from jaxops.testing._suite import CHECK_NAMES, checks_of, probe_of
-from tests.helpers import ROOT
+from tests.helpers import ROOT, run_python
 from tests.models.saved import unpack
 from tools.pages import pages
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAX_PAGE = ROOT / "docs/flax-equinox.md"
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {FLAX_PAGE})]
 DOCSTRINGS = [
     test
     for module in pkgutil.walk_packages(jaxops.__path__, "jaxops.")
@@ -38,14 +39,31 @@ def test_docstring(test):
     run(test)
 
 
+def examples_of(page):
+    """All but those that need Paddle, which `python -m trials.claims` runs."""
+    text = page.read_text()
+    assert "```python" not in text, "write examples as pycon blocks, which are run"
+    return "\n".join(re.findall(r"(?s)(?<!<!-- needs Paddle -->\n)```pycon\n(.*?)```", text))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     unpack("classifier", tmp_path / "inference")
     monkeypatch.chdir(tmp_path)
-    text = page.read_text()
-    assert "```python" not in text, "write examples as pycon blocks, which are run"
-    examples = "\n".join(re.findall(r"(?s)```pycon\n(.*?)```", text))
-    run(doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0))
+    run(doctest.DocTestParser().get_doctest(examples_of(page), {}, page.name, str(page), 0))
+
+
+@pytest.mark.exhaustive
+def test_the_page_on_flax_and_equinox(tmp_path):
+    """In a process of its own, since importing them changes JAX for good."""
+    unpack("classifier", tmp_path / "inference")
+    (tmp_path / "page.txt").write_text(examples_of(FLAX_PAGE))
+    script = (
+        "import doctest, os, sys, jaxops; os.chdir(sys.argv[1]); "
+        "sys.exit(doctest.testfile('page.txt', module_relative=False).failed)"
+    )
+    result = run_python("-c", script, tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_the_generated_pages_are_current():
@@ -58,14 +76,16 @@ def test_the_generated_pages_are_current():
 
 
 def test_every_row_of_the_porting_guide_has_a_trial():
-    tables = (ROOT / "docs/porting.md").read_text().partition("## Departures")[2]
-    topics = set(re.findall(r"(?m)^\| (.+?) \|", tables)) - {"Topic", "Op"}
-    trials = "".join(path.read_text() for path in ROOT.glob("trials/claims/paddle/*.txt"))
-    headings = set(re.findall(r"(?m)^# (.+)", trials))
-    assert topics == headings - {
-        "Tensor methods",
-        "In-place updates",
-        "Parameters",
-        "Left out",
-        "In docstrings alone",
+    """Each table has a file named after its heading, with a trial for each row, in order."""
+    tables = (ROOT / "docs/porting.md").read_text().partition("\n## Departures")[2]
+    rows = {}
+    for section in tables.split("\n### ")[1:]:
+        name = "_".join(re.findall(r"\w+", section.partition("\n")[0].lower()))
+        rows[name] = re.findall(r"(?m)^\| (.+?) \|", section)[1:]
+    trials = {
+        path.stem: re.findall(r"(?m)^# (.+)\n\n(?:[^#\n].*\n\n)?>>> ", path.read_text())
+        for path in ROOT.glob("trials/claims/paddle/*.txt")
+        if path.stem not in ("docstrings", "rewriting_by_hand")
     }
+    assert rows
+    assert rows == trials
