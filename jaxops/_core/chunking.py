@@ -16,14 +16,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dtypes import cast, is_inexact, widen
-from jaxops._core.internals.avals import (
-    tangent_type,
-    traced_types,
-    with_zero_tangents,
-    zero_tangent,
-)
+from jaxops._core.internals.avals import tangent_type, traced_types, with_zero_tangents
 from jaxops._core.internals.primitives import define_primitive
-from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
+from jaxops._core.pushforward import (
+    is_live,
+    over_live_inputs,
+    result_tangents,
+    transposed,
+    with_zeros,
+)
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import elements_of, is_much_larger, map_and_sum, recomputed
 from jaxops._core.surrogates import show_to_checkify
@@ -119,9 +120,7 @@ def _jvp(
     results = _apply(function, copied, arrays, copies)
     out_types = [tangent_type(x) for x in itertools.compress(results, varies)]
     given = list(itertools.compress(tangents, live))
-    pushed = iter(pushforward(pullback, arrays, given, out_types) if out_types and given else ())
-    pairs = zip(results, varies, strict=True)
-    return results, [next(pushed) if flag and given else zero_tangent(x) for x, flag in pairs]
+    return results, result_tangents(pullback, arrays, given, results)
 
 
 def _transpose(*args: Any, function: _OfLeaves, **_: Any) -> list[Array | None]:

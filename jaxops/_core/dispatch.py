@@ -79,8 +79,3 @@ def prefer(name: str) -> Iterator[None]:
     """A scope in which implementations of this name are chosen at any size, if they can run."""
     with _preference(name):
         yield
-
-
-def keeping_preference(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """Bind `rule` to the current preference. JAX may call it after the `prefer` block has ended."""
-    return prefer(current_preference())(rule)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
+from jaxops._core.counts import signed_dtype
 from jaxops._core.errors import error, op_name
 from jaxops._core.faults import poison_of, raises_faults, report
 from jaxops._core.raising import raise_if
@@ -34,8 +35,8 @@ def as_integers(value: ArrayLike, name: str) -> Any:
     return array
 
 
-# Which values are valid for an axis of size n: "from_end" allows -n to n - 1, "padding" -1 to n -
-# 1, "labels" 0 to n - 1, and "pivots" 1 to n.
+# Which values are valid for an axis of size n: "from_end" allows -n to n - 1,
+# "padding" -1 to n - 1, "labels" 0 to n - 1, and "pivots" 1 to n.
 Counting = Literal["from_end", "padding", "labels", "pivots"]
 
 
@@ -110,7 +111,7 @@ def as_index(value: ArrayLike, name: str, size: Size, counting: Counting = "from
 
 def signed(index: Array) -> Array:
     """The index as int32 or int64. A value too large for that stays out of range."""
-    dtype: Any = np.int64 if index.dtype.itemsize == 8 else np.int32
+    dtype = signed_dtype(index.dtype)
     if index.dtype.kind == "u" and index.dtype.itemsize >= 4:
         index = jnp.minimum(index, np.asarray(np.iinfo(dtype).max, index.dtype))
     return index.astype(dtype)

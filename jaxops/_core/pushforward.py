@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.internals.avals import is_zero, traced_types, zeros_of
+from jaxops._core.internals.avals import is_zero, tangent_type, traced_types, zero_tangent, zeros_of
 from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.sharing import elements_of, map_and_sum
 
@@ -49,6 +49,23 @@ def pushforward(
 
     linear = _LinearMap(jvp, pullback, len(residuals), tuple(out_types))
     return _bind(*residuals, *tangents, linear=linear)
+
+
+def result_tangents(
+    pullback: Pullback,
+    residuals: Sequence[Array],
+    live_tangents: Sequence[Array],
+    results: Sequence[Array],
+) -> list[Any]:
+    """The tangents that a primitive's JVP rule returns: symbolic zeros for integers and bools.
+
+    `pullback` takes a cotangent for each inexact result, and gives one for each live tangent.
+    """
+    varies = [bool(live_tangents) and is_inexact(x.dtype) for x in results]
+    types = [tangent_type(x) for x in itertools.compress(results, varies)]
+    pushed = iter(pushforward(pullback, residuals, live_tangents, types) if types else ())
+    pairs = zip(results, varies, strict=True)
+    return [next(pushed) if flag else zero_tangent(x) for x, flag in pairs]
 
 
 def is_live(x: Array, tangent: Any) -> bool:

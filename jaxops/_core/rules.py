@@ -20,9 +20,9 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxops._core.asserts import assert_gives
-from jaxops._core.dispatch import keeping_preference
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals.avals import tangent_type
+from jaxops._core.internals.primitives import keeping_settings
 from jaxops._core.pushforward import over_live_inputs, pushforward, with_zeros
 from jaxops._core.sharding import vary_like
 
@@ -41,8 +41,8 @@ def gradient_rule(backward: Callable[..., Sequence[Any]]) -> Callable[[_Function
         @functools.wraps(forward)
         def apply(*args: Any, **options: Any) -> Any:
             differentiable = _with_rule(
-                keeping_preference(functools.partial(forward, **options)),
-                keeping_preference(functools.partial(backward, **options)),
+                keeping_settings(functools.partial(forward, **options)),
+                keeping_settings(functools.partial(backward, **options)),
                 forward.__name__,
             )
             args = jax.tree.map(jnp.asarray, args)

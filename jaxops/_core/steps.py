@@ -8,75 +8,36 @@ Under `vmap`, a step only records the mapped axis. At lowering it either merges 
 one larger call, by its batching rule, or lets JAX map the implementation.
 
 An array is called live if it is being differentiated. `softmax.py` in `_steps` is a short example.
+The functions at the end of this file are batching rules, and parts of them, that many steps share.
 """
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.asserts import assert_gives
-from jaxops._core.dispatch import Implementation, choose, current_preference, prefer
+from jaxops._core.dispatch import Implementation, choose
 from jaxops._core.dtypes import is_inexact, widen
-from jaxops._core.internals.avals import (
-    tangent_type,
-    type_like,
-    with_zero_tangents,
-    zero_tangent,
-    zeros_of,
-)
+from jaxops._core.internals.avals import type_like, with_zero_tangents, zero_tangent, zeros_of
 from jaxops._core.internals.primitives import PLATFORMS, Target, define_primitive
-from jaxops._core.pushforward import is_live, over_live_inputs, pushforward, transposed, with_zeros
+from jaxops._core.pushforward import (
+    is_live,
+    over_live_inputs,
+    result_tangents,
+    transposed,
+    with_zeros,
+)
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import elements_of, max_chunk_items
 from jaxops._core.sizes import Size
+from jaxops._core.step_calls import StepCall, Vmap
 from jaxops._core.surrogates import show_to_checkify
-
-
-class _Vmap(NamedTuple):
-    """One vmap around a call: its size, and which leaves have its axis, as their leading axis."""
-
-    size: Size
-    is_mapped: tuple[bool, ...]
-
-    def apply(self, function: Callable[..., Any], *groups: Sequence[Any]) -> Any:
-        """`vmap` of `function`, where each argument is a list with one entry per leaf."""
-        axes = [0 if flag else None for flag in self.is_mapped]
-        return jax.vmap(function, (axes,) * len(groups))(*map(list, groups))
-
-
-class _Call(NamedTuple):
-    """The static part of a call to a step, which is the parameter of its primitive."""
-
-    structure: Any
-    options: tuple[tuple[str, Any], ...]
-    preference: str
-    # The enclosing vmaps, outermost first. They are applied only at lowering, when it is known
-    # whether the batch may be sharded.
-    maps: tuple[_Vmap, ...] = ()
-
-    @property
-    def item(self) -> "_Call":
-        """The call for one item of the outermost vmap."""
-        return self._replace(maps=self.maps[1:])
-
-    def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
-        return jax.tree.unflatten(self.structure, leaves)
-
-    def item_types(self, leaves: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
-        """The leaves' types without their mapped axes."""
-        return [
-            jax.ShapeDtypeStruct(x.shape[sum(each.is_mapped[i] for each in self.maps) :], x.dtype)
-            for i, x in enumerate(leaves)
-        ]
-
-    def __repr__(self) -> str:
-        return repr(dict(self.options))
 
 
 def is_unsharded(target: Target, *_: Any, **__: Any) -> bool:
@@ -151,25 +112,25 @@ class Step:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         leaves, structure = jax.tree.flatten(vary_like(args, args))
-        call = _Call(structure, tuple(options.items()), current_preference())
+        call = StepCall(structure, tuple(options.items()))
         results = self._bind(*leaves, call=call)
         if self.shows_nan:
             show_to_checkify(results)
         return self._nested(results, leaves, call)
 
-    def _nested(self, flat: Sequence[Any], leaves: Sequence[Any], call: _Call) -> Any:
+    def _nested(self, flat: Sequence[Any], leaves: Sequence[Any], call: StepCall) -> Any:
         """Unflatten one value per result into the pytree structure of the results."""
         return jax.tree.unflatten(jax.tree.structure(self._shapes(leaves, call)), flat)
 
-    def _shapes(self, leaves: Sequence[Any], call: _Call) -> Any:
+    def _shapes(self, leaves: Sequence[Any], call: StepCall) -> Any:
         return self.results(*call.arguments(leaves), **dict(call.options))
 
-    def _result_types(self, *types: Any, call: _Call) -> list[Any]:
+    def _result_types(self, *types: Any, call: StepCall) -> list[Any]:
         batch = tuple(each.size for each in call.maps)
         shapes = jax.tree.leaves(self._shapes(call.item_types(types), call))
         return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
-    def _compute(self, target: Target, *leaves: Array, call: _Call) -> list[Array]:
+    def _compute(self, target: Target, *leaves: Array, call: StepCall) -> list[Array]:
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
             mapped = call.arguments(call.maps[0].is_mapped)
@@ -179,27 +140,25 @@ class Step:
                     lambda x: self._compute(target, *x, call=call.item), leaves
                 )
             return self._merged(*leaves, call=call)
-        with prefer(call.preference):
-            chosen = choose(self.implementations, target, args, options)
-            with jax.named_scope(f"jaxops.{self.name}.{chosen.name}"):
-                results = jax.tree.leaves(vary_like(chosen.run(*args, **options), leaves))
+        chosen = choose(self.implementations, target, args, options)
+        with jax.named_scope(f"jaxops.{self.name}.{chosen.name}"):
+            results = jax.tree.leaves(vary_like(chosen.run(*args, **options), leaves))
         for result, declared in zip(
             results, jax.tree.leaves(self._shapes(leaves, call)), strict=True
         ):
             assert_gives(result, declared, f"the implementation {chosen.name} of {self.name}")
         return results
 
-    def _merged(self, *leaves: Array, call: _Call) -> list[Array]:
+    def _merged(self, *leaves: Array, call: StepCall) -> list[Array]:
         """Evaluate the call, with its innermost vmap replaced by the batching rule."""
         if len(call.maps) > 1:
             return call.maps[0].apply(lambda x: self._merged(*x, call=call.item), leaves)
         assert self.batch is not None
         size, is_mapped = call.maps[0]
         args = call.arguments(is_mapped), *call.arguments(leaves)
-        with prefer(call.preference):
-            return jax.tree.leaves(self.batch(self, size, *args, **dict(call.options)))
+        return jax.tree.leaves(self.batch(self, size, *args, **dict(call.options)))
 
-    def _must_merge(self, leaves: Sequence[Array], live: Sequence[bool], call: _Call) -> bool:
+    def _must_merge(self, leaves: Sequence[Array], live: Sequence[bool], call: StepCall) -> bool:
         """Whether merging avoids a per-item gradient of a large unmapped array."""
         results = self._result_types(*map(jax.typeof, leaves), call=call)
         for size, is_mapped in call.maps:
@@ -212,13 +171,12 @@ class Step:
                 return True
         return False
 
-    def _in_xla(self, *leaves: Array, call: _Call) -> list[Array]:
+    def _in_xla(self, *leaves: Array, call: StepCall) -> list[Array]:
         """The step as ordinary JAX code, which JAX can differentiate."""
         args, options = call.arguments(leaves), dict(call.options)
         # Posing as an export rules out native kernels.
         targets = {p: Target(p, is_exported=True) for p in (None, *PLATFORMS)}
-        with prefer(call.preference):
-            chosen = {p: choose(self.implementations, targets[p], args, options) for p in targets}
+        chosen = {p: choose(self.implementations, targets[p], args, options) for p in targets}
         branches = {
             platform or "default": functools.partial(self._compute, target, call=call)
             for platform, target in targets.items()
@@ -234,7 +192,7 @@ class Step:
         results: Sequence[Any],
         leaves: Sequence[Array],
         live: Sequence[bool],
-        call: _Call,
+        call: StepCall,
     ) -> list[Array | None]:
         """A gradient for each live leaf, and None for the others."""
         assert self.backward is not None
@@ -243,8 +201,7 @@ class Step:
             types = self._result_types(*map(jax.typeof, leaves), call=call)
             cotangents = with_zeros(cotangents, types)
         nested = (self._nested(flat, leaves, call) for flat in (cotangents, results))
-        with prefer(call.preference):
-            given = self.backward(*nested, *args, live=call.arguments(live), **dict(call.options))
+        given = self.backward(*nested, *args, live=call.arguments(live), **dict(call.options))
         gradients: list[Array | None] = []
         for x, wanted, gradient in zip(leaves, live, _per_leaf(tuple(given), args), strict=True):
             if wanted:
@@ -253,7 +210,7 @@ class Step:
             gradients.append(gradient if wanted else None)
         return vary_like(gradients, leaves)
 
-    def _jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> Any:
+    def _jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], *, call: StepCall) -> Any:
         live = list(map(is_live, leaves, tangents))
         if call.maps and self.tangent is None and self._must_merge(leaves, live, call):
             merged = functools.partial(self._merged, call=call)
@@ -266,27 +223,23 @@ class Step:
         results = self._bind(*leaves, call=call)
         if self.tangent is not None and any(live):
             varied = [t if flag else None for t, flag in zip(tangents, live, strict=True)]
-            with prefer(call.preference):
-                found = self.tangent(
-                    *call.arguments(varied), args=call.arguments(leaves), **dict(call.options)
-                )
+            found = self.tangent(
+                *call.arguments(varied), args=call.arguments(leaves), **dict(call.options)
+            )
             return results, jax.tree.leaves(found)
-        varies, count = [is_inexact(x.dtype) and any(live) for x in results], len(results)
+        count = len(results)
 
         def pullback(saved: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
             remaining = iter(cotangents)
-            per_result = [next(remaining) if flag else None for flag in varies]
+            per_result = [next(remaining) if is_inexact(x.dtype) else None for x in saved[:count]]
             return jax.tree.leaves(
                 self._pull_back(per_result, saved[:count], saved[count:], live, call)
             )
 
-        types = [tangent_type(x) for x in itertools.compress(results, varies)]
         given = list(itertools.compress(tangents, live))
-        pushed = iter(pushforward(pullback, [*results, *leaves], given, types) if types else ())
-        pairs = zip(results, varies, strict=True)
-        return results, [next(pushed) if flag else zero_tangent(x) for x, flag in pairs]
+        return results, result_tangents(pullback, [*results, *leaves], given, results)
 
-    def _mapped_jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], call: _Call) -> Any:
+    def _mapped_jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], call: StepCall) -> Any:
         def of_item(leaves: list[Array], tangents: list[Array | None]) -> Any:
             bind = functools.partial(self._bind, call=call.item)
             pairs = zip(leaves, tangents, strict=True)
@@ -305,7 +258,7 @@ class Step:
         leaves: Sequence[Array],
         live: Sequence[bool],
         *,
-        call: _Call,
+        call: StepCall,
     ) -> list[Array | None]:
         if not self.is_linear(*call.arguments(live), **dict(call.options)):
             raise NotImplementedError(
@@ -327,13 +280,13 @@ class Step:
         ]
 
     def _batch(
-        self, leaves: Sequence[Array], dims: Sequence[int | None], _: Any, *, call: _Call
+        self, leaves: Sequence[Array], dims: Sequence[int | None], _: Any, *, call: StepCall
     ) -> list[Array]:
         leaves = [
             x if d is None else jnp.moveaxis(x, d, 0) for x, d in zip(leaves, dims, strict=True)
         ]
         is_mapped = tuple(dim is not None for dim in dims)
-        outer = _Vmap(leaves[is_mapped.index(True)].shape[0], is_mapped)
+        outer = Vmap(leaves[is_mapped.index(True)].shape[0], is_mapped)
         call = call._replace(maps=(outer, *call.maps))
         if outer.size == 0:
             return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))

@@ -1,6 +1,5 @@
 """Loops over fixed-size windows of an axis, which keep the working set small."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.sharding import vary_like
+from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Size, is_static
 
 _Carry = TypeVar("_Carry")
@@ -72,7 +72,7 @@ def scan_windows(
         return step(carry, Window(0, total, 0))
 
     # Differentiating the loop would otherwise store every window's intermediates.
-    @functools.partial(jax.checkpoint, prevent_cse=False)
+    @recomputed
     def body(carry: _Carry, number: Array) -> tuple[_Carry, None]:
         return step(carry, nth_window(number, total, limit)), None
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -49,6 +49,27 @@ def define_setting(default: str) -> Any:
     return _SETTINGS[-1]
 
 
+def _current_settings() -> tuple[Any, ...]:
+    return tuple(setting.value for setting in _SETTINGS)
+
+
+@contextlib.contextmanager
+def _with_settings(values: tuple[Any, ...]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for setting, value in zip(_SETTINGS, values, strict=False):
+            if setting.value != value:
+                stack.enter_context(setting(value))
+        yield
+
+
+def keeping_settings(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Bind `rule` to the current settings. JAX may call it after their `with` blocks have ended.
+
+    The rules of `define_primitive` do not need this.
+    """
+    return _with_settings(_current_settings())(rule)
+
+
 def _no_derivative(*_: Any, **__: Any) -> Any:
     raise NotImplementedError("This primitive has no derivative; put it under a gradient rule.")
 
@@ -65,7 +86,8 @@ def define_primitive(
 ) -> Callable[..., list[Array]]:
     """Define a primitive. Returns a function from arrays and hashable parameters to a list.
 
-    Each rule takes the positional arguments below, and the parameters by keyword.
+    Each rule takes the positional arguments below, and the parameters by keyword. It runs under
+    the settings (see `define_setting`) that held when the primitive was called.
 
     Args:
         name: The name that jaxprs show.
@@ -83,16 +105,13 @@ def define_primitive(
     primitive.multiple_results = True
 
     def bind(*arrays: Array, **params: Any) -> list[Array]:
-        return primitive.bind(*arrays, settings=tuple(s.value for s in _SETTINGS), **params)
+        return primitive.bind(*arrays, settings=_current_settings(), **params)
 
     def restoring_settings(rule: Callable[..., Any]) -> Callable[..., Any]:
         """Run a rule with the settings of `bind`, whose `with` blocks may have ended."""
 
         def call(*args: Any, settings: tuple[Any, ...], **params: Any) -> Any:
-            with contextlib.ExitStack() as stack:
-                for setting, value in zip(_SETTINGS, settings, strict=False):
-                    if setting.value != value:
-                        stack.enter_context(setting(value))
+            with _with_settings(settings):
                 return rule(*args, **params)
 
         return call

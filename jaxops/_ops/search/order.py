@@ -48,7 +48,7 @@ def sort_keys(x: Array, nan: str = "max") -> Array:
 
 
 def as_ranks(rank: int, *places: Size) -> Array:
-    """The same places for every row, as `in_order` takes them for the last of `rank` axes."""
+    """The `ranks` for `in_order` that pick these positions along the last of `rank` axes."""
     ranks = jnp.stack([jnp.asarray(place).astype(jnp.int32) for place in places])
     return lax.expand_dims(ranks, range(rank - 1))
 
@@ -64,9 +64,11 @@ def in_order(
 ) -> tuple[Array, Array]:
     """The `sort_keys` of `x` in order, and where each came from. Ties keep their order.
 
-    With `ranks`, only those places of the order are returned. It has the rank of `x`, and along
-    each other axis its size or 1. Leave a result unused if you can: XLA then drops its work, and
-    it sorts keys alone several times as fast as it sorts them with indices.
+    With `ranks`, only those positions in the order are returned. It has as many axes as `x`,
+    each but `axis` of the size in `x` or of size 1.
+
+    Leave a result unused if you can: XLA then drops its work, and it sorts keys alone several times
+    as fast as it sorts them with indices.
     """
     x = widen(force_rounding(lax.stop_gradient(x))) if is_inexact(x.dtype) else sort_keys(x)
     return stable_order(x, ranks, axis=axis, descending=descending)

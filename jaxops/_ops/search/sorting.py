@@ -48,7 +48,7 @@ def sort(
         x: A real or boolean array, possibly empty.
         axis: Static.
         descending: Static.
-        stable: Static. Ties keep their order either way.
+        stable: Static. It has no effect: ties always keep their order.
 
     Returns:
         An array like `x`.

@@ -20,10 +20,7 @@ from jaxops._core.arguments import (
 )
 from jaxops._core.axes import as_axis
 from jaxops._core.counts import as_result_size, padded_size, trimmed
-from jaxops._core.dtypes import (
-    DType,
-    cast,
-)
+from jaxops._core.dtypes import DType, cast
 from jaxops._core.errors import op
 from jaxops._core.scalars import as_fill_for
 from jaxops._core.sharding import vary_like
@@ -60,8 +57,8 @@ def unique(
         return_inverse: Static. Whether to also return each item's index among the distinct ones,
             as a flat vector.
         return_counts: Static. Whether to also return how often each occurs.
-        axis: Static. If given, the items are the slices along it, compared as after `swapaxes(0,
-            axis)`.
+        axis: Static. If given, the items are the slices along it. They are compared element by
+            element, in row-major order after `swapaxes(0, axis)`.
         dtype: Static. The dtype of those extras: "int32", or "int64" for JAX's default integer.
         sorted: Static. The result is sorted either way.
         size: Static. How many to return; required if `x` is traced. Larger ones are left
