@@ -30,16 +30,29 @@ def selection_shape(shape: Shape, index_shape: Shape, axis: int) -> Shape:
     return tuple(own if i != axis and given == 1 else given for i, (own, given) in sizes)
 
 
-def gather(x: Array, index: Array, axis: int, fill: Any = 0, poisons: bool = False) -> Array:
+def gather(
+    x: Array,
+    index: Array,
+    axis: int,
+    fill: Any = 0,
+    poisons: bool = False,
+    dense_gradient: bool = False,
+) -> Array:
     """The selected elements, and `fill` for an index out of range. `x` broadcasts to the index.
 
     With `poisons`, an index out of range also gives NaN in the derivatives.
+
+    The gradient of a few reads from a large table is tuned for a loop that shares the table (see
+    `xla.is_sparse`). Pass `dense_gradient` if the op passes over all of `x` anyway, as `topk` does.
+    A kernel may then clear the gradient, which is faster.
     """
     shape = selection_shape(x.shape, index.shape, axis)
     if 0 in shape or 0 in x.shape:
         return jnp.full(shape, fill, x.dtype)
     if is_inexact(x.dtype):
-        take = functools.partial(steps.gather, axis=axis, fill=fill, poisons=poisons)
+        take = functools.partial(
+            steps.gather, axis=axis, fill=fill, poisons=poisons, dense_gradient=dense_gradient
+        )
     else:
         plain = functools.partial(xla.gather, axis=axis, fill=fill)
         take = functools.partial(hide_from_checkify, plain)
@@ -59,9 +72,10 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
     return hide_from_checkify(plain, x, index, values)
 
 
-def read(x: Array, index: Array, *, axis: int) -> Array:
+def read(x: Array, index: Array, *, axis: int, dense_gradient: bool = False) -> Array:
     """`gather`, in which an index out of range reads NaN, or 0 for integers and bools."""
-    return gather(x, index, axis, jnp.nan if is_inexact(x.dtype) else 0)
+    fill = jnp.nan if is_inexact(x.dtype) else 0
+    return gather(x, index, axis, fill, dense_gradient=dense_gradient)
 
 
 def read_checked(x: Array, index: Array, *, axis: int) -> Array:

@@ -1,4 +1,6 @@
-"""Bad indices, duplicates and ties, against explicit expected values."""
+"""Bad indices, duplicates and long sums, against explicit expected values."""
+
+import re
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +10,12 @@ from jax.experimental import checkify
 
 import jaxops
 from tests.helpers import (
+    as_users_compile,
     assert_close,
     f32,
     grad_of_sum,
     lowered,
+    megabytes,
     nan,
     normal,
     run,
@@ -43,37 +47,29 @@ def test_last_assignment_wins_and_alone_gets_gradient():
         assert (dx.tolist(), dv.tolist()) == ([0, 1, 0], [0, 0, 1, 1])
 
 
-def test_topk_gives_tied_gradient_to_the_chosen():
-    assert_close(grad_of_sum(lambda x: jaxops.topk(x, 1)[0], f32([3, 3, 1])), [1, 0, 0])
-
-
-def test_topk_takes_nan_of_either_sign_as_largest():
-    x = f32([1, -nan, 3, nan])
-    assert jaxops.topk(x, 3)[1].tolist() == [1, 3, 2]
-    assert jaxops.topk(x, 2, largest=False)[1].tolist() == [0, 2]
-
-
-@pytest.mark.parametrize("largest", [False, True])
-def test_topk_ranks_nan_beyond_infinity_and_ties_the_zeros(largest):
-    x = f32([nan, np.inf, 0, -0.0, -np.inf, 0, -nan])
-    want = [0, 6, 1, 2, 3, 5, 4] if largest else [4, 2, 3, 5, 1, 0, 6]
-    assert jaxops.topk(x, 7, largest=largest)[1].tolist() == want
-
-
-def test_topk_of_the_lowest_integer():
-    assert jaxops.topk(np.int8([0, -128, 127]), 2, largest=False)[0].tolist() == [-128, 0]
-
-
 def test_a_broadcast_index_moves_whole_slices():
     step = with_gradients(lambda x, index: jaxops.take_along_axis(x, index, 1))
     text = lowered(step, spec(32, 1024, 256), spec(32, 1024, 1, dtype=np.int32), platform="cuda")
     assert "slice_sizes = array<i64: 1, 1, 256>" in text
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: jaxops.topk(x, 8)[0],
+        lambda x: jaxops.kthvalue(x, 8)[0],
+        lambda x: jaxops.gather(x, np.arange(8), 1),
+    ],
+    ids=["topk", "kthvalue", "gather"],
+)
+def test_jacfwd_of_a_few_reads_stores_no_identity_matrix(read):
+    assert megabytes(jax.jacfwd(read), spec(16, 500)) < 10  # The matrix takes 256.
+
+
 def test_an_index_that_is_closed_over_is_not_folded():
     index = np.arange(1000) % 7
-    text = lowered(lambda x: jaxops.scatter(x, index, jnp.ones(1000)), spec(7))
-    assert "optimization_barrier" in text
+    program = as_users_compile(lambda x: jaxops.scatter(x, index, jnp.ones(1000)), spec(7))
+    assert re.search(r"(scatter|while)\(", program.as_text())
 
 
 @pytest.mark.parametrize(

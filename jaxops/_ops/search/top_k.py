@@ -14,7 +14,6 @@ from jaxops._core.axes import as_axis
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, default_int, is_inexact, widen
 from jaxops._core.errors import error, op
-from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.staging import compiled
 from jaxops._core.steps import step
@@ -22,7 +21,6 @@ from jaxops._native.calls import native
 from jaxops._numerics.workarounds import force_rounding, top_k_keys
 from jaxops._ops.search.native import can_order, find_order, is_large
 from jaxops._steps.along_axis import read
-from jaxops._steps.indexing.steps import scatter_add
 
 
 @op
@@ -44,7 +42,7 @@ def topk(
         k: Static; at most the size of the axis.
         axis: Static; the last by default.
         largest: Static. False picks the smallest.
-        sorted: Static. The result is sorted either way.
+        sorted: Static. It has no effect: the result is always sorted.
 
     Returns:
         Values, and indices of JAX's default integer dtype, both of size k along `axis`.
@@ -76,20 +74,7 @@ def _top(x: Array, *, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
     index = top_indices(
         widen(force_rounding(lax.stop_gradient(x))), k=k, axis=axis, largest=largest
     )
-    values = (_chosen if is_inexact(x.dtype) else read)(x, index, axis=axis)
-    return values, cast(index, default_int())
-
-
-def _backward(g: Array, _: Array, x: Array, index: Array, *, axis: int) -> tuple[Array, None]:
-    """Unlike a sparse gather's gradient, it lets a kernel clear the result: `x` was read whole."""
-    zero = jnp.zeros((1,) * x.ndim, widen(g).dtype)
-    found = scatter_add(zero, index, widen(g), axis=axis, size=x.shape[axis], poisons=False)
-    return cast(found, x.dtype), None
-
-
-@gradient_rule(_backward)
-def _chosen(x: Array, index: Array, *, axis: int) -> Array:
-    return read(x, index, axis=axis)
+    return read(x, index, axis=axis, dense_gradient=True), cast(index, default_int())
 
 
 def _in_xla(x: Array, *, k: int, axis: int, largest: bool) -> Array:

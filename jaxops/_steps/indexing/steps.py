@@ -74,9 +74,18 @@ def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
 
 
 def _gather_backward(
-    g: Array, _: Any, x: Array, index: Array, *, axis: int, poisons: bool, **__: Any
+    g: Array,
+    _: Any,
+    x: Array,
+    index: Array,
+    *,
+    axis: int,
+    poisons: bool,
+    dense_gradient: bool = False,
+    **__: Any,
 ) -> tuple[Array, None]:
-    shape, is_sparse = x.shape, xla.is_sparse(x.shape, index.shape[axis], axis)
+    shape = x.shape
+    is_sparse = not dense_gradient and xla.is_sparse(shape, index.shape[axis], axis)
 
     def added_to(start: Any, g: Array, index: Array) -> Array:
         # A whole table keeps a sparse scatter in XLA, where a loop adds it straight to its total.
@@ -98,8 +107,9 @@ def _gather_backward(
     return cast(add(widen(g), index), x.dtype), None
 
 
-def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, poisons: bool) -> Array:
-    return gather(dx, args[1], axis=axis, fill=fill if poisons else 0, poisons=poisons)
+def _gather_tangent(dx: Array, _: None, *, args: Any, **options: Any) -> Array:
+    fill = options["fill"] if options["poisons"] else 0
+    return gather(dx, args[1], **options | {"fill": fill, "is_tangent": True})
 
 
 @step(
@@ -111,10 +121,21 @@ def _gather_tangent(dx: Array, _: None, *, args: Any, axis: int, fill: Any, pois
     is_linear=lambda *_, **__: True,
     shows_nan=False,
 )
-def gather(x: Array, index: Array, *, axis: int, fill: Any, poisons: bool) -> Any:
+def gather(
+    x: Array,
+    index: Array,
+    *,
+    axis: int,
+    fill: Any,
+    poisons: bool,
+    dense_gradient: bool = False,
+    is_tangent: bool = False,
+) -> Any:
     """The selected elements, or `fill` for an index out of range.
 
-    With `poisons`, `fill` is NaN, and such an index gives NaN in the derivatives too.
+    With `poisons`, `fill` is NaN, and such an index gives NaN in the derivatives too. The last
+    two options change only speed and memory: see `along_axis.gather` for `dense_gradient`, and the
+    kernel's `is_faster` for `is_tangent`.
     """
     return jax.ShapeDtypeStruct(with_size(x.shape, axis, index.shape[axis]), x.dtype)
 
