@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import jaxlib.version
 import numpy as np
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
@@ -32,6 +33,7 @@ from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics import long_division
 
 _Result = TypeVar("_Result")
+_FOLDS_LARGE_CONSTANTS = jaxlib.version.__version_info__ < (0, 12, 1)
 
 
 def force_rounding(x: Array) -> Array:
@@ -277,12 +279,13 @@ def top_k_keys(x: Array) -> Array:
 def block_constant_folding(indices: Any) -> Any:
     """A pytree of indices, hidden from constant folding.
 
-    If a scatter's indices are constants, XLA spends seconds evaluating it at compile time.
+    If a scatter's indices are constants, XLA spends seconds evaluating it at compile time. Newer
+    versions do not, and get no barrier: a scan would save its results for each step.
 
     Upstream: https://github.com/jax-ml/jax/issues/14655
     Seen in: <0.12.1
     """
-    return lax.optimization_barrier(indices)
+    return lax.optimization_barrier(indices) if _FOLDS_LARGE_CONSTANTS else indices
 
 
 # A matrix product adds term by term, which is too inaccurate for a sum longer than this.

@@ -294,7 +294,7 @@ def test_the_sum_at_a_high_degree_node_is_accurate():
     assert_close(gradients[:3], [1e5, 1e5, 0], 1e-4)
 
 
-def test_a_pair_potential_sorts_nothing_and_no_transformation_stores_its_vectors():
+def test_a_pair_potential_sorts_nothing_and_no_transformation_stores_its_edges():
     rng, count = np.random.default_rng(0), 40_000
     x, (src, dst) = normal(900, 3), rng.integers(0, 900, (2, count), np.int32)
     src[::7] = -1
@@ -316,10 +316,8 @@ def test_a_pair_potential_sorts_nothing_and_no_transformation_stores_its_vectors
     def total(x, *ends):
         return jax.lax.scan(lambda x, _: (x * 0.9, energy(x, *ends)), x, length=100)[1].sum()
 
-    # Each step's vectors would take 0.5. Newer JAX does save the indices for each step.
-    saved = str(jax.make_jaxpr(jax.grad(total))(x, src, dst))
-    indices = 100 * (src.nbytes + dst.nbytes) / 1e6 if f"i32[100,{count}]" in saved else 0
-    assert megabytes(jax.grad(total), x, src, dst) < 10 + indices
+    # Each step's vectors would take 0.5, and a copy of its indices 0.3.
+    assert megabytes(jax.grad(total), x, src, dst) < 10
 
 
 @pytest.mark.parametrize(
