@@ -73,3 +73,18 @@ def test_ops_work_with_jit_disabled():
     with jax.disable_jit():
         assert_close(jax.jvp(lambda x: jaxops.tile(x, [2]), (X,), (X,))[1], [1, 2, 1, 2])
         assert_close(jax.grad(jaxops.mean)(X), [0.5, 0.5])
+
+
+def test_a_rule_keeps_the_settings_of_a_block_that_has_ended():
+    @gradient_rule(
+        lambda g, _, x, index: (g * jaxops.gather(jnp.int32([5, 7]), index).astype(g.dtype), None)
+    )
+    def identity(x, index):
+        return x
+
+    @jax.jit
+    def total(x, index):
+        with jaxops.check_indices(False):  # A bad index then reads 0, not the highest integer.
+            return identity(x, index).sum()
+
+    assert_close(jax.grad(total)(X, np.int32([1, 2])), [7, 0])

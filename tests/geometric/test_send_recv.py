@@ -454,7 +454,6 @@ HALF_PRECISION_READS = {
 }
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("way", HALF_PRECISION_READS)
 def test_a_half_precision_table_gets_its_gradient_however_it_is_read(way):
     def total(table, x, ends, kinds):
