@@ -29,8 +29,8 @@ from jaxops._numerics.workarounds import block_fma, exact_divide
 from jaxops._ops.detection.bins import Regions
 from jaxops._ops.detection.operands import as_boxes
 from jaxops._ops.detection.pooling import pool_regions
-from jaxops._ops.geometric.edge_lists.ragged import runs_and_ranks
 from jaxops._ops.images.operands import per_axis
+from jaxops._ops.shape.runs import runs_and_ranks
 
 
 @op
@@ -138,7 +138,7 @@ def _roi_align(
     dtype, total = float_dtype(x.dtype), boxes.shape[0]
     if 0 in (total, *x.shape):
         return jnp.zeros((total, x.shape[1], *bins), dtype)
-    owners = runs_and_ranks(_within(counts, total), total)[0].astype(jnp.int32)
+    owners = runs_and_ranks(_within(counts, total), total)[0]
     boxes = jnp.where(owners[:, None] < 0, 0, widen_to_float(block_fma(boxes), dtype))
     corners = block_fma(boxes * scale) - (0.5 if aligned else 0)
     starts, ends = jnp.unstack(corners.reshape(total, 2, 2)[:, :, ::-1], axis=1)

@@ -17,7 +17,8 @@ from jaxops._core.indices import as_integers, signed, size_like
 from jaxops._core.sizes import Size, check_result_size, is_static, is_symbolic, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
-from jaxops._steps.along_axis import read, scatter, slice_index
+from jaxops._ops.shape.runs import run_of_each_position, saturating_sum
+from jaxops._steps.along_axis import read, slice_index
 
 _NEGATIVE = "repeats must not be negative, got {}."
 _WRONG_TOTAL = "output_size is {}, but repeats add up to {}."
@@ -51,9 +52,13 @@ def _result_size(repeats: Any, length: Size, output_size: Size) -> Size:
 
 @compiled
 def _summary(repeats: Array, *, copies: Size, size: Size) -> tuple[Array, Array, Array]:
-    """The smallest repeat, the stated output size, and the true output size."""
+    """The smallest repeat, the stated output size, and the true one, which does not wrap."""
     repeats = signed(repeats)
-    total = repeats.sum() * size_like(copies, repeats.sum())
+    if repeats.ndim:
+        total = saturating_sum(repeats)
+    else:
+        times, highest = size_like(copies, repeats), np.iinfo(repeats.dtype).max
+        total = jnp.where(repeats > highest // jnp.maximum(times, 1), highest, repeats * times)
     return repeats.min(), size_like(size, total), total
 
 
@@ -117,5 +122,4 @@ def _repeat_each(x: Array, *, count: int, axis: int) -> Array:
 def repeat_by(x: Array, repeats: Array, *, axis: int, size: int) -> Array:
     """Slice i repeated `repeats[i]` times; positions beyond the total read as out of range."""
     ends = jnp.cumsum(jnp.maximum(signed(repeats), 0))
-    sources = jnp.cumsum(scatter(jnp.zeros(size, ends.dtype), ends, jnp.ones_like(ends), 0, "add"))
-    return read(x, slice_index(sources, x.shape, axis), axis=axis)
+    return read(x, slice_index(run_of_each_position(ends, size), x.shape, axis), axis=axis)

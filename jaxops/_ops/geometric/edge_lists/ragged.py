@@ -1,7 +1,7 @@
 """Helpers for lists of data-dependent length, which are padded with -1 to a static size."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Size
@@ -13,17 +13,6 @@ def compact(values: Array, keeps: Array, size: Size) -> Array:
     positions = keeps.cumsum(dtype=jnp.int32) - 1
     positions = jnp.where(keeps, positions, size_like(size, positions))
     return scatter(jnp.full(size, -1, values.dtype), positions, values, 0, "set")
-
-
-def runs_and_ranks(counts: Array, size: Size) -> tuple[Array, Array]:
-    """For `size` positions, the run that each lies in and its rank within that run.
-
-    The runs lie end to end and have the lengths `counts`. Beyond the last, the run is -1.
-    """
-    ends, positions = counts.cumsum(dtype=jnp.int32), lax.iota(jnp.int32, size)
-    runs = scatter(jnp.zeros(size, jnp.int32), ends, jnp.ones_like(ends), 0, "add").cumsum()
-    is_inside = runs < size_like(counts.shape[0], runs)
-    return jnp.where(is_inside, runs, -1), positions - gather(ends - counts, runs, 0)
 
 
 def take_padded(values: Array, positions: Array) -> Array:

@@ -19,6 +19,7 @@ from jaxops._core.sizes import Size, is_static
 from jaxops._core.steps import is_unsharded, loop_over_batch, step
 from jaxops._numerics.loops import map_windows
 from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
+from jaxops._ops.shape.runs import fill_block
 from jaxops._steps.along_axis import gather
 
 # The weighted sampler cuts each node's edges into parts. At a time, a CPU scores a part for each of
@@ -134,9 +135,7 @@ def _next_parts(lengths: Array, node: Array, part: Array, size: int) -> tuple[Ar
     slots = lax.iota(jnp.int32, size + 1)
     left = lengths.at[node + slots].get(mode="fill", fill_value=size + 1)
     left -= jnp.where(slots == 0, part, 0)
-    # The sum can overflow an int32. Floats are exact as far as a block reaches.
-    ends = jnp.minimum(left.astype(jnp.float32).cumsum(), size + 1).astype(jnp.int32)
-    owners = jnp.zeros_like(slots).at[ends].add(1, mode="drop").cumsum(dtype=jnp.int32)
+    ends, owners = fill_block(left.astype(jnp.float32))
     begins = jnp.where(owners == 0, -part, jnp.take(ends, owners - 1, mode="clip"))
     return node + owners, slots - begins
 

@@ -19,8 +19,9 @@ from jaxops._core.indices import as_integers, check_range, signed, size_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
 from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
-from jaxops._ops.geometric.edge_lists.ragged import compact, runs_and_ranks, take_padded
+from jaxops._ops.geometric.edge_lists.ragged import compact, take_padded
 from jaxops._ops.geometric.operands import as_vector
+from jaxops._ops.shape.runs import runs_and_ranks, saturating_sum
 
 
 @op
@@ -131,8 +132,7 @@ def _reindex(x: ArrayLike, neighbours: dict[str, Any], counts: dict[str, Any]) -
 def _counts_overflow(counts: Array, *, size: Size) -> Array:
     """Whether a count is negative, or they add up to over `size`, as when a sampler overflows."""
     counts = signed(counts)
-    is_invalid = (counts < 0) | (counts > size_like(size, counts))
-    return is_invalid.any() | (counts.sum(dtype=counts.dtype) > size_like(size, counts))
+    return (counts < 0).any() | (saturating_sum(counts) > size_like(size, counts))
 
 
 def _check_counts(counts: np.ndarray, name: str, neighbours: np.ndarray, listed: str) -> None:

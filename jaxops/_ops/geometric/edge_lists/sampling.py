@@ -32,8 +32,9 @@ from jaxops._core.sizes import Size, check_result_size, is_static
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import hide_from_checkify
 from jaxops._ops.geometric.edge_lists import random_choice
-from jaxops._ops.geometric.edge_lists.ragged import runs_and_ranks, take_padded
+from jaxops._ops.geometric.edge_lists.ragged import take_padded
 from jaxops._ops.geometric.operands import as_vector
+from jaxops._ops.shape.runs import runs_and_ranks, saturating_sum
 
 _OVERFLOW_MESSAGE = "there are {} neighbours, but size is {}. Raise it."
 
@@ -175,7 +176,7 @@ def _sample(
     size = nodes.shape[0] * k if size is None else size
     check_result_size((size,))
     neighbours, found, *rest = _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=size)
-    needed, capacity = found.sum(dtype=np.int32), size_like(size, found)
+    needed, capacity = compiled(saturating_sum)(found), size_like(size, found)
     overflows = raise_if_checking(
         needed > capacity, f"{op_name()}: {_OVERFLOW_MESSAGE}", needed, capacity
     )

@@ -24,9 +24,10 @@ from jaxops._core.faults import poisoned, poisoning, raise_if_checking
 from jaxops._core.indices import as_integers, largest_label, signed, size_like
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, is_symbolic
 from jaxops._core.staging import compiled
-from jaxops._ops.geometric.edge_lists.ragged import runs_and_ranks, take_padded
+from jaxops._ops.geometric.edge_lists.ragged import take_padded
 from jaxops._ops.geometric.edge_lists.reverses import Incoming, find_incoming
 from jaxops._ops.geometric.operands import as_ends
+from jaxops._ops.shape.runs import runs_and_ranks
 
 # No argument gives the number of nodes, so every id is valid below the one that marks a fault.
 _MAX_NODES = MAX_AXIS

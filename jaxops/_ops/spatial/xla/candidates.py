@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.indices import size_like
+from jaxops._ops.shape.runs import fill_block
 from jaxops._ops.spatial.xla.grid import Spans
 from jaxops._ops.spatial.xla.indexing import take
 
@@ -50,9 +51,8 @@ def next_items(spans: Spans, images: Array, cursor: Cursor, size: int) -> tuple[
     terms = take(images, targets) - first_image - 1, runs, runs - first_run
     later_images, width, rest = (x.astype(jnp.float32) for x in terms)
     counts = jnp.minimum(later_images * width + rest, size)
-    totals = jnp.minimum(counts.cumsum(), size).astype(jnp.int32)
     # Then find the span that owns each slot, and the slot's place among that span's items.
-    owners = jnp.zeros_like(slots).at[totals].add(1, mode="drop").cumsum()
+    totals, owners = fill_block(counts)
     starts = jnp.where(is_first, -first_run, jnp.roll(totals, 1))
     by_span = jnp.stack([targets, begins, ends, jnp.maximum(runs, 1), starts, first_image], 1)
     targets, begins, ends, runs, starts, first_image = take(by_span, owners, 0).T

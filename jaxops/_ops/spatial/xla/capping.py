@@ -6,7 +6,8 @@ from jax import Array, lax
 
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import MAX_AXIS, Size
+from jaxops._core.sizes import Size
+from jaxops._ops.shape.runs import saturating_sum
 from jaxops._ops.spatial.xla.candidates import RUN, Cursor
 from jaxops._ops.spatial.xla.collecting import SPARE_EDGES, Edges, Search
 from jaxops._ops.spatial.xla.indexing import put, take
@@ -47,7 +48,4 @@ def nearest_edges(
     blank = jnp.full(size, -1, jnp.int32)
     start = vary_like((cursor, jnp.zeros(count, jnp.int32), Edges(*[blank] * 3)), search.spans)
     _, degrees, edges = lax.while_loop(lambda state: search.has_more(state[0]), visit, start)
-    total = degrees.sum(dtype=jnp.int32)
-    # The sum in floats shows an overflow that has come round to a positive number.
-    wraps = (total < 0) | (degrees.sum(dtype=jnp.float32) > 1.5 * MAX_AXIS)
-    return jnp.where(wraps, MAX_AXIS, total), edges
+    return saturating_sum(degrees), edges
