@@ -107,9 +107,5 @@ def test_squared_distances_are_exact_and_smooth_at_zero():
     assert jaxops.pdist([[[0, 0], [1, 1]]], squared=True).tolist() == [[2]]
     gradient = jax.grad(lambda x: jaxops.pdist(x, squared=True).sum())
     assert_close(jax.jit(gradient)(x), 600 * (x - x.mean(0, dtype=float)), atol=0.1)
-    assert jax.jit(jax.jacfwd(gradient))(np.ones((2, 1), np.float32)).ravel().tolist() == [
-        2,
-        -2,
-        -2,
-        2,
-    ]
+    hessian = jax.jit(jax.jacfwd(gradient))(np.ones((2, 1), np.float32))
+    assert hessian.ravel().tolist() == [2, -2, -2, 2]

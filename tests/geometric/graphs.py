@@ -20,6 +20,10 @@ IDS = np.where(PADDING, -1, DST)
 IMPLEMENTATIONS = loops_of(spmm_sddmm, combine)
 
 
+def lists(arrays):
+    return [array.tolist() for array in arrays]
+
+
 def unprepared(src, dst, num_nodes, out_size):
     """An object with `Graph`'s methods that calls the plain functions."""
     ids = np.where(src < 0, -1, dst)

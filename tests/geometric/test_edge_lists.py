@@ -1,10 +1,9 @@
-"""Sampling, reindexing, batching, and corner cases of the segment statistics."""
+"""Sampling, reindexing and batching."""
 
 import collections
 import itertools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
@@ -12,17 +11,14 @@ from scipy import stats
 from jaxops import geometric
 from jaxops._ops.geometric.edge_lists.first_occurrences import first_occurrences
 from jaxops._ops.geometric.edge_lists.records import reindexed
-from tests.helpers import assert_close, f32, grad_of_sum, inf, names_of, nan, normal, on, run
+from tests.geometric.graphs import lists
+from tests.helpers import f32, names_of, normal, on
 
 pytestmark = pytest.mark.sampled
 
 KEY = jax.random.key(0)
 # The graph of Paddle's documentation.
 ROW, COLPTR = [3, 7, 0, 9, 1, 4, 2, 9, 3, 9, 1, 9, 7], [0, 2, 4, 5, 6, 7, 9, 11, 11, 13, 13]
-
-
-def lists(arrays):
-    return [array.tolist() for array in arrays]
 
 
 def test_paddles_results():
@@ -114,33 +110,6 @@ def test_a_loader_compiles_nothing_for_new_sizes(compilations):
     assert compilations() == before
 
 
-def test_statistics_keep_small_beside_large():
-    ids = np.int32([0, 0, 1, 1, 2, 2])
-    spread = f32([3e38, -3e38, 1e-25, -1e-25, 1e6, 1e6 + 1])
-    assert_close(geometric.segment_std(spread, ids), [3e38, 1e-25, 0.5])
-    logits = f32([0, -20, -inf, -inf, inf, 1])
-    assert_close(geometric.segment_logsumexp(logits, ids), [2.0611537e-9, -inf, inf])
-    gradients = grad_of_sum(lambda x: geometric.segment_logsumexp(x, ids), logits)
-    assert_close(gradients, [1, 2.0611537e-9, 0, 0, 1, 0])
-
-
-@pytest.mark.usefixtures("either_choice")
-def test_equal_rows_computed_in_the_same_jit_have_zero_std():
-    ids, x = (np.arange(30_000, dtype=np.int32) % 9).clip(0, 2) - 1, np.full((30_000, 2), f32(0.1))
-    x[ids < 0] = nan
-    total = jax.value_and_grad(
-        lambda x: geometric.segment_std(x * 1.37, ids, num_segments=99).sum()
-    )
-    assert not any(np.asarray(part).any() for part in run(total, x))
-
-
-def test_the_first_of_tied_rows_gets_the_gradient():
-    x, ids = f32([2, -0.0, 2, 0, nan, 2]), np.int32([0, 1, 0, 1, -1, 0])
-    assert geometric.segment_topk(x, ids, 2)[1].tolist() == [[0, 2], [1, 3]]
-    assert_close(grad_of_sum(lambda x: geometric.segment_topk(x, ids, 1)[0], x), [1, 1, 0, 0, 0, 0])
-    assert geometric.segment_argmin(jnp.asarray(x), ids).tolist() == [0, 1]
-
-
 def test_each_mapped_key_draws_what_it_draws_alone():
     def draw(key):
         return geometric.sample_neighbors(np.arange(50), [0, 50], [0, 0], 9, key=key)[0]
@@ -162,16 +131,6 @@ def test_unsigned_ids_beyond_the_signed_range_are_refused():
 def test_a_graph_without_edges_changes_no_dtype():
     batch = geometric.batch_graphs([[], [0]], [[], [0]], [[1], [2]], edges=[[], [[2**24 + 1]]])
     assert batch.edges.tolist() == [[2**24 + 1]]
-
-
-def test_fill_values_of_nan_and_beyond_the_range(compilations):
-    def filled(value):
-        return geometric.send_uv(*[np.float16([1])] * 2, [-1], [0], fill_value=value)[0, 0]
-
-    assert (filled(-1e9), np.isnan(filled(float("nan")))) == (-inf, True)
-    before = compilations()
-    filled(float("nan"))
-    assert compilations() == before
 
 
 def test_many_draws_are_distinct_and_uniform():

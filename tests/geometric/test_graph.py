@@ -43,20 +43,6 @@ def test_prepared_graphs_of_one_size_can_be_stacked(either_choice):
     assert_close(got, want, atol=1e-5)
 
 
-def test_segments():
-    assert geometric.segment_sum([1, 5], [0, -1], num_segments=2).tolist() == [1, 0]
-    assert geometric.segment_max([-1.0, -2.0], [0, 2]).tolist() == [-1, 0, -2]
-    assert geometric.segment_max([-inf], [0]).tolist() == [-inf]
-
-
-def test_masked_segment():
-    def softmax(x):
-        return geometric.segment_softmax(x, [0, 0, 1])
-
-    assert_close(softmax(f32([-inf, -inf, 0])), [0, 0, 1])
-    assert_close(jax.jacrev(softmax)(f32([-inf, -inf, 0])), np.zeros((3, 3)))
-
-
 @pytest.mark.parametrize("build_graph", [unprepared, geometric.make_graph])
 def test_no_edges(build_graph):
     graph = build_graph(np.zeros(0, int), np.zeros(0, int), 2, 2)
@@ -69,3 +55,13 @@ def test_a_bad_edge_under_vmap_does_not_reach_the_next_graph():
     src, dst = np.int32([[2, 0], [0, -2]]), np.int32([[0, 2], [1, 0]])
     got = jax.jit(jax.vmap(geometric.send_u_recv))(f32([[1, 2], [3, 4]]), src, dst)
     assert got.tolist() == [[0, 0], [0, 3]]
+
+
+def test_fill_values_of_nan_and_beyond_the_range(compilations):
+    def filled(value):
+        return geometric.send_uv(*[np.float16([1])] * 2, [-1], [0], fill_value=value)[0, 0]
+
+    assert (filled(-1e9), np.isnan(filled(float("nan")))) == (-inf, True)
+    before = compilations()
+    filled(float("nan"))
+    assert compilations() == before

@@ -46,7 +46,7 @@ def check_pairs(graph, messages, reduce, call, *checks):
 
 @on_every_implementation
 @pytest.mark.parametrize("reduce", ["sum", "max", in_ci("mean"), in_ci("min")])
-def test_all_sixteen_pairs(graph, reduce):
+def test_every_message_with_every_reduction(graph, reduce):
     call = Call(floats(NODES, 2, 4), floats(EDGES, 2, 1))
     check_pairs(graph, MESSAGES, reduce, call, "float64", "gradient_float64")
 

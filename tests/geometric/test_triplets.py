@@ -1,4 +1,4 @@
-"""`triplets` against brute force and ASE, and what it does when the room runs out."""
+"""`triplets` against brute force and ASE, and what it does when `max_triplets` is too small."""
 
 import functools
 import itertools
@@ -13,14 +13,11 @@ from jaxops import geometric, spatial
 from jaxops._ops.geometric.edge_lists import reverses
 from jaxops._ops.geometric.edge_lists.records import paired
 from jaxops._ops.search.order import stable_order
+from tests.geometric.graphs import lists
 from tests.helpers import assert_close, chosen, megabytes, names_of, needs_kernels, on, spec
 
 HIGHEST = 2**31 - 1
 exhaustive = pytest.mark.exhaustive
-
-
-def lists(arrays):
-    return [array.tolist() for array in arrays]
 
 
 @functools.partial(jax.jit, static_argnums=2)

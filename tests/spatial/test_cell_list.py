@@ -12,7 +12,7 @@ from jaxops._ops.spatial.lattices import Lattices
 from jaxops._ops.spatial.xla import grid, row_order
 from jaxops._ops.spatial.xla.wrapping import wrap
 from tests.helpers import chosen, f32, in_ci, megabytes, normal, run, spec
-from tests.spatial.test_radius import by_vesin, rows_of
+from tests.spatial.radius import by_vesin, rows_of
 
 TURNED = np.linalg.qr(normal(3, 3).astype(float))[0]
 CELLS = {
@@ -45,7 +45,7 @@ def test_cells_of_every_kind_with_clusters_and_distant_images():
 
 @pytest.mark.parametrize("features", [in_ci(1), 2, in_ci(5)])
 def test_open_space_has_no_bounds(features):
-    """Some clusters are a whole turn of the grid apart, and one is longer than sorting by moves."""
+    """Some clusters are a whole turn of the grid apart, and one is too crowded to sort by moves."""
     rng, crowd = np.random.default_rng(0), row_order.LONGEST_COMPARED + 40
     x = rng.integers(-40, 40, (1500, features)) / 8
     x += rng.choice([0, 2**14, -(2**15), 2**20], x.shape)

@@ -202,7 +202,7 @@ def test_under_vmap_each_item_keeps_its_own_list(monkeypatch):
         jax.debug.callback(lambda: calls.append(1))
         return spatial.radius_graph(*args, **options)
 
-    monkeypatch.setattr("jaxops._ops.spatial.skin.radius_graph", counted)
+    monkeypatch.setattr("jaxops._ops.spatial.rebuilding.radius_graph", counted)
     lists = jax.vmap(along, (None, 0))(first, paths)
     assert lists.num_searches.tolist() == [[1, 1, 1], [1, 2, 2]]
     assert lists.src_index[..., 0].tolist() == [[-1, -1, -1], [-1, 1, 1]]

@@ -3,7 +3,6 @@
 import jax
 import numpy as np
 import pytest
-import vesin
 from scipy.spatial.distance import cdist
 
 from jaxops import spatial
@@ -21,6 +20,7 @@ from tests.helpers import (
     spec,
 )
 from tests.spatial.clouds import KINDS, cloud
+from tests.spatial.radius import by_vesin, jitted, rows_of
 
 pytestmark = pytest.mark.sampled
 
@@ -30,19 +30,6 @@ CELLS = {
     "slanted": [[5, 0, 0], [14.5, 4, 0], [-3, 6.25, 5]],
     "thin": [[0.75, 0.25, 0], [0, 7, 0], [1, 0, 1.5]],
 }
-
-
-def jitted(max_edges, **options):
-    return jax.jit(lambda x, r, **more: spatial.radius_graph(x, r, max_edges, **options, **more))
-
-
-def rows_of(edges):
-    return np.column_stack([edges[1], edges[0], edges[2]])[: int(edges[3])].tolist()
-
-
-def by_vesin(x, r, cell, periodic):
-    found = vesin.NeighborList(cutoff=r, full_list=True).compute(x, cell, periodic, "ijS")
-    return sorted(np.column_stack([part.astype(int) for part in found]).tolist())
 
 
 @pytest.mark.exhaustive

@@ -7,22 +7,14 @@ import pytest
 from ase.neighborlist import neighbor_list
 
 import jaxops
-from jaxops import spatial
 from jaxops._ops.spatial import records, steps
 from tests.helpers import f32, loops_of, normal, on
+from tests.spatial.radius import jitted, rows_of
 
 pytestmark = pytest.mark.exhaustive
 
 EVERY_IMPLEMENTATION = on(*loops_of(steps.pairs_within))
 THIN = f32([[1.25, 0.25, 0], [2.5, 4, 0], [1, 0, 3.5]])
-
-
-def traced(max_edges, **options):
-    return jax.jit(lambda x, r, **more: spatial.radius_graph(x, r, max_edges, **options, **more))
-
-
-def rows_of(edges):
-    return np.column_stack([edges[1], edges[0], edges[2]])[: int(edges[3])].tolist()
 
 
 def by_ase(x, r, cell, periodic=True):
@@ -38,7 +30,7 @@ def assert_same(got, want):
 
 @EVERY_IMPLEMENTATION
 def test_a_half_list_holds_each_pair_once_and_counts_an_overflow():
-    x, search = normal(13, 3) * 3, traced(200, half=True)
+    x, search = normal(13, 3) * 3, jitted(200, half=True)
     got = search(x, 2.0, cell=THIN)
     half = rows_of(got)
     mirrored = [[j, i, -a, -b, -c] for i, j, a, b, c in half]
@@ -53,7 +45,7 @@ def test_a_half_list_holds_each_pair_once_and_counts_an_overflow():
 @EVERY_IMPLEMENTATION
 def test_max_neighbors_keeps_the_nearest_and_breaks_ties_by_index_and_shift():
     with jaxops.check_indices(False):
-        search = traced(70, max_neighbors=8)
+        search = jitted(70, max_neighbors=8)
         # Of a cubic lattice's 6 nearest and 12 next nearest, two of the latter are kept.
         lattice, box = f32(np.argwhere(np.ones((2, 2, 2)))), f32(2 * np.eye(3))
         for x, r, cell in (lattice, 1.5, box), (normal(8, 3), 2.5, THIN), (normal(8, 3), 1.5, THIN):
@@ -72,33 +64,33 @@ def test_an_overflow_with_max_neighbors_counts_only_the_edges_that_are_kept():
     want = records.radius_graph(x.astype(float), 1.5, 15, loop=True, max_neighbors=3)
     assert 15 < want[3] <= 33
     with jaxops.check_indices(False):
-        assert_same(traced(15, loop=True, max_neighbors=3)(x, 1.5), want)
+        assert_same(jitted(15, loop=True, max_neighbors=3)(x, 1.5), want)
 
 
 @EVERY_IMPLEMENTATION
 def test_max_neighbors_keeps_the_nearest_however_large_the_radius():
-    x, search = f32([[0, 0], [3, 4], [5, 0], [5, 1], [5, 1]]), traced(5, max_neighbors=1)
+    x, search = f32([[0, 0], [3, 4], [5, 0], [5, 1], [5, 1]]), jitted(5, max_neighbors=1)
     for unit, r in (1, np.inf), (1, 1e30), (2.0**-100, 1), (2.0**100, np.inf):
         assert search(x * f32(unit), f32(r)).src_index.tolist() == [1, 3, 3, 4, 3], (unit, r)
 
 
 @EVERY_IMPLEMENTATION
 def test_an_infinite_radius_of_one_point_leaves_the_other_pairs():
-    got = traced(9, half=True)(f32([[0], [5], [7], [6.5]]), f32([np.inf, 1, 1, 1]))
+    got = jitted(9, half=True)(f32([[0], [5], [7], [6.5]]), f32([np.inf, 1, 1, 1]))
     assert [row[:2] for row in rows_of(got)] == [[1, 0], [2, 0], [3, 0], [3, 1], [3, 2]]
 
 
 @EVERY_IMPLEMENTATION
 def test_lengths_whose_squares_overflow_float64():
     with jax.enable_x64(True):
-        got = traced(4)(np.array([[0], [1e299], [5e300]]), 1e300)
+        got = jitted(4)(np.array([[0], [1e299], [5e300]]), 1e300)
         assert got.src_index.tolist() == [1, 0, -1, -1]
 
 
 @EVERY_IMPLEMENTATION
 def test_radii_and_traced_flags_for_a_crystal_a_slab_and_a_molecule():
     x, ids, radii = normal(28, 3), np.tile([2, 0, -1, 1], 7), f32(np.linspace(0, 1.3, 28))
-    cells, search = f32([THIN, THIN.T, np.zeros((3, 3))]), traced(400)
+    cells, search = f32([THIN, THIN.T, np.zeros((3, 3))]), jitted(400)
     radii[ids < 0] = np.nan
     for flags in [[1, 1, 1], [1, 0, 1], [0, 0, 0]], [[0, 0, 0], [0, 1, 0], [0, 0, 0]]:
         options, want = {"batch": ids, "cell": cells, "periodic": np.array(flags, bool)}, []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from typing import Any
 
 import jax
@@ -81,7 +80,7 @@ def arange(
         if any(isinstance(bound, float) and bound % 1 for bound in bounds):
             raise error(ValueError, f"beside a symbolic size, all must be whole, got {bounds}.")
         first, last, stride = (b if is_symbolic(b) else int(b) for b in bounds)
-        count = jax.core.max_dim(_symbolic_range_length(last - first, stride), 0)
+        count = jax.core.max_dim(-((first - last) // stride), 0)
         return _progression(jnp.asarray(first), jnp.asarray(stride), count=count, dtype=dtype)
     count = max(
         _float_range_length(first, last, stride, dtype)
@@ -112,12 +111,6 @@ def _float_range_length(first: float, last: float, step: float, dtype: DType) ->
     if dtype == np.float32 and 1e-30 < largest < min(abs(step) * 2**20, 1e38):
         steps = float((np.float32(last) - np.float32(first)) / np.float32(step))
     return math.ceil(steps)
-
-
-def _symbolic_range_length(span: Size, step: Any) -> Size:
-    """How many steps start within a symbolic span."""
-    ratio = Fraction(step).limit_denominator() if isinstance(step, float) else step
-    return -(-span * getattr(ratio, "denominator", 1) // getattr(ratio, "numerator", ratio))
 
 
 @compiled

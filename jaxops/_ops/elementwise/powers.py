@@ -9,9 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike
-from jaxops._core.dtypes import (
-    is_inexact,
-)
+from jaxops._core.dtypes import is_inexact
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
@@ -47,7 +45,7 @@ def _unrolled_power(x: Array, _: Array, *, exponent: int) -> Array:
     return lax.integer_pow(x, exponent)
 
 
-# Where fused sums go wrong, blocking FMA also keeps the caller's own sum apart.
+# On a jaxlib that miscompiles fused sums, `block_fma` also keeps a later sum from fusing with this.
 _UNROLLED: dict[Any, BinaryOp] = {
     n: BinaryOp(functools.partial(_unrolled_power, exponent=n), allows_fma=not FUSED_SUMS_FAIL)
     for n in range(_MAX_UNROLLED_POWER + 1)

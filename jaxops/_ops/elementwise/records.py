@@ -19,24 +19,31 @@ from jaxops._core.records import (
     floats,
     integers,
 )
+from jaxops._ops.unary.records import NO_COMPLEX_DTYPE
 
 _SHAPE_MISMATCH = Refusal(
     Call(floats(2, 0), floats(3)), ValueError, "x of shape (2, 0) with y of shape (3,)"
 )
 
 
-def _binary(
+def _broadcasting(
     name: str, reference: Any, *samples: Call, refuses: Mapping[str, str] | None = None
 ) -> Record:
-    calls = [Call(floats(), floats()), Call(floats(2), 3), *samples]
     return Record(
         name,
         reference,
         Call(floats(B, 1), floats(3)),
-        calls,
+        samples,
         [_SHAPE_MISMATCH],
         refuses or {},
     )
+
+
+def _binary(
+    name: str, reference: Any, *samples: Call, refuses: Mapping[str, str] | None = None
+) -> Record:
+    scalars = Call(floats(), floats()), Call(floats(2), 3)
+    return _broadcasting(name, reference, *scalars, *samples, refuses=refuses)
 
 
 def _divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
@@ -50,10 +57,15 @@ def _scale(
     return np.tanh(y) if act else np.trunc(y) if x.dtype.kind == "i" else y
 
 
+def _pow(x: Any, y: Any) -> Any:
+    power = np.power(x * 1.0, y)
+    return np.trunc(power) if np.result_type(x, y).kind == "i" else power
+
+
+_NEAR = np.array([1, 1.1, 2, np.nan, np.inf]), np.array([1, 1, 1, np.nan, np.inf])
+_TIES_AND_NAN = Call(np.array([0, 1, 2, np.nan]), 1)
+_NO_DIVISION = {**UNORDERED, "bool": "truth values do not divide"}
 _MULTIPLY = _binary("multiply", np.multiply)
-_NO_COMPLEX_DTYPE = dict.fromkeys(
-    ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
-)
 
 RECORDS = [
     _binary(
@@ -101,32 +113,6 @@ RECORDS = [
         ],
         {"bool": "truth values have no scale"},
     ),
-]
-
-
-def _predicate(
-    name: str, reference: Any, *samples: Call, refuses: Mapping[str, str] | None = None
-) -> Record:
-    return Record(
-        name,
-        reference,
-        Call(floats(B, 1), floats(3)),
-        samples,
-        [_SHAPE_MISMATCH],
-        refuses or {},
-    )
-
-
-def _pow(x: Any, y: Any) -> Any:
-    power = np.power(x * 1.0, y)
-    return np.trunc(power) if np.result_type(x, y).kind == "i" else power
-
-
-_NEAR = np.array([1, 1.1, 2, np.nan, np.inf]), np.array([1, 1, 1, np.nan, np.inf])
-_TIES_AND_NAN = Call(np.array([0, 1, 2, np.nan]), 1)
-_NO_DIVISION = {**UNORDERED, "bool": "truth values do not divide"}
-
-RECORDS += [
     _binary("floor_divide", np.floor_divide, refuses=_NO_DIVISION),
     _binary("remainder", np.remainder, refuses=_NO_DIVISION),
     _binary("fmax", np.fmax, Call(np.array([np.nan, 1]), floats(2)), refuses=UNORDERED),
@@ -158,7 +144,7 @@ RECORDS += [
         Call(floats(B, 1), floats(3)),
         [],
         [Refusal(Call(floats(2), floats(0)), ValueError, "cannot broadcast real")],
-        _NO_COMPLEX_DTYPE,
+        NO_COMPLEX_DTYPE,
     ),
     Record(
         "polar",
@@ -166,7 +152,7 @@ RECORDS += [
         Call(floats(B, 1), floats(3)),
         [Call(floats(2), floats(2))],
         [Refusal(Call(floats(2), floats(0)), ValueError, "cannot broadcast abs")],
-        _NO_COMPLEX_DTYPE,
+        NO_COMPLEX_DTYPE,
     ),
     Record(
         "add_n",
@@ -197,14 +183,16 @@ RECORDS += [
         ],
     ),
     *(
-        _predicate(name, getattr(np, name), _TIES_AND_NAN)
+        _broadcasting(name, getattr(np, name), _TIES_AND_NAN)
         for name in ("equal", "not_equal", "logical_and", "logical_or", "logical_xor")
     ),
     *(
-        _predicate(name, getattr(np, name.removesuffix("_than")), _TIES_AND_NAN, refuses=UNORDERED)
+        _broadcasting(
+            name, getattr(np, name.removesuffix("_than")), _TIES_AND_NAN, refuses=UNORDERED
+        )
         for name in ("less_than", "less_equal", "greater_than", "greater_equal")
     ),
-    _predicate(
+    _broadcasting(
         "isclose",
         np.isclose,
         Call(*_NEAR, 0.2),
@@ -212,7 +200,7 @@ RECORDS += [
         Call(np.array([2**30 + 1]), 2**30, 0, 0.5),
     ),
     dataclasses.replace(
-        _predicate("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
+        _broadcasting("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
         exceptions={"sharing": "it holds the result of `isclose` for each item"},
     ),
     Record(

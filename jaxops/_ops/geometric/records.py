@@ -15,8 +15,7 @@ _MESSAGES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div
 _NUMERIC = {"bool": "messages are numbers"}
 
 
-def segment_reduce(data: Any, ids: Any, reduce: str, size: int) -> Any:
-    """The reference for the segment reductions."""
+def _segment_reduce(data: Any, ids: Any, reduce: str, size: int) -> Any:
     result = np.zeros((size, *data.shape[1:]), data.dtype)
     for segment in np.unique(ids[ids >= 0]):
         result[segment] = getattr(np, reduce.lower())(data[ids == segment], axis=0)
@@ -40,14 +39,14 @@ def _message(a: Any, b: Any, kind: str) -> Any:
 
 def send_u_recv(x: Any, src: Any, dst: Any, reduce: str = "sum", out_size: int = 0) -> Any:
     """The reference for send_u_recv."""
-    return segment_reduce(x[src], np.where(src < 0, -1, dst), reduce, max(out_size, 0) or len(x))
+    return _segment_reduce(x[src], np.where(src < 0, -1, dst), reduce, max(out_size, 0) or len(x))
 
 
 def send_ue_recv(
     x: Any, y: Any, src: Any, dst: Any, message: str = "add", reduce: str = "sum", out_size: int = 0
 ) -> Any:
     """The reference for send_ue_recv."""
-    return segment_reduce(
+    return _segment_reduce(
         _message(x[src], y, message), np.where(src < 0, -1, dst), reduce, out_size or len(x)
     )
 
@@ -79,7 +78,9 @@ def _gated_reference(
     messages = _gated(scale, src[ends[0]], dst[ends[1]], edge)
     if reduce_op is None:
         return np.where(is_real[:, None], messages, 0)
-    return segment_reduce(messages, np.where(is_real, ends[1], -1), reduce_op, out_size or len(dst))
+    return _segment_reduce(
+        messages, np.where(is_real, ends[1], -1), reduce_op, out_size or len(dst)
+    )
 
 
 def _gated_call(edges: int, features: int = 3, **options: Any) -> Call:
@@ -99,7 +100,7 @@ def _by_segment(function: Any, empty: Any) -> Any:
     return reference
 
 
-STATISTICS = {
+_STATISTICS = {
     "var": _by_segment(lambda x, _: x.var(0), 0.0),
     "std": _by_segment(lambda x, _: x.std(0), 0.0),
     "logsumexp": _by_segment(lambda x, _: np.logaddexp.reduce(x * 1.0), -np.inf),
@@ -145,7 +146,7 @@ def _graph_reference(x: Any, y: Any) -> Any:
         send_ue_recv(x, y, src, dst, "mul", "mean"),
         send_uv(x, x, src, dst, "sub"),
         segment_softmax(y, np.where(src < 0, -1, dst)),
-        segment_reduce(y, np.where(src < 0, -1, dst), "mean", 4),
+        _segment_reduce(y, np.where(src < 0, -1, dst), "mean", 4),
         _gated_reference(1, src, dst, src=x, dst=x, edge=y, reduce_op="min"),
         np.array([1, 3, 0, 1]),
         np.array([1, 1, 2, 1]),
@@ -156,7 +157,7 @@ def _segments(kind: str, reference: Any = None) -> Record:
     return Record(
         f"geometric.segment_{kind}",
         reference
-        or (lambda data, ids, num_segments: segment_reduce(data, ids, kind, num_segments)),
+        or (lambda data, ids, num_segments: _segment_reduce(data, ids, kind, num_segments)),
         Call(floats(B, 3), _ids(B, 3), num_segments=4),
         [Call(np.array([3.0, 3, np.nan, 1]), np.array([2, 2, -1, 0]), num_segments=3)],
         [
@@ -234,8 +235,7 @@ RECORDS = [
     ),
     *map(_segments, ("sum", "mean", "max", "min")),
     _segments("softmax", segment_softmax),
-    *(_segments(kind, STATISTICS[kind]) for kind in ("var", "std", "logsumexp")),
-    *(_segments(kind, STATISTICS[kind]) for kind in ("argmax", "argmin")),
+    *(_segments(kind, reference) for kind, reference in _STATISTICS.items()),
     Record(
         "geometric.segment_topk",
         segment_topk,

@@ -51,28 +51,23 @@ def _product(operands: dict[str, Array], transposes: tuple[bool, bool] = (False,
 
 @compiled
 def _multiply(x: Array, y: Array, *, transposes: tuple[bool, bool], dtype: DType) -> Array:
+    def oriented(*arrays: Array) -> list[Array]:
+        return [a.mT if flag else a for a, flag in zip(arrays, transposes, strict=True)]
+
     def multiply(*arrays: Array) -> Array:
         with jax.numpy_rank_promotion("allow"):
-            return jnp.matmul(
-                *(a.mT if transpose else a for a, transpose in zip(arrays, transposes, strict=True))
-            )
+            return jnp.matmul(*oriented(*arrays))
 
-    if min(x.ndim, y.ndim) > 1 and x.shape[-2 if transposes[0] else -1] == 1:  # An outer product.
-        x, y = (
-            cast(a.mT if transpose else a, dtype)
-            for a, transpose in zip((x, y), transposes, strict=True)
-        )
-        return cast(broadcast_product(widen(x), widen(y)), dtype)
+    terms = x.shape[-2 if transposes[0] else -1]
+    if min(x.ndim, y.ndim) > 1 and terms == 1:  # An outer product.
+        a, b = (widen(cast(each, dtype)) for each in oriented(x, y))
+        return cast(broadcast_product(a, b), dtype)
     rows = 1 if x.ndim == 1 else x.shape[-1 if transposes[0] else -2]
     columns = 1 if y.ndim == 1 else y.shape[-2 if transposes[1] else -1]
-    terms = x.shape[-2 if transposes[0] else -1]
     batch = x.shape[:-2]
     is_many = batch == y.shape[:-2] and surely_less(_FEW_MATRICES, math.prod(batch))
     if is_many and jnp.issubdtype(dtype, jnp.floating) and are_small(rows, terms, columns):
-        a, b = (
-            lax.collapse(widen(cast(a.mT if transpose else a, dtype)), 0, -2)
-            for a, transpose in zip((x, y), transposes, strict=True)
-        )
+        a, b = (lax.collapse(widen(cast(each, dtype)), 0, -2) for each in oriented(x, y))
         found = small_products(a, b, precision=matmul_precision())
         return cast(found, dtype).reshape(*batch, rows, columns)
     return product(multiply, cast(x, dtype), cast(y, dtype), terms=terms, results=rows * columns)

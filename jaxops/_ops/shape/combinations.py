@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_flag, as_int, as_size
+from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_count, as_flag
 from jaxops._core.asserts import assert_rank
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import MAX_AXIS, is_static
@@ -34,7 +34,7 @@ def combinations(
         >>> jaxops.combinations([1, 2, 3]).tolist()
         [[1, 2], [1, 3], [2, 3]]
     """
-    x, r = as_array(x, "x"), as_size(as_int(r, "r"), "r", minimum=0)
+    x, r = as_array(x, "x"), as_count(r, "r")
     replace = as_flag(with_replacement, "with_replacement")
     assert_rank(x, "x", 1)
     if not is_static(x.size):
@@ -49,7 +49,7 @@ def combinations(
             "elements, the limit that an int32 can index. Lower r or shorten x.",
         )
     index = _ascending_tuples(pool, r)
-    if replace:
+    if replace:  # Subtracting i from column i turns ascending tuples into non-descending ones.
         index -= np.arange(r, dtype=np.int32)[None]
     return take_slices(x, jnp.asarray(index), axis=0, index_shape=index.shape)
 

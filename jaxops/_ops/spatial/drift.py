@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxops._numerics.norms import norm_by
 from jaxops._ops.spatial.lattices import Lattices, lattice_geometry
 
 # The allowance for rounding, in the search and in the test of whether one is due.
@@ -20,7 +21,7 @@ _ULPS = 16
 class Settings:
     """What all the searches of one list share."""
 
-    radius: Array  # With the skin; or each point's own, with half of it.
+    radius: Array  # r + skin; or for each point, its own radius + skin / 2.
     skin: Array
     ids: Array | None
     flags: Array | None
@@ -44,13 +45,13 @@ def holds_all_pairs(
     rounding = _ULPS * jnp.finfo(x.dtype).eps
     moves, used = x - last_x, rounding * reach
     if cell is not None and last_cell is not None and settings.axes:
-        strain, stretch, doubt = (
+        strain, stretch, error_scale = (
             each if each.shape[0] == 1 else each[settings.ids]
             for each in _strains(last_cell, cell, settings)
         )
         # Not a matrix product, which an accelerator may round to fewer bits.
         moves -= sum(last_x[:, axis, None] * strain[:, axis] for axis in range(x.shape[1]))
-        used += reach * stretch + rounding * doubt * (_lengths(last_x) + reach)
+        used += reach * stretch + rounding * error_scale * (_lengths(last_x) + reach)
     is_near = _lengths(moves) + used < settings.skin / 2
     is_absent = ~jnp.isfinite(x).all(1) & ~jnp.isfinite(last_x).all(1)
     if settings.ids is not None:
@@ -71,8 +72,7 @@ def _strains(old: Array, new: Array, settings: Settings) -> tuple[Array, Array, 
 
 
 def _lengths(vectors: Array) -> Array:
-    """Scaled by the largest component, so that no square underflows and hides a move."""
-    parts = [abs(vectors[..., axis]) for axis in range(vectors.shape[-1])]
-    largest = functools.reduce(jnp.maximum, parts)
-    scale = jnp.where(largest > 0, largest, 1)
-    return largest * jnp.sqrt(sum((part / scale) ** 2 for part in parts))
+    """Euclidean lengths. `norm_by` scales them, so that no square underflows and hides a move."""
+    parts = [vectors[..., axis] for axis in range(vectors.shape[-1])]
+    combine = {"sum": jnp.add, "max": jnp.maximum}
+    return norm_by(lambda term, kind: functools.reduce(combine[kind], map(term, parts)), 2)

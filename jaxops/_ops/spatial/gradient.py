@@ -78,9 +78,8 @@ def _in_windows(
 
     zeros = jnp.zeros_like(own), sums.with_spare_rows(jnp.zeros_like(others))
     totals: Any = scan_windows(visit, zeros[: 1 + by_points], own.shape[0], limit, (g, queries))
-    return totals[0].reshape(queries.shape), *(
-        sums.total(x).reshape(points.shape) for x in totals[1:]
-    )
+    for_points = (sums.total(x).reshape(points.shape) for x in totals[1:])
+    return totals[0].reshape(queries.shape), *for_points
 
 
 def _batch_vjp(step: Step, size: Size, mapped: Any, *args: Array, by_points: bool, p: float) -> Any:

@@ -21,8 +21,10 @@ from jaxops._core.sizes import MAX_AXIS, Size, surely_less
 MAX_CELL_INDEX = 2**29
 # The search in XLA has terms for each entry of a cell, so its compile time grows fast.
 _MAX_FEATURES = 32
+# A vector at a smaller angle to the span of the others counts as dependent on them.
 _MIN_SINE = 1e-5
 _MAX_IMAGES = 2**20
+# In cells: the allowance for rounding in how many images the radius reaches.
 _SLACK = 1e-4
 
 
@@ -106,10 +108,18 @@ def as_cell(value: ArrayLike, features: Size, has_batch: bool) -> Array:
     return cell
 
 
+def _rank(value: Any) -> int:
+    """`np.ndim`, but also for a nested list that holds tracers."""
+    return 1 + _rank(value[0]) if isinstance(value, (list, tuple)) and value else np.ndim(value)
+
+
 def as_periodic(value: Any, cell: Array, has_batch: bool) -> tuple[tuple[int, ...], Array | None]:
-    """Which vectors may be periodic; and unless that is static, the flags that say if they are."""
+    """The axes that may be periodic, and the flags that say which are, or None if all of them are.
+
+    Flags that are traced, or that differ between graphs, make every axis a candidate.
+    """
     features = cell.shape[-1]
-    rank = np.ndim(jax.tree.map(lambda x: np.empty(np.shape(x)), value))
+    rank = _rank(value)
     if rank == 0:
         value = [as_flag(value, "periodic")] * features
     if rank < 2 and not is_traced(value) and len(value) == features:

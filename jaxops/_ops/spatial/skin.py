@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.arguments import (
     ArrayLike,
@@ -21,35 +20,22 @@ from jaxops._core.arguments import (
 from jaxops._core.asserts import assert_real
 from jaxops._core.dtypes import DType, common_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.faults import check_indices, drops_faults, poisoned, raise_if_checking
-from jaxops._core.indices import size_like
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size
 from jaxops._core.staging import compiled
-from jaxops._numerics.ranges import all_in_batch
-from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.spatial.clouds import as_ids, ids_below
-from jaxops._ops.spatial.drift import Settings, holds_all_pairs
+from jaxops._ops.spatial.drift import Settings
 from jaxops._ops.spatial.lattices import count_lattices
 from jaxops._ops.spatial.radius import RadiusGraph, radius_graph
 from jaxops._ops.spatial.radius_arguments import as_boundaries, as_length, as_points
-
-_UNSEARCHABLE = (
-    "r or skin is negative or NaN, or a cell could not be searched: its periodic vectors must be "
-    "finite and independent, and not tiny beside r or x."
+from jaxops._ops.spatial.rebuilding import (
+    OVERFLOW_MESSAGE,
+    UNSEARCHABLE,
+    LastSearch,
+    detached,
+    search_if_due,
 )
-_OVERFLOW_MESSAGE = "a search found {} edges, but max_edges is {}. Build the list with more room."
-
-
-class _Search(NamedTuple):
-    """The last search, with the points and cell that it saw, and the totals up to it."""
-
-    edges: RadiusGraph
-    x: Array
-    cell: Array | None
-    peak_edges: Array
-    number: Array
 
 
 @jax.tree_util.register_dataclass
@@ -60,7 +46,7 @@ class NeighborList:
     An edge's vector is `x[src_index] + shifts @ cell - x[dst_index]`, for the current x and cell.
     """
 
-    _last: _Search
+    _last: LastSearch
     _cell: Array | None  # The last that was given, which may be newer than the last search.
     _settings: Settings
 
@@ -97,8 +83,7 @@ class NeighborList:
     @property
     def overflowed(self) -> Array:
         """Whether any search so far had too many edges, or a bad r, skin or cell."""
-        peak = self.peak_edges
-        return (peak < 0) | (peak > size_like(self.max_edges, peak))
+        return self._last.has_failed()
 
     @property
     def num_searches(self) -> Array:
@@ -140,14 +125,15 @@ class NeighborList:
                 cell = as_array(cell, "cell")
             assert_real(cell, "cell", "it holds lattice vectors")
             _check_like(cell, self._cell, "cell")
+        arguments = self._last, self._settings, x, cell
         if not are_readable(x, cell, *jax.tree.leaves(self)):
-            return NeighborList(*_update(self, x, cell, marks_faults=True), self._settings)
+            return NeighborList(*search_if_due(*arguments, marks_faults=True), self._settings)
         with keeping_concrete():
-            last, cell = _update(self, x, cell, marks_faults=False)
+            last, cell = search_if_due(*arguments, marks_faults=False)
         if (peak := int(last.peak_edges)) < 0:
-            raise error(ValueError, _UNSEARCHABLE)
+            raise error(ValueError, UNSEARCHABLE)
         if peak > self.max_edges:
-            raise error(ValueError, _OVERFLOW_MESSAGE.format(peak, self.max_edges))
+            raise error(ValueError, OVERFLOW_MESSAGE.format(peak, self.max_edges))
         return NeighborList(last, cell, self._settings)
 
 
@@ -228,15 +214,10 @@ def _check_like(new: Array, old: Array, name: str) -> None:
         )
 
 
-def _detached(array: Array, dtype: DType) -> Array:
-    """Without a derivative or a weak type, which would change the type of a scan's carry."""
-    return lax.convert_element_type(block_fma(lax.stop_gradient(array)), dtype)
-
-
 @compiled
 def _with_skin(r: Array, skin: Array, *, dtype: DType) -> tuple[Array, Array]:
     """The radius of the searches, and the skin. If either is bad, so is that radius."""
-    r, skin = _detached(r, dtype), _detached(skin, dtype)
+    r, skin = detached(r, dtype), detached(skin, dtype)
     widened = jnp.where(skin >= 0, r + (skin / 2 if r.ndim else skin), -1)
     return jnp.where(r >= 0, widened, r), skin
 
@@ -254,64 +235,7 @@ def _start(edges: RadiusGraph, x: Array, cell: Array | None, settings: Settings)
     if settings.ids is not None:
         ids = ids_below(settings.ids, count_lattices(cell, settings.flags))
         settings = dataclasses.replace(settings, ids=ids)
-    x = _detached(x, settings.skin.dtype)
-    cell = None if cell is None else _detached(cell, x.dtype)
-    first = _Search(edges, x, cell, edges.num_edges, jnp.ones_like(edges.num_edges))
+    x = detached(x, settings.skin.dtype)
+    cell = None if cell is None else detached(cell, x.dtype)
+    first = LastSearch(edges, x, cell, edges.num_edges, jnp.ones_like(edges.num_edges))
     return NeighborList(vary_like(first, first), cell, settings)
-
-
-@compiled
-def _update(
-    neighbors: NeighborList, x: Array, cell: Array | None, *, marks_faults: bool
-) -> tuple[_Search, Array | None]:
-    last, settings = neighbors._last, neighbors._settings
-    x = _detached(x, last.x.dtype)
-    cell = None if cell is None else _detached(cell, x.dtype)
-    is_complete = holds_all_pairs(x, cell, last.x, last.cell, settings)
-
-    def kept() -> _Search:
-        return vary_like(last, is_complete)
-
-    def searched() -> _Search:
-        # Under vmap this runs for all items, if one needs it.
-        found = _search(last, x, cell, settings)
-        return jax.tree.map(lambda old, new: jnp.where(is_complete, old, new), last, found)
-
-    def updated() -> _Search:
-        return lax.cond(all_in_batch(is_complete), kept, searched)
-
-    if not marks_faults or drops_faults():
-        return updated(), cell
-    # The usual step, with no search and no fault, does not pass over the edges.
-    is_usual = all_in_batch(is_complete & ~neighbors.overflowed)
-    return lax.cond(is_usual, kept, lambda: _with_faults_marked(updated())), cell
-
-
-def _search(last: _Search, x: Array, cell: Array | None, settings: Settings) -> _Search:
-    room, flags = last.edges.src_index.shape[0], settings.flags
-    periodic = [axis in settings.axes for axis in range(x.shape[1])] if flags is None else flags
-    with check_indices(False):  # Faults are marked later, by the totals.
-        edges = radius_graph(
-            x,
-            settings.radius,
-            room,
-            batch=settings.ids,
-            cell=cell,
-            periodic=periodic,
-            half=settings.half,
-        )
-    count, peak = edges.num_edges, last.peak_edges
-    # An overflow gives NaN forces and so may spoil the cell, which must not hide the count.
-    is_unsearchable = (peak < 0) | ((count < 0) & (peak <= size_like(room, peak)))
-    peak = jnp.where(is_unsearchable, -1, jnp.maximum(peak, count))
-    return _Search(edges, x, cell, peak, last.number + 1)
-
-
-def _with_faults_marked(search: _Search) -> _Search:
-    edges, peak = search.edges, search.peak_edges
-    room = size_like(edges.src_index.shape[0], peak)
-    flags = [
-        raise_if_checking(peak < 0, f"NeighborList.update: {_UNSEARCHABLE}", peak),
-        raise_if_checking(peak > room, f"NeighborList.update: {_OVERFLOW_MESSAGE}", peak, room),
-    ]
-    return search._replace(edges=RadiusGraph(*poisoned(edges[:2], flags), *edges[2:]))

@@ -46,7 +46,7 @@ def unary(unary_op: UnaryOp, x: ArrayLike, **options: Any) -> Array:
 @compiled
 def _unary(x: Array, *, unary_op: UnaryOp, **options: Any) -> Array:
     dtype = x.dtype if unary_op.keeps_integers else float_dtype(x.dtype)
-    # Where fused sums go wrong, `block_fma` also keeps the caller's own sum apart.
+    # On a jaxlib that miscompiles fused sums, `block_fma` also keeps a later sum from fusing.
     rounded = force_rounding if unary_op.allows_fma and not FUSED_SUMS_FAIL else block_fma
     x = cast(x if is_complex(x.dtype) else rounded(x), accumulation_dtype(dtype))
     y = evaluate(unary_op, x, **options)

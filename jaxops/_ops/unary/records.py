@@ -46,7 +46,7 @@ def _unary(
 
 
 _TANH = _unary("tanh", np.tanh)
-_NO_COMPLEX_DTYPE = dict.fromkeys(
+NO_COMPLEX_DTYPE = dict.fromkeys(
     ("bool", "int32", "bfloat16", "float16", "complex64"), "no complex dtype has such parts"
 )
 
@@ -154,6 +154,6 @@ RECORDS = [
         Call(floats(B, 2)),
         [],
         [Refusal(Call(floats(3)), ValueError, "needs 2")],
-        _NO_COMPLEX_DTYPE,
+        NO_COMPLEX_DTYPE,
     ),
 ]

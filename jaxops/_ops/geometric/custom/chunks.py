@@ -16,9 +16,9 @@ from jaxops._numerics.loops import Window, nth_window
 from jaxops._numerics.workarounds import loop_buffer
 from jaxops._ops.geometric.csr import Csr
 from jaxops._ops.geometric.custom.programs import ArrayRole, ArraySpec, Program
-from jaxops._ops.geometric.custom.row_ops import DROP_OUT_OF_RANGE, NATIVE_ROW_OPS, RowOps
+from jaxops._ops.geometric.custom.row_ops import NATIVE_ROW_OPS, RowOps
 from jaxops._ops.geometric.edges import Edges, Role, per_row
-from jaxops._ops.geometric.xla.edge_loop import EdgeLoop
+from jaxops._ops.geometric.xla.edge_loop import DROP_OUT_OF_RANGE, EdgeLoop
 
 
 class Chunk(NamedTuple):
@@ -34,8 +34,8 @@ class Chunk(NamedTuple):
     def read(self, role: ArrayRole, array: Array) -> Array:
         """The edges' rows of an array."""
         if role == "edge" and self.in_place and jnp.issubdtype(array.dtype, jnp.number):
-            window, real = self.in_place  # XLA fuses a slice with its readers.
-            other = lax.dynamic_index_in_dim(array, real)
+            window, placeholder = self.in_place  # XLA fuses a slice with its readers.
+            other = lax.dynamic_index_in_dim(array, placeholder)
             return jnp.where(per_row(self.is_real, array.ndim), window.read(array), other)
         return array if role == "shared" else self.row_ops.read(array, self.indices[role])
 
@@ -87,17 +87,19 @@ class Schedule(NamedTuple):
         return lax.fori_loop(np.int32(0), np.int32(passes) * chunks, step, start)
 
     def _in_order(self) -> tuple[dict[Role, Array], Array]:
+        """In the order of the visits: each edge's row for every role, and whether it is real."""
         edges, positions = self.edges, lax.iota(jnp.int32, self.edges.count("edge"))
         if self.by_target is None:
             sources, targets = signed(edges.sources), signed(edges.targets)
             return {"source": sources, "target": targets, "edge": positions}, edges.is_real()
         offsets, entries = self.by_target
         targets = signed(self.row_ops.read(edges.targets, entries[:, 1]))
-        return {
+        indices: dict[Role, Array] = {
             "source": entries[:, 0],
             "target": targets,
             "edge": entries[:, 1],
-        }, positions < offsets[-1]
+        }
+        return indices, positions < offsets[-1]
 
 
 class _Accumulator(NamedTuple):

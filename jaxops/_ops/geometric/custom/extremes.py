@@ -18,8 +18,8 @@ from jaxops._core.sizes import Shape, Size
 from jaxops._numerics.workarounds import from_ordered_bits, materialised, ordered_bits
 from jaxops._ops.geometric.custom.chunks import Chunk, Schedule
 from jaxops._ops.geometric.custom.programs import Program
-from jaxops._ops.geometric.custom.row_ops import DROP_OUT_OF_RANGE
 from jaxops._ops.geometric.edges import Edges
+from jaxops._ops.geometric.xla.edge_loop import DROP_OUT_OF_RANGE
 
 
 def _words(features: Shape) -> Size:
@@ -79,6 +79,5 @@ def find_extremes(
         [jnp.zeros(t.shape, t.dtype) for t in mask_types],
     )
     bests, found = schedule.fold(visit, start, passes=2)
-    return [
-        from_ordered_bits(best, t.dtype) for best, t in zip(bests, extremes, strict=True)
-    ], found
+    pairs = zip(bests, extremes, strict=True)
+    return [from_ordered_bits(best, t.dtype) for best, t in pairs], found

@@ -1,7 +1,7 @@
 """Row gather and scatter-add, in XLA or by kernels that prefetch rows."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jax import Array
 
@@ -9,8 +9,6 @@ from jaxops._native.calls import is_native_float
 from jaxops._numerics.long_sums import add_rows
 from jaxops._ops.geometric.edges import per_row
 from jaxops._steps.indexing.native import GATHERED_DTYPES, add_natively, gather_natively
-
-DROP_OUT_OF_RANGE: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
 class RowOps(NamedTuple):

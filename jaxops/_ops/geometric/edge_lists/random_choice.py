@@ -24,10 +24,11 @@ from jaxops._steps.along_axis import gather
 
 # The weighted sampler cuts each node's edges into parts. At a time, a CPU scores a part for each of
 # a few nodes, and an accelerator a block of edges.
-PART_EDGES, TILE_NODES, BLOCK_EDGES = 64, 64, 2**22
+PART_EDGES, _TILE_NODES, BLOCK_EDGES = 64, 64, 2**22
+# Below the log of any positive float, yet finite, so that such edges are still drawn at random.
 _LOG_OF_ZERO_WEIGHT = -1000
 # Up to this many draws, comparing each with all earlier ones is fastest.
-MAX_PAIRWISE_DRAWS = 128
+_MAX_PAIRWISE_DRAWS = 128
 
 
 class _Scored(NamedTuple):
@@ -47,7 +48,7 @@ def choose_uniformly(keys: Array, degrees: Array, k: int) -> Array:
         keys, bounds
     )
 
-    if k > MAX_PAIRWISE_DRAWS:
+    if k > _MAX_PAIRWISE_DRAWS:
         return _resolve_collisions(draws, bounds)
 
     def take(number: Array, taken: Array) -> Array:
@@ -126,12 +127,15 @@ def _by_tiles(starts: Array, degrees: Array, weights: Array, keys: Array, *, k: 
         return lax.fori_loop(jnp.int32(0), parts, visit, start).ranks
 
     order = jnp.argsort(degrees)
-    drawn = map_windows(of_tile, (keys[order], starts[order], degrees[order]), TILE_NODES)
+    drawn = map_windows(of_tile, (keys[order], starts[order], degrees[order]), _TILE_NODES)
     return jnp.zeros_like(drawn).at[order].set(drawn, unique_indices=True)
 
 
 def _next_parts(lengths: Array, node: Array, part: Array, size: int) -> tuple[Array, Array]:
-    """The nodes and numbers of `size` + 1 parts, from this one on. `lengths` counts a node's."""
+    """For `size` + 1 parts from (`node`, `part`) on: the node of each, and its number in that node.
+
+    `lengths` holds how many parts each node has.
+    """
     slots = lax.iota(jnp.int32, size + 1)
     left = lengths.at[node + slots].get(mode="fill", fill_value=size + 1)
     left -= jnp.where(slots == 0, part, 0)

@@ -65,9 +65,8 @@ def _sampled(nodes: Any, k: int, weights: Any = None) -> Any:
     lists = [
         _ROW[_COLPTR[n] : _COLPTR[n + 1]][: k if k >= 0 else None] if n >= 0 else [] for n in nodes
     ]
-    return _padded([n for part in lists for n in part], 4 * len(nodes)), np.array(
-        list(map(len, lists))
-    )
+    neighbours = _padded([n for part in lists for n in part], 4 * len(nodes))
+    return neighbours, np.array(list(map(len, lists)))
 
 
 def reindexed(x: Any, neighbours: Any, counts: Any) -> Any:
@@ -80,9 +79,8 @@ def reindexed(x: Any, neighbours: Any, counts: Any) -> Any:
                 nodes += [] if source in numbers else [source]
                 edges.append((numbers.setdefault(source, len(nodes) - 1), numbers[target]))
     size = sum(map(len, neighbours))
-    return *(_padded([edge[i] for edge in edges], size) for i in (0, 1)), _padded(
-        nodes, size + len(x)
-    )
+    src, dst = (_padded([edge[i] for edge in edges], size) for i in (0, 1))
+    return src, dst, _padded(nodes, size + len(x))
 
 
 def _as_under_jit(reindex: Callable[..., Any], x: Any, neighbours: Any, count: Any) -> Any:

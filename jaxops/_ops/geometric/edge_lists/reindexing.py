@@ -163,15 +163,11 @@ def _renumbered(x: Array, neighbours: list[Array], counts: list[Array]) -> tuple
 
     # Of equal nodes in x the last must win, so x is reversed to find first occurrences.
     positions, count = lax.iota(jnp.int32, ids.shape[0]), x.shape[0]
-    flipped = jnp.where(
-        positions < size_like(count, positions),
-        size_like(count, positions) - 1 - positions,
-        positions,
-    )
-    firsts = take_padded(
-        flipped, take_padded(first_occurrences(take_padded(ids, flipped)), flipped)
-    )
-    is_listed = (ids >= 0) & ((positions < size_like(count, positions)) | (firsts == positions))
+    end_of_x = size_like(count, positions)
+    flipped = jnp.where(positions < end_of_x, end_of_x - 1 - positions, positions)
+    flipped_firsts = first_occurrences(take_padded(ids, flipped))
+    firsts = take_padded(flipped, take_padded(flipped_firsts, flipped))
+    is_listed = (ids >= 0) & ((positions < end_of_x) | (firsts == positions))
     numbers = take_padded(is_listed.cumsum(dtype=dtype) - 1, firsts)
     src, dst = (
         compact(end, is_real, runs.shape[0])

@@ -17,7 +17,7 @@ from jaxops._numerics.workarounds import from_ordered_bits, loop_buffer, ordered
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
 
 _Carry = TypeVar("_Carry")
-_DROP_OUT_OF_RANGE: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+DROP_OUT_OF_RANGE: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
 class RowReader(NamedTuple):
@@ -80,7 +80,7 @@ class EdgeLoop(NamedTuple):
 
         def visit(keys: Array, chunk: Chunk) -> Array:
             merge = getattr(keys.at[chunk.owners(side, size)], kind)
-            return merge(ordered_bits(per_edge(chunk.reader), kind), **_DROP_OUT_OF_RANGE)
+            return merge(ordered_bits(per_edge(chunk.reader), kind), **DROP_OUT_OF_RANGE)
 
         start = jnp.full((size, *row.shape[1:]), extreme_identity(row.dtype, kind))
         return from_ordered_bits(self._fold(visit, ordered_bits(start, kind)), row.dtype)

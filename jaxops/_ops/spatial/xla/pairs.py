@@ -52,7 +52,10 @@ class Pairs(NamedTuple):
         ]
 
     def lengths(self) -> Array:
-        """The distances. Each has its own unit, since it may be tiny beside the radius."""
+        """The distances. Each is scaled on its own, since it may be tiny beside the radius.
+
+        They are summed as in `are_edges`, without fused multiply-adds, so that equal ones tie.
+        """
         sides = jnp.asarray(self._sides())
         unit = _unit(abs(sides).max(0))
         return jnp.sqrt(_sum_of_squares(sides, unit)) / unit
