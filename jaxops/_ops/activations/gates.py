@@ -91,8 +91,8 @@ def _apply(*halves: Array, unit: _Unit, dtype: DType) -> Array:
 def _tail_factors(x: Array) -> tuple[Array, Array]:
     """Two factors of sigmoid(-|x|), which can scale a large operand where their product underflows.
 
-    Near 0 the second is 1, and far from it both are minus the square root. So both follow cheaply
-    from the first, which is then the only array that XLA stores for the backward pass.
+    Near 0 the second factor is 1. Far from 0, both are minus the square root of the sigmoid. So the
+    sign of the first tells what the second is, and XLA stores only the first for the backward pass.
     """
     exponent = jnp.where(x >= 0, -x, x)
     is_far = exponent < -_FAR

@@ -71,7 +71,7 @@ def leaky_relu(x: ArrayLike, negative_slope: float = 0.01, name: str | None = No
 
     Args:
         x: A real array, possibly empty.
-        negative_slope: Static.
+        negative_slope: Static. The slope below 0.
 
     Returns:
         An array like `x`; integers and bools give float32.
@@ -91,8 +91,8 @@ def thresholded_relu(
 
     Args:
         x: A real array, possibly empty.
-        threshold: Static.
-        value: Static.
+        threshold: Static. An element must exceed it to be kept.
+        value: Static. What replaces the other elements.
 
     Returns:
         An array like `x`; integers and bools give float32.
@@ -111,8 +111,8 @@ def hardtanh(x: ArrayLike, min: float = -1.0, max: float = 1.0, name: str | None
 
     Args:
         x: A real array, possibly empty.
-        min: Static.
-        max: Static, and at least `min`.
+        min: Static. The lower bound.
+        max: Static. The upper bound, at least `min`.
 
     Returns:
         An array like `x`; integers and bools give float32.
@@ -135,8 +135,8 @@ def hardsigmoid(
 
     Args:
         x: A real array, possibly empty.
-        slope: Static.
-        offset: Static.
+        slope: Static. The slope between the bounds.
+        offset: Static. The value at 0.
 
     Returns:
         An array like `x`; integers and bools give float32.
@@ -173,7 +173,7 @@ def elu(x: ArrayLike, alpha: float = 1.0, name: str | None = None) -> Array:
 
     Args:
         x: A real array, possibly empty.
-        alpha: Static.
+        alpha: Static. Far below 0, the result tends to `-alpha`.
 
     Returns:
         An array like `x`; integers and bools give float32.
@@ -196,8 +196,8 @@ def selu(
 
     Args:
         x: A real array, possibly empty.
-        scale: Static.
-        alpha: Static.
+        scale: Static. The factor on the whole result.
+        alpha: Static. As in `elu`.
 
     Returns:
         An array like `x`; integers and bools give float32.

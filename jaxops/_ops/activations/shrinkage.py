@@ -27,7 +27,7 @@ def hardshrink(x: ArrayLike, threshold: float = 0.5, name: str | None = None) ->
 
     Args:
         x: A real array, possibly empty.
-        threshold: Static.
+        threshold: Static. The largest magnitude that becomes 0.
 
     Returns:
         An array like `x`; integers and bools give float32.

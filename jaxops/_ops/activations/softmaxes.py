@@ -28,7 +28,7 @@ def softmax(
 
     Args:
         x: A real array, possibly empty.
-        axis: Static.
+        axis: Static. The axis to normalise over.
         dtype: Static. If given, `x` is cast to this float first.
 
     Returns:
@@ -51,7 +51,7 @@ def log_softmax(
 
     Args:
         x: A real array, possibly empty.
-        axis: Static.
+        axis: Static. The axis to normalise over.
         dtype: Static. If given, `x` is cast to this float first.
 
     Returns:

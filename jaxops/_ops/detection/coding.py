@@ -35,9 +35,10 @@ def box_coder(
     """Encode boxes relative to prior boxes (anchors), or decode them. N and M may be 0.
 
     A code holds the shift of the centre along x and y, in units of the prior's size, and then the
-    logarithms of the ratios of the widths and of the heights. Each is divided by its variance. So a
-    box without area has an infinite or NaN code. That has gradient 0, so such boxes can be padding
-    if the loss masks their codes. Unlike in Paddle, all three arrays get gradients.
+    logarithms of the ratios of the widths and of the heights. Each is divided by its variance.
+
+    A box without area has an infinite or NaN code, whose gradient is 0. So such boxes can serve as
+    padding if the loss masks their codes. Unlike in Paddle, all three arrays get gradients.
 
     Args:
         prior_box: Boxes (x1, y1, x2, y2), of shape (M, 4).

@@ -44,8 +44,9 @@ def deform_conv2d(
 ) -> Array:
     """`conv2d` in which each tap of each window reads at an offset, by bilinear interpolation.
 
-    The images are 0 beyond their edges. At a whole offset, as in a new layer, its gradient is the
-    slope towards the next pixel. The batch and the channels may be empty.
+    The images are 0 beyond their edges. Where an offset is a whole number, as when offsets are
+    initialised to 0, its gradient is the slope towards the next pixel. The batch and the channels
+    may be empty.
 
     Args:
         x: Images, of shape (N, C, H, W).
@@ -116,7 +117,7 @@ def _neighbours(offset: Array, window: WindowAxis, axis: int) -> list[tuple[Arra
     fraction = offset - whole
     low = place * window.stride + tap * window.dilation - size_like(window.before, tap)
     low += cast(whole, low.dtype)
-    # A tap on the padding's first pixel is outside the image, and as in Paddle feels no slope.
+    # A tap exactly one pixel before the image reads 0, and as in Paddle has no gradient either.
     is_near = (low >= 0) | (fraction > 0)
     return [
         (pixel, is_near & (pixel >= 0) & (pixel < size_like(window.size, low)), weight)

@@ -68,7 +68,7 @@ def _among_themselves(tile: _Boxes, is_left: Array, threshold: float, rounds: in
     """Which boxes of a tile greedy suppression keeps, of those that are left.
 
     That is the one fixed point of "keep what no earlier kept box suppresses". Each round settles at
-    least one more box, and in practice a few rounds settle all. A step takes so many `rounds`.
+    least one more box, and in practice a few rounds settle all. A step of the loop runs `rounds`.
     """
     place = lax.iota(jnp.int32, is_left.shape[0])
     pairs = _suppresses(tile, tile, threshold) & (place[:, None] < place[None])

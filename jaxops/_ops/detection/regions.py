@@ -54,15 +54,16 @@ def roi_align(
         x: Images, of shape (N, C, H, W). N and C may be 0.
         boxes: (x1, y1, x2, y2), of shape (R, 4), in the order of their images. R may be 0. A box
             that is not finite gives NaN.
-        boxes_num: How many boxes each image has, of shape (N,). They must add up to R. Traced
-            counts that do not give NaN; but inside `check_indices(False)` the boxes that are left
-            over are padding, and give 0.
+        boxes_num: How many boxes each image has, of shape (N,). They must add up to R. If traced
+            counts are wrong, the result is NaN; but inside `check_indices(False)` the boxes that
+            are left over are padding, and give 0.
         output_size: Static. The bins along each axis: one number, or (height, width).
         spatial_scale: Static. The factor from the boxes' coordinates to pixels of `x`.
-        sampling_ratio: Static. The samples along each axis of a bin. If it is 0 or less, they are
-            the bin's size in pixels, rounded up. An empty or inverted aligned box then gives 0.
-        aligned: Static. If True, pixel i has its centre at i + 0.5. If False, that is at i, and a
-            box is at least one pixel wide and high.
+        sampling_ratio: Static. The number of samples along each axis of a bin. If it is 0 or less,
+            that number is the bin's size in pixels, rounded up. With `aligned`, an empty or
+            inverted box then gives 0.
+        aligned: Static. If True, pixel i has its centre at i + 0.5. If False, its centre is at i,
+            and a box counts as at least one pixel wide and high.
 
     Returns:
         A float array of shape (R, C, height, width).

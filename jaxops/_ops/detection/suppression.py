@@ -46,7 +46,7 @@ def nms(
     *,
     size: IntLike | None = None,
 ) -> Array:
-    """Non-maximum suppression: from the best box on, keep each that no kept box overlaps too much.
+    """Non-maximum suppression: keep each box, best first, unless a kept box overlaps it too much.
 
     Overlap is intersection over union, computed in at least float32. A box that has no area, is
     inverted or holds NaN overlaps nothing, and so is kept. Unlike in Paddle, `top_k` works without
@@ -58,8 +58,8 @@ def nms(
         scores: Of shape (N,). Among equal scores the first box wins, and NaN is the highest. None
             takes the boxes in their order.
         category_idxs: Integers of shape (N,). Only boxes of one category suppress each other.
-        categories: The categories to keep, which `category_idxs` needs. Boxes of any other are
-            dropped. So under `jit`, give category -1 to padding and to boxes of a low score.
+        categories: The categories to keep; required with `category_idxs`. Boxes of any other are
+            dropped. So under `jit`, drop padding and low-scoring boxes by giving them category -1.
         top_k: Static. The most boxes to keep, over all categories.
         size: Static. The result's length, which `jit` and `vmap` need. The result is cut to it, or
             padded with -1. The search stops when that many are kept, so a small size is fast.

@@ -32,9 +32,10 @@ def scale(
     """`x * scale + bias`, or `(x + bias) * scale`.
 
     Args:
-        x: An array, possibly empty. Integers keep their dtype. With whole Python numbers they
-            are exact, and wrap. With other floats they are computed as floats, and the result is
-            truncated toward zero and saturates; Paddle truncates `scale` and `bias` instead.
+        x: An array, possibly empty. An integer array keeps its dtype. If `scale` and `bias` are
+            integers or whole Python floats, the arithmetic is exact, and wraps. Otherwise it is
+            done in floats, and the result is truncated toward zero and saturates; Paddle truncates
+            `scale` and `bias` instead.
         scale: One real number, which may be traced.
         bias: Likewise.
         bias_after_scale: Static. False adds the bias first.

@@ -32,8 +32,8 @@ def isclose(
     Args:
         x: An array, possibly empty.
         y: An array that broadcasts with `x`.
-        rtol: Static.
-        atol: Static.
+        rtol: Static. The relative tolerance.
+        atol: Static. The absolute tolerance.
         equal_nan: Static. Whether NaN is close to NaN.
 
     Returns:

@@ -23,7 +23,7 @@ def fft(
         x: A real or complex array, at least 1-D. Its other axes may be empty or symbolic.
         n: Static. The axis is first cut to this length, or padded at its end with zeros. It is
             required if the axis is empty or symbolic.
-        axis: Static.
+        axis: Static. The axis to transform.
         norm: Static. Which direction divides by `n`: "backward" for the inverse transform,
             "forward" for this one, or "ortho" for both, by its square root.
 
@@ -51,7 +51,7 @@ def ifft(
     Args:
         x: A spectrum in the order of `fftfreq`, at least 1-D. Its other axes may be empty.
         n: Static. The axis is first cut to this length, or padded at its end with zeros.
-        axis: Static.
+        axis: Static. The axis to transform.
         norm: Static. The `norm` that `fft` was given.
 
     Returns:

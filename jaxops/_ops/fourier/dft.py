@@ -78,7 +78,7 @@ def inverse_real_dft(x: Array, lengths: tuple[int, ...]) -> Array:
 
 
 def _multiplicity(length: int) -> np.ndarray:
-    """How often each bin of a half spectrum stands in the whole: twice, unless it is its mirror."""
+    """How often each bin of a half spectrum occurs in the whole: 2, or 1 if it mirrors itself."""
     return np.where(2 * np.arange(length // 2 + 1) % length == 0, 1, 2)
 
 

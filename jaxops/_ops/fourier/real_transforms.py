@@ -23,7 +23,7 @@ def rfft(
         x: A real array, at least 1-D. Its other axes may be empty or symbolic.
         n: Static. The axis is first cut to this length, or padded at its end with zeros. It is
             required if the axis is empty or symbolic.
-        axis: Static.
+        axis: Static. The axis to transform.
         norm: Static. As in `fft`.
 
     Returns:
@@ -55,7 +55,7 @@ def irfft(
             `n // 2 + 1` bins, or padded with zeros.
         n: Static. The signal's length. The default, `2 * (bins - 1)`, is even, so pass `n` to
             recover a signal of odd length.
-        axis: Static.
+        axis: Static. The axis to transform.
         norm: Static. The `norm` that `rfft` was given.
 
     Returns:

@@ -209,8 +209,8 @@ def istft(
         center: Static. Whether to remove the `n_fft // 2` samples of padding from each end.
         normalized: Static. Whether the spectra were divided by the square root of `n_fft`.
         onesided: Static. Whether there are `n_fft // 2 + 1` bins, and not `n_fft`.
-        length: Static. The signal's length, to recover one that the hop does not divide. Unlike in
-            Paddle, zeros fill what the frames do not reach.
+        length: Static. The signal's length. Pass it to recover a signal whose length is not a
+            multiple of the hop. Unlike in Paddle, zeros fill what the frames do not reach.
         return_complex: Static. Whether the signal is complex, which needs `onesided=False`.
             Otherwise only the first `n_fft // 2 + 1` bins are read.
 

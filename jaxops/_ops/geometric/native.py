@@ -33,6 +33,7 @@ from jaxops._ops.geometric.edges import (
 )
 
 _OTHER_END: dict[Role, Role] = {"source": "target", "target": "source"}
+# This many totals stay in a CPU's cache, so scattering into them is cheap.
 _TOTALS_IN_CACHE = 2**18
 
 

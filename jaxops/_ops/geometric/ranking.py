@@ -31,14 +31,14 @@ def segment_argmax(
     *,
     num_segments: IntLike | None = None,
 ) -> Array:
-    """The first row that holds each segment's maximum, or a NaN; -1 for an empty segment.
+    """The index of each segment's first maximum, or of its first NaN; -1 for an empty segment.
 
-    `gather` reads the last row for an index of -1, so mask what it reads, as below.
+    `gather` reads the last row for an index of -1, so mask its result, as in the example.
 
     Args:
         data: A real array of shape (E, ...). E may be 0.
         segment_ids: E integers, in any order; -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         Row indices of shape (num_segments, ...).
@@ -60,14 +60,14 @@ def segment_argmin(
     *,
     num_segments: IntLike | None = None,
 ) -> Array:
-    """The first row that holds each segment's minimum, or a NaN; -1 for an empty segment.
+    """The index of each segment's first minimum, or of its first NaN; -1 for an empty segment.
 
-    `gather` reads the last row for an index of -1, so mask what it reads by `rows >= 0`.
+    `gather` reads the last row for an index of -1, so mask its result by `rows >= 0`.
 
     Args:
         data: A real array of shape (E, ...). E may be 0.
         segment_ids: E integers, in any order; -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         Row indices of shape (num_segments, ...).
@@ -92,13 +92,13 @@ def segment_topk(
     """Each segment's k largest values, largest first, and their rows.
 
     NaN counts as the largest value. Among ties the first rows are chosen, and they alone get
-    gradient. `gather` reads the last row for an index of -1, so mask what it reads by `rows >= 0`.
+    gradient. `gather` reads the last row for an index of -1, so mask its result by `rows >= 0`.
 
     Args:
         data: A real vector of length E, which may be 0.
         segment_ids: E integers, in any order; -1 marks padding.
-        k: Static.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        k: Static. How many values to keep for each segment.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         Values and row indices, each (num_segments, k); 0 and -1 where a segment has fewer rows.

@@ -67,7 +67,7 @@ def segment_sum(
     Args:
         data: An array of shape (E, ...). E may be 0.
         segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         An array of shape (num_segments, ...), in the dtype of `data`.
@@ -93,7 +93,7 @@ def segment_mean(
     Args:
         data: An array of shape (E, ...). E may be 0.
         segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         An array of shape (num_segments, ...), in the dtype of `data`.
@@ -119,7 +119,7 @@ def segment_max(
     Args:
         data: An array of shape (E, ...). E may be 0.
         segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         An array of shape (num_segments, ...), in the dtype of `data`.
@@ -145,7 +145,7 @@ def segment_min(
     Args:
         data: An array of shape (E, ...). E may be 0.
         segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         An array of shape (num_segments, ...), in the dtype of `data`.
@@ -173,7 +173,7 @@ def segment_softmax(
     Args:
         data: An array of shape (E, ...). E may be 0.
         segment_ids: E integers. Unlike in Paddle they may be unsorted, and -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         A float array with the shape of `data`.
@@ -231,7 +231,7 @@ def degree(index: ArrayLike, num_nodes: IntLike, name: str | None = None) -> Arr
 
     Args:
         index: One end of each edge: E integers, where -1 marks padding.
-        num_nodes: Static.
+        num_nodes: Static. The number of nodes.
 
     Returns:
         An array of shape (num_nodes,), in JAX's default integer dtype.

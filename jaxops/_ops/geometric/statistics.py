@@ -36,7 +36,7 @@ def segment_var(
     Args:
         data: A real array of shape (E, ...). E may be 0.
         segment_ids: E integers, in any order; -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         A float array of shape (num_segments, ...).
@@ -62,7 +62,7 @@ def segment_std(
     Args:
         data: A real array of shape (E, ...). E may be 0.
         segment_ids: E integers, in any order; -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         A float array of shape (num_segments, ...).
@@ -88,7 +88,7 @@ def segment_logsumexp(
     Args:
         data: A real array of shape (E, ...). E may be 0.
         segment_ids: E integers, in any order; -1 marks padding.
-        num_segments: Static. By default the largest id plus 1; traced ids need it given.
+        num_segments: Static. By default the largest id plus 1. Required if the ids are traced.
 
     Returns:
         A float array of shape (num_segments, ...).

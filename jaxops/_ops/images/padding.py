@@ -35,14 +35,15 @@ def pad(
 
     Args:
         x: An array of any dtype, possibly empty.
-        pad: Static. Pairs of sizes, before and after, in one flat list. `x.ndim - 2` pairs run back
-            from the last spatial axis. `x.ndim` pairs start at axis 0 if `pad_from_left_axis`. Any
-            others run back from the last axis.
+        pad: Static. A flat list of pairs of sizes, (before, after). The first pair is for the last
+            axis, the second for the axis before it, and so on, with two exceptions. If `x` is 3-D
+            to 5-D and there is a pair for each spatial axis, the first is for the last spatial
+            axis. If there is a pair for every axis, see `pad_from_left_axis`.
         mode: Static. "constant", "reflect" about the edge element, "replicate" it, or "circular".
         value: The scalar that "constant" adds. It may be traced.
         data_format: Static. For `x.ndim - 2` pairs, where the spatial axes are: "NCL", "NCHW" or
             "NCDHW" by default, or "NLC", "NHWC" or "NDHWC".
-        pad_from_left_axis: Static.
+        pad_from_left_axis: Static. With a pair for every axis, whether the first is for axis 0.
 
     Returns:
         An array in the dtype of `x`.

@@ -64,8 +64,9 @@ def interpolate(
         mode: Static. "nearest", "area", or by rank "linear", "bilinear", "bicubic" or "trilinear".
         align_corners: Static. Whether the corner pixels' centres stay in place, rather than the
             image's edges. It is not for "nearest" or "area".
-        align_mode: Static. In the linear modes without `align_corners`, 1 reads pixel i at
-            `i * step` rather than at its centre. The step is the input distance between outputs.
+        align_mode: Static. For the linear modes without `align_corners`. Output pixel i reads the
+            input at `(i + 0.5) * step - 0.5` if this is 0, and at `i * step` if it is 1. The step
+            is the distance between neighbouring outputs, in input pixels.
         data_format: Static. "NCW", "NCHW" or "NCDHW" by default, or "NWC", "NHWC" or "NDHWC".
         recompute_scale_factor: Static. Whether the step follows from the rounded sizes, rather than
             from `scale_factor`.

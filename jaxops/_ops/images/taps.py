@@ -75,6 +75,7 @@ def _step(resize: Resize) -> tuple[Size, Size]:
 
 def _multiply_divide(a: Any, b: Any, c: Any) -> tuple[Any, Any]:
     """The whole and the fractional part of `a * b / c`, even if the product wraps in 32 bits."""
+    # Floats give a rough quotient. Its remainder is small, and so exact even if both products wrap.
     guess = (a.astype(float) * b.astype(float) / c.astype(float)).astype(a.dtype)
     error = a * b - guess * c
     return guess + error // c, (error % c).astype(float) / c.astype(float)

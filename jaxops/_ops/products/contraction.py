@@ -69,9 +69,9 @@ def tensordot(
         x: An array of any shape.
         y: Likewise.
         axes: Static. A number n pairs the last n axes of `x` with the first n of `y`. Two lists
-            pair the axes of `x` in the first with those of `y` in the second, and the shorter list
-            borrows the other's tail. One flat list names the same axes of both, so `[1, 0]` is not
-            NumPy's `[[1], [0]]`.
+            pair the axes of `x` in the first with those of `y` in the second; a shorter list is
+            extended with the remaining entries of the longer. One flat list names the same axes of
+            both, so `[1, 0]` does not mean `[[1], [0]]` as it does in NumPy.
 
     Returns:
         An array in the promoted dtype, with the other axes of `x` and then those of `y`.

@@ -172,8 +172,8 @@ def addmm(
         input: An array that broadcasts to (M, N). If `beta` is 0, its values are not read.
         x: An array of shape (M, K).
         y: An array of shape (K, N).
-        beta: Static.
-        alpha: Static.
+        beta: Static. The factor on `input`.
+        alpha: Static. The factor on the product.
 
     Returns:
         A float array of shape (M, N).

@@ -55,7 +55,7 @@ def concat(x: Sequence[ArrayLike], axis: IntLike = 0, name: str | None = None) -
     Args:
         x: A list of arrays whose shapes differ only along `axis`; empty ones must fit too.
             Unlike in Paddle, mixed dtypes are promoted.
-        axis: Static.
+        axis: Static. The axis to join along.
 
     Returns:
         An array whose size along `axis` is the sum of theirs.
@@ -148,7 +148,7 @@ def split(
         x: An array of any dtype, at least 1-D.
         num_or_sections: Static. How many equal parts to make, or a list of their sizes, of
             which one may be -1 for the rest. These are sizes, not NumPy's cut points.
-        axis: Static.
+        axis: Static. The axis to cut along.
 
     Returns:
         A list of arrays that differ from `x` in their size along `axis`.
@@ -183,7 +183,7 @@ def chunk(x: ArrayLike, chunks: IntLike, axis: IntLike = 0, name: str | None = N
     Args:
         x: An array of any dtype, at least 1-D.
         chunks: Static. How many parts; unlike in PyTorch, it must divide the axis.
-        axis: Static.
+        axis: Static. The axis to cut along.
 
     Returns:
         A list of `chunks` arrays.
@@ -223,7 +223,7 @@ def unbind(input: ArrayLike, axis: IntLike = 0, name: str | None = None) -> list
 
     Args:
         input: An array of any dtype, at least 1-D.
-        axis: Static.
+        axis: Static. The axis to remove.
 
     Returns:
         A list of as many arrays as the axis is long.
@@ -243,7 +243,7 @@ def unstack(
 
     Args:
         x: An array of any dtype, at least 1-D.
-        axis: Static.
+        axis: Static. The axis to remove.
         num: Static. If given, it must be the size of the axis.
 
     Returns:

@@ -78,8 +78,8 @@ def repeat_interleave(
         x: An array of any dtype.
         repeats: One count for all slices, or a 1-D array with a count for each.
         axis: Static. By default `x` is flattened first.
-        output_size: Static. The sum of the repeats; needed only when they are traced. If it is
-            wrong then, the result is NaN; see `check_indices`.
+        output_size: Static. The sum of the repeats, which is needed only if they are traced. If
+            traced repeats have another sum, the result is NaN; see `check_indices`.
 
     Returns:
         An array whose size along `axis` is the sum of the repeats.

@@ -121,7 +121,7 @@ def unflatten(x: ArrayLike, axis: IntLike, shape: IntsLike, name: str | None = N
 
     Args:
         x: An array of any dtype, at least 1-D.
-        axis: Static.
+        axis: Static. The axis to split.
         shape: Static. Sizes whose product is that of `axis`; one may be -1, to be inferred. Unlike
             in Paddle and in `reshape`, a 0 always means 0.
 

@@ -29,9 +29,11 @@ def _count_below(rows: Size, columns: Size, offset: Size) -> Size:
     """How many elements lie strictly below a diagonal."""
 
     def staircase(steps: Size) -> Size:
+        """0 + 1 + ... + (steps - 1)."""
         steps = jax.core.max_dim(steps - 1, 0)
         return steps * (steps + 1) // 2
 
+    # Row i has max(offset + i, 0) such elements, less those that lie beyond the last column.
     unbounded = staircase(offset + rows) - staircase(offset)
     return unbounded - staircase(offset + rows - columns) + staircase(offset - columns)
 

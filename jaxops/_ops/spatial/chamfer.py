@@ -34,8 +34,9 @@ def chamfer_distance(
 ) -> Array:
     """The mean squared distance to the other cloud's nearest point, summed over both directions.
 
-    It is differentiable, and builds no (N, M) array. An empty cloud gives NaN with gradient 0, an
-    unmasked NaN gives NaN, and an infinity inf. Of tied nearest points the first gets the gradient.
+    It is differentiable, and builds no (N, M) array. An empty cloud gives NaN with gradient 0. A
+    point that is not masked gives NaN if it holds NaN, and inf if it holds an infinity. Among tied
+    nearest points, the first gets the gradient.
 
     Args:
         x: Real points, of shape (..., N, D).

@@ -33,7 +33,8 @@ def farthest_point_sample(
     """The indices of k points, each the farthest from those before it.
 
     No point is taken twice, and ties go to the lower index. Points that hold NaN or infinity count
-    as masked. `gather` reads the last row for an index of -1, so mask what it reads, as below.
+    as masked. `gather` reads the last row for an index of -1, so mask its result, as in the
+    example.
 
     Args:
         x: Real points, of shape (..., N, D).

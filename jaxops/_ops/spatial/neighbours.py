@@ -46,8 +46,8 @@ def knn(
     The search is exact, and ties go to the lower index. A point that holds NaN or infinity is
     nobody's neighbour, and has none. Distances are differentiable, with gradient 0 at 0.
 
-    PyG's `knn` takes the points first.
-    `gather` reads the last row for an index of -1, so mask what it reads, as below.
+    The queries come first, unlike in PyG's `knn`. `gather` reads the last row for an index of -1,
+    so mask its result, as in the example.
 
     Args:
         queries: Real points, of shape (..., N, D).
@@ -136,7 +136,8 @@ def knn_graph(
         k: Static. It may exceed N.
         p: Static. The order of the norm, from 0 to inf.
         batch: Each point's graph id, of shape (..., N), in any order; -1 marks padding.
-        loop: Static. Whether a point can be its own neighbour, as a duplicate of it always can.
+        loop: Static. Whether a point can be its own neighbour. Another point at the same place
+            always can.
 
     Returns:
         `src_index` and `dst_index`, each of shape (..., N * k): by target, nearest source first.

@@ -62,9 +62,9 @@ def radius_graph(
 ) -> RadiusGraph:
     """Every ordered pair of points nearer than `r`, as edges, without an (N, N) array.
 
-    Edges are sorted by target, source and shift. Then comes padding, with -1 at both ends and
-    shifts of 0, which the ops of `geometric` ignore; for `gather`, mask by `src_index >= 0`. A
-    point that holds NaN or infinity has no edges. ASE's (i, j) is our (dst, src).
+    Edges are sorted by target, source and shift. Any padding comes last, with -1 at both ends and
+    shifts of 0. The ops of `geometric` ignore it; for `gather`, mask by `src_index >= 0`. A point
+    that holds NaN or infinity has no edges. ASE's (i, j) is (dst, src) here.
 
     With concrete input, too many edges or a bad `r` or cell raise ValueError. With traced input,
     both ends of every edge are then out of range, so that the graph ops give NaN, and `num_edges`
@@ -84,14 +84,15 @@ def radius_graph(
         batch: Each point's graph id, in any order; -1 marks padding.
         cell: Lattice vectors as rows, of shape (D, D), or (graphs, D, D) by id. It may be slanted,
             or so thin that points neighbour their own images, up to a million images within `r`.
-        periodic: One static flag; or bools of shape (D,), one for each lattice vector, or (graphs,
-            D) by id. Only the periodic vectors of a graph that has points are read, and they must
-            be independent.
+        periodic: Which lattice vectors are periodic: one static flag for all, or bools of shape
+            (D,) or (graphs, D). The periodic vectors of each graph that has points must be linearly
+            independent. The other vectors are not read.
         loop: Static. Whether each point has an edge from itself, with shift 0, unless `r` is 0.
-        half: Static. Whether each pair comes once: with the lower index as its source, or between
-            images of one point, with the first nonzero shift positive.
-        max_neighbors: Static. If given, each target keeps only so many of its nearest sources, a
-            loop and periodic images included. Ties go to the lower index, and then the lower shift.
+        half: Static. Whether each pair appears once, with the lower index as its source. Between
+            two images of one point, the edge whose first nonzero shift is positive is kept.
+        max_neighbors: Static. If given, each target keeps only this many of its nearest sources,
+            counting a self-loop and periodic images. Ties go to the lower index, and then to the
+            lower shift. It cannot be combined with `half`.
 
     Returns:
         Sources and targets (max_edges,), int32 shifts (max_edges, D), and the number of edges.

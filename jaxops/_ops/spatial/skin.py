@@ -72,12 +72,12 @@ class NeighborList:
 
     @property
     def max_edges(self) -> Size:
-        """How many edges there is room for. It is static."""
+        """How many edges the list can hold. It is static."""
         return self.src_index.shape[-1]
 
     @property
     def peak_edges(self) -> Array:
-        """The largest count so far, to size a retry by; -1 after a bad r, skin or cell."""
+        """The most edges that any search has found; -1 after a bad r, skin or cell."""
         return self._last.peak_edges
 
     @property
@@ -91,7 +91,7 @@ class NeighborList:
         return self._last.number
 
     def __repr__(self) -> str:
-        if not isinstance(self.src_index, Array):  # JAX puts other leaves in a pytree at times.
+        if not isinstance(self.src_index, Array):  # JAX sometimes fills a pytree with non-arrays.
             return "NeighborList(...)"
         return f"NeighborList(max_edges={self.max_edges})"
 
@@ -152,23 +152,25 @@ def neighbor_list(
 ) -> NeighborList:
     """A Verlet list: the pairs within `r + skin`, which serve for many steps of a simulation.
 
-    Call its `update` after each move, and no pair within `r` is ever missed. The list also holds
+    If you call its `update` after each move, no pair within `r` is ever missed. The list also holds
     farther pairs, so **your potential must vanish beyond `r`, or be masked there**. Do not wrap
     points into the cell: there is no need, and each jump forces a search.
 
-    The edges are those of `radius_graph`, and so are the faults. With traced input, a list that
-    has once overflowed keeps indices out of range, even if a later search fits. So check
-    `overflowed` after a run, and repeat it with room for more than `peak_edges`.
+    The edges, and the handling of an overflow or a bad argument, are those of `radius_graph`. With
+    traced input, a list that has once overflowed keeps its indices out of range, even if a later
+    search fits. So check `overflowed` after a run, and if it is true, repeat the run with a
+    `max_edges` above `peak_edges`.
 
     Args:
         x: Real points, of shape (N, D). They may lie outside the cell.
         r: The cutoff, at least 0; or one radius for each point, and a pair's cutoff is their sum.
         skin: What is added to each pair's cutoff, at least 0. It and `r` may be traced.
-        max_edges: Static. The room for edges; None, for concrete input, leaves a quarter to spare.
+        max_edges: Static. How many edges the list can hold. For concrete input, None means about a
+            quarter more than the first search finds.
         batch: Each point's graph id, in any order; -1 marks padding.
         cell: Lattice vectors as rows, of shape (D, D), or (graphs, D, D) by id.
         periodic: One static flag; or bools of shape (D,), or (graphs, D) by id.
-        half: Static. Whether each pair comes once.
+        half: Static. Whether each pair appears once, and not in both directions.
 
     Returns:
         A `NeighborList`.
@@ -223,7 +225,7 @@ def _with_skin(r: Array, skin: Array, *, dtype: DType) -> tuple[Array, Array]:
 
 
 def _with_headroom(edges: RadiusGraph) -> RadiusGraph:
-    # The constant is for few edges, whose count varies by a larger share.
+    # The 64 is for short lists, whose length varies by a larger share.
     spare = len(edges.src_index) // 4 + 64
     src, dst = (np.pad(np.asarray(end), (0, spare), constant_values=-1) for end in edges[:2])
     shifts = np.pad(np.asarray(edges.shifts), ((0, spare), (0, 0)))

@@ -33,8 +33,7 @@ from jaxops._ops.geometric.sharding import compiled_by_shard
 from jaxops._steps.along_axis import gather
 
 ROLES: tuple[Role, ...] = ("source", "target", "edge")
-# These two limits count edges times the size of the message's widest value. Up to the first, no
-# loop is needed.
+# Elements are edges times the size of the message's widest value. Up to this many need no loop.
 AT_ONCE_ELEMENTS = 2**16
 # A chunk stays in cache, yet is worth sharing among threads.
 CHUNK_ELEMENTS = 2**17
@@ -108,6 +107,7 @@ def _can_loop(traced: Traced, axes: frozenset[Any]) -> bool:
 
 
 def _width(traced: Traced, tables: Sequence[Table]) -> int:
+    """The size of the widest value that one edge reads or computes; a guess if that is symbolic."""
     rows = (table.rows.shape[1:] for table in tables)
     results = (result.shape for result in jax.tree.leaves(traced.result))
     sizes = map(math.prod, (*rows, *traced.shapes, *results))
@@ -198,6 +198,7 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
         return cast(gather(widen(array), per_row(index, array.ndim), 0), array.dtype)
 
     def read_constant(constant: Array) -> Array:
+        """The constant, which gets no gradient if no edge is real."""
         keeps_type = varying_axes(any_is_real) <= varying_axes(constant)
         return (
             read(constant[None], jnp.zeros(1, jnp.int32), any_is_real)[0]

@@ -38,13 +38,15 @@ def send_recv(
 ) -> Any:
     """Compute your own message for each edge, and reduce the messages at its target.
 
-    The edges are taken a chunk at a time, so no edges-by-features array is built unless an argument
-    or the result is one, in any mode or order of differentiation. What `message` closes over gets
-    gradients. Padding is never passed to it, so it harms no gradient. A node that receives nothing
-    is 0. Paddle has no counterpart.
+    The edges are processed in chunks, so no edges-by-features array is built unless an argument or
+    the result is one. That holds in any mode and at any order of differentiation. Arrays that
+    `message` closes over, such as a layer's weights, get gradients. The features of padded edges
+    affect no result or gradient, even if they are NaN. A node that receives nothing is 0. Paddle
+    has no counterpart.
 
-    All derivatives come from the message's reverse mode, so that must exist. A custom rule in it
-    must give zeros for a cotangent of zeros, and get traced values as arguments, not by closure.
+    `message` must support reverse mode, from which all derivatives are derived. If it uses a custom
+    derivative rule, that rule must give zeros for a cotangent of zeros, and must take traced values
+    as arguments rather than close over them.
 
     Args:
         message: A pure function `(src_row, dst_row, edge_row)` of one edge, which returns an array
@@ -56,10 +58,12 @@ def send_recv(
         edge: Edge features, of shape (E, ...). Random keys can be among them.
         reduce_op: Static. "sum", "mean", "max" or "min", where ties share the gradient; or None,
             for the messages themselves, which are 0 for padding.
-        out_size: Static. The number of targets; None, 0 or less means M, or without `dst`, N.
+        out_size: Static. The number of targets; None, 0 or less means M if `dst` is given, and
+            otherwise N.
 
     Returns:
-        What `message` returns, with a first axis of size `out_size`, or E.
+        What `message` returns, with a new first axis of size `out_size`, or of size E if
+        `reduce_op` is None.
 
     Examples:
         >>> def force(source, target, weight):

@@ -21,10 +21,12 @@ from jaxops._ops.geometric.native import can_sort, csr_of
 
 # An accelerator needs this many times more edges at once than a CPU's cache holds.
 _BLOCK_CHUNKS = 64
-# A program with chunks this long is as narrow as a pair potential, and too cheap to repay a sort.
-# Up to the second number of edges it does not repay a loop either, and without one XLA shares the
-# messages between the result and the gradient.
-_NARROW_CHUNK, _MAX_WHOLE = 2**15, 2**18
+# A program with chunks this long has very few features, like a pair potential. It is too cheap to
+# repay a sort.
+_NARROW_CHUNK = 2**15
+# Up to this many edges, such a program runs without a loop, so that XLA can share the messages
+# between the result and the gradient.
+_MAX_WHOLE = 2**18
 
 
 def _implementations(loop: Callable[..., Any]) -> list[Implementation]:

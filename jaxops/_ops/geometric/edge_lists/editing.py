@@ -38,10 +38,10 @@ def add_self_loops(
     Args:
         src_index: Each edge's source: E integers. -1 at either end marks padding.
         dst_index: Each edge's target.
-        num_nodes: Static.
+        num_nodes: Static. The number of nodes.
         mask: Which nodes get a loop, of shape (num_nodes,). The others' loops are padding.
-        replace: Static. Whether all loops among the given edges become padding, which leaves only
-            the new ones.
+        replace: Static. Whether the self-loops among the given edges become padding, so that no
+            node has two.
 
     Returns:
         `src_index` and `dst_index`, each of length E + num_nodes.
@@ -88,16 +88,16 @@ def subgraph(
     *,
     relabel: bool = False,
 ) -> Subgraph:
-    """The edges between the nodes that a mask keeps. The others become padding where they stand.
+    """The edges between the nodes that a mask keeps.
 
-    So edge features need no change. `gather` reads the last row for an index of -1, so mask what
-    it reads, as below.
+    The other edges become padding and nothing moves, so edge features need no change. `gather`
+    reads the last row for an index of -1, so mask its result, as in the example.
 
     Args:
         src_index: Each edge's source: E integers. -1 at either end marks padding.
         dst_index: Each edge's target.
         mask: N flags, which are true for the nodes to keep.
-        relabel: Static. Whether the kept nodes move to the front, in their order.
+        relabel: Static. Whether the kept nodes are renumbered from 0, in their order.
 
     Returns:
         `src_index` and `dst_index` (E,), and `node_index` (N,).

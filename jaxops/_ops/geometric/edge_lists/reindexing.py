@@ -31,16 +31,18 @@ def reindex_graph(
 ) -> tuple[Array, Array, Array]:
     """Turn sampled neighbours into the edges of a small graph, whose nodes are numbered from 0.
 
-    The nodes of `x` come first, and then the new neighbours as they occur. Padding, -1, in `x` or
-    `neighbors` is left out, so `x` keeps its indices only if its padding comes last. With traced
-    input the results are the same, but padded with -1: the edges to the length of `neighbors`, and
-    the nodes to that of `x` and `neighbors` together.
+    The nodes of `x` are numbered first, and then the other neighbours in order of appearance. An
+    entry of -1 in `x` or `neighbors` is padding and gets no number, so `x[i]` has the number i only
+    if no padding comes before it.
+
+    With traced input the results are the same, but padded with -1: the edges to the length of
+    `neighbors`, and the nodes to that of `x` and `neighbors` together.
 
     `gather` reads the last row for a node of -1. No edge uses that row, so it needs a mask only
     where you reduce over the nodes.
 
     Args:
-        x: B distinct nodes. As in Paddle, the last of equal ones gets the edges of all.
+        x: B distinct nodes. If a node is repeated, its last copy gets all its edges, as in Paddle.
         neighbors: Their neighbours, node after node, as `sample_neighbors` gives them.
         count: How many neighbours each node has.
 
@@ -97,6 +99,7 @@ def reindex_heter_graph(
 
 
 def _reindex(x: ArrayLike, neighbours: dict[str, Any], counts: dict[str, Any]) -> Any:
+    """Both ops. The dicts have an entry for each edge type, under the name to use in errors."""
     given = {
         name: as_vector(as_integers(v, name), name)
         for name, v in {"x": x, **neighbours, **counts}.items()

@@ -36,7 +36,7 @@ class Incoming(NamedTuple):
 
 
 def find_incoming(src: Array, dst: Array, shifts: Array, is_real: Array) -> Incoming:
-    """The runs of at least one edge, whose real ends are below `MAX_AXIS`."""
+    """The runs of every edge. There must be an edge, and real ends must be below `MAX_AXIS`."""
     order, keys = _sorted([dst, src, *shifts.T], is_real)
     reverse = [src, dst, *-shifts.T]
     place = _lower_bound(keys, reverse)
@@ -53,7 +53,7 @@ def find_incoming(src: Array, dst: Array, shifts: Array, is_real: Array) -> Inco
 
 def _sorted(keys: Keys, is_real: Array) -> tuple[Array, Keys]:
     """The stable order of the real edges, and their keys in it. Padding comes last."""
-    # With its gaps closed, a sorted list that was masked needs no sort either.
+    # Padding is moved to the end first, so that a sorted list with masked edges needs no sort.
     count = is_real.shape[0]
     order = compact(_positions(is_real), is_real, count)
     keys = _take(keys, jnp.where(order < 0, size_like(count, order), order))

@@ -63,11 +63,12 @@ def sample_neighbors(
         colptr: N + 1 offsets: node i has the neighbours `row[colptr[i]:colptr[i + 1]]`.
         input_nodes: B nodes; -1 marks padding, which has no neighbours.
         sample_size: Static. -1 means all neighbours.
-        eids: An integer for each edge.
+        eids: An integer id for each edge, in the order of `row`.
         return_eids: Static. Whether to give the sampled edges' `eids` too.
-        key: A random key. It is needed unless every node surely keeps all its neighbours.
-        size: Static. The length to pad to, which traced input needs if `sample_size` is -1. If the
-            counts then add up to more, every neighbour is out of range; see `check_indices`.
+        key: A random key. It may be left out if `sample_size` is -1 or 0, or if `colptr` and
+            `input_nodes` are concrete and no node has more than `sample_size` neighbours.
+        size: Static. The length to pad to, which traced input needs if `sample_size` is -1. If a
+            traced call finds more neighbours, all of them are out of range; see `check_indices`.
 
     Returns:
         The neighbours, node after node; their int32 count for each node; and their `eids` if asked.
@@ -108,9 +109,9 @@ def weighted_sample_neighbors(
         edge_weight: E real weights. They get no gradient.
         input_nodes: B nodes; -1 marks padding.
         sample_size: Static. -1 means all neighbours.
-        eids: An integer for each edge.
+        eids: An integer id for each edge, in the order of `row`.
         return_eids: Static. Whether to give the sampled edges' `eids` too.
-        key: A random key.
+        key: A random key, as in `sample_neighbors`.
         size: Static. The length to pad to, which traced input needs if `sample_size` is -1.
 
     Returns:
@@ -157,6 +158,7 @@ def _sample(
     size = None if size is None else as_size(size, "size", minimum=0)
     arrays = row, colptr, weights, eids, key
 
+    # If the degrees can be read, so can the result's length, and an overflow raises at once.
     counts = _degrees_on_host(colptr, nodes) if are_readable(colptr, nodes) else None
     if k > 0 and key is None and (counts is None or (counts > k).any()):
         raise error(ValueError, f"drawing {k} neighbours needs key, such as jax.random.key(0).")
@@ -187,6 +189,7 @@ def _sample(
 def _sample_unpadded(
     arrays: tuple[Any, ...], nodes: Array, k: int, total: int
 ) -> tuple[Array, ...]:
+    """Exactly `total` neighbours. Concrete input is padded, so that few programs are compiled."""
     if not are_readable(*arrays):
         return _neighbours(arrays, as_array(nodes, "input_nodes"), k=k, size=total)
     with keeping_concrete():

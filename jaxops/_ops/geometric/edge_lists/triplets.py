@@ -35,7 +35,7 @@ _OVERFLOW_MESSAGE = "there are {} triplets, but max_triplets is {}. Raise it"
 
 
 class Triplets(NamedTuple):
-    """What `triplets` gives: the numbers of the edges k→j, those of the edges j→i, and a count."""
+    """What `triplets` gives: the indices of the edges k→j, those of the edges j→i, and a count."""
 
     src_index: Array
     dst_index: Array
@@ -52,13 +52,13 @@ def triplets(
     *,
     shifts: ArrayLike | None = None,
 ) -> Triplets:
-    """Every pair of edges k→j and j→i, but for an edge and its reverse, as in DimeNet.
+    """Every pair of edges k→j and j→i, except an edge and its own reverse, as in DimeNet.
 
     The pairs are the edges of a line graph, whose nodes are the given edges: pass them to
-    `send_recv` with features that have a row per edge. They are sorted by the number of the edge
-    j→i, and then by the source, shift and number of the edge k→j. Then comes padding, with -1 in
-    both. If each edge has its reverse in the list, each angle comes twice, once from either side.
-    Paddle has no counterpart.
+    `send_recv` with features that have a row per edge. They are sorted by the index of the edge
+    j→i, and then by the source, shift and index of the edge k→j. Any padding comes last, with -1
+    in both arrays. If each edge has its reverse in the list, each angle appears twice, once from
+    either side. Paddle has no counterpart.
 
     With concrete input, too many triplets raise ValueError. With traced input, all indices are
     then out of range, so that the graph ops give NaN, and `num_triplets` says why:
@@ -66,7 +66,7 @@ def triplets(
     | `num_triplets` | Meaning |
     |---|---|
     | Above `max_triplets` | The true count. Call again with a larger `max_triplets` |
-    | 2**31 - 1 or above | That many or more; or bad edges, as when `radius_graph` overflows |
+    | 2**31 - 1 or above | Too many to count; or invalid edges, as when `radius_graph` overflows |
 
     Args:
         src_index: Each edge's source: E integers, in any order. -1 at either end marks padding.
@@ -77,7 +77,7 @@ def triplets(
             shift, so k may be another image of i. Without them, k is never i.
 
     Returns:
-        The numbers of the edges k→j and of the edges j→i, each (max_triplets,), and their count.
+        The indices of the edges k→j and of the edges j→i, each (max_triplets,), and their count.
 
     Examples:
         >>> found = jaxops.geometric.triplets([1, 0, 2, 1], [0, 1, 1, 2], 3)

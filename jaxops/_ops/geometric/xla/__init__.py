@@ -25,6 +25,7 @@ def implementations(formula: Callable[..., Any]) -> list[Implementation]:
             def compute(edges: Edges, operands: Any) -> Any:
                 return formula(EdgeLoop(edges, length_for(operands)), operands, **options)
 
+            # A max or min is found by equality, so XLA must not recompute and re-round operands.
             compares = options.get("kind", "sum") != "sum" or getattr(operands, "mask", None)
             return materialised(compute, edges, operands) if compares else compute(edges, operands)
 

@@ -36,9 +36,10 @@ class Items(NamedTuple):
 
 
 def next_items(spans: Spans, images: Array, cursor: Cursor, size: int) -> tuple[Items, Cursor]:
-    """`size` items from the cursor on, and where to go on. Each target tests so many `images`.
+    """The `size` items from the cursor on, and the cursor for the next block.
 
-    The last item is left empty, since it is the first of the next block.
+    `images` holds how many periodic images each target tests. The last item is left empty, since it
+    is the first of the next block.
     """
     # First count the items of the next `size` spans.
     slots = lax.iota(jnp.int32, size)

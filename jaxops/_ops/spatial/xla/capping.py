@@ -17,7 +17,7 @@ from jaxops._ops.spatial.xla.row_order import row_order
 def nearest_edges(
     search: Search, cursor: Cursor, capacity: Size, most: int, on_cpu: bool
 ) -> tuple[Array, Edges]:
-    """Each target's `most` nearest sources. Whenever the room is full, the others are dropped."""
+    """Each target's `most` nearest sources. The others are dropped whenever the buffer fills."""
     size, count = capacity + min(most, SPARE_EDGES), search.ids.shape[0]
     batch = size + count
     room = batch + search.block * RUN

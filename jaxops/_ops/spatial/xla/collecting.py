@@ -19,7 +19,8 @@ from jaxops._ops.spatial.xla.indexing import put, take
 from jaxops._ops.spatial.xla.pairs import Pairs, Points
 from jaxops._ops.spatial.xla.wrapping import Cells, of_graphs
 
-# Room past the capacity, so that a list that overflows has its last target's first edges.
+# Slots past the capacity. With them a list that overflows can still sort its last target's edges
+# before it is cut.
 SPARE_EDGES = 4096
 
 
@@ -104,7 +105,7 @@ class Search(NamedTuple):
 
 
 def _nth_bit(masks: Array, ranks: Array) -> Array:
-    """The place of the set bit that has so many set bits below it."""
+    """In each mask, the position of the set bit that has `ranks` set bits below it."""
     place = jnp.zeros_like(masks)
     for stride in (2**i for i in reversed(range(RUN_BITS))):
         below = lax.population_count(masks & ((1 << (place + stride)) - 1))

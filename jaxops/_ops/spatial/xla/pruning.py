@@ -25,7 +25,7 @@ from jaxops._ops.spatial.clouds import Cloud
 from jaxops._ops.spatial.xla.leaves import Leaves, leaves_of
 from jaxops._ops.spatial.xla.ranking import key_of, length_of
 
-# The fewest points in a leaf, how many leaves a visit takes, and how many pairs a step compares.
+# Each holds: the fewest points in a leaf, the leaves per visit, and the pairs per step.
 TILE, BLOCK = (16, 16, 2**12), (64, 16, 2**26)
 # One neighbour needs no ranking, so it costs less to compare some pairs in vain.
 TILE_FOR_ONE = (32, 8, 2**15)

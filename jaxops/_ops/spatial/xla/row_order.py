@@ -7,6 +7,7 @@ from jaxops._core.sharding import vary_like
 
 # XLA's sort on a CPU takes as long as comparing each edge with this many on either side.
 LONGEST_COMPARED = 512
+# How many distances one step of the loop compares.
 _AT_ONCE = 4
 
 
@@ -32,7 +33,7 @@ def row_order(targets: Array, keys: list[Array], *, on_cpu: bool) -> Array:
 
 
 def _ahead(padded: Array, distance: Array | int) -> Array:
-    """What lies so far after each entry."""
+    """For each entry, the one that lies `distance` places after it."""
     start, size = LONGEST_COMPARED + distance, padded.shape[0] - 2 * LONGEST_COMPARED
     return lax.dynamic_slice_in_dim(padded, start, size, allow_negative_indices=False)
 

@@ -18,6 +18,7 @@ from jaxops._numerics.workarounds import materialised
 from jaxops._ops.spatial.lattices import MAX_CELL_INDEX, Lattices, lattice_geometry
 from jaxops._ops.spatial.xla.indexing import take
 
+# Lengths are kept this many powers of two below the largest float.
 _HEADROOM_BITS = 32
 
 _Tree = TypeVar("_Tree")
