@@ -15,7 +15,7 @@ from jaxops._ops.geometric.custom.programs import Program
 
 # Wider matrices need blocking, and longer sums need care for accuracy, so XLA takes those.
 _MAX_WIDTH, MAX_SUM_LENGTH = 256, 4096
-# The kernel takes only matrices whose columns fill whole vectors.
+# The kernel computes columns that do not fill a vector one at a time, so XLA takes such matrices.
 _COLUMN_MULTIPLE = 16
 
 
