@@ -6,18 +6,19 @@ validation:
   omitted_files: warn
 nav:
   - Home: index.md
-  - The rules all ops obey: rules.md
   - Running Paddle models: models.md
   - Porting from Paddle: porting.md
-  - Transformations and many devices: transformations.md
   - Layers: layers.md
+  - Flax and Equinox: flax-equinox.md
   - Graphs: graphs.md
   - Neighbours and molecules: neighbours.md
   - Distances and matrices: numerics.md
+  - The rules all ops obey: rules.md
+  - Transformations and many devices: transformations.md
   - GPUs and TPUs: accelerators.md
-  - Auditing your own op: testing.md
-  - Support table: support.md
   - Performance: performance.md
+  - Support table: support.md
+  - Auditing your own op: testing.md
   - Changelog: changelog.md
   - Working on jaxops: architecture.md
   - API reference:

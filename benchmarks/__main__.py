@@ -14,13 +14,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from benchmarks import report
 from benchmarks.catalogue import BY_TITLE, DEFAULT_GROUPS, GROUPS, LIBRARIES
 from benchmarks.eager import eager_costs
+from benchmarks.publish import publish
+from benchmarks.report import report
+from benchmarks.rows import Row
 from benchmarks.schedules import in_turns, in_waves
 from jaxops import native_library
-
-_DOCS = Path(__file__).parents[1] / "docs"
 
 
 def _versions() -> dict[str, str]:
@@ -48,18 +48,6 @@ def _machine(libraries: list[str], device: str) -> str:
     return f"{hardware}, {software}."
 
 
-def _publish(results: report.Row, tables: dict[str, str]) -> None:
-    for page in (_DOCS / "performance.md", _DOCS.parent / "README.md"):
-        text = page.read_text()
-        for name, table in tables.items():
-            text = re.sub(
-                f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>\n{table}\n\n\g<2>", text
-            )
-        page.write_text(text)
-    if tables.keys() >= set(report.TUNED):
-        report.chart(report.tuned_rows(results), _DOCS / "performance.png")
-
-
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -84,7 +72,7 @@ def _options() -> argparse.Namespace:
     return options
 
 
-def _is_sound(row: report.Row) -> bool:
+def _is_sound(row: Row) -> bool:
     exempt = ("paddle", *BY_TITLE[row["title"]].wrong)  # By design, Paddle treats ties otherwise.
     agreed = all(row.get(name, {}).get("agrees", True) for name in LIBRARIES if name not in exempt)
     return agreed and not any("error" in row.get(name, {}) for name in ("jaxops", "xla"))
@@ -97,9 +85,9 @@ def main() -> int:
     libraries = [name for name in wanted if name in _versions()]
     if missing := [name for name in wanted if name not in libraries]:
         print(f"Not installed, and so not run: {', '.join(missing)}", file=sys.stderr)
-    results: report.Row = {"machine": _machine(libraries, options.device), "groups": {}}
+    results: Row = {"machine": _machine(libraries, options.device), "groups": {}}
 
-    def keep(group: str, row: report.Row) -> None:
+    def keep(group: str, row: Row) -> None:
         results["groups"].setdefault(group, []).append(row)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
@@ -117,10 +105,9 @@ def main() -> int:
     if not results["groups"]:
         sys.exit(f"No workload matches {options.only!r}.")
 
-    tables = report.tables(results)
-    print(*tables.values(), sep="\n\n")
+    print(report(results))
     if options.publish:
-        _publish(results, tables)
+        publish(results)
     return 0 if all(map(_is_sound, rows)) else 1
 
 
