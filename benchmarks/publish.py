@@ -140,7 +140,9 @@ def publish(results: Row) -> None:
     if groups.keys() <= set(DEFAULT_GROUPS["cuda"]):
         texts = {"gpu-machine": results["machine"], **report.tables(groups)}
     elif lacking := [
-        name for name in DEFAULT_GROUPS["cpu"] if len(groups.get(name, [])) < len(GROUPS.get(name, [0]))
+        name
+        for name in DEFAULT_GROUPS["cpu"]
+        if len(groups.get(name, [])) < len(GROUPS.get(name, [0]))
     ]:
         raise SystemExit(f"Only a full run is published, and this lacks rows of {lacking}.")
     else:

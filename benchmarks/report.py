@@ -86,7 +86,9 @@ def _bandwidth_table(rows: list[Row]) -> str:
     for row in rows:
         moved, best = row["traffic"]["gigabytes"], row["traffic"]["streaming"]
         rate = moved / row["jaxops"]["ms"] * 1e3
-        body.append([row["title"], f"{moved:.2f}", number(rate), number(best), f"{rate / best:.0%}"])
+        body.append(
+            [row["title"], f"{moved:.2f}", number(rate), number(best), f"{rate / best:.0%}"]
+        )
     return markdown(["Workload", "GB moved", "GB/s", "Streaming GB/s", "Share"], body)
 
 

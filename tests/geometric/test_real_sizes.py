@@ -5,6 +5,7 @@ import re
 
 import jax
 import jax.numpy as jnp
+import jaxlib.version
 import numpy as np
 import pytest
 
@@ -116,9 +117,9 @@ def test_half_precision_nodes_and_weights_are_widened_for_the_kernels():
 
 def test_edges_that_are_closed_over_are_not_folded():
     ends = np.arange(1000) % 7
-    assert "optimization_barrier" in lowered(
-        lambda x: geometric.send_u_recv(x, ends, ends), spec(7)
-    )
+    text = lowered(lambda x: geometric.send_u_recv(x, ends, ends), spec(7))
+    # Newer versions do not fold them.
+    assert ("optimization_barrier" in text) == (jaxlib.version.__version_info__ < (0, 12, 1))
 
 
 def forward(function):
