@@ -90,3 +90,12 @@ def count_terms(form: Form, conv: Convolution) -> int:
     """The number of terms in the form. A symbolic batch counts as one image."""
     sizes = (*sizes_of(form, conv), conv.groups, conv.windows.taps, *conv.windows.counts)
     return math.prod(filter(is_static, sizes))
+
+
+def terms_per_result(form: Form, conv: Convolution) -> int:
+    """The most terms in one response or one pixel; 0 if the filters are the missing factor."""
+    if form.filters is None:
+        return 0
+    sizes = sizes_of(form, conv)
+    summed = sizes.filters if form.images is None else sizes.channels
+    return math.prod(filter(is_static, (summed, conv.windows.taps)))

@@ -21,14 +21,16 @@ from jaxops._ops.windows.form import (
     has_static_sizes,
     missing_shape,
     sizes_of,
+    terms_per_result,
 )
 from jaxops._ops.windows.geometry import WindowAxis, Windows
 from jaxops._ops.windows.xla.means import divisors_of
+from jaxops._ops.windows.xla.taps import MAX_TERMS
 
 _AXES = 3
 _UNIT = WindowAxis(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
-# A mean's terms are added one by one, so a longer window would lose digits.
-_MAX_POOL_TAPS = 2**12
+# A convolution adds blocks of terms one by one, so a longer sum would lose digits.
+_MAX_SUM = 2**22
 _MIN_PLANE = 512
 # The width of a panel in `products/product.h`. The kernel refuses any other.
 _PANEL_BYTES = {"portable": 32, "avx2": 64, "avx512": 256}
@@ -71,7 +73,9 @@ def _restored(x: Array, shape: Shape, windows: Windows) -> Array:
 def can_convolve(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
     """Whether the kernels take these operands."""
     is_real = is_native_float(accumulation_dtype(form.dtype))
-    return is_real and has_static_sizes(form, conv) and conv.windows.taps <= MAX_AXIS
+    if not (is_real and has_static_sizes(form, conv)):
+        return False
+    return conv.windows.taps <= MAX_AXIS and terms_per_result(form, conv) <= _MAX_SUM
 
 
 def has_planes(form: Form, conv: Convolution) -> bool:
@@ -157,7 +161,7 @@ def can_pool(x: Array, *, windows: Windows, **_: Any) -> bool:
     """Whether the kernels take these images and windows."""
     if not (is_native_float(x.dtype) and windows.is_static and is_static(*x.shape) and x.size):
         return False
-    return windows.taps <= _MAX_POOL_TAPS and math.prod(w.size for w in windows.along) < MAX_AXIS
+    return windows.taps <= MAX_TERMS and math.prod(w.size for w in windows.along) < MAX_AXIS
 
 
 def window_maxima(x: Array, *, windows: Windows) -> tuple[Array, Array]:

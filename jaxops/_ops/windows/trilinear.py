@@ -19,8 +19,16 @@ from jaxops._core.sizes import Size, is_static, with_size
 from jaxops._core.steps import Step, is_unsharded, loop_over_batch, step
 from jaxops._native.calls import native
 from jaxops._ops.windows import native as kernels
-from jaxops._ops.windows.form import Convolution, Form, count_terms, missing_shape, sizes_of
+from jaxops._ops.windows.form import (
+    Convolution,
+    Form,
+    count_terms,
+    missing_shape,
+    sizes_of,
+    terms_per_result,
+)
 from jaxops._ops.windows.xla import library, phases, products, shifts
+from jaxops._ops.windows.xla.taps import MAX_TERMS
 
 _CPU = ("cpu",)
 # Below this many terms even XLA's scalar loop is quick, and it compiles soonest.
@@ -33,7 +41,8 @@ _FEW_CHANNELS = 8
 
 
 def _is_large(form: Form, *, conv: Convolution) -> bool:
-    return count_terms(form, conv) >= _FEW_TERMS
+    """Whether XLA's scalar loop would be slow, or would lose digits."""
+    return count_terms(form, conv) >= _FEW_TERMS or terms_per_result(form, conv) > MAX_TERMS
 
 
 def kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
@@ -68,6 +77,7 @@ def _library_is_slow(form: Form, *, conv: Convolution) -> bool:
 
 def _phases_are_faster(form: Form, *, conv: Convolution) -> bool:
     has_many = math.prod(w.stride for w in conv.windows.along) > _FEW_PHASES
+    has_many |= library.has_long_sums(form, conv)
     return _library_is_slow(form, conv=conv) or (_is_large(form, conv=conv) and has_many)
 
 

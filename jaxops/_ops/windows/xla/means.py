@@ -12,11 +12,20 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import DType, cast
 from jaxops._core.sharding import vary_like
-from jaxops._core.sizes import with_size
+from jaxops._core.sizes import Size, is_static, surely_less, with_size
 from jaxops._numerics.division import average_by
+from jaxops._numerics.sums import total
 from jaxops._ops.windows.geometry import WindowAxis, Windows, pixel_counts
 from jaxops._ops.windows.xla.phases import join_phases, split_phases
-from jaxops._ops.windows.xla.taps import all_taps, padded, read_tap, reduce_windows
+from jaxops._ops.windows.xla.taps import (
+    MAX_RUN,
+    MAX_TERMS,
+    all_taps,
+    pad_axis,
+    padded,
+    read_tap,
+    reduce_windows,
+)
 
 # A longer window is not unrolled.
 _MAX_SLICES = 16
@@ -47,6 +56,8 @@ def _means(
 
 
 def _library_sums(x: Array, windows: Windows) -> Array:
+    if not surely_less(windows.taps, MAX_TERMS + 1):
+        return _separable_sums(x, windows)
     return reduce_windows(x, np.zeros((), x.dtype), lax.add, windows)
 
 
@@ -60,10 +71,50 @@ def _sums_along(x: Array, axis: int, w: WindowAxis) -> Array:
     """The sums of the windows of one axis."""
     line = Windows((axis,), (w,))
     x = padded(x, line)
-    if w.kernel <= _MAX_SLICES:
+    if is_static(w.kernel) and w.kernel <= _MAX_SLICES:
         return functools.reduce(operator.add, (read_tap(x, line, tap) for tap in all_taps(line)))
-    kernel, strides = (with_size((1,) * x.ndim, axis, size) for size in (w.kernel, w.stride))
-    return lax.reduce_window(x, np.zeros((), x.dtype), lax.add, kernel, strides, "VALID")
+    if surely_less(w.kernel, MAX_RUN + 1) or not is_static(w.kernel // w.stride):
+        return _one_by_one(x, axis, w.kernel, stride=w.stride)
+    return _long_sums(x, axis, w)
+
+
+def _one_by_one(x: Array, axis: int, taps: Size, stride: int = 1, dilation: int = 1) -> Array:
+    kernel, strides, gaps = (with_size((1,) * x.ndim, axis, n) for n in (taps, stride, dilation))
+    zero = np.zeros((), x.dtype)
+    return lax.reduce_window(x, zero, lax.add, kernel, strides, "VALID", window_dilation=gaps)
+
+
+def _long_sums(x: Array, axis: int, w: WindowAxis) -> Array:
+    """`_sums_along` for padded images, without adding many terms one by one.
+
+    The axis is cut into frames of one stride. A window is some whole frames, and the start of the
+    next one.
+    """
+    whole, rest = divmod(w.kernel, w.stride)
+    count = w.count + whole - (rest == 0)
+    frames = pad_axis(x, axis, 0, count * w.stride - x.shape[axis])
+    frames = frames.reshape(*x.shape[:axis], count, w.stride, *x.shape[axis + 1 :])
+    parts = []
+    if whole != 0:
+        totals = pad_axis(total(frames, (axis + 1,)), axis, 0, -int(rest != 0))
+        parts.append(_sliding_sums(totals, axis, whole))
+    if rest != 0:
+        starts = pad_axis(frames, axis + 1, 0, rest - w.stride)
+        parts.append(pad_axis(total(starts, (axis + 1,)), axis, -whole, 0))
+    return functools.reduce(operator.add, parts)
+
+
+def _sliding_sums(x: Array, axis: int, taps: int, dilation: int = 1) -> Array:
+    """The sums of windows with stride 1. A long one is summed from the sums of short ones."""
+    if taps <= MAX_RUN:
+        return _one_by_one(x, axis, taps, dilation=dilation)
+    runs, rest = divmod(taps, MAX_RUN)
+    short = _one_by_one(pad_axis(x, axis, 0, -rest * dilation), axis, MAX_RUN, dilation=dilation)
+    sums = _sliding_sums(short, axis, runs, dilation * MAX_RUN)
+    if rest == 0:
+        return sums
+    ends = pad_axis(x, axis, (rest - taps) * dilation, 0)
+    return sums + _one_by_one(ends, axis, rest, dilation=dilation)
 
 
 def _spread_along(g: Array, axis: int, w: WindowAxis) -> Array:

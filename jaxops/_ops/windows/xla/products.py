@@ -23,6 +23,7 @@ from jaxops._ops.windows.xla.taps import (
     padded,
     read_tap,
     split_axis,
+    sum_in_runs,
 )
 
 # If a matrix product has fewer rows or columns than this, XLA may add its terms one by one.
@@ -62,7 +63,7 @@ def by_taps(form: Form, *, conv: Convolution) -> Array:
 
     weights = widen(form.filters).reshape(groups, filters, channels, -1).transpose(3, 0, 2, 1)
     zeros = vary_like(jnp.zeros((groups, batch, *windows.counts, filters), images.dtype), form)
-    found = lax.scan(add_tap, zeros, (taps, weights))[0]
+    found = sum_in_runs(add_tap, zeros, (taps, weights))
     found = jnp.moveaxis(found, (0, -1), (windows.channel, windows.channel + 1))
     return cast(found.reshape(shape), form.dtype)
 

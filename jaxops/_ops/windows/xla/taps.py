@@ -13,6 +13,8 @@ from jaxops._ops.windows.geometry import Windows
 
 # The most terms that may be added one by one: float32 then keeps a relative error of 1e-4.
 MAX_TERMS = 2**12
+# The same where such sums are summed again, since the errors add up.
+MAX_RUN = 2**10
 
 
 def pad_axis(x: Array, axis: int, before: Size, after: Size, between: int = 0) -> Array:
@@ -67,3 +69,14 @@ def reduce_windows(x: Any, start: Any, combine: Callable[..., Any], windows: Win
         resized((1,) * ndim, axes, [w.stride for w in along]),
         resized(((0, 0),) * ndim, axes, [w.padding for w in along]),
     )
+
+
+def sum_in_runs(add: Callable[[Array, Any], tuple[Array, None]], zeros: Array, items: Any) -> Array:
+    """The sum that scanning `add` over `items` gives. A long one is a sum of shorter ones."""
+    count = len(items[0])
+    if count <= MAX_RUN:
+        return lax.scan(add, zeros, items)[0]
+    end = count - count % MAX_RUN
+    runs = [split_axis(x[:end], 0, end // MAX_RUN) for x in items]
+    found = sum_in_runs(lambda sums, run: (sums + lax.scan(add, zeros, run)[0], None), zeros, runs)
+    return found if end == count else found + lax.scan(add, zeros, [x[end:] for x in items])[0]
