@@ -146,3 +146,27 @@ def test_memory_is_a_few_copies_of_the_logits_or_of_the_lattice():
     long = specs(1000, 8, 30, 200)  # A number for each frame and state takes 13 MB too.
     assert megabytes(F.ctc_loss, *long) < 20
     assert megabytes(losses_and_gradient, *long) < 60
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -1e30])
+def test_labels_that_need_a_masked_class(mask):
+    logits = padded_logits()
+    is_masked = np.zeros(logits.shape, bool)
+    is_masked[:, [0, 1, 4], 1] = is_masked[:, 4, 2] = is_masked[:2, 3, 0] = True
+    is_masked &= np.isfinite(logits)
+    # Beyond -60, the mask changes no share, and adds to the loss for each frame that needs it.
+    losses, gradient = expected(np.where(is_masked, -60, logits))
+    losses -= (mask + 60) * np.array([1, 2, 0, 2, 2, 0, 0])
+    got = compiled(np.where(is_masked, np.float32(mask), logits), LABELS, FRAMES, LENGTHS)
+    assert_close(got[0], losses)
+    assert_close(got[1], gradient, atol=1e-6)
+
+
+@pytest.mark.exhaustive
+def test_masks_that_differ_by_less_than_the_loss_can_hold():
+    """Both paths that spell [1, 2] without a blank cost 3e9, one of them 64 more."""
+    logits = np.full((3, 1, 3), -inf, np.float32)
+    logits[:, 0, 1:] = [[-1e9, -inf], [-1e9, -1e9 - 64], [-inf, -1e9]]
+    logits = np.pad(logits, ((0, 0), (0, 0), (0, 1)))
+    gradient = compiled(logits, np.array([[1, 2]]), np.array([3]), np.array([2]))[1]
+    assert_close(gradient[:, 0], [[0, -1, 0, 1], [0, -1, 0, 1], [0, 0, -1, 1]], atol=1e-6)

@@ -52,8 +52,7 @@ def ctc_loss(
 
     Args:
         log_probs: Logits of shape (time, batch, classes), of which the op takes the log-softmax. A
-            logit of -inf masks its class. Prefer that to -1e9: a label that needs such a class has
-            a loss too large for float32 to tell its alignments apart, and an inexact gradient.
+            logit of -inf, or a very low one such as -1e9, masks its class.
         labels: Class numbers, of shape (batch, longest).
         input_lengths: Each sequence's number of frames, from 0 to time. Its shape is (batch,).
         label_lengths: Each label's length, from 0 to longest. Its shape is (batch,).
@@ -153,8 +152,10 @@ def _ctc(
     is_bad |= is_bad_length(frames, time) | is_bad_length(lengths, longest)
 
     columns = jnp.pad(jnp.where(is_class, labels, blank), ((0, 0), (1, 0)), constant_values=blank)
-    logs = _logs_of(logits, columns[None], is_within(frames, time)[..., None])
-    losses = alignment_losses(logs, columns != jnp.roll(columns, -1, 1), frames, lengths)
+    is_frame = is_within(frames, time)[..., None]
+    logs = _logs_of(logits, columns[None], is_frame)
+    picked = jnp.where(is_frame, gather(logits, columns[None], 2), 0)
+    losses = alignment_losses(logs, picked, columns != jnp.roll(columns, -1, 1), frames, lengths)
     if zero_infinity:
         losses = jnp.where(losses == jnp.inf, 0, losses)
     if norm_by_times:
