@@ -23,6 +23,13 @@ CASES = {
     "a zero vector": (F.cosine_embedding_loss, [0, 0], [[1, 2], [1]], 1, [0, 0]),
     "long vectors": (F.cosine_embedding_loss, [1e30, 0], [[0, 1e30], [1]], 1, [0, -1e-30]),
     "no counts at rate 0": (partial(F.poisson_nll_loss, full=True), [-inf], [[0]], 0, [0]),
+    "an infinite rate": (F.poisson_nll_loss, [inf, 3e38], [[3, 3]], inf, [inf, inf]),
+    "the same in full": (partial(F.poisson_nll_loss, full=True), [inf], [[3]], inf, [inf]),
+    "the same as it is": (partial(F.poisson_nll_loss, log_input=False), [inf], [[3]], inf, [1]),
+    "a wrong infinite logit": (F.sigmoid_focal_loss, [inf, -inf], [[0, 1]], inf, [0.75, -0.25]),
+    "a wrong huge logit": (F.sigmoid_focal_loss, [3e38], [[0]], 2.25e38, [0.75]),
+    "a delta of 0": (partial(F.smooth_l1_loss, delta=0), [inf], [[1]], 0, [0]),
+    "no order": (partial(F.margin_ranking_loss, margin=2), [inf], [[1], [0]], 2, [0]),
     "a rate of 0": (
         partial(F.poisson_nll_loss, log_input=False),
         [0, 0],
@@ -55,6 +62,13 @@ def test_values_and_gradients():
     for name, (*_, value, gradient) in CASES.items():
         np.testing.assert_allclose(found[name][0], value, rtol=1e-5, err_msg=name)
         np.testing.assert_allclose(found[name][1], gradient, rtol=1e-5, err_msg=name)
+
+
+def test_the_tangent_of_an_infinite_focal_loss():
+    def losses(x):
+        return F.sigmoid_focal_loss(x, f32([0, 1]), reduction="none")
+
+    assert_close(jax.jvp(losses, [f32([inf, -inf])], [f32([1, 1])])[1], [0.75, -0.25])
 
 
 def test_a_large_count_near_its_rate():

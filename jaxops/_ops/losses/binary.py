@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import op
 from jaxops._core.scalars import as_scalar
 from jaxops._numerics.division import quotient
 from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
+from jaxops._numerics.piecewise import clamp
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss, safe_log
 from jaxops._ops.losses.reduction import as_reduction, reduced
 
 _LOG_FLOOR = -100.0  # As in Paddle and PyTorch, since a sigmoid often rounds to 0 or 1.
 _IGNORED_LABEL = -100  # As in Paddle. It applies only to the losses that take logits.
+_SATURATED = 800.0  # Beyond this logit a sigmoid is flat, even in float64.
 
 
 def _clamped_log(log: Callable[[Array], Array], x: Array, pole: float) -> Array:
@@ -64,13 +66,17 @@ def _focal(
     x: Array, label: Array, normalizer: Array | None, *, reduction: str, alpha: float, gamma: float
 ) -> Array:
     def focal_losses(x: Array, label: Array, normalizer: Array | None) -> Array:
-        p, q = sigmoid_pair(x)
+        p, q = sigmoid_pair(clamp(x, -_SATURATED, _SATURATED))
         p_wrong = label * q + (1 - label) * p
         modulation = jnp.where(
             p_wrong == 0, float(gamma == 0), jnp.where(p_wrong == 0, 1, p_wrong) ** gamma
         )
         alpha_weight = alpha * label + (1 - alpha) * (1 - label)
-        losses = apply_weight(alpha_weight * modulation, _logit_losses(x, label))
+        weight, entropy = alpha_weight * modulation, _logit_losses(x, label)
+        # An infinite entropy must not multiply the weight's slope, which is 0 there.
+        is_infinite = jnp.isinf(entropy)
+        losses = weight * jnp.where(is_infinite, 0, entropy)
+        losses += apply_weight(lax.stop_gradient(weight), jnp.where(is_infinite, entropy, 0))
         return losses if normalizer is None else quotient(losses, normalizer)
 
     return _unless_ignored(focal_losses, reduction, x, label, normalizer)

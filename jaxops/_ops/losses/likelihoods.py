@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_number, is_readable
 from jaxops._core.errors import error, op
+from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.division import quotient
 from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import as_reduction, reduced
@@ -17,16 +18,27 @@ from jaxops._ops.losses.reduction import as_reduction, reduced
 _HALF_LOG_TAU = math.log(math.tau) / 2
 
 
+def _rate_less(rate: Array, label: Array, logs: Array) -> Array:
+    """`rate - label * logs`, where `logs` grows as log(rate). An infinite rate outgrows it."""
+
+    def guarded(rate: Array, term: Array, outgrows: Array) -> Array:
+        return jnp.where(outgrows, jnp.inf, rate - term)
+
+    outgrows = (logs > 2 * math.log(jnp.finfo(rate.dtype).max)) & jnp.isfinite(label)
+    term = apply_weight(label, logs)
+    return with_derivative_of(lambda rate, term, _: rate - term, guarded, rate, term, outgrows)
+
+
 def _poisson(
     x: Array, label: Array, *, reduction: str, log_input: bool, full: bool, epsilon: float
 ) -> Array:
     rate, log_rate = (jnp.exp(x), x) if log_input else (x, jnp.log(x + epsilon))
     if not full:
-        return reduced(rate - apply_weight(label, log_rate), reduction)
+        return reduced(_rate_less(rate, label, log_rate), reduction)
     has_stirling = label > 1
     log_label = jnp.log(jnp.where(has_stirling, label, 1))
     log_ratio = log_rate - log_label
-    far = rate - apply_weight(label, jnp.where(has_stirling, log_ratio + 1, log_rate))
+    far = _rate_less(rate, label, jnp.where(has_stirling, log_ratio + 1, log_rate))
     # Where the rate is near a large count, the terms cancel and leave only their rounding errors.
     is_near = has_stirling & (abs(log_ratio) < 1)
     small = jnp.where(is_near, log_ratio, 0)

@@ -14,7 +14,7 @@ from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.piecewise import abs_real, clamp, positive_part
 from jaxops._numerics.ranges import mean_in_range
 from jaxops._numerics.workarounds import block_fma, unfused
-from jaxops._ops.losses.common import as_operand, elementwise_loss
+from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import as_reduction, reduced
 
 
@@ -43,11 +43,12 @@ def _errors(x: Array, y: Array, *, reduction: str, power: int) -> Array:
 
 def _huber(x: Array, y: Array, *, reduction: str, delta: float, unit: float) -> Array:
     inner = clamp(x - y, -delta, delta)
-    return reduced((inner / unit) * (x - y - inner / 2), reduction)
+    multiply = apply_weight if delta == 0 else jnp.multiply
+    return reduced(multiply(inner / unit, x - y - inner / 2), reduction)
 
 
 def _hinge(x: Array, other: Array, label: Array, *, reduction: str, margin: float) -> Array:
-    return reduced(positive_part(margin - label * (x - other)), reduction)
+    return reduced(positive_part(margin - apply_weight(label, x - other)), reduction)
 
 
 @op
