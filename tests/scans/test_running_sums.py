@@ -9,6 +9,7 @@ from jaxops._ops.scans.running_sums import prefix_sums
 from tests.helpers import (
     assert_close,
     chosen,
+    exported,
     f32,
     in_ci,
     inf,
@@ -99,3 +100,9 @@ def test_each_direction_is_one_pass():
     assert chosen(both, spec(1024, 4096)) == {"prefix_sums.native"}
     assert kernel_calls(both, spec(1024, 4096)) == {"running_sum": 2}
     assert megabytes(both, spec(1024, 4096)) < 1
+
+
+@pytest.mark.parametrize("shape", [(20, 1000), in_ci((2, 200_003)), in_ci((3, 1))], ids=str)
+def test_a_sum_of_weights_along_a_symbolic_axis(shape):
+    x = weights(*shape)
+    assert_monotone(exported(lambda x: jaxops.cumsum(x, 1), ("b, n", np.float32))(x), x, 1)

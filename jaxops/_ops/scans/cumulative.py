@@ -69,8 +69,8 @@ def cumsum(
 ) -> Array:
     """The running sum along an axis.
 
-    Rounding never makes it fall at a term that is not negative, or move at a 0, unless the size of
-    the axis is symbolic. So a sum of weights is sorted, and can be searched.
+    Rounding never makes it fall at a term that is not negative, or move at a 0. So a sum of
+    weights is sorted, and can be searched.
 
     Args:
         x: An array of any dtype, possibly empty.

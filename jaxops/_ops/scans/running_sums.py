@@ -19,18 +19,21 @@ from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import is_inexact
-from jaxops._core.sizes import is_static, with_size
+from jaxops._core.sharding import vary_like
+from jaxops._core.sizes import Size, is_static, with_size
 from jaxops._core.steps import step
 from jaxops._native.calls import call, native
 
 # XLA adds up a window of at most this many terms one by one, and splits a longer one.
 _BLOCK = 16
+# How often a symbolic length is split into blocks. A loop adds up the totals that then remain.
+_SYMBOLIC_DEPTH = 4
 # For fewer elements, calling the kernel costs more than it saves.
 _MIN_ELEMENTS = 4096
 
 
 def running_sum(x: Array, axis: int) -> Array:
-    """`lax.cumsum(x, axis)` for an array that is not empty. A symbolic axis gets XLA's scan."""
+    """`lax.cumsum(x, axis)` for an array that is not empty."""
     return prefix_sums(x, axis=axis, reverse=False)
 
 
@@ -42,7 +45,7 @@ def _by_kernel(x: Array, *, axis: int, reverse: bool) -> Array:
 
 def _in_xla(x: Array, *, axis: int, reverse: bool) -> Array:
     # Only gradients are reversed, and they promise no order.
-    if reverse or not is_inexact(x.dtype) or not is_static(x.shape[axis]):
+    if reverse or not is_inexact(x.dtype):
         return lax.cumsum(x, axis, reverse)
     return _nested_sum(x, axis)
 
@@ -76,27 +79,31 @@ def prefix_sums(x: Array, *, axis: int, reverse: bool) -> Any:
 
 
 def _nested_sum(x: Array, axis: int) -> Array:
-    if x.shape[axis] <= _BLOCK:
+    if _is_outermost(x.shape[axis], 0):
         return _one_by_one(x, axis)
-    sums, offsets = _sums_in_blocks(x, axis)
+    sums, offsets = _sums_in_blocks(x, axis, 0)
     return _joined(functools.reduce(jnp.add, offsets, sums), axis, x.shape[axis])
 
 
-def _sums_in_blocks(x: Array, axis: int) -> tuple[Array, list[Array]]:
+def _is_outermost(length: Size, depth: int) -> bool:
+    return length <= _BLOCK if is_static(length) else depth == _SYMBOLIC_DEPTH
+
+
+def _sums_in_blocks(x: Array, axis: int, depth: int) -> tuple[Array, list[Array]]:
     """Split `axis` in two. Return the sums within blocks, and what to add to them, in order."""
-    count = -(-x.shape[axis] // _BLOCK)
+    count = (x.shape[axis] - 1) // _BLOCK + 1
     blocks = _padded(x, axis, 0, count * _BLOCK - x.shape[axis])
     blocks = blocks.reshape(*x.shape[:axis], count, _BLOCK, *x.shape[axis + 1 :])
     sums = _one_by_one(blocks, axis + 1)
-    offsets = _sums_before(lax.index_in_dim(sums, -1, axis + 1, keepdims=False), axis)
+    offsets = _sums_before(lax.index_in_dim(sums, -1, axis + 1, keepdims=False), axis, depth + 1)
     return sums, [jnp.expand_dims(offset, axis + 1) for offset in offsets]
 
 
-def _sums_before(x: Array, axis: int) -> list[Array]:
+def _sums_before(x: Array, axis: int, depth: int) -> list[Array]:
     """Arrays that add up to the sum of the terms before each one, from the nearest outwards."""
-    if x.shape[axis] <= _BLOCK:
+    if _is_outermost(x.shape[axis], depth):
         return [_padded(_one_by_one(x, axis), axis, 1, -1)]
-    sums, offsets = _sums_in_blocks(x, axis)
+    sums, offsets = _sums_in_blocks(x, axis, depth)
     parts = [_padded(sums, axis + 1, 1, -1), *(jnp.broadcast_to(a, sums.shape) for a in offsets)]
     return [_joined(part, axis, x.shape[axis]) for part in parts]
 
@@ -104,15 +111,23 @@ def _sums_before(x: Array, axis: int) -> list[Array]:
 def _one_by_one(x: Array, axis: int) -> Array:
     """A short running sum. On a GPU, `lax.cumsum` may add in another order."""
     ones, length = (1,) * x.ndim, x.shape[axis]
+    if not is_static(length):
+        terms = jnp.moveaxis(x, axis, 0)
+        zeros = vary_like(jnp.zeros(terms.shape[1:], x.dtype), x)
+        return jnp.moveaxis(lax.scan(lambda s, term: (s + term,) * 2, zeros, terms)[1], 0, axis)
     padding = with_size(((0, 0),) * x.ndim, axis, (length - 1, 0))
     window = with_size(ones, axis, length)
     return lax.reduce_window(x, np.zeros((), x.dtype), lax.add, window, ones, padding)
 
 
-def _padded(x: Array, axis: int, before: int, after: int) -> Array:
+def _padded(x: Array, axis: int, before: int, after: Size) -> Array:
     margins = with_size(((0, 0, 0),) * x.ndim, axis, (before, after, 0))
     return lax.pad(x, np.zeros((), x.dtype), margins)
 
 
-def _joined(blocks: Array, axis: int, length: int) -> Array:
-    return lax.slice_in_dim(lax.collapse(blocks, axis, axis + 2), 0, length, axis=axis)
+def _joined(blocks: Array, axis: int, length: Size) -> Array:
+    whole = lax.collapse(blocks, axis, axis + 2)
+    if is_static(length):
+        return lax.slice_in_dim(whole, 0, length, axis=axis)
+    # JAX cannot always prove that a symbolic slice is in bounds.
+    return _padded(whole, axis, 0, length - whole.shape[axis])
