@@ -15,6 +15,7 @@ from jaxops.nn.functional import scaled_dot_product_attention as attend
 from tests.helpers import (
     assert_close,
     f32,
+    in_ci,
     inf,
     kernel_calls,
     loops_of,
@@ -213,3 +214,29 @@ def test_mixes_of_mapped_and_shared_operands(axes):
     for i in range(3):
         want = in_float64(*(x[i if axis == 0 else 0] for x, axis in pairs))
         assert_all_close([x[i] for x in got], want[:4])
+
+
+@pytest.mark.parametrize("order", [1, in_ci(2)])
+@on("tiles")  # Forward mode always runs on XLA.
+def test_a_hidden_tangent_may_be_nan(order):
+    g, *arrays = operands(7, 7, batch=1)
+    is_own = np.arange(7) % 3 > 0
+    function = functools.partial(attend, attn_mask=is_own == is_own[:, None], is_causal=True)
+    if order == 2:
+        function = functools.partial(with_pullback(function), g)
+    tangents = [normal(*x.shape, seed=5 + i) for i, x in enumerate(arrays)]
+
+    def moved(step):
+        pairs = zip(arrays, tangents, strict=True)
+        own = [(x.astype(float) + step * t.astype(float))[:, is_own] for x, t in pairs]
+        return in_float64(g[:, is_own], *own, is_causal=True)[: 1 if order == 1 else 4]
+
+    want = [(a - b) / 2e-6 for a, b in zip(moved(1e-6), moved(-1e-6), strict=True)]
+    push = jax.jit(lambda *tangents: jax.tree.leaves(jax.jvp(function, arrays, list(tangents))[1]))
+    for spoiled in range(3):
+        for fill in (nan, inf):
+            given = [t.copy() for t in tangents]
+            given[spoiled][:, ~is_own] = fill
+            got = [np.asarray(x) for x in push(*given)]
+            assert_all_close([x[:, is_own] for x in got], want)
+            assert not np.isfinite(got[0][:, -1]).any()

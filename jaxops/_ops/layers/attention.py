@@ -38,8 +38,7 @@ def scaled_dot_product_attention(
     """`softmax(query @ key.T * scale + attn_mask) @ value`, for each head.
 
     A query that attends to no key gives zeros. What a query cannot see never reaches its result or
-    its gradients, not even NaN; but in forward mode all tangents must be finite. Scores are kept in
-    at least float32, and never all at once.
+    its derivatives, not even NaN. Scores are kept in at least float32, and never all at once.
 
     Args:
         query: Real, of shape (batch, length, heads, dim). All three may lack the batch axis.

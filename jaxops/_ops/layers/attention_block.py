@@ -3,7 +3,6 @@
 Arrays have the axes (batch, group, head within it, query, ...), or (batch, group, key, ...).
 """
 
-import functools
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from jax import Array, lax
 from jaxops._core.dtypes import accumulation_dtype, cast
 from jaxops._core.scalars import number_like
 from jaxops._ops.layers.attention_operands import Attention, Operands
+from jaxops._ops.layers.attention_products import Products, dots, mix
 from jaxops._ops.layers.dropout import drop
 from jaxops._steps.softmax import softmax
 
@@ -27,25 +27,26 @@ class Block:
         x: The block's own queries and rows of the mask, and the other operands whole.
         rows: The position of each query in its sequence.
         how: The options.
-        is_careful: Whether to allow for NaN and infinity in what a query cannot see. A plain
-            product would multiply those by a weight of 0, and give NaN.
+        is_careful: Whether the operands may hold NaN or infinity where a query cannot see it.
     """
 
     def __init__(self, x: Operands, rows: Array, how: Attention, is_careful: bool) -> None:
-        self.x, self.rows, self.how, self.is_careful = x, rows, how, is_careful
+        self.x, self.rows, self.how = x, rows, how
+        self.products = Products(how.precision, is_careful)
+        bias, visible = None, x.mask
+        if x.mask is not None and x.mask.dtype != bool:
+            bias = cast(x.mask, accumulation_dtype(x.k.dtype))
+            visible = bias != -jnp.inf
+        if how.is_causal:
+            keys = lax.iota(np.int32, x.k.shape[2])
+            causal = jnp.expand_dims(keys[None] <= rows[:, None], (0, 1, 2))
+            visible = causal if visible is None else visible & causal
+        self.visible = visible
         scores = self.dots(x.q, x.k)
         self.scale: Any = how.scale
         if how.scale is None:
             self.scale = lax.rsqrt(number_like(jax.core.max_dim(x.q.shape[-1], 1), scores))
-        scores, visible = scores * self.scale, x.mask
-        if x.mask is not None and x.mask.dtype != bool:
-            bias = cast(x.mask, scores.dtype)
-            scores, visible = scores + bias, bias != -jnp.inf
-        if how.is_causal:
-            keys = lax.iota(np.int32, scores.shape[KEY_AXIS])
-            causal = jnp.expand_dims(keys[None] <= rows[:, None], (0, 1, 2))
-            visible = causal if visible is None else visible & causal
-        self.visible = visible
+        scores = scores * self.scale if bias is None else scores * self.scale + bias
         self.scores = self.shown(scores, -jnp.inf)
         self.weights = softmax(self.scores, axis=KEY_AXIS, log=False)
 
@@ -65,36 +66,9 @@ class Block:
         return jax.vmap(of_query, (0, QUERY_AXIS), QUERY_AXIS)(self.rows, x)
 
     def dots(self, of_queries: Array, of_keys: Array) -> Array:
-        """The product of each query's row with each key's."""
-        multiply = functools.partial(self._product, "bghqd,bgkd->bghqk")
-        found = multiply(of_queries, of_keys)
-        if not self.is_careful:
-            return found
-        # The derivative goes through finite numbers alone, since a hidden pair multiplies by 0.
-        clean = multiply(_finite_part(of_queries), _finite_part(of_keys))
-        return jnp.where(jnp.isfinite(found), clean, lax.stop_gradient(found))
+        """`attention_products.dots` for this block's pairs."""
+        return dots(of_queries, of_keys, self.visible, self.products)
 
     def mix(self, weights: Array, x: Array) -> Array:
-        """Weighted sums of the rows of `x`: for each query those of keys, or the reverse."""
-        equation = "bghqk,bgkd->bghqd" if x.ndim == 4 else "bghqk,bghqd->bgkd"
-        multiply = functools.partial(self._product, equation)
-        if not self.is_careful:
-            return multiply(weights, x)
-        # Terms that are not finite are counted instead. Their sum is NaN, unless the visible ones
-        # are all infinite and of one sign.
-        visible = jnp.broadcast_to(self.visible, weights.shape)
-        count = multiply(visible, cast(~jnp.isfinite(x), x.dtype))
-        signs = jnp.sign(weights), jnp.where(jnp.isinf(x), jnp.sign(x), 0)
-        balance = multiply(*lax.stop_gradient(signs))
-        not_finite = jnp.where(jnp.abs(balance) == count, balance * jnp.inf, jnp.nan)
-        return multiply(weights, _finite_part(x)) + jnp.where(count > 0, not_finite, 0)
-
-    def _product(self, equation: str, a: Array, b: Array) -> Array:
-        wide = accumulation_dtype(b.dtype)
-        return jnp.einsum(
-            equation, cast(a, b.dtype), b, precision=self.how.precision, preferred_element_type=wide
-        )
-
-
-def _finite_part(x: Array) -> Array:
-    return jnp.where(jnp.isfinite(x), x, 0)
+        """`attention_products.mix` for this block's pairs."""
+        return mix(weights, x, self.visible, self.products)

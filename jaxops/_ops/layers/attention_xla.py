@@ -137,7 +137,7 @@ def attend_vjp(
     def of_block(block: Block, g: Array) -> Any:
         q, k, v, mask, _ = block.x
         weights = block.shown(block.weights)
-        d_weights = block.dropped(block.shown(block.dots(g, v)))
+        d_weights = block.dropped(block.dots(g, v))
         d_scores = block.shown(softmax_vjp(d_weights, weights, axis=KEY_AXIS, log=False))
         dq, dk = (block.mix(d_scores, other) * block.scale for other in (k, q))
         d_mask = sum_to_shape(d_scores, mask.shape) if by_mask else None
