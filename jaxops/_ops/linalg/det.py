@@ -38,7 +38,6 @@ def det(x: ArrayLike, name: str | None = None) -> Array:
 
 @compiled
 def _det(a: Array, *, dtype: DType) -> Array:
-    """The determinants."""
     if 0 in a.shape:
         return jnp.ones(a.shape[:-2], dtype)
     return unflattened(determinant(flat_matrices(a)), a.shape[:-2], dtype)
@@ -66,7 +65,6 @@ def slogdet(x: ArrayLike, name: str | None = None) -> Array:
 
 @compiled
 def _slogdet(a: Array, *, dtype: DType) -> Array:
-    """The signs, stacked on the logs of the magnitudes."""
     batch = a.shape[:-2]
     if 0 in a.shape:
         return jnp.stack([jnp.ones(batch, dtype), jnp.zeros(batch, dtype)])

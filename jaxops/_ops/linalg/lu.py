@@ -18,9 +18,14 @@ from jaxops._core.indices import as_index, signed, size_like
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.linalg.matrices import diagonal, pivots_to_permutation, split_factors
-from jaxops._ops.linalg.operands import as_matrices, as_square, flat_batch, solve_batches
+from jaxops._ops.linalg.operands import (
+    as_matrices,
+    as_square,
+    flat_batch,
+    flat_matrices,
+    solve_batches,
+)
 from jaxops._ops.linalg.steps.factorisation import factor
 from jaxops._ops.linalg.steps.substitution import substitute
 
@@ -62,7 +67,7 @@ def _lu(x: Array, *, pivot: bool, dtype: DType) -> tuple[Array, Array, Array]:
     batch, size = x.shape[:-2], jax.core.min_dim(*x.shape[-2:])
     if 0 in x.shape:
         return cast(x, dtype), jnp.zeros((*batch, size), jnp.int32), jnp.zeros(batch, jnp.int32)
-    packed, pivots = factor(flat_batch(widen_to_float(force_rounding(x))), pivot=pivot)
+    packed, pivots = factor(flat_matrices(x), pivot=pivot)
     is_zero = diagonal(packed) == 0
     infos = jnp.where(is_zero.any(1), lax.argmax(is_zero, 1, jnp.int32) + 1, 0)
     return (

@@ -40,7 +40,8 @@ def pinv(
     """The Moore-Penrose pseudoinverses. An item that is not finite gives NaN.
 
     The gradient is right at repeated singular values and at low rank, as long as no value crosses
-    the cutoff.
+    the cutoff. As with any SVD, the relative error can reach the condition number times the machine
+    epsilon, also where that number comes only from rows or columns of unequal scales.
 
     Args:
         x: Matrices, of shape (..., M, N), possibly empty.

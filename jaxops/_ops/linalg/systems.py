@@ -93,7 +93,6 @@ def inv(x: ArrayLike, name: str | None = None) -> Array:
 
 @compiled
 def _inv(a: Array, *, dtype: DType) -> Array:
-    """The inverses."""
     return _solve_matrices(a, jnp.eye(a.shape[-1], dtype=dtype), False, a.shape[:-2], dtype)
 
 

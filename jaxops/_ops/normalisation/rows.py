@@ -36,7 +36,7 @@ def layer_norm(
         weight: None, or a factor for each element of those axes: flat, as in Paddle, or of their
             shape.
         bias: None, or an offset for each element, in either of those shapes.
-        epsilon: Static. If it is 0, a constant row gives zeros and gradient 0.
+        epsilon: Static. If it is 0, a constant row gives the bias and gradient 0.
 
     Returns:
         An array of the shape and float dtype of `x`.
