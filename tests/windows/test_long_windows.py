@@ -18,11 +18,12 @@ def tenths(*shape):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(2_000_003,), in_ci((16_000,)), in_ci((127, 127)), in_ci((3, 700_001))], ids=str
+    "sizes", [(2_000_003,), in_ci((8000,)), in_ci((90, 90)), in_ci((3, 700_001))], ids=str
 )
-def test_the_mean_of_one_window(sizes):
+def test_the_means_of_overlapping_windows(sizes):
     pool = F.avg_pool1d if len(sizes) == 1 else F.avg_pool2d
-    assert_close(pool(tenths(1, 1, *sizes), sizes).item(), TENTH, 2e-5)
+    means = pool(tenths(1, 1, *sizes[:-1], sizes[-1] + 1), sizes, 1)
+    assert_close(means.ravel(), [TENTH, TENTH], 2e-5)
 
 
 @pytest.mark.parametrize(
