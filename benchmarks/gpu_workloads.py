@@ -1,9 +1,14 @@
-"""The tuned workloads at one and at ten times their size, with the targets for a GPU."""
+"""What is timed on a GPU, and the targets there. Imports no framework.
+
+A title starts with "1x" or "10x", which is its size beside that of the CPU's workload.
+"""
 
 import functools
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks import dynamics, everyday, networks, whole_models
+from benchmarks.sampling import input_builder
 from benchmarks.workloads import (
     Workload,
     atoms,
@@ -12,17 +17,31 @@ from benchmarks.workloads import (
     gated,
     graph,
     labelled_graph,
+    lattice,
     liquid,
     matrices,
+    molecules,
 )
 
+# Targets: for each peer, the least of its time over ours. A peer with 0 is shown, but has none.
 _PLAIN, _PYG = {"plain": 1}, {"plain": 1, "pyg": 2, "compiled": 2}
 _SPARSE, _TORCH = {**_PYG, "csr": 1}, {"plain": 1, "torch": 1}
-_SEARCH = {"torch": 1}
-# One long sum of plain JAX's, and the matrix products by which PyTorch picks near points.
-_WRONG = {"gated": ("plain",), "knn_among": ("torch",), "chamfer": ("torch",)}
+_SEARCH, _JAXMD, _LAYER = {"torch": 1}, {"jaxmd": 1}, {"plain": 1, "torch": 0}
+# By op, the peers whose results are known to differ from ours.
+_WRONG = {
+    "gated": ("plain",),  # One long sum loses digits.
+    **dict.fromkeys(("knn_among", "chamfer"), ("torch",)),  # Its products lose near points.
+    "dropout": ("plain", "torch"),  # Each draws its own mask.
+    "bicubic_128": ("plain",),  # JAX's cubic has another parameter.
+}
+# By the start of an op's name, how far a peer's results may be from ours, if not by 0.1%.
+_TOLERANCES = {
+    "half": 2e-2,
+    "dynamics": 2e-2,  # Chaos amplifies the rounding of 300 steps.
+    "gradient": 5e-2,  # Rounding flips a few of a deep network's ReLUs.
+}
 
-# The title, the op, the inputs, and the targets by peer. A peer with target 0 is only shown.
+# Each row has a title, an op, its inputs and its targets.
 _Rows = Iterator[tuple[str, str, Any, dict[str, int]]]
 
 
@@ -64,27 +83,30 @@ def _matrices(times: int) -> _Rows:
 
 
 def _neighbours(times: int) -> _Rows:
-    yield "knn in 3-D", "knn_among", dense((100_000 * times, 3)), _SEARCH if times == 1 else {}
+    in_3d = _SEARCH if times == 1 else {}  # PyTorch compares all pairs, which is 100 times more.
+    yield "knn in 3-D", "knn_among", dense((100_000 * times, 3)), in_3d
     yield "knn in 128-D", "knn", dense((2000, 128), (50_000 * times, 128)), _SEARCH
-    yield (
-        "chamfer_distance",
-        "chamfer",
-        dense(*[(20_000 * times, 3)] * 2),
-        _SEARCH if times == 1 else {},
-    )
-    yield "radius_graph", "radius", liquid(20_000 * times), {"jaxmd": 1}
+    yield "chamfer_distance", "chamfer", dense(*[(20_000 * times, 3)] * 2), in_3d
     yield "farthest_point_sample", "farthest", dense((100_000 * times, 3)), {}
+    if times == 1:
+        yield "knn_graph, 500 graphs in 32-D", "knn_graph", molecules, {}
+
+
+def _simulation(times: int) -> _Rows:
+    yield f"radius_graph, {20_000 * times:,} periodic", "radius", liquid(20_000 * times), _JAXMD
+    start = functools.partial(dynamics.start, atoms=3000 * times)
+    yield f"300 steps of {3000 * times:,} atoms", "dynamics", start, _JAXMD
 
 
 def _models(times: int) -> _Rows:
     yield "send_recv, gated", "gated", gated(50_000 * times, 10**6 * times), _PLAIN
     yield "GATv2", "train_gatv2", functools.partial(labelled_graph, times=times), _PYG
-    if times == 1:  # Its pairs are listed by brute force, and torch cannot compile its forces.
-        yield "SchNet", "train_schnet", atoms, {"plain": 1, "pyg": 2}
+    if times == 1:  # NumPy lists their pairs by brute force.
+        yield "send_recv, Lennard-Jones forces", "lennard_jones", lattice, _PLAIN
+        yield "SchNet", "train_schnet", atoms, {"plain": 1, "pyg": 2}  # Forces do not compile.
 
 
 def _layers(times: int) -> _Rows:
-    """At the size of a batch on a GPU, and at no other."""
     if times != 1:
         return
     short, long = dense(*[(4, 512, 12, 64)] * 3), dense(*[(1, 4096, 8, 64)] * 3)
@@ -92,42 +114,64 @@ def _layers(times: int) -> _Rows:
     yield "causal attention, (1, 4096, 8, 64)", "causal_attention", long, _TORCH
     yield "attention in bfloat16, (4, 512, 12, 64)", "half_full_attention", short, _TORCH
     yield "causal attention in bfloat16, (1, 4096, 8, 64)", "half_causal_attention", long, _TORCH
-    rows, images = dense((8192, 2048)), (32, 64, 56, 56)
-    for title, op, inputs in (
-        ("layer_norm, 16,384 x 1536", "layer_norm", dense((16_384, 1536), (1536,), (1536,))),
-        (
-            "cross_entropy, 512 x 50,000",
-            "cross_entropy",
-            dense((512, 50_000), index=((512,), 50_000)),
-        ),
-        ("conv2d, 3 x 3 on (32, 64, 56, 56)", "conv2d", dense(images, (64, 64, 3, 3), (64,))),
-        ("max_pool2d, the same", "max_pool2d", dense(images)),
-        (
-            "embedding, 64 x 512 of 30,000 x 256",
-            "embedding",
-            dense((30_000, 256), index=((64, 512), 30_000)),
-        ),
-        *(
-            (f"{op}, 8192 x 2048", op, rows)
-            for op in ("softmax", "logsumexp", "var", "sort", "cumsum")
-        ),
-    ):
-        yield title, op, inputs, {"plain": 1, "torch": 0}
+    for op in ("softmax", "logsumexp", "var"):
+        yield f"{op}, 8192 x 2048", op, dense((8192, 2048)), _LAYER
+    for title, (op, samplers) in everyday.BESIDE_PYTORCH.items():
+        yield title, op, input_builder(samplers), _LAYER
+
+
+def _networks(times: int) -> _Rows:
+    if times == 1:  # These have no batch to grow, or one that is large already.
+        for title, (op, samplers) in networks.DECOMPOSITIONS.items():
+            yield title, op, input_builder(samplers), _TORCH
+        for title, (op, samplers) in networks.DETECTION.items():
+            yield title, op, input_builder(samplers), {}  # Neither peer has these ops.
+        return
+    for title, (op, samplers) in networks.batched_layers(times).items():
+        if not op.endswith(
+            "attention"
+        ):  # It is among `_layers`, at a size that plain JAX can hold.
+            has_plain_form = op not in ("gru", "stft")
+            yield title, op, input_builder(samplers), _LAYER if has_plain_form else {"torch": 0}
+
+
+def _whole_models(times: int) -> _Rows:
+    if times != whole_models.GPU_TIMES:
+        return
+    for name, (model, _) in whole_models.MODELS.items():
+        shape, is_in_torch = whole_models.shape_on_gpu(name), name in whole_models.TRAINED
+        title, inputs = f"{model}, {' x '.join(map(str, shape))}", dense(shape)
+        yield f"{title}: inference", f"infer {name}", inputs, _TORCH if is_in_torch else _PLAIN
+        yield f"{title}: gradient", f"gradient {name}", inputs, _PLAIN
+        if is_in_torch:
+            yield f"{title}: a training step", f"step {name}", inputs, {"torch": 1}
+
+
+def _workload(title: str, op: str, inputs: Any, targets: dict[str, int]) -> Workload:
+    return Workload(
+        title,
+        op,
+        inputs,
+        libraries=("jaxops", *targets),
+        wrong=_WRONG.get(op, ()),
+        tolerance=next((x for start, x in _TOLERANCES.items() if op.startswith(start)), 1e-3),
+        further=tuple((peer, least) for peer, least in targets.items() if least),
+    )
 
 
 GROUPS = {
-    f"gpu-{rows.__name__[1:]}": [
-        Workload(
-            f"{times}x {title}",
-            op,
-            inputs,
-            libraries=("jaxops", *targets),
-            wrong=_WRONG.get(op, ()),
-            tolerance=2e-2 if op.startswith("half") else 1e-3,
-            further=tuple((peer, least) for peer, least in targets.items() if least),
-        )
-        for times in (1, 10)
-        for title, op, inputs, targets in rows(times)
+    group: [
+        _workload(f"{times}x {title}", *rest) for times in (1, 10) for title, *rest in rows(times)
     ]
-    for rows in (_graphs, _distances, _matrices, _neighbours, _models, _layers)
+    for group, rows in {
+        "gpu-graphs": _graphs,
+        "gpu-distances": _distances,
+        "gpu-matrices": _matrices,
+        "gpu-neighbours": _neighbours,
+        "gpu-simulation": _simulation,
+        "gpu-models": _models,
+        "gpu-layers": _layers,
+        "gpu-networks": _networks,
+        "gpu-whole": _whole_models,
+    }.items()
 }

@@ -23,16 +23,10 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     if op.startswith("xla "):
         library, op = library.replace("jaxops", "xla"), op.removeprefix("xla ")
     if op == "dynamics":
-        x, velocity = jax.device_put(inputs[0])
-        sizes, cell = (
-            (dynamics.CUTOFF, dynamics.SKIN, dynamics.MAX_PAIRS),
-            dynamics.SIDE * jnp.eye(3),
-        )
-        pairs = jaxops.spatial.neighbor_list(x, *sizes, cell=cell, half=True)
-        return compiled_step(_preferring(library)(_dynamics), x, velocity, pairs)
+        return _dynamics_step(library, *jax.device_put(inputs[0]))
     if op.startswith("train"):
         return _training_step(library, op, inputs)
-    if op.partition(" ")[2] in whole_models.MODELS:
+    if whole_models.model_of(op):
         return _model_step(library, *op.split(), inputs[0][0])
     if library == "plain":
         op = op.removeprefix("prepared_")
@@ -47,7 +41,7 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     facts = {}
     if op.startswith("prepared"):
         start = time.perf_counter()
-        others = [jaxops.geometric.make_graph(*inputs[1], len(floats[0]))]
+        others = jax.block_until_ready([jaxops.geometric.make_graph(*inputs[1], len(floats[0]))])
         facts["prepare_s"] = time.perf_counter() - start
 
     def floats_among(arrays: list[Any]) -> list[Any]:
@@ -66,6 +60,7 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     jax.clear_caches()
     made = compiled_step(step, floats, others, cotangents)
     if others and library == "jaxops" and device == "cpu":
+        # XLA may work on constant indices while it compiles, which can take much longer.
         jax.clear_caches()
         start = time.perf_counter()
         jax.jit(lambda floats, weights: step(floats, others, weights)).lower(
@@ -76,14 +71,23 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
 
 
 def _preferring(library: str) -> Any:
+    """The scope that selects a column's implementations: "pairs" searches without pruning."""
     return dispatch.prefer({"xla": "xla", "pairs": "tiles"}.get(library, "auto"))
+
+
+def _dynamics_step(library: str, x: jax.Array, velocity: jax.Array) -> Step:
+    sizes = dynamics.CUTOFF, dynamics.SKIN, dynamics.max_pairs(len(x))
+    cell = dynamics.side_for(len(x)) * jnp.eye(3)
+    pairs = jaxops.spatial.neighbor_list(x, *sizes, cell=cell, half=True)
+    return compiled_step(_preferring(library)(_dynamics), x, velocity, pairs)
 
 
 def _dynamics(x: jax.Array, velocity: jax.Array, pairs: Any) -> list[Any]:
     """The velocities at the end. An overflow of the list would make them NaN."""
+    side = dynamics.side_for(len(x))
 
     def pair_energy(source: jax.Array, target: jax.Array, shift: jax.Array) -> jax.Array:
-        return dynamics.pair_energy(((source + shift * dynamics.SIDE - target) ** 2).sum())
+        return dynamics.pair_energy(((source + shift * side - target) ** 2).sum())
 
     def energy(x: jax.Array, pairs: Any) -> jax.Array:
         ends = pairs.src_index, pairs.dst_index
@@ -131,7 +135,7 @@ def _training_step(library: str, op: str, inputs: Inputs) -> Step:
 
 def _model_step(library: str, kind: str, name: str, x: Any) -> Step:
     """Inference closes over the weights, as its peers do. A gradient is by all, in eval mode."""
-    model = jaxops.load_model(whole_models.saved(name))
+    model = jaxops.load_model(whole_models.saved(name, len(x)))
     g = jax.device_put(cotangent(model.outputs[0].shape))
 
     def infer(params: Any, buffers: Any, x: Any) -> list[Any]:

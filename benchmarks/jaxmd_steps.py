@@ -18,11 +18,12 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step:
 
 
 def _dynamics(x: Any, velocity: Any) -> Step:
-    """With a half list, its fastest format here."""
-    displacement, move = space.periodic(dynamics.SIDE)
+    """With a half list, which is its fastest format on a CPU."""
+    side = dynamics.side_for(len(x))
+    displacement, move = space.periodic(side)
     lists = partition.neighbor_list(
         displacement,
-        dynamics.SIDE,
+        side,
         dynamics.CUTOFF,
         dynamics.SKIN,
         capacity_multiplier=1.25,

@@ -59,7 +59,7 @@ CONVOLUTIONS = {
     "conv3d 3 x 3 x 3, 2 x 32 x 16 x 28 x 28": Convolution((2, 32, 16, 28, 28), 32, 3),
 }
 
-# Title: op, and the shapes of its inputs with channels first.
+# For each title, the op and the shapes of its inputs, with channels first.
 _ON_IMAGES: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     **{title: (title, convolution.inputs) for title, convolution in CONVOLUTIONS.items()},
     "max_pool2d(3, 2, 1), 8 x 64 x 112 x 112": ("max_pool", [(8, 64, 112, 112)]),
@@ -69,10 +69,10 @@ _ON_IMAGES: dict[str, tuple[str, list[tuple[int, ...]]]] = {
 }
 
 
-def _recurrent(gates: int) -> list[Sampler]:
+def _recurrent(gates: int, batch: int) -> list[Sampler]:
     """A sequence, and the two matrices and two biases of one layer."""
     shapes = [(gates * 256, 256)] * 2 + [(gates * 256,)] * 2
-    return [normal(32, 100, 256), *(normal(*shape, deviation=1 / 16) for shape in shapes)]
+    return [normal(batch, 100, 256), *(normal(*shape, deviation=1 / 16) for shape in shapes)]
 
 
 def _spectrum(*shape: int) -> Sampler:
@@ -92,51 +92,74 @@ def detections(count: int) -> np.ndarray:
     return np.hstack([corners, corners + rng.uniform(8, 40, (count, 2))]).astype(np.float32)
 
 
-def _in_format(shapes: list[tuple[int, ...]], suffix: str) -> list[Sampler]:
+def _in_format(shapes: list[tuple[int, ...]], suffix: str, times: int) -> list[Sampler]:
     (batch, channels, *sizes), *others = shapes
-    first = (batch, *sizes, channels) if suffix else shapes[0]
-    return [normal(*shape) for shape in (first, *others)]
+    item = (*sizes, channels) if suffix else (channels, *sizes)
+    return [normal(batch * times, *item), *(normal(*shape) for shape in others)]
 
 
-# Title: op and inputs.
-LAYERS: dict[str, tuple[str, list[Sampler]]] = {
-    **{
-        title + suffix: (op + suffix, _in_format(shapes, suffix))
-        for title, (op, shapes) in _ON_IMAGES.items()
-        for suffix in ("", CHANNELS_LAST)
-    },
-    "layer_norm, 4096 x 768": ("layer_norm_768", [normal(4096, 768), normal(768), normal(768)]),
-    "rms_norm, 4096 x 768": ("rms_norm", [normal(4096, 768), normal(768)]),
-    "attention, 4 x 512 x 12 x 64": ("full_attention", [normal(4, 512, 12, 64)] * 3),
-    "causal attention, 1 x 4096 x 8 x 64": ("causal_attention", [normal(1, 4096, 8, 64)] * 3),
-    "embedding, 64 x 512 ids, 30,000 x 256": (
-        "embedding",
-        [normal(30_000, 256), ids(30_000, 64, 512)],
-    ),
-    "take_along_axis, 512 of 4096 x 2048": ("take", [normal(4096, 2048), ids(2048, 4096, 512)]),
-    "put_along_axis, add, 4096 x 512": ("put_add", [*[normal(4096, 512)] * 2, ids(512, 4096, 512)]),
-    "index_add, 500,000 rows of 64 into 50,000": (
-        "index_add",
-        [normal(50_000, 64), normal(500_000, 64), ids(50_000, 500_000)],
-    ),
-    "sort, rows of 1024 x 2048": ("sort", [normal(1024, 2048)]),
-    "sort, 2,000,000": ("sort", [normal(2_000_000)]),
-    "topk, 50 of 256 x 50,000": ("top_50", [normal(256, 50_000)]),
-    "median, rows of 1024 x 2047": ("median", [normal(1024, 2047)]),
-    "cumsum, rows of 1024 x 4096": ("cumsum", [normal(1024, 4096)]),
-    "lstm of width 256, 32 x 100 x 256": ("lstm", _recurrent(4)),
-    "gru of width 256, 32 x 100 x 256": ("gru", _recurrent(3)),
-    "ctc_loss, 100 x 32 x 1,000": ("ctc_loss", [normal(100, 32, 1000), ids(999, 32, 30)]),
-    "dropout, 4096 x 768": ("dropout", [normal(4096, 768)]),
-    "stft of 512, 16 x 160,000": ("stft", [normal(16, 160_000)]),
-    "rfft2, 32 x 32 x 64 x 64": ("rfft2", [normal(32, 32, 64, 64)]),
+# For each title, the op and its inputs.
+Layers = dict[str, tuple[str, list[Sampler]]]
+
+
+def batched_layers(times: int) -> Layers:
+    """The layers whose batch can grow, each with `times` the batch that its title gives."""
+    rows, sequences, updates = 4096 * times, 32 * times, 500_000 * times
+    tokens = normal(rows, 768)
+    return {
+        **{
+            title + suffix: (op + suffix, _in_format(shapes, suffix, times))
+            for title, (op, shapes) in _ON_IMAGES.items()
+            for suffix in ("", CHANNELS_LAST)
+        },
+        "layer_norm, 4096 x 768": ("layer_norm_768", [tokens, normal(768), normal(768)]),
+        "rms_norm, 4096 x 768": ("rms_norm", [tokens, normal(768)]),
+        "attention, 4 x 512 x 12 x 64": ("full_attention", [normal(4 * times, 512, 12, 64)] * 3),
+        "causal attention, 1 x 4096 x 8 x 64": (
+            "causal_attention",
+            [normal(times, 4096, 8, 64)] * 3,
+        ),
+        "embedding, 64 x 512 ids, 30,000 x 256": (
+            "embedding",
+            [normal(30_000, 256), ids(30_000, 64 * times, 512)],
+        ),
+        "take_along_axis, 512 of 4096 x 2048": ("take", [normal(rows, 2048), ids(2048, rows, 512)]),
+        "put_along_axis, add, 4096 x 512": (
+            "put_add",
+            [*[normal(rows, 512)] * 2, ids(512, rows, 512)],
+        ),
+        "index_add, 500,000 rows of 64 into 50,000": (
+            "index_add",
+            [normal(50_000, 64), normal(updates, 64), ids(50_000, updates)],
+        ),
+        "sort, rows of 1024 x 2048": ("sort", [normal(1024 * times, 2048)]),
+        "sort, 2,000,000": ("sort", [normal(2_000_000 * times)]),
+        "topk, 50 of 256 x 50,000": ("top_50", [normal(256 * times, 50_000)]),
+        "median, rows of 1024 x 2047": ("median", [normal(1024 * times, 2047)]),
+        "cumsum, rows of 1024 x 4096": ("cumsum", [normal(1024 * times, 4096)]),
+        "lstm of width 256, 32 x 100 x 256": ("lstm", _recurrent(4, sequences)),
+        "gru of width 256, 32 x 100 x 256": ("gru", _recurrent(3, sequences)),
+        "ctc_loss, 100 x 32 x 1,000": (
+            "ctc_loss",
+            [normal(100, sequences, 1000), ids(999, sequences, 30)],
+        ),
+        "dropout, 4096 x 768": ("dropout", [tokens]),
+        "stft of 512, 16 x 160,000": ("stft", [normal(16 * times, 160_000)]),
+        "rfft2, 32 x 32 x 64 x 64": ("rfft2", [normal(32 * times, 32, 64, 64)]),
+    }
+
+
+DECOMPOSITIONS: Layers = {
     "svd, 100,000 of 3 x 3": ("svd", [_spectrum(100_000, 3, 3)]),
     "eigh, 100,000 of 3 x 3": ("eigh", [_spectrum(100_000, 3, 3)]),
     "eigh, 20,000 of 8 x 8": ("eigh", [_spectrum(20_000, 8, 8)]),
     "qr, 20,000 of 8 x 8": ("qr", [_spectrum(20_000, 8, 8)]),
+}
+DETECTION: Layers = {
     "roi_align, 1,000 boxes of 7 x 7 in 256 x 200 x 300": ("roi_align", [normal(1, 256, 200, 300)]),
     "nms, 10,000 boxes": ("nms", [lambda _: detections(10_000), normal(10_000)]),
 }
-# By op, the targets that are not 1: the peer's time over ours; and temporary memory.
+LAYERS = batched_layers(1) | DECOMPOSITIONS | DETECTION
+# Targets on a CPU, by op: the peer's time over ours where that is not 1, and temporary memory.
 SPEEDUPS = {"svd": 5, "eigh": 5, "qr": 5, "sort": 1.5, "top_50": 1.5}
 MEGABYTES = {"full_attention": 32, "causal_attention": 64}

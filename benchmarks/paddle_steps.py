@@ -15,7 +15,7 @@ from benchmarks.workloads import Inputs
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
     """None if Paddle lacks the op."""
-    if op.partition(" ")[2] in whole_models.MODELS:
+    if whole_models.model_of(op):
         kind, name = op.split()
         return (_inference if kind == "infer" else _gradient)(name, inputs[0][0])
     boxes, counts = paddle.to_tensor(detections(1000)), paddle.to_tensor([1000], "int32")
@@ -56,7 +56,7 @@ def _inference(name: str, x: np.ndarray) -> Step:
 
 
 def _gradient(name: str, x: np.ndarray) -> Step:
-    """By all weights. That of the first by name is compared."""
+    """The gradients of all weights. Only that of the first weight by name is compared."""
     paddle.base.core.set_num_threads(os.cpu_count())
     with paddle.utils.unique_name.guard():
         layer, tensor = whole_models.make_layer(name), paddle.to_tensor(x)

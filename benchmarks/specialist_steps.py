@@ -41,12 +41,12 @@ def build(library: str, op: str, inputs: Inputs, device: str) -> Step:
 def _dynamics(x: np.ndarray, velocity: np.ndarray) -> list[Any]:
     """vesin's half list, kept until an atom has moved by half the skin, and forces in NumPy."""
     lists = vesin.NeighborList(cutoff=dynamics.CUTOFF + dynamics.SKIN, full_list=False)
-    searched = np.full_like(x, np.inf)
+    searched, side = np.full_like(x, np.inf), dynamics.side_for(len(x))
     for _ in range(dynamics.STEPS):
         if ((x - searched) ** 2).sum(1).max() > (dynamics.SKIN / 2) ** 2:
-            i, j, shifts = lists.compute(x, dynamics.SIDE * np.eye(3, dtype=x.dtype), True, "ijS")
+            i, j, shifts = lists.compute(x, side * np.eye(3, dtype=x.dtype), True, "ijS")
             i, j, searched = i.astype(np.intp), j.astype(np.intp), x
-            offsets = np.ascontiguousarray(dynamics.SIDE * shifts.T, np.float32)
+            offsets = np.ascontiguousarray(side * shifts.T, np.float32)
         vectors = x.T.take(j, 1) + offsets - x.T.take(i, 1)
         pulls = 2 * dynamics.pair_slope((vectors * vectors).sum(0)) * vectors
         gradient = [np.bincount(j, row, len(x)) - np.bincount(i, row, len(x)) for row in pulls]

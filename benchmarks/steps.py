@@ -7,7 +7,14 @@ import numpy as np
 
 
 class Step(NamedTuple):
-    """`run` returns the results, then the gradients, once the device has computed them."""
+    """What a library's `build` makes of a workload.
+
+    Attributes:
+        run: Returns the results, then the gradients, once the device has computed them.
+        facts: What was measured while building, such as the compile time and the memory.
+        to_numpy: Brings one result to the host.
+        release: Gives back the GPU memory that the library has cached.
+    """
 
     run: Callable[[], list[Any]]
     facts: dict[str, float]
@@ -16,14 +23,14 @@ class Step(NamedTuple):
 
 
 def cotangent(shape: Any) -> np.ndarray:
-    """The same in every library."""
+    """The cotangent of a result of this shape, which is the same in every library."""
     return np.random.default_rng(1).standard_normal(tuple(shape), dtype=np.float32)
 
 
 def there_and_back(
     forward: Callable[[], Any], gradients: Callable[..., Any], to_tensor: Any
 ) -> Callable[[], list[Any]]:
-    """Both passes in an eager framework."""
+    """The forward and the backward pass in an eager framework, as one function."""
     weights = to_tensor(cotangent(forward().shape))
 
     def run() -> list[Any]:

@@ -1,4 +1,4 @@
-"""A training step of ResNet-50 and of the encoder in PyTorch, with weights of their own."""
+"""ResNet-50 and the encoder in PyTorch. They draw their own weights, so no result is compared."""
 
 from collections.abc import Callable
 from typing import Any
@@ -45,11 +45,30 @@ def _encoder() -> nn.Module:
     return nn.TransformerEncoder(block, 4)
 
 
+def _beside(name: str, x: Tensor) -> tuple[nn.Module, Tensor]:
+    """The model on the device of `x`, and `x`. Images are channels last, a CPU's fastest format."""
+    model = {"resnet50": _resnet50, "encoder": _encoder}[name]().to(x.device)
+    return model, x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+
+
+def inference(name: str, x: Tensor) -> Callable[[], list[Any]]:
+    """The forward pass in eval mode."""
+    model, x = _beside(name, x)
+    model.eval()
+
+    @torch.inference_mode()
+    def run() -> list[Any]:
+        model(x)
+        return []
+
+    return run
+
+
 def training_step(name: str, x: Tensor) -> Callable[[], list[Any]]:
-    """Forward, backward and plain gradient descent. Images are channels last, which is fastest."""
-    model = {"resnet50": _resnet50, "encoder": _encoder}[name]()
-    x = x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
-    descent, g = torch.optim.SGD(model.parameters(), RATE), torch.tensor(cotangent(model(x).shape))
+    """Forward, backward and plain gradient descent."""
+    model, x = _beside(name, x)
+    descent = torch.optim.SGD(model.parameters(), RATE)
+    g = torch.tensor(cotangent(model(x).shape), device=x.device)
 
     def run() -> list[Any]:
         descent.zero_grad()

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from benchmarks import torch_models, torch_networks
 from benchmarks.steps import Step, cotangent, there_and_back
+from benchmarks.whole_models import model_of
 from benchmarks.workloads import Inputs
 
 _Run = Callable[[], list[Any]]
@@ -45,9 +46,6 @@ _OPS: dict[str, Callable[..., Any]] = {
         for prefix, dtype in (("", torch.float32), ("half_", torch.bfloat16))
         for kind in ("full", "causal")
     },
-    "layer_norm": lambda x, *rest: functional.layer_norm(x, x.shape[1:], *rest),
-    "conv2d": lambda *xs: functional.conv2d(*xs, padding=1),
-    "max_pool2d": lambda x: functional.max_pool2d(x, 3, 2, 1),
     "embedding": lambda table, ids: functional.embedding(ids, table),
     **{op: functools.partial(getattr(torch, op), dim=1) for op in _ALONG_ROWS},
     "sort": lambda x: x.sort(stable=True)[0],
@@ -79,21 +77,23 @@ _OPS: dict[str, Callable[..., Any]] = {
 
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:
-    """None if the library lacks the op."""
-    torch.backends.cudnn.allow_tf32 = False  # As it multiplies matrices.
+    """A step on `device` that waits for it to finish, or None if the library lacks the op."""
+    torch.backends.cudnn.allow_tf32 = False  # Full precision, as its matrix products have.
+    torch.backends.cudnn.benchmark = True  # It tries each algorithm, as XLA does.
     tensor = functools.partial(torch.tensor, device=device)
     if library in ("pyg", "compiled"):
         from benchmarks import pyg_models
 
-        torch.compiler.reset()  # Else a second size of the same op is compiled for any size.
+        torch.compiler.reset()  # Else an op's second size would get a kernel for dynamic shapes.
         finish = torch.compile if library == "compiled" else lambda function: function
         if op.startswith("train"):
             run = getattr(pyg_models, op)(inputs, tensor, finish)
         else:
             function = pyg_models.OPS.get(op.removeprefix("prepared_"))
             run = _by_autograd(finish(function), inputs, tensor) if function else None
-    elif op.startswith("step "):
-        run = torch_models.training_step(op.split()[1], tensor(inputs[0][0]))
+    elif name := model_of(op):
+        passes = {"infer": torch_models.inference, "step": torch_models.training_step}
+        run = passes[op.split()[0]](name, tensor(inputs[0][0]))
     elif library == "csr":
         run = _by_two_matrices(op, inputs, tensor)
     elif op.endswith(("_sum", "_mean", "_max")) and inputs[0][0].ndim == 2:

@@ -42,7 +42,7 @@ class _Session:
         return {**self.step.facts, "samples": samples}
 
     def release(self, _: None) -> None:
-        """Give back the memory that the library keeps between runs, if it can."""
+        """Give back the GPU memory that the library keeps between runs, if it can."""
         assert self.step is not None
         self.step.release()
 
@@ -50,7 +50,7 @@ class _Session:
         """Milliseconds of each run that starts within `seconds`."""
         assert self.step is not None
         if self.device == "cuda":
-            self.step.run()  # Takes that memory again.
+            self.step.run()  # Not timed, since it allocates what `release` gave back.
         times, deadline = [], time.perf_counter() + seconds
         while (start := time.perf_counter()) < deadline:
             self.step.run()
