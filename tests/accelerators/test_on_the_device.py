@@ -7,6 +7,7 @@ import pytest
 
 import jaxops
 from jaxops import geometric, linalg
+from jaxops.nn import functional as F
 from tests.helpers import assert_close, f32, grad_of_sum, nan, normal
 
 pytestmark = pytest.mark.exhaustive
@@ -35,6 +36,24 @@ def test_the_last_of_many_duplicates_wins_and_alone_gets_gradient():
     assert np.flatnonzero(grad_of_sum(write, values)).tolist() == sorted(last)
 
 
+def test_the_last_duplicate_wins_in_the_other_writes():
+    values, zeros = np.arange(MANY, dtype=np.float32), np.zeros(7, np.float32)
+    last = [np.flatnonzero(i == IDS)[-1] for i in range(7)]
+    assert jaxops.put_along_axis(zeros, IDS, values, 0).tolist() == last
+    assert jaxops.index_put(zeros, (IDS,), values).tolist() == last
+
+
+def test_ties_go_to_the_lowest_index():
+    assert np.array_equal(jaxops.argsort(f32(IDS), stable=True), np.argsort(IDS, kind="stable"))
+    assert np.array_equal(jaxops.topk(f32(IDS), 50)[1], np.flatnonzero(IDS == 6)[:50])
+    points = np.zeros((3000, 3), np.float32)
+    assert (jaxops.spatial.knn(points, points, 4).indices == np.arange(4)[None]).all()
+    image = np.ones((2, 3, 64, 64), np.float32)
+    corners = np.zeros_like(image)
+    corners[..., ::2, ::2] = 1
+    assert_close(grad_of_sum(lambda x: F.max_pool2d(x, 2), image), corners)
+
+
 def test_many_ties_share_equally():
     gradients = grad_of_sum(lambda x: geometric.segment_max(x, IDS, num_segments=7), np.ones(MANY))
     assert_close(gradients, 1 / np.bincount(IDS)[IDS])
@@ -48,6 +67,41 @@ def test_long_scatters_keep_their_digits(dtype, rtol):
     want = np.bincount(IDS) * float(terms[0])
     assert_close(geometric.segment_sum(terms, IDS), want, rtol)
     assert_close(jaxops.index_add(jnp.zeros(7, dtype), IDS, 0, terms), want, rtol)
+
+
+def test_millions_of_atomic_additions_to_one_element_keep_three_digits():
+    """Added one by one in float32, these terms would lose several per cent."""
+    terms, ids = np.full(4_000_000, 0.1, np.float32), np.zeros(4_000_000, np.int32)
+    table, want = np.zeros(3, np.float32), [terms.sum(dtype=float), 0, 0]
+    with jaxops.use_implementation("xla"):
+        assert_close(geometric.segment_sum(terms, ids, num_segments=3), want, 1e-3)
+        assert_close(jaxops.index_add(table, ids, 0, terms), want, 1e-3)
+        by_table = grad_of_sum(lambda x, i, w: jaxops.gather(x, i) * w, table, ids, terms)
+    assert_close(by_table, want, 1e-3)
+
+
+def test_a_traced_index_out_of_range_gives_nan():
+    ids, table, ones = IDS.copy(), f32(range(7)), np.ones(MANY, np.float32)
+    ids[12_345] = 7
+    assert np.flatnonzero(np.isnan(jax.jit(jaxops.gather)(table, ids))).tolist() == [12_345]
+    losses = jax.jit(lambda *args: F.cross_entropy(*args, reduction="none"))
+    assert np.flatnonzero(np.isnan(losses(normal(MANY, 7), ids))).tolist() == [12_345]
+    assert np.isnan(jax.jit(jaxops.scatter)(table, ids, ones)).all()
+    assert np.isnan(jax.jit(geometric.send_u_recv)(table, IDS, ids)).all()
+    assert np.isnan(grad_of_sum(geometric.send_u_recv, table, IDS, ids)).all()
+
+
+def test_check_indices_names_the_index():
+    errors = jax.errors.JaxRuntimeError, ValueError
+    with jaxops.check_indices(), pytest.raises(errors, match="gather: index holds 9"):
+        jax.block_until_ready(jax.jit(jaxops.gather)(f32(range(7)), np.int32([1, 9])))
+
+
+def test_distances_and_solves_keep_float32_where_products_would_not():
+    x, a = normal(600, 64), normal(300, 300) + 40 * np.eye(300, dtype=np.float32)
+    assert_close(jaxops.cdist(x, x), np.linalg.norm(x[:, None] - x.astype(float), axis=2))
+    want = np.linalg.solve(a.astype(float), x[:300])
+    assert_close(linalg.solve(a, x[:300]), want, 0, 1e-5 * abs(want).max())
 
 
 def test_integer_quotients_are_exact():
