@@ -6,7 +6,6 @@ import jax
 
 from jaxops.testing._probe import inexact
 from jaxops.testing._suite import probe_of
-from tests.helpers import lowered
 
 _LOOP = re.compile(r"stablehlo\.while\(.*\n\s*cond \{\n((?:.*\n)*?)\s*\} do \{")
 _COUNTING = re.compile(
@@ -29,12 +28,22 @@ def trip_counts(text):
     return counts
 
 
-def cuda_programs(record):
-    """An op's typical and large calls, forward and backward."""
+def for_cuda_and_tpu(function, *args):
+    """The text of the program for each. Neither may call a kernel, LAPACK or the host."""
+    traced = jax.jit(function).trace(*args)
+    texts = [traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu")]
+    assert not re.findall(r"custom_call @(?:jaxops_|lapack_|\w*callback)\w*", "".join(texts))
+    return texts
+
+
+def programs_of(record):
+    """The texts of an op's typical and large calls, forward and backward: for CUDA, and for TPU."""
+    pairs = []
     for call in (record.typical, *record.large):
         probe = probe_of(record, call)
         weights = inexact(probe.compiled.eval_shape(probe.arrays))
-        yield lowered(probe.vjp, probe.arrays, weights, platform="cuda")
+        pairs.append(for_cuda_and_tpu(probe.vjp, probe.arrays, weights))
+    return zip(*pairs, strict=True)
 
 
 def surviving_conditionals(function, *args):

@@ -12,9 +12,11 @@ import jaxops
 from jaxops import geometric, linalg, spatial
 from jaxops._core import dispatch
 from jaxops.nn.functional import scaled_dot_product_attention
+from jaxops.testing._probe import inexact
 from jaxops.testing._records import RECORDS
-from tests.accelerators.programs import cuda_programs, trip_counts
+from tests.accelerators.programs import for_cuda_and_tpu, programs_of, trip_counts
 from tests.helpers import as_users_compile, in_ci, lowered, spec, with_gradients
+from tests.models import saved
 
 pytestmark = pytest.mark.sampled
 
@@ -135,6 +137,17 @@ WAITING = {
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if not record.alias_of])
 def test_only_the_documented_ops_follow_the_default_precision_or_wait_for_the_host(op):
-    texts = list(cuda_programs(RECORDS[op]))
-    assert any(map(has_a_default_product, texts)) == (op in FOLLOWING_JAX)
-    assert any(None in trip_counts(text) for text in texts) == (op in WAITING)
+    for_cuda, for_tpu = programs_of(RECORDS[op])
+    for texts in (for_cuda, for_tpu):
+        assert any(map(has_a_default_product, texts)) == (op in FOLLOWING_JAX)
+    # Only a GPU waits. On a TPU, JAX's own SVD is such a loop too.
+    assert any(None in trip_counts(text) for text in for_cuda) == (op in WAITING)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["fused_network", "fused_attention", "counted_loops", "branching"])
+def test_a_loaded_model_and_its_gradient_never_wait_in_a_loop(name):
+    model, answers = saved.load(name)
+    step = with_gradients(lambda *args: inexact(model.apply(*args)))
+    for text in for_cuda_and_tpu(step, model.params, *saved.numbered(answers, "input")):
+        assert None not in trip_counts(text)
