@@ -1,4 +1,4 @@
-"""Rewrite the manual's tables and plot from one full run: `python -m benchmarks.publish RUN.json`."""
+"""Rewrite the manual's tables and plot from a run: `python -m benchmarks.publish RUN.json`."""
 
 import argparse
 import json
@@ -134,16 +134,16 @@ def _from_cpu(results: Row) -> dict[str, str]:
     }
 
 
+def _is_whole(group: str, rows: list[Row]) -> bool:
+    return bool(rows) if group == "eager" else len(rows) == len(GROUPS[group])
+
+
 def publish(results: Row) -> None:
     """Fill the marks of the manual. The CPU's figures must all come from one run."""
     groups = results["groups"]
     if groups.keys() <= set(DEFAULT_GROUPS["cuda"]):
         texts = {"gpu-machine": results["machine"], **report.tables(groups)}
-    elif lacking := [
-        name
-        for name in DEFAULT_GROUPS["cpu"]
-        if len(groups.get(name, [])) < len(GROUPS.get(name, [0]))
-    ]:
+    elif lacking := [x for x in DEFAULT_GROUPS["cpu"] if not _is_whole(x, groups.get(x, []))]:
         raise SystemExit(f"Only a full run is published, and this lacks rows of {lacking}.")
     else:
         texts = _from_cpu(results)
