@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks import dynamics, everyday, networks, whole_models
-from benchmarks.sampling import input_builder
-from benchmarks.workloads import (
-    Workload,
+from benchmarks.inputs import (
     atoms,
     attention,
     dense,
@@ -22,6 +20,8 @@ from benchmarks.workloads import (
     matrices,
     molecules,
 )
+from benchmarks.sampling import input_builder
+from benchmarks.workloads import Workload
 
 # Targets: for each peer, the least of its time over ours. A peer with 0 is shown, but has none.
 _PLAIN, _PYG = {"plain": 1}, {"plain": 1, "pyg": 2, "compiled": 2}
@@ -98,7 +98,7 @@ def _simulation(times: int) -> _Rows:
     yield f"300 steps of {3000 * times:,} atoms", "dynamics", start, _JAXMD
 
 
-def _models(times: int) -> _Rows:
+def _messages(times: int) -> _Rows:
     yield "send_recv, gated", "gated", gated(50_000 * times, 10**6 * times), _PLAIN
     yield "GATv2", "train_gatv2", functools.partial(labelled_graph, times=times), _PYG
     if times == 1:  # NumPy lists their pairs by brute force.
@@ -106,7 +106,7 @@ def _models(times: int) -> _Rows:
         yield "SchNet", "train_schnet", atoms, {"plain": 1, "pyg": 2}  # Forces do not compile.
 
 
-def _layers(times: int) -> _Rows:
+def _attention_and_images(times: int) -> _Rows:
     if times != 1:
         return
     short, long = dense(*[(4, 512, 12, 64)] * 3), dense(*[(1, 4096, 8, 64)] * 3)
@@ -120,7 +120,7 @@ def _layers(times: int) -> _Rows:
         yield title, op, input_builder(samplers), _LAYER
 
 
-def _networks(times: int) -> _Rows:
+def _layers(times: int) -> _Rows:
     if times == 1:  # These have no batch to grow, or one that is large already.
         for title, (op, samplers) in networks.DECOMPOSITIONS.items():
             yield title, op, input_builder(samplers), _TORCH
@@ -128,9 +128,7 @@ def _networks(times: int) -> _Rows:
             yield title, op, input_builder(samplers), {}  # Neither peer has these ops.
         return
     for title, (op, samplers) in networks.batched_layers(times).items():
-        if not op.endswith(
-            "attention"
-        ):  # It is among `_layers`, at a size that plain JAX can hold.
+        if not op.endswith("attention"):  # Plain JAX cannot hold ten times its scores.
             has_plain_form = op not in ("gru", "stft")
             yield title, op, input_builder(samplers), _LAYER if has_plain_form else {"torch": 0}
 
@@ -169,9 +167,9 @@ GROUPS = {
         "gpu-matrices": _matrices,
         "gpu-neighbours": _neighbours,
         "gpu-simulation": _simulation,
-        "gpu-models": _models,
+        "gpu-messages": _messages,
+        "gpu-images": _attention_and_images,
         "gpu-layers": _layers,
-        "gpu-networks": _networks,
-        "gpu-whole": _whole_models,
+        "gpu-models": _whole_models,
     }.items()
 }

@@ -10,10 +10,10 @@ import optax
 
 import jaxops
 from benchmarks import dynamics, jax_models, plain_models, whole_models
+from benchmarks.inputs import Inputs
 from benchmarks.jax_ops import OPS
 from benchmarks.steps import Step, cotangent
 from benchmarks.training import RATE, first_weights
-from benchmarks.workloads import Inputs
 from jaxops._core import dispatch
 from jaxops._native.library import take_scratch_peak
 

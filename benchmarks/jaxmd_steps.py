@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax_md import partition, smap, space
 
 from benchmarks import dynamics
+from benchmarks.inputs import Inputs
 from benchmarks.jax_steps import compiled_step
 from benchmarks.steps import Step
-from benchmarks.workloads import Inputs
 
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step:

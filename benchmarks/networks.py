@@ -159,7 +159,6 @@ DETECTION: Layers = {
     "roi_align, 1,000 boxes of 7 x 7 in 256 x 200 x 300": ("roi_align", [normal(1, 256, 200, 300)]),
     "nms, 10,000 boxes": ("nms", [lambda _: detections(10_000), normal(10_000)]),
 }
-LAYERS = batched_layers(1) | DECOMPOSITIONS | DETECTION
 # Targets on a CPU, by op: the peer's time over ours where that is not 1, and temporary memory.
 SPEEDUPS = {"svd": 5, "eigh": 5, "qr": 5, "sort": 1.5, "top_50": 1.5}
 MEGABYTES = {"full_attention": 32, "causal_attention": 64}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import onnxruntime
 
+from benchmarks.inputs import Inputs
 from benchmarks.steps import Step
 from benchmarks.whole_models import saved
-from benchmarks.workloads import Inputs
 
 _CONVERT = (
     "import paddle2onnx, sys; "

@@ -8,9 +8,9 @@ import numpy as np
 import paddle
 
 from benchmarks import whole_models
+from benchmarks.inputs import Inputs
 from benchmarks.networks import detections
 from benchmarks.steps import Step, there_and_back
-from benchmarks.workloads import Inputs
 
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step | None:

@@ -11,8 +11,8 @@ from torch_geometric.nn import GATv2Conv
 from torch_geometric.nn.models.schnet import GaussianSmearing, InteractionBlock
 from torch_geometric.utils import scatter, softmax
 
+from benchmarks.inputs import Inputs
 from benchmarks.training import CUTOFF, GAUSSIANS, HEADS, RATE, WIDTH, first_weights
-from benchmarks.workloads import Inputs
 
 
 def _attention(x: Tensor, u: Tensor, v: Tensor, src: Tensor, dst: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import whole_models
 from benchmarks.bandwidth import traffic
 from benchmarks.peak import gigaflops, peak_rate
-from benchmarks.report import Row
+from benchmarks.rows import Row
 from benchmarks.worker import Worker
 from benchmarks.workloads import Workload
 

@@ -10,8 +10,8 @@ import vesin
 from scipy.spatial import cKDTree
 
 from benchmarks import dynamics
+from benchmarks.inputs import Inputs
 from benchmarks.steps import Step
-from benchmarks.workloads import Inputs
 
 
 def build(library: str, op: str, inputs: Inputs, device: str) -> Step:

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks import torch_models, torch_networks
+from benchmarks.inputs import Inputs
 from benchmarks.steps import Step, cotangent, there_and_back
 from benchmarks.whole_models import model_of
-from benchmarks.workloads import Inputs
 
 _Run = Callable[[], list[Any]]
 _ALONG_ROWS = ("softmax", "logsumexp", "var", "cumsum")

@@ -1,4 +1,4 @@
-"""What is timed: inputs, and the target that jaxops has against a peer. Imports no framework."""
+"""What is timed on a CPU, and the target that jaxops has against a peer. Imports no framework."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,10 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks import dynamics, everyday, networks, whole_models
+from benchmarks.inputs import (
+    Inputs,
+    atoms,
+    attention,
+    collapsed,
+    dense,
+    flat_points,
+    gated,
+    graph,
+    labelled_graph,
+    lattice,
+    liquid,
+    matrices,
+    molecules,
+    padded_far_away,
+    shared_points,
+)
 from benchmarks.sampling import input_builder
-
-# Float arrays, which get gradients, and integer or boolean arrays, which do not.
-Inputs = tuple[list[np.ndarray], list[np.ndarray]]
 
 
 class Workload(NamedTuple):
@@ -43,76 +57,6 @@ class Workload(NamedTuple):
         """For each peer that has one, the least of its time over ours."""
         first = {self.peer: self.speedup} if self.peer and self.speedup else {}
         return first | dict(self.further)
-
-
-def _normal(rng: np.random.Generator, shapes: tuple[tuple[int, ...], ...]) -> list[np.ndarray]:
-    return [rng.standard_normal(shape, dtype=np.float32) for shape in shapes]
-
-
-def dense(
-    *shapes: tuple[int, ...], index: tuple[tuple[int, ...], int] | None = None
-) -> Callable[..., Inputs]:
-    """Normal arrays, and perhaps an index of a shape and a bound."""
-    return lambda rng: (
-        _normal(rng, shapes),
-        [rng.integers(0, index[1], index[0])] if index else [],
-    )
-
-
-def graph(
-    nodes: int = 50_000,
-    edges: int = 1_000_000,
-    features: tuple[int, ...] = (64,),
-    weights: tuple[int, ...] | None = None,
-    hub: bool = False,
-) -> Callable[..., Inputs]:
-    """Unsorted (COO) edges with skewed degrees.
-
-    With `hub`, node 0 has a very high degree: it is either end of a tenth of the edges.
-    """
-
-    def build(rng: np.random.Generator) -> Inputs:
-        ends = [(nodes * rng.random(edges) ** 2).astype(np.int64) for _ in range(2)]
-        ends[1] = rng.permutation(nodes)[ends[1]]
-        if hub:
-            ends = [np.where(rng.random(edges) < 0.1, 0, end) for end in ends]
-        floats = _normal(rng, ((nodes, *features),))
-        if weights:
-            floats.append(rng.uniform(0.5, 1.5, (edges, *weights)).astype(np.float32))
-        return floats, ends
-
-    return build
-
-
-def attention(rng: np.random.Generator, times: int = 1) -> Inputs:
-    """Four heads of features, and a score for each end and head."""
-    (x,), ends = graph(50_000 * times, 10**6 * times, (4, 16))(rng)
-    return [x, *_normal(rng, ((len(x), 4, 1),) * 2)], ends
-
-
-def flat_points(rng: np.random.Generator) -> Inputs:
-    """Two sets on one 3-D subspace, where near pairs are common."""
-    *coordinates, basis = _normal(rng, ((2048, 3), (2048, 3), (3, 64)))
-    return [points @ basis for points in coordinates], []
-
-
-def shared_points(rng: np.random.Generator) -> Inputs:
-    """Two sets that have four points in common."""
-    x, y = _normal(rng, ((1024, 768),) * 2)
-    y[5::256] = x[100::256]
-    return [x, y], []
-
-
-def matrices(*shape: int, columns: int = 0) -> Callable[..., Inputs]:
-    """Well-conditioned matrices with shuffled rows, so that all libraries pick the same pivots."""
-
-    def build(rng: np.random.Generator) -> Inputs:
-        size = shape[-1]
-        shuffle = np.eye(size, dtype=np.float32)[rng.random(shape[:-1]).argsort(-1)]
-        a = _normal(rng, (shape,))[0] + shuffle * np.float32(8 * size**0.5)
-        return [a, *_normal(rng, ((*shape[:-1], columns),) if columns else ())], []
-
-    return build
 
 
 _WEIGHTED = graph(weights=(1,))
@@ -223,32 +167,16 @@ def _search(title: str, op: str, inputs: Any, *targets: float, xla: bool = False
     )
 
 
-def liquid(count: int) -> Callable[..., Inputs]:
-    """Uniform points with 48 others within 5 of each, and their periodic cube."""
-    side = np.float32(60 * (count / 20_000) ** (1 / 3))
-    return lambda rng: (
-        [rng.random((count, 3), np.float32) * side, side * np.eye(3, dtype=np.float32)],
-        [],
-    )
-
-
-def collapsed(rng: np.random.Generator) -> Inputs:
-    """An untrained decoder's points, all at the centre of their target, a sphere."""
-    (x,) = _normal(rng, ((8000, 3),))
-    return [np.zeros_like(x), x / np.linalg.norm(x, axis=1, keepdims=True)], []
-
-
-def padded_far_away(rng: np.random.Generator) -> Inputs:
-    """Two clouds, of which one is 2% padding."""
-    x, y = _normal(rng, ((20_000, 3),) * 2)
-    x[::50] = 1e4
-    return [x, y], []
-
-
 NEIGHBOURS = [
-    _search("knn, 100,000 in 3-D, k=16", "knn_among", dense((100_000, 3)), 1.5),
+    _search("knn, 100,000 in 3-D, k=16", "knn_among", dense((100_000, 3)), 1.5, xla=True),
     _search("knn, 1,000,000 in 3-D", "knn_among", dense((1_000_000, 3)), 1.5),
-    _search("knn, 2,000 among 50,000 in 128-D, k=10", "knn", dense((2000, 128), (50_000, 128)), 1),
+    _search(
+        "knn, 2,000 among 50,000 in 128-D, k=10",
+        "knn",
+        dense((2000, 128), (50_000, 128)),
+        1,
+        xla=True,
+    ),
     _search("knn, 2,000 among 500,000 in 128-D", "knn", dense((2000, 128), (500_000, 128)), 1),
     _search("chamfer_distance, 20,000 each", "chamfer", dense(*[(20_000, 3)] * 2), 1, 16, xla=True),
     _search("chamfer_distance, 200,000 each", "chamfer", dense(*[(200_000, 3)] * 2), 1),
@@ -261,11 +189,6 @@ NEIGHBOURS = [
     ),
     _search("farthest_point_sample, 1,024 of 1,000,000", "farthest", dense((1_000_000, 3)), 1),
 ]
-
-
-def molecules(rng: np.random.Generator) -> Inputs:
-    """20,000 points in 32-D, of 500 graphs."""
-    return _normal(rng, ((20_000, 32),)), [rng.integers(0, 500, 20_000)]
 
 
 # An op with the prefix "xla " runs without the kernels. "All pairs" is its search without pruning.
@@ -302,41 +225,8 @@ SIMULATION = [
 ]
 
 
-def gated(nodes: int, edges: int) -> Callable[..., Inputs]:
-    """A graph, and the vector of a gate."""
-
-    def build(rng: np.random.Generator) -> Inputs:
-        (x,), ends = graph(nodes, edges)(rng)
-        return [x, _normal(rng, ((64,),))[0] / 8], ends
-
-    return build
-
-
-def labelled_graph(rng: np.random.Generator, times: int = 1) -> Inputs:
-    """A graph whose nodes have one of 16 labels."""
-    (x,), ends = graph(50_000 * times, 10**6 * times)(rng)
-    return [x], [*ends, rng.integers(0, 16, len(x))]
-
-
-def atoms(rng: np.random.Generator) -> Inputs:
-    """4,000 atoms of four species in a periodic cube, forces to learn, and the pairs within 5."""
-    (x, cell), _ = liquid(4000)(rng)
-    shifts = -np.rint((x - x[:, None]) / cell[0, 0])
-    lengths = np.linalg.norm(x - x[:, None] + shifts * cell[0, 0], axis=-1)
-    dst, src = np.nonzero((lengths < 5) & (lengths > 0))
-    offsets = shifts[dst, src] @ cell
-    return [x, offsets, *_normal(rng, (x.shape,))], [src, dst, rng.integers(0, 4, len(x))]
-
-
-def lattice(rng: np.random.Generator) -> Inputs:
-    """3,000 atoms near the sites of a cubic lattice, and an edge from the 50 nearest to each."""
-    x = np.indices((10, 15, 20)).reshape(3, -1).T + rng.uniform(-0.1, 0.1, (3000, 3))
-    nearest = np.linalg.norm(x - x[:, None], axis=-1).argsort(1)[:, 1:51]
-    return [x.astype(np.float32)], [nearest.ravel(), np.arange(3000).repeat(50)]
-
-
 _TRAINERS = ("jaxops", "xla", "plain", "pyg")
-MODELS = [
+MESSAGES = [
     Workload(
         "send_recv, gated",
         "gated",
@@ -423,7 +313,7 @@ _ROUTINE_INPUTS = {
     "meshgrid": dense(_ROW, _ROW),
     "combinations": dense(_ROW),
     "repeat_by_array": lambda rng: (
-        _normal(rng, (_SQUARE,)),
+        dense(_SQUARE)(rng)[0],
         [np.bincount(rng.integers(0, _SIDE, _SIDE), minlength=_SIDE)],
     ),
     "gather_nd": dense(_SQUARE, index=((10**6, 2), _SIDE)),
@@ -461,7 +351,7 @@ EVERYDAY = [
     )
     for op, samplers in everyday.INPUTS.items()
 ]
-LAYERS = [
+IMAGES = [
     Workload(
         title,
         op,
@@ -474,19 +364,24 @@ LAYERS = [
     for title, (op, samplers) in everyday.BESIDE_PYTORCH.items()
 ]
 _ONLY_IN_PADDLE = ("roi_align", "nms")
-NETWORKS = [
-    Workload(
-        title,
-        op,
-        input_builder(samplers),
-        "paddle" if op in _ONLY_IN_PADDLE else "torch",
-        networks.SPEEDUPS.get(op, 1),
-        networks.MEGABYTES.get(op),
-        libraries=("jaxops", "xla", "plain", "torch", "paddle"),
-        wrong=("plain", "torch") * (op == "dropout"),  # Each draws its own mask.
-    )
-    for title, (op, samplers) in networks.LAYERS.items()
-]
+
+
+def _layers(rows: networks.Layers) -> list[Workload]:
+    return [
+        Workload(
+            title,
+            op,
+            input_builder(samplers),
+            "paddle" if op in _ONLY_IN_PADDLE else "torch",
+            networks.SPEEDUPS.get(op, 1),
+            networks.MEGABYTES.get(op),
+            libraries=("jaxops", "xla", "plain", "torch", "paddle"),
+            wrong=("plain", "torch") * (op == "dropout"),  # Each draws its own mask.
+        )
+        for title, (op, samplers) in rows.items()
+    ]
+
+
 # Pass: title, libraries, and targets. Paddle infers in Paddle Inference, and is otherwise eager.
 _PASSES = {
     "infer": ("inference", ("xla", "plain", "paddle", "onnx"), (("onnx", 0.7), ("paddle", 0.7))),
@@ -511,12 +406,12 @@ WHOLE_MODELS = [
 GROUPS = {
     "graphs": GRAPHS,
     "distances": DISTANCES,
-    "matrices": MATRICES,
+    "matrices": MATRICES + _layers(networks.DECOMPOSITIONS),
     "neighbours": NEIGHBOURS,
     "simulation": SIMULATION,
-    "messages": MODELS,
-    "images": LAYERS,
-    "layers": NETWORKS,
+    "messages": MESSAGES,
+    "images": IMAGES,
+    "layers": _layers(networks.batched_layers(1) | networks.DETECTION),
     "models": WHOLE_MODELS,
     "other": ROUTINE + EVERYDAY,
     "pairs": PAIRS,
