@@ -50,9 +50,10 @@ def test_a_pickled_layer_opens(module):
     assert pickle.loads(stored) == jaxops.nn.PairwiseDistance(1, 0, True)
 
 
-def test_a_pickled_graph_opens():
-    """Stored by 0.2.0, from `make_graph([0, 1, 2, -1], [1, 1, 0, -1], 3, 2)`."""
-    graph = pickle.loads((ROOT / "tests/graph_0.2.0.pickle").read_bytes())
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_pickled_graph_opens(release):
+    """Stored by that release, from `make_graph([0, 1, 2, -1], [1, 1, 0, -1], 3, 2)`."""
+    graph = pickle.loads((ROOT / f"tests/graph_{release}.pickle").read_bytes())
     assert (graph.num_nodes, graph.out_size, graph.src_index.tolist()) == (3, 2, [0, 1, 2, -1])
     assert graph.send_u_recv([1.0, 2.0, 4.0]).tolist() == [4, 3]
     assert graph.in_degree.tolist() == [1, 2]
