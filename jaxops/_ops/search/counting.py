@@ -42,7 +42,8 @@ def bincount(
             `size`, raises IndexError; see `check_indices` for a traced negative one.
         weights: None, or a vector of one weight for each element.
         minlength: Static. The result is at least this long.
-        size: Static. The result's length; required if `x` is traced.
+        size: Static. The result's length; required if `x` is traced. As in JAX, it cuts the
+            result, so traced values from `size` on are not counted.
 
     Returns:
         A vector of JAX's default integer, or in the weights' dtype. Integer weights give the widest
