@@ -16,6 +16,7 @@ from jaxops._core.arguments import is_readable
 from jaxops._core.sizes import is_static
 from jaxops._models.interpreter import Frame
 from jaxops._models.operands import as_condition, as_known, as_known_list, is_symbolic_array
+from jaxops._models.plan import FAILED
 from jaxops._models.program import Block, Op
 from jaxops._models.tensor_arrays import known_length
 
@@ -92,7 +93,8 @@ def count(
     if iterations is None:
         return None
     lasts = list(enumerate(map(counter.read, slots)))
-    finals = {i: x for i, x in lasts if _is_known(x)}
+    # Counting skips the checks that set `FAILED`.
+    finals = {i: x for i, x in lasts if _is_known(x) and slots[i] != FAILED}
     lengths = {i: x.length for i, x in lasts if isinstance(x, _Length)}
     return Count(iterations, limit is not None, finals, lengths, counter.room)
 

@@ -62,6 +62,14 @@ class _Places:
         if "/" not in place and f"/{place}/" not in self.layers:
             hint = suggestion(place, [*self.named, *self.layers])
             raise error(ValueError, f"{name} names no op and no layer, got {place!r}.{hint}")
+        full = f"/{place.strip('/')}/"
+        inner = (x.layer for op in self.ops for block in op.blocks for x in block.walk())
+        if full not in self.layers and any(path.startswith(full) for path in inner):
+            raise error(
+                ValueError,
+                f"{name} names {place!r}, which is inside a loop or a branch, where a model cannot "
+                'end. Name the whole op, such as "while:0" or "if:0".',
+            )
         layer = as_layer(place, self.layers, name)
         return self.layers[layer] if layer else set(self.ops)
 

@@ -14,10 +14,16 @@ import numpy as np
 from jax import Array
 from jax.errors import InconclusiveDimensionOperation
 
-from jaxops._core.arguments import are_readable, is_traced, keeping_concrete
-from jaxops._core.faults import poisoned
+from jaxops._core.arguments import (
+    are_readable,
+    is_compiling,
+    is_readable,
+    is_traced,
+    keeping_concrete,
+)
+from jaxops._core.faults import poisoned, raise_if_checking
 from jaxops._core.sizes import is_static
-from jaxops._models import channels_last, fused_attention, fused_convolutions
+from jaxops._models import channels_last, fused_attention, fused_convolutions, overflow
 from jaxops._models.detached import stop_gradient
 from jaxops._models.operands import as_data, is_symbolic_array
 from jaxops._models.pending import finished
@@ -92,7 +98,7 @@ class Frame:
 
     def _run_fused(self, op: Op) -> None:
         """`run_op`, but fused with the ops before it, or with channels last, if the op can be."""
-        if op in self.plan.known or op.blocks:
+        if op in self.plan.known or op in self.plan.arithmetic or op.blocks:
             self.run_op(op)
             return
         operands = list(map(self._held, op.operands))
@@ -125,8 +131,37 @@ class Frame:
         self._store(op, self._evaluate(op, list(map(self.read, op.operands))))
 
     def _evaluate(self, op: Op, operands: list[Any]) -> Any:
-        results = on_host(op, operands, is_wanted=op in self.plan.known)
-        return self._translate(op, operands) if results is None else results
+        is_wanted = op in self.plan.known
+        is_narrowed = op in self.plan.arithmetic and overflow.is_narrowing()
+        if is_narrowed and op in self.plan.on_values:
+            wide = [
+                overflow.widened(x) if is_wanted or isinstance(x, np.ndarray) else x
+                for x in operands
+            ]
+            results = on_host(op, wide, is_wanted=is_wanted)
+            overflow.check_on_host(results)
+        else:
+            results = on_host(op, operands, is_wanted=is_wanted)
+        if results is not None:
+            return results
+        if is_narrowed and (op in self.plan.guarded or not is_compiling()):
+            return self._translate_guarded(op, operands)
+        return self._translate(op, operands)
+
+    def _translate_guarded(self, op: Op, operands: list[Any]) -> Any:
+        """`_translate`, but a result that wraps raises, or poisons the outputs if it is traced."""
+        overflow.check_constants(op, operands)
+        results = self._translate(op, operands)
+        with contextlib.nullcontext() if is_traced(results) else keeping_concrete():
+            flag = overflow.has_wrapped(op, operands, results, self._translate)
+        if is_readable(flag):
+            if flag:
+                raise ValueError(overflow.MESSAGE)
+        elif op in self.plan.guarded:
+            place = op.place.replace("{", "{{").replace("}", "}}")
+            flag = raise_if_checking(flag, f"{place}: {overflow.MESSAGE}")
+            self.values[FAILED] = flag | self.read(FAILED)
+        return results
 
     def _store(self, op: Op, results: Any) -> None:
         results = results if isinstance(results, tuple) else (results,)
@@ -182,7 +217,8 @@ class Run:
     @property
     def training(self) -> bool:
         """Whether the caller asked for training, and has not frozen this layer."""
-        return self.frame.training and self.op.layer not in self.frame.frozen
+        is_frozen = self.op.ignores_training or self.op.layer in self.frame.frozen
+        return self.frame.training and not is_frozen
 
     def key(self) -> Array:
         """A random key that no other op, and no other iteration of a loop, gets."""

@@ -23,7 +23,7 @@ def as_names(value: Any, name: str) -> tuple[str, ...]:
 
 def layer_paths(program: Program) -> list[str]:
     """The path of every layer, each after its parent, in the order in which they run."""
-    layers = dict.fromkeys(op.layer for op in program.body.ops)
+    layers = dict.fromkeys(op.layer for op in program.body.walk())
     return list(dict.fromkeys(path for layer in layers for path in enclosing(layer)))
 
 

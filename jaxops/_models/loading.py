@@ -21,12 +21,13 @@ from jaxops._models.files import (
     read_program,
 )
 from jaxops._models.labels import Names
+from jaxops._models.layer_paths import with_stable_paths
 from jaxops._models.model import Model
 from jaxops._models.plan import unsupported
 from jaxops._models.program import Program
 from jaxops._models.program_file import OlderVersionError
-from jaxops._models.rewriting import with_weights_renamed
-from jaxops._models.with_paddle import convert, save_layer
+from jaxops._models.rewriting import with_statistics_fixed, with_weights_renamed
+from jaxops._models.with_paddle import convert, fixed_means, save_layer
 
 
 @op
@@ -65,7 +66,8 @@ def load_model(
             format_name = "an older version of the JSON format"
     with tempfile.TemporaryDirectory() as folder:
         convert(source, Path(folder, "model"), format_name)
-        return Model(*_read(Path(folder, f"model{PROGRAM}"), source, cut_before, cut_after))
+        converted, is_legacy = Path(folder, f"model{PROGRAM}"), source.suffix == LEGACY
+        return Model(*_read(converted, source, cut_before, cut_after, is_legacy=is_legacy))
 
 
 @op
@@ -88,8 +90,8 @@ def from_paddle(
         input_spec: For each input, a `paddle.static.InputSpec`, in which None leaves a size open;
             or an example array, which fixes every size.
         keep_mode: Whether to trace the layer in its present mode, and not in eval mode. That
-            matters only to Python code that tests `self.training`, as `Dropout2D` and a detector's
-            loss do: the model holds the branch that was traced, whatever `apply` is told.
+            matters only to Python code that tests `self.training`, as a detector's loss
+            does: the model holds the branch that was traced, whatever `apply` is told.
         cut_before: Layers or ops before which the model ends, as in `Model.cut`.
         cut_after: Layers or ops after which it ends.
 
@@ -104,15 +106,17 @@ def from_paddle(
         known = save_layer(layer, input_spec, Path(folder, "model"), keep_mode)
         shown_as = f"the layer {type(layer).__name__}"
         program, weights = _read(Path(folder, f"model{PROGRAM}"), shown_as, cut_before, cut_after)
+    program = with_statistics_fixed(program, fixed_means(layer))
     # Scratch space keeps its name, by which Paddle knows it.
     names = {name: known.get(name, name) if name in weights else name for name in program.weights}
     return Model(with_weights_renamed(program, names), {names[k]: x for k, x in weights.items()})
 
 
 def _read(
-    path: Path, shown_as: Path | str, before: Names, after: Names
+    path: Path, shown_as: Path | str, before: Names, after: Names, *, is_legacy: bool = False
 ) -> tuple[Program, dict[str, Array]]:
-    whole = read_program(path, shown_as)
+    # The layers of a legacy file are named after its weights, and keep their numbers.
+    whole = with_stable_paths(read_program(path, shown_as), renumbers=not is_legacy)
     program = cut(whole, before, after) if before or after else whole
     if missing := unsupported(program):
         raise error(

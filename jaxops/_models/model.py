@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_flag, as_host_array, as_key, is_readable
 from jaxops._core.errors import error, op
-from jaxops._models import cutting, labels, summary
+from jaxops._models import cutting, labels, overflow, summary
 from jaxops._models.detached import stop_gradient
 from jaxops._models.files import as_path, ends_in_name, stored_weights, write_model
 from jaxops._models.interpreter import Frame
@@ -43,7 +43,9 @@ class Model:
     Get one from `load_model` or `from_paddle`. Printing it shows its inputs, outputs and layers.
 
     Methods refer to a layer by its path, which lists the classes of the layers around it, such as
-    "/Sequential/Conv2D_1/". A layer that is called twice has two paths.
+    "/Sequential/Conv2D_1/". A layer that is called twice has two paths. Paddle records no
+    classes inside a loop or a branch, so a layer there is named after its weights, such as
+    "/while/linear/".
 
     A model can be pickled. The pickle holds Paddle's program and NumPy arrays, and opens in later
     releases.
@@ -90,8 +92,8 @@ class Model:
     ) -> Any:
         """Run the model. It is a pure function, for `jit`, `grad`, `vmap` and the rest.
 
-        Inputs and weights are cast to the dtypes that the program declares, so bfloat16 weights
-        save memory, and the arithmetic stays the program's. Under `jit`, `training`,
+        Floats are cast to the program's float dtype, and integers to its integer dtype. So bfloat16
+        weights save memory, and the arithmetic stays the program's. Under `jit`, `training`,
         `return_buffers` and `frozen` must be static arguments, so give `frozen` as a string or a
         tuple there.
 
@@ -100,13 +102,13 @@ class Model:
             *inputs: The arrays of `model.inputs`, in order.
             buffers: A dict like `model.buffers`, which is the default.
             training: Whether dropout drops, and batch norm uses and records the statistics of the
-                batch. By default the model runs as it was saved.
+                batch. By default the model runs in eval mode.
             key: A random key, for dropout in training and for random draws.
             return_buffers: Whether to return the new buffers too. It is required in training if
                 the model has a batch norm that is not frozen, so that the new running statistics
                 are not dropped by accident.
-            frozen: The paths of layers that run as saved even in training. The weights that they
-                read get a gradient of zero.
+            frozen: The paths of layers that run in eval mode even in training. The weights that
+                they read get a gradient of zero.
 
         Returns:
             The list of outputs, or with `return_buffers` that list and the new buffers.
@@ -118,7 +120,7 @@ class Model:
         training, layers = as_flag(training, "training"), self._layers(frozen, "frozen")
         if return_buffers is not None:
             return_buffers = as_flag(return_buffers, "return_buffers")
-        elif training and not all(norm.layer in layers for norm in self._norms):
+        elif training and not all(x.layer in layers or x.ignores_training for x in self._norms):
             raise error(
                 ValueError,
                 "training updates the running statistics of batch norm. Pass return_buffers=True "
@@ -138,7 +140,10 @@ class Model:
             values[value.id] = as_declared(x, value, f"the weight {name!r}")
         key = None if key is None else as_key(key)
         frame = Frame(self._plan, collections.ChainMap(values), training, key, layers)
-        outputs = [jnp.asarray(as_data(x)) for x in frame.run(program.body)]
+        results = as_data(frame.run(program.body))
+        for x in results:
+            overflow.check_on_host(x)
+        outputs = list(map(jnp.asarray, results))
         if not return_buffers:
             return outputs
         # They keep their dtypes, so that a training loop can carry them.
@@ -253,7 +258,8 @@ class Model:
         return {x for x in layers if not chosen.isdisjoint(["", *labels.enclosing(x)])}
 
     def _check_statistics_stay_frozen(self, layers: set[str]) -> None:
-        means = [(norm.layer, self._plan.slot(norm.operands[1])) for norm in self._norms]
+        norms = (norm for norm in self._norms if not norm.ignores_training)
+        means = [(norm.layer, self._plan.slot(norm.operands[1])) for norm in norms]
         frozen = {mean: layer for layer, mean in means if layer in layers}
         for layer, mean in means:
             if mean in frozen and layer not in layers:
@@ -265,7 +271,7 @@ class Model:
 
     def _read_in(self, layers: set[str]) -> set[int]:
         """The ids that the ops of these layers read."""
-        ops = self._program.body.ops
+        ops = self._plan.numbers
         return {x for each in ops if each.layer in layers for x in each.reads()}
 
 

@@ -4,10 +4,11 @@ import collections
 import sys
 from collections.abc import Iterator
 
+from jaxops._models import overflow
 from jaxops._models.program import Block, Op, Program
 from jaxops._models.registry import all_translations
 
-# The slot of a flag that says whether a traced assertion has failed.
+# The slot of a flag that says whether a traced assertion has failed, or an integer has wrapped.
 FAILED = -sys.maxsize
 
 
@@ -67,6 +68,9 @@ class Plan:
         detached: The ids of results through which no gradient flows.
         read_once: The ids that one op of their own block reads once, and that are not detached.
         known: The ops to compute while tracing, if their operands allow: sizes depend on them.
+        arithmetic: The ops whose int64 results can wrap while x64 is off.
+        on_values: Those of them that depend on the values of inputs or weights.
+        guarded: Those that are checked under `jit` too: all but plain arithmetic on sizes.
     """
 
     def __init__(self, program: Program) -> None:
@@ -90,6 +94,12 @@ class Plan:
         self.detached = self._find_detached()
         self.read_once = self._find_read_once(blocks)
         self.known = self._find_known()
+        given = [*program.inputs.values(), *(weight.value for weight in program.weights.values())]
+        dtypes = {x.id: x.dtype for x in (*given, *values)}
+        self.arithmetic = overflow.find_arithmetic(self.numbers, dtypes)
+        self.on_values = self._arithmetic_on([x.id for x in given])
+        growing = overflow.find_growing(self.numbers, self.known) if self.arithmetic else []
+        self.guarded = self.on_values | self._arithmetic_on(growing)
 
     def slot(self, number: int) -> int:
         """Where a value is kept. The result of an in-place op shares the slot of its operand."""
@@ -99,8 +109,22 @@ class Plan:
         """The slots that a block overwrites in place, though they were made outside it."""
         results = [x.id for op in block.walk() for x in op.results]
         own = {x.id for inner in _blocks(block) for x in inner.arguments}.union(results)
-        asserts = [FAILED for op in block.walk() if op.name == "assert"]
-        return sorted({*map(self.slot, results), *asserts} - own)
+        guarded = self.guarded if overflow.is_narrowing() else ()
+        checks = [FAILED for op in block.walk() if op.name == "assert" or op in guarded]
+        return sorted({*map(self.slot, results), *checks} - own)
+
+    def _arithmetic_on(self, sources: list[int]) -> set[Op]:
+        """The ops of `arithmetic` whose results follow from the values with these ids."""
+        if not self.arithmetic:
+            return set()
+        edges = [edge for op in self.numbers for edge in _passed_through(op)]
+        for op in self.numbers:
+            reads_value = self.translations[op.name].reads_value
+            read = [x for i, x in enumerate(op.operands) if reads_value(i) and not op.blocks]
+            edges += [(result.id, x) for result in op.results for x in read]
+        slots = [(self.slot(target), self.slot(source)) for target, source in edges]
+        found = overflow.reached(list(map(self.slot, sources)), slots)
+        return {op for op in self.arithmetic if self.slot(op.results[0].id) in found}
 
     def _last_readers(self, block: Block) -> dict[int, Op]:
         """For each slot that the block makes and does not give, the last op that touches it."""
@@ -132,7 +156,7 @@ class Plan:
         given = [*self.program.inputs.values(), *(w.value for w in self.program.weights.values())]
         marked, detached = {0} | {x.id for x in given if x.stops_gradient}, set()
         # A legacy program that Paddle has converted names no layers.
-        is_converted = not any(op.layer for op in self.numbers)
+        is_converted = not any(op.layer for op in self.program.body.ops)
         trained = {w.value.id for w in self.program.weights.values() if w.is_trainable}
         for op in self.numbers:
             if is_converted and op.name == "reshape" and op.operands[0] in trained:

@@ -32,8 +32,9 @@ class Op:
         name: Without its dialect's number, but `builtin.` for the ops on lists.
         operands: The ids of values, and 0 for an optional operand that is absent.
         layer: The classes of the layers around it, such as "/Sequential/Conv2D/". Inside a block,
-            Paddle records none, so it is that of the `if` or `while`.
+            Paddle records none; `layer_paths.py` supplies them.
         blocks: The body of a `while`, or the two branches of an `if`.
+        ignores_training: Whether it always runs as saved, as a batch norm with `use_global_stats`.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Op:
     attributes: Mapping[str, Any]
     layer: str = ""
     blocks: tuple["Block", ...] = ()
+    ignores_training: bool = False
 
     @property
     def place(self) -> str:
@@ -83,12 +85,14 @@ class Program(NamedTuple):
     """The inputs and weights by name, and the block that computes the outputs from them.
 
     `source` is the file that it was read from, which also has what only Paddle needs.
+    `has_stable_paths` says that jaxops has written the paths of its layers, so they must be kept.
     """
 
     inputs: Mapping[str, Value]
     weights: Mapping[str, Weight]
     body: Block
     source: bytes = b""
+    has_stable_paths: bool = False
 
     def scratch(self) -> set[int]:
         """The ids of the weights that have no value."""

@@ -29,6 +29,8 @@ _SIZED_BY_OPERAND = (
 )
 # These say where an op runs and where it was written, and change no result.
 _NOT_ATTRIBUTES = ("place", "struct_name")
+# Fields that jaxops adds to the header and to an op. Paddle passes over them.
+STABLE_PATHS, IGNORES_TRAINING = "jaxops_stable_paths", "jaxops_ignores_training"
 
 
 class OlderVersionError(ValueError):
@@ -37,12 +39,13 @@ class OlderVersionError(ValueError):
 
 def parse_program(text: bytes) -> Program:
     """The program in the bytes of a file."""
-    reader = _Reader()
-    block = reader.block(outermost_block(_decode(text)), layer="", depth=0)
+    reader, document = _Reader(), _decode(text)
+    block = reader.block(outermost_block(document), layer="", depth=0)
     if block.arguments or block.results:
         raise ValueError("its outermost block has arguments or a yield")
     ops = tuple(op for op in block.ops if op.name not in ("data", "fetch"))
-    program = Program(_inputs(block), reader.weights, Block((), ops, _outputs(block)), text)
+    inputs, is_stable = _inputs(block), document["base_code"].get(STABLE_PATHS) is True
+    program = Program(inputs, reader.weights, Block((), ops, _outputs(block)), text, is_stable)
     values, scratch = program.values(), program.scratch()
     for column, number in enumerate(program.body.results):
         if number not in values or values[number].kind != "tensor":
@@ -77,13 +80,14 @@ def _decode(text: bytes) -> Any:
 
 def outermost_block(document: Any) -> Any:
     """The JSON object that holds a document's top-level ops."""
-    blocks = _blocks_of(field(document, "program", dict))
+    blocks = blocks_of(field(document, "program", dict))
     if len(blocks) != 1:
         raise ValueError(f"it must have one outermost block, got {len(blocks)}")
     return blocks[0]
 
 
-def _blocks_of(entry: Any) -> list[Any]:
+def blocks_of(entry: Any) -> list[Any]:
+    """The JSON objects of the blocks in a program or an op."""
     regions = field(entry, "regions", list, [])
     return [block for region in regions for block in field(region, "blocks", list)]
 
@@ -154,7 +158,7 @@ class _Reader:
         operands = tuple(field(operand, "%", int) for operand in field(entry, "I", list, []))
         if undefined := set(operands) - self._visible:
             raise ValueError(f"value {min(undefined)} is read, but not defined before")
-        blocks = tuple(self.block(block, layer, depth + 1) for block in _blocks_of(entry))
+        blocks = tuple(self.block(block, layer, depth + 1) for block in blocks_of(entry))
         marks = read_attributes(field(entry, "OA", list, [])).get("stop_gradient", ())
         stops = dict(enumerate(expect(marks, tuple, "stop_gradient")))
         results = enumerate(field(entry, "O", list, []))
@@ -165,6 +169,7 @@ class _Reader:
             attributes={k: v for k, v in attributes.items() if k not in _NOT_ATTRIBUTES},
             layer=layer,
             blocks=blocks,
+            ignores_training=entry.get(IGNORES_TRAINING) is True,
         )
         if not _is_well_formed(op):
             raise ValueError(f"the operands, blocks and results of {op.name} do not match")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection
 
 from jaxops._models.labels import enclosing, op_labels
-from jaxops._models.program import Program
+from jaxops._models.program import Op, Program
 from jaxops._models.signature import spec_of
 
 _MAX_LAYERS = 30
@@ -32,9 +32,9 @@ def summary(program: Program, params: Collection[str], buffers: Collection[str])
 
 def _counts_by_layer(program: Program, sizes: dict[int, int]) -> dict[str, int]:
     within: dict[str, set[int]] = collections.defaultdict(set)
-    for op in program.body.ops:
+    for op in program.body.walk():
         for path in enclosing(op.layer):
-            within[path].update(number for number in op.reads() if number in sizes)
+            within[path].update(number for number in op.operands if number in sizes)
     return {path: sum(sizes[number] for number in numbers) for path, numbers in within.items()}
 
 
@@ -46,12 +46,22 @@ def _outer_layers(paths: list[str]) -> list[str]:
     return [path for path in paths if path.count("/") <= deepest][:_MAX_LAYERS]
 
 
+def _result(op: Op) -> str:
+    if not op.results:
+        return ""
+    return str(spec_of(op.results[0])) if op.results[0].kind == "tensor" else "list"
+
+
 def listing(program: Program) -> str:
-    """A line for each op that computes from inputs or weights: its label, result and layer."""
+    """A line for each op that computes from inputs or weights: its label, result and layer.
+
+    The ops in the blocks of an `if` or a `while` are indented, and have no number.
+    """
+    labels = op_labels(program)
     rows = [
-        (label, str(spec_of(op.results[0])) if op.results[0].kind == "tensor" else "list", op.layer)
-        for op, label in op_labels(program).items()
-        if op.operands and op.results and not op.name.startswith("builtin.")
+        (labels.get(op, f"  {op.name}"), _result(op), op.layer)
+        for op in program.body.walk()
+        if op.operands and (op.results or op.blocks) and not op.name.startswith("builtin.")
     ]
     first, second = (max((len(row[i]) for row in rows), default=0) for i in (0, 1))
     return "\n".join(f"{a:{first}}  {b:{second}}  {layer or '/'}" for a, b, layer in rows)

@@ -17,6 +17,7 @@ from jax import Array, ShapeDtypeStruct
 from jaxops._core.arguments import describe
 from jaxops._core.errors import error
 from jaxops._models import converter
+from jaxops._models.switchable_dropout import make_switchable
 
 
 def _require_paddle(reason: str) -> None:
@@ -62,15 +63,26 @@ def save_layer(layer: Any, input_spec: Any, prefix: Path, keep_mode: bool) -> di
     # The second also has the buffers that are not persistable. A tied weight takes its first name.
     for name, tensor in (*layer.state_dict().items(), *layer.to_static_state_dict().items()):
         names.setdefault(tensor.name, name)
-    with _restoring(layer), _numbering_layers_afresh(paddle):
+    with _restoring(layer):
         for each in layer.sublayers(include_self=True):
             each.training = keep_mode and each.training
             _trace_derived_weights(paddle, each, is_root=each is layer)
+            make_switchable(paddle, each)
         # A forward that is already static would keep its own input_spec, and its cached program.
         if original := getattr(layer.forward, "dygraph_function", None):
             vars(layer)["forward"] = original
         paddle.jit.save(layer, str(prefix), input_spec=specs)
     return names
+
+
+def fixed_means(layer: Any) -> set[str]:
+    """The internal names of the running means of batch norms with `use_global_stats=True`.
+
+    A saved program does not tell these from any other batch norm in eval mode.
+    """
+    layers = layer.sublayers(include_self=True)
+    fixed = (x for x in layers if getattr(x, "_use_global_stats", None) and hasattr(x, "_mean"))
+    return {x._mean.name for x in fixed}
 
 
 def _as_spec(paddle: Any, layer: Any, example: Any) -> Any:
@@ -117,14 +129,3 @@ def _restoring(layer: Any) -> Iterator[None]:
         for container, copy in copies:
             container.clear()
             (container.extend if isinstance(container, list) else container.update)(copy)
-
-
-@contextlib.contextmanager
-def _numbering_layers_afresh(paddle: Any) -> Iterator[None]:
-    """Paddle counts layers across exports, so "/Linear/" would be "/Linear_1/" the second time."""
-    framework = paddle.base.framework
-    counter, framework._name_struct = framework._name_struct, framework.NameStruct()
-    try:
-        yield
-    finally:
-        framework._name_struct = counter

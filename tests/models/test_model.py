@@ -14,7 +14,7 @@ from jax.sharding import AxisType
 
 import jaxops
 from jaxops._models.program import Block, Op, Program, Value, Weight
-from jaxops._models.rewriting import with_weights_renamed
+from jaxops._models.rewriting import with_statistics_fixed, with_weights_renamed
 from tests.helpers import assert_close, exported, in_ci, lowered, mesh_of, split
 from tests.models.saved import load, numbered, unpack
 
@@ -187,6 +187,12 @@ def test_only_what_is_not_frozen_trains(model, inputs, answers):
     seen = answers["output 2"] + np.asarray(model.params["embedding_0.w_0"])[inputs[1]]
     assert_close(buffers["batch_norm1d_1.w_1"], 0.1 * seen.mean(0), atol=1e-6)
     assert_close(buffers["batch_norm1d_0.w_1"], np.zeros(4))
+
+
+def test_a_batch_norm_with_global_statistics_keeps_them_in_training(model, inputs, answers):
+    program = with_statistics_fixed(model._program, ["batch_norm1d_0.w_1"])
+    fixed = pickled(jaxops.Model(program, model.params | model.buffers))
+    assert_outputs(fixed(*inputs, training=True, frozen=HEAD), answers)
 
 
 def test_every_call_of_a_batch_norm_must_be_frozen_with_the_others(tmp_path):

@@ -18,7 +18,7 @@ def _attribute(x):
     return {"#": _KINDS[type(x)], "D": x}
 
 
-def _tensor(dtype="f32", shape=(-1, -1)):
+def tensor(dtype="f32", shape=(-1, -1)):
     return {"#": "0.t_dtensor", "D": [{"#": f"0.t_{dtype}"}, list(shape)]}
 
 
@@ -35,7 +35,7 @@ class Writer:
             {
                 "#": op if "." in op else f"1.{op}",
                 "I": [{"%": x} for x in operands],
-                "O": [{"%": x, "TT": declared or _tensor()} for x in ids],
+                "O": [{"%": x, "TT": declared or tensor()} for x in ids],
                 "A": [{"N": k, "AT": _attribute(x)} for k, x in attributes.items()],
                 "regions": [{"blocks": [block]} for block in blocks],
             }
@@ -43,10 +43,10 @@ class Writer:
         return ids[0] if results == 1 else ids
 
     def input(self, name, dtype="f32", shape=(-1, -1)):
-        return self.op("data", declared=_tensor(dtype, shape), name=name)
+        return self.op("data", declared=tensor(dtype, shape), name=name)
 
     def weight(self, name, shape):
-        result = {"%": next(self.ids), "TT": _tensor(shape=shape)}
+        result = {"%": next(self.ids), "TT": tensor(shape=shape)}
         self.ops.append({"#": "p", "A": [0, 1, 1, name], "O": result, "OA": [1, 0, 1]})
         return result["%"]
 
@@ -63,7 +63,7 @@ class Writer:
         arguments = [-next(self.ids) for _ in range(count)]
         self.op("2.yield", *body(*arguments), results=0)
         inner, self.ops = self.ops, outer
-        return {"args": [{"#": x, "TT": _tensor()} for x in arguments], "ops": inner}
+        return {"args": [{"#": x, "TT": tensor()} for x in arguments], "ops": inner}
 
     def save(self, folder, *outputs):
         """Write the files, with weights of 1, and return their prefix."""

@@ -14,11 +14,13 @@ from jax import lax
 
 from jaxops._core.arguments import is_compiling, is_traced
 from jaxops._core.dtypes import default_int
+from jaxops._core.faults import drops_faults
 from jaxops._models.counting import Count, count
 from jaxops._models.forward_only import forward_only
 from jaxops._models.interpreter import Frame, Run
 from jaxops._models.matching import dtype_of, partition_of, varying_axes_of, with_type
 from jaxops._models.operands import MaybeKnown, Unchanged, as_condition
+from jaxops._models.plan import FAILED
 from jaxops._models.registry import translates
 from jaxops._models.staging import Staged
 from jaxops._models.tensor_arrays import Stacked, known_length, stacked
@@ -183,6 +185,8 @@ class _Loop:
         def body(carry: tuple[Any, Any, _State]) -> tuple[Any, Any, _State]:
             _, iteration, values = carry
             condition, following = self.step(self._merged(state, values), iteration)
+            if FAILED in self.slots and not drops_faults():  # On wrong values it might never end.
+                condition = jnp.logical_and(condition, ~following[self.slots.index(FAILED)])
             return (
                 with_type(condition, (), bool, axes),
                 iteration + 1,
