@@ -161,7 +161,7 @@ def has_wrapped(
     ]
     on_floats = functools.partial(translate, _on_floats(op))
     if name == "cast":
-        return functools.reduce(jnp.logical_or, map(jnp.any, flags), np.False_)
+        return jnp.any(flags[0]) if flags else np.False_
     if name == "bitwise_left_shift":
         x, y = jnp.broadcast_arrays(*floats)
         estimate = jnp.where((y >= 0) & (y < 64), x * jnp.exp2(y), 0)
