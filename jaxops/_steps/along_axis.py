@@ -37,6 +37,7 @@ def gather(
     fill: Any = 0,
     poisons: bool = False,
     dense_gradient: bool = False,
+    is_stored: bool = True,
 ) -> Array:
     """The selected elements, and `fill` for an index out of range. `x` broadcasts to the index.
 
@@ -45,13 +46,21 @@ def gather(
     The gradient of a few reads from a large table is tuned for a loop that shares the table (see
     `xla.is_sparse`). Pass `dense_gradient` if the op passes over all of `x` anyway, as `topk` does.
     A kernel may then clear the gradient, which is faster.
+
+    Pass `is_stored=False` if nothing else in the op needs all of `x`. A few reads from an `x` that
+    the user has scaled or sliced then compute only those elements.
     """
     shape = selection_shape(x.shape, index.shape, axis)
     if 0 in shape or 0 in x.shape:
         return jnp.full(shape, fill, x.dtype)
     if is_inexact(x.dtype):
         take = functools.partial(
-            steps.gather, axis=axis, fill=fill, poisons=poisons, dense_gradient=dense_gradient
+            steps.gather,
+            axis=axis,
+            fill=fill,
+            poisons=poisons,
+            dense_gradient=dense_gradient,
+            is_stored=is_stored,
         )
     else:
         plain = functools.partial(xla.gather, axis=axis, fill=fill)
@@ -75,7 +84,7 @@ def scatter(x: Array, index: Array, values: Array, axis: int, kind: str) -> Arra
 def read(x: Array, index: Array, *, axis: int, dense_gradient: bool = False) -> Array:
     """`gather`, in which an index out of range reads NaN, or 0 for integers and bools."""
     fill = jnp.nan if is_inexact(x.dtype) else 0
-    return gather(x, index, axis, fill, dense_gradient=dense_gradient)
+    return gather(x, index, axis, fill, dense_gradient=dense_gradient, is_stored=dense_gradient)
 
 
 def read_checked(x: Array, index: Array, *, axis: int) -> Array:
@@ -86,7 +95,7 @@ def read_checked(x: Array, index: Array, *, axis: int) -> Array:
     """
     if drops_faults():
         return read(x, index, axis=axis)
-    return gather(x, index, axis, poison_of(x.dtype), poisons=True)
+    return gather(x, index, axis, poison_of(x.dtype), poisons=True, is_stored=False)
 
 
 def resolve(index: Array, size: Size) -> Array:

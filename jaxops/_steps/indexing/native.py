@@ -16,7 +16,7 @@ from jaxops._steps.indexing.xla import is_sparse
 # For fewer elements, XLA's own code is as fast, and can be fused with its neighbours.
 _MIN_GATHERED, _MIN_ADDED = 2**15, 2**12
 # A gather reads little of its operand if the axis is at least this many times as long as the index.
-_FEW_READS = 4
+_FEW_READS, _FEW_TANGENT_READS = 8, 4
 GATHERED_DTYPES = (np.int32, np.int64, np.float16, jnp.bfloat16, np.float32, np.float64)
 
 
@@ -91,11 +91,20 @@ def _can_add(x: Array, index: Array, values: Array, *, axis: int, size: int, **_
 
 
 def _gather_is_faster(
-    x: Array, index: Array, *, axis: int, is_tangent: bool = False, **_: Any
+    x: Array,
+    index: Array,
+    *,
+    axis: int,
+    is_stored: bool = True,
+    is_tangent: bool = False,
+    **_: Any,
 ) -> bool:
     # A kernel needs its operand stored, whereas XLA computes only the elements that are read. That
-    # matters for a tangent, which under `jacfwd` is a whole identity matrix.
-    if is_tangent and _FEW_READS * index.shape[axis] <= x.shape[axis]:
+    # matters for a scaled or sliced table, and most for a tangent, which under `jacfwd` is a whole
+    # identity matrix. Scores from which each row picks its own columns are stored anyway.
+    is_stored |= axis == x.ndim - 1 and index.size > index.shape[axis]
+    ratio = _FEW_TANGENT_READS if is_tangent else _FEW_READS
+    if (is_tangent or not is_stored) and ratio * index.shape[axis] <= x.shape[axis]:
         return False
     return x.size // x.shape[axis] * index.shape[axis] >= _MIN_GATHERED
 

@@ -19,7 +19,7 @@ from jaxops._core.dtypes import cast, widen
 from jaxops._core.indices import size_like
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, with_size
-from jaxops._core.steps import Step, step
+from jaxops._core.steps import Step, fold_batch, step
 from jaxops._core.surrogates import with_transpose_of
 from jaxops._numerics.ranges import all_in_batch
 from jaxops._numerics.workarounds import lazy_cond
@@ -50,12 +50,15 @@ def gather_broadcasting(
 
 
 def _batch_gather(
-    step: Step, _: Size, mapped: Any, x: Array, index: Array, *, axis: int, **options: Any
+    step: Step, items: Size, mapped: Any, x: Array, index: Array, *, axis: int, **options: Any
 ) -> Array:
-    x, index = (a if flag else a[None] for a, flag in zip((x, index), mapped, strict=True))
-    return gather_broadcasting(
-        functools.partial(step, axis=axis + 1, **options), x, index, axis + 1
-    )
+    if mapped[0]:
+        return step(x, index if mapped[1] else index[None], axis=axis + 1, **options)
+    # A shared `x` keeps its shape. After a reshape, XLA would not scatter its gradient straight
+    # into a loop's total.
+    found = step(x, fold_batch(index, mapped[1], items, axis), axis=axis, **options)
+    shape = (*x.shape[:axis], items, index.shape[axis + mapped[1]], *x.shape[axis + 1 :])
+    return jnp.moveaxis(found.reshape(shape), axis, 0)
 
 
 def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
@@ -129,13 +132,14 @@ def gather(
     fill: Any,
     poisons: bool,
     dense_gradient: bool = False,
+    is_stored: bool = True,
     is_tangent: bool = False,
 ) -> Any:
     """The selected elements, or `fill` for an index out of range.
 
     With `poisons`, `fill` is NaN, and such an index gives NaN in the derivatives too. The last
-    two options change only speed and memory: see `along_axis.gather` for `dense_gradient`, and the
-    kernel's `is_faster` for `is_tangent`.
+    three options change only speed and memory: see the kernel's `is_faster` for `is_tangent`, and
+    `along_axis.gather` for the others.
     """
     return jax.ShapeDtypeStruct(with_size(x.shape, axis, index.shape[axis]), x.dtype)
 
