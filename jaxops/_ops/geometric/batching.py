@@ -10,19 +10,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.indices import size_like
+from jaxops._core.dtypes import accumulation_dtype, cast, is_inexact
+from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.primitives import Target
-from jaxops._core.sizes import Size, check_result_size, surely_less
+from jaxops._core.sizes import Size, check_result_size, surely_less, with_size
 from jaxops._core.steps import Step
+from jaxops._numerics.workarounds import materialised
 from jaxops._ops.geometric.edges import (
     MAX_NARROW_FEATURES,
     Edges,
+    Form,
     Role,
     Table,
     TableSpec,
     is_table,
     tables_in,
 )
+from jaxops._steps.along_axis import gather, scatter
 
 
 def merging_is_faster(
@@ -75,6 +79,12 @@ def batch_over_edges(
     step_at = functools.partial(step, **options)
     if mapped[0].sources or mapped[0].targets:
         return _as_one_graph(step_at, size, mapped, edges, operands, at)
+    if role := _sparsely_used_role(mapped, edges, operands, at):
+        batched = functools.partial(batch_over_edges, step, size, **options)
+        run = functools.partial(_with_a_node_per_edge, batched, role, mapped, at=at)
+        # A max or min is found by equality, so its steps must all read the same stored tables.
+        compares = options.get("kind", "sum") != "sum" or getattr(operands, "mask", None)
+        return materialised(run, edges, operands) if compares else run(edges, operands)
 
     def with_feature_axis(rows: Array, is_mapped: bool) -> Array:
         return jnp.moveaxis(rows, 0, 1) if is_mapped else rows[:, None]
@@ -82,6 +92,59 @@ def batch_over_edges(
     operands = jax.tree.map(with_feature_axis, operands, mapped[1])
     at = tuple(spec._replace(features=(size, *spec.features)) for spec in at)
     return [jnp.moveaxis(result, 1, 0) for result in step_at(edges, operands, at=at)]
+
+
+def _sparsely_used_role(
+    mapped: Any, edges: Edges, operands: Any, at: tuple[TableSpec, ...]
+) -> Role | None:
+    """The role, if any, of a mapped table or a result of whose rows the edges use few."""
+    if not all(is_inexact(spec.dtype) for spec in at):
+        return None
+    results = [spec.role for spec in at]
+    tables = [flag.role for flag in tables_in(mapped[1]) if flag.rows]
+    # Only a form's results are plain sums, to which each edge can add its own part.
+    roles = (
+        tables + results if isinstance(operands, Form) else [r for r in tables if r not in results]
+    )
+    return next(filter(edges.are_few_for, roles), None)
+
+
+def _with_a_node_per_edge(
+    batched: Callable[..., list[Array]],
+    role: Role,
+    mapped: Any,
+    edges: Edges,
+    operands: Any,
+    at: tuple[TableSpec, ...],
+) -> list[Array]:
+    """Give each edge its own node of `role`, so that only the rows it uses are transposed."""
+    count, nodes, real = edges.count("edge"), edges.count(role), edges.is_real()
+    ends = signed(edges.sources if role == "source" else edges.targets)
+    ends = jnp.where(real, ends, size_like(nodes, ends))
+
+    def index_along(axis: int, rank: int) -> Array:
+        return ends.reshape(with_size((1,) * rank, axis, count))
+
+    def used_rows(table: Table, flag: Table) -> Table:
+        if table.role != role:
+            return table
+        axis = 1 if flag.rows else 0
+        index = index_along(axis, table.rows.ndim)
+        return Table(role, gather(table.rows, index, axis, is_stored=False))
+
+    def at_nodes(parts: Array, spec: TableSpec) -> Array:
+        zeros = jnp.zeros_like(parts, shape=with_size(parts.shape, 1, nodes))
+        return cast(scatter(zeros, index_along(1, parts.ndim), parts, 1, "add"), spec.dtype)
+
+    own = jnp.where(real, lax.iota(jnp.int32, count), -1)
+    if role == "source":
+        fewer = Edges(own, edges.targets, count, edges.num_targets, edges.shard_axes)
+    else:
+        fewer = Edges(edges.sources, own, edges.num_sources, count, edges.shard_axes)
+    operands = jax.tree.map(used_rows, operands, mapped[1], is_leaf=is_table)
+    wide = tuple(s._replace(dtype=accumulation_dtype(s.dtype)) if s.role == role else s for s in at)
+    pairs = zip(batched(mapped, fewer, operands, at=wide), at, strict=True)
+    return [at_nodes(result, spec) if spec.role == role else result for result, spec in pairs]
 
 
 def _as_one_graph(

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.broadcasting import padded
-from jaxops._core.dtypes import DType, cast
+from jaxops._core.dtypes import DType, accumulation_dtype, cast
 from jaxops._core.indices import signed, size_like
-from jaxops._core.sizes import Shape, Size
+from jaxops._core.sizes import Shape, Size, is_static
 from jaxops._ops.geometric.csr import Adjacency
 
 # A table's role says whether it has a row for each source node, target node or edge.
@@ -18,6 +18,8 @@ Role = Literal["source", "target", "edge"]
 
 # An array of edges by this many features takes no more memory than the edge list and its CSR.
 MAX_NARROW_FEATURES = 8
+# Edges are few if there are at least this many nodes for each of them.
+_NODES_PER_FEW_EDGES = 8
 _STATIC = {"static": True}
 
 
@@ -47,6 +49,11 @@ class Edges:
         if role == "edge":
             return self.sources.shape[-1]
         return self.num_sources if role == "source" else self.num_targets
+
+    def are_few_for(self, role: Role) -> bool:
+        """Whether the edges touch so few rows of a table that a copy of it would dominate."""
+        count, rows = self.count("edge"), self.count(role)
+        return is_static(count, rows) and 0 < _NODES_PER_FEW_EDGES * count <= rows
 
     @property
     def degree_bound(self) -> Size:
@@ -138,6 +145,12 @@ def is_table(node: Any) -> bool:
 def tables_in(tree: Any) -> list[Table]:
     """All tables of a message or a form."""
     return jax.tree.leaves(tree, is_leaf=is_table)
+
+
+def reads_few_half_rows(edges: Edges, tree: Any) -> bool:
+    """Whether the edges read few rows of a table of nodes that is too narrow a type to add in."""
+    dtypes = (table.rows.dtype for table in tables_in(tree) if edges.are_few_for(table.role))
+    return any(dtype != accumulation_dtype(dtype) for dtype in dtypes)
 
 
 def features_of(tree: Any) -> Shape:

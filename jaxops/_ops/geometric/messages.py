@@ -21,12 +21,15 @@ from jaxops._ops.geometric.trilinear import spmm_sddmm
 @compiled_by_shard(result_role="target")
 def aggregate(edges: Edges, *tables: Table, message_op: str, reduce_op: str, dtype: DType) -> Array:
     """Reduce the messages at their targets. A target that receives none is 0."""
-    # Round half types, so that equal values tie. Edge rows are stored, and so rounded already.
+    # Round half types, so that equal values tie. A step stores, and so rounds, those it widens.
     if reduce_op in ("max", "min"):
         tables = tuple(
-            t if t.role == "edge" else Table(t.role, force_rounding(t.rows)) for t in tables
+            t
+            if t.role == "edge" or _is_widened_late(edges, t, dtype)
+            else Table(t.role, force_rounding(t.rows))
+            for t in tables
         )
-    message = _as_message(message_op, tables, dtype)
+    message = _as_message(edges, message_op, tables, dtype)
     spec = TableSpec("target", features_of(message), accumulation_dtype(dtype))
     if edges.is_empty or 0 in spec.features:
         return jnp.zeros((edges.num_targets, *spec.features), dtype)
@@ -51,7 +54,7 @@ def pair_messages(
     edges: Edges, *tables: Table, message_op: str, dtype: DType, fill_value: float = 0
 ) -> Array:
     """One message for each edge, from the features of its ends. "dot" sums "mul" over a row."""
-    message = _as_message("mul" if message_op == "dot" else message_op, tables, dtype)
+    message = _as_message(edges, "mul" if message_op == "dot" else message_op, tables, dtype)
     features = features_of(message)
     spec = TableSpec("edge", (*features[:-1], 1) if message_op == "dot" else features, dtype)
     if edges.is_empty or 0 in features:
@@ -84,16 +87,25 @@ def in_degree(edges: Edges) -> Array:
     return cast(counts, default_int())
 
 
-def _as_message(op: str, tables: tuple[Table, ...], dtype: DType) -> Message:
+def _is_widened_late(edges: Edges, table: Table, dtype: DType) -> bool:
+    """Whether the step is to widen only the rows that it reads, which spares a large copy."""
+    if accumulation_dtype(table.rows.dtype) != accumulation_dtype(dtype):
+        return False
+    # Shards would add up the gradient of a table of nodes in its own dtype.
+    is_local_float = is_inexact(dtype) and not edges.shard_axes
+    return table.role == "edge" or (is_local_float and edges.are_few_for(table.role))
+
+
+def _as_message(edges: Edges, op: str, tables: tuple[Table, ...], dtype: DType) -> Message:
     """Give the tables one rank, at least 2 for a pair, aligning their features from the right."""
     rank = max(*(table.rows.ndim for table in tables), len(tables))
     wide = accumulation_dtype(dtype)
 
     def aligned(table: Table) -> Table:
         rows = table.rows.reshape(table.rows.shape[0], *padded(table.rows.shape[1:], rank - 1))
-        # Half-precision edge rows are widened as they are read, which spares a copy of them.
-        stays = table.role == "edge" and accumulation_dtype(rows.dtype) == wide
-        return Table(table.role, rows if stays else cast(rows, wide))
+        return Table(
+            table.role, rows if _is_widened_late(edges, table, dtype) else cast(rows, wide)
+        )
 
     return Message(op, tuple(map(aligned, tables)))
 

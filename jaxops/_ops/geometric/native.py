@@ -17,6 +17,7 @@ from jaxops._core.dtypes import accumulation_dtype, widen
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.replication import sum_to_shape
+from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.geometric.csr import Csr
 from jaxops._ops.geometric.edges import (
     MAX_NARROW_FEATURES,
@@ -29,6 +30,7 @@ from jaxops._ops.geometric.edges import (
     broadcast_to_spec,
     features_of,
     kept_features,
+    reads_few_half_rows,
     tables_in,
 )
 
@@ -65,7 +67,8 @@ class _Term(NamedTuple):
         roles: dict[str, Any] = {
             key: names[t.role] if t else "none" for key, t in self._asdict().items()
         }
-        rows = (widen(table.rows) for table in self if table)
+        # Half-precision nodes are rounded first, so that equal values tie in a max or min.
+        rows = (widen(t.rows if t.role == "edge" else force_rounding(t.rows)) for t in self if t)
         return call(kernel, results, *index, *rows, **roles, **options)
 
 
@@ -208,7 +211,12 @@ def _can_run(edges: Edges, operands: Any, *, at: tuple[TableSpec, ...], **_: Any
 
 
 def _is_faster(edges: Edges, operands: Any, *, at: tuple[TableSpec, ...], **_: Any) -> bool:
-    """The kernels are faster unless widening half types would copy an edges-by-features array."""
+    """The kernels are faster unless widening half types would make a large copy.
+
+    That is one of an edges-by-features array, or of a table of nodes of which few rows are read.
+    """
+    if reads_few_half_rows(edges, operands):
+        return False
     specs = (*at, *(table.spec for table in tables_in(operands)))
     halves = [s for s in specs if s.role == "edge" and not is_native_float(s.dtype)]
     return all(math.prod(spec.features) <= MAX_NARROW_FEATURES for spec in halves)

@@ -7,7 +7,7 @@ from typing import Any
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static
 from jaxops._numerics.workarounds import materialised
-from jaxops._ops.geometric.edges import Edges, features_of
+from jaxops._ops.geometric.edges import Edges, features_of, reads_few_half_rows
 from jaxops._ops.geometric.xla.edge_loop import EdgeLoop
 from jaxops._ops.geometric.xla.formulas import combine, spmm_sddmm
 
@@ -55,6 +55,8 @@ def _block_length(operands: Any) -> int:
 
 def _exceeds(length_for: Callable[[Any], int]) -> Callable[..., bool]:
     def is_faster(edges: Edges, operands: Any, **_: Any) -> bool:
+        if reads_few_half_rows(edges, operands):
+            return False  # XLA would widen the whole table ahead of a loop.
         count = edges.count("edge")
         return not is_static(count) or count > length_for(operands)
 
