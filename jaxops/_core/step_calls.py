@@ -37,6 +37,11 @@ class StepCall(NamedTuple):
         """The call for one item of the outermost vmap."""
         return self._replace(maps=self.maps[1:])
 
+    @property
+    def has_no_items(self) -> bool:
+        """Whether one of the vmaps is over an empty axis."""
+        return any(each.size == 0 for each in self.maps)
+
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         """One value per leaf, unflattened into the step's positional arguments."""
         return jax.tree.unflatten(self.structure, leaves)

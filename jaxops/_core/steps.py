@@ -131,6 +131,8 @@ class Step:
         return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
     def _compute(self, target: Target, *leaves: Array, call: StepCall) -> list[Array]:
+        if call.has_no_items:
+            return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
         args, options = call.arguments(leaves), dict(call.options)
         if call.maps:
             mapped = call.arguments(call.maps[0].is_mapped)
@@ -160,6 +162,8 @@ class Step:
 
     def _must_merge(self, leaves: Sequence[Array], live: Sequence[bool], call: StepCall) -> bool:
         """Whether merging avoids a per-item gradient of a large unmapped array."""
+        if call.has_no_items:
+            return False
         results = self._result_types(*map(jax.typeof, leaves), call=call)
         for size, is_mapped in call.maps:
             triples = list(zip(leaves, live, is_mapped, strict=True))
@@ -287,10 +291,8 @@ class Step:
         ]
         is_mapped = tuple(dim is not None for dim in dims)
         outer = Vmap(leaves[is_mapped.index(True)].shape[0], is_mapped)
-        call = call._replace(maps=(outer, *call.maps))
-        if outer.size == 0:
-            return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
-        return self._bind(*leaves, call=call)
+        # Even an empty vmap binds the step, or an outer one would take its results for unmapped.
+        return self._bind(*leaves, call=call._replace(maps=(outer, *call.maps)))
 
 
 def _per_leaf(gradients: Any, args: Any) -> list[Array | None]:
