@@ -10,9 +10,10 @@ large operand, such as an embedding table, that takes too much memory. Three mec
 | Makes an array of the operand's size in the forward pass | `chunked_under_vmap` |
 
 A scan saves each step's residuals, so there a copy of a shared operand costs as much. For that, see
-`recomputed`.
+`recomputed` and `saving_no_copies`.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -22,6 +23,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import accumulation_dtype
+from jaxops._core.internals.avals import traced_types, zeros_of
+from jaxops._core.internals.jaxprs import CHECKPOINT, primitive_calls
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import Shape, is_static
 
@@ -31,6 +34,17 @@ _MAX_GROWTH = 2
 _FEW_ELEMENTS = 2**16
 # The size that is assumed for a symbolic dimension.
 _SYMBOLIC_SIZE = 2**10
+# Whether the gradient of a scan computes what its steps share once, before the loop. It does on
+# jax 0.10.2, and does not on 0.12.2.
+_SCAN_HOISTS_RESIDUALS = jax.__version_info__ < (0, 11)
+# A copy of fewer elements may be saved for each step of a scan.
+_MIN_REDONE_ELEMENTS = 2**14
+# Changes of layout and dtype, and the masking and scaling that go with them.
+_CHEAP_PRIMITIVES = frozenset(
+    {"reshape", "transpose", "squeeze", "broadcast_in_dim", "rev", "slice", "pad", "concatenate"}
+    | {"convert_element_type", "stop_gradient", "select_n", "mul", "div"}
+)
+_RECOMPUTING_PRIMITIVES = frozenset({CHECKPOINT, "jaxops_chunked"})
 
 
 def elements_of(shapes: Iterable[Shape]) -> int:
@@ -57,7 +71,90 @@ def recomputed(function: Callable[..., Any], **options: Any) -> Callable[..., An
     A scan then saves an argument that its steps share only once. Outside a loop this costs nothing,
     since XLA may merge the two computations.
     """
-    return jax.checkpoint(function, prevent_cse=False, **options)
+
+    def call(*args: Any) -> Any:
+        # JAX's checkify fails on indexing in a checkpoint, unless a jit is in between. An eager
+        # call is not being checked, and a new jit would make it compile every time.
+        is_staged = isinstance(lax.iota(jnp.int32, 1), jax.core.Tracer)
+        body = jax.jit(function) if is_staged else function
+        return jax.checkpoint(body, prevent_cse=False, **options)(*args)
+
+    return call
+
+
+def saving_no_copies(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(*arrays, **options)`, whose backward pass redoes cheap changes of a large operand.
+
+    A scan saves an operand that its steps share only once, but a reshaped or cast copy of it for
+    each step, unless JAX hoists that out of the loop. This applies only to an operand that is much
+    larger than another and than the results, such as the weights of one recurrent step. Use it
+    under a jit; `compiled` includes it.
+    """
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **options: Any) -> Any:
+        return _call_saving_no_copies(functools.partial(function, **options), arrays)
+
+    return function if _SCAN_HOISTS_RESIDUALS else call
+
+
+def saving_only(step_name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Like `saving_no_copies`, but the backward pass redoes everything except one step.
+
+    This also serves a function that uses `recomputed` or `chunked_under_vmap`, which that skips.
+    """
+
+    def is_saved(primitive: Any, *_: Any, **__: Any) -> bool:
+        return primitive.name == f"jaxops_{step_name}"
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*arrays: Any, **options: Any) -> Any:
+            run = functools.partial(function, **options)
+            return (recomputed(run, policy=is_saved) if _has_large_operand(arrays) else run)(
+                *arrays
+            )
+
+        return function if _SCAN_HOISTS_RESIDUALS else call
+
+    return decorate
+
+
+def _call_saving_no_copies(function: Callable[..., Any], arrays: tuple[Any, ...]) -> Any:
+    if not _has_large_operand(arrays):
+        return function(*arrays)
+    jitted = jax.jit(function)  # So that it is traced only once.
+    traced = jitted.trace(*arrays).jaxpr
+    own = elements_of(x.shape for x in traced.out_avals)
+
+    def is_saved(primitive: Any, *types: Any, **params: Any) -> bool:
+        if primitive.name == "jaxops_surrogate":  # Such as `block_fma`.
+            is_cheap = [x.shape for x in types] == [params["result_type"].shape]
+        else:
+            is_cheap = primitive.name in _CHEAP_PRIMITIVES
+        return not (is_cheap and any(_is_worth_redoing(elements_of([x.shape]), own) for x in types))
+
+    calls = list(primitive_calls(traced.jaxpr))
+    has_copy = not all(is_saved(primitive, *types, **params) for primitive, types, params in calls)
+    # The policy would override that of a checkpoint inside, and save what that one recomputes.
+    recomputes = any(primitive.name in _RECOMPUTING_PRIMITIVES for primitive, *_ in calls)
+    if recomputes or not (has_copy and _is_worth_redoing(max(_float_sizes(arrays)), own)):
+        return jitted(*arrays)
+    return jax.checkpoint(jitted, prevent_cse=False, policy=is_saved)(*arrays)
+
+
+def _float_sizes(arrays: Any) -> list[int]:
+    leaves = jax.tree.leaves(arrays)
+    return [elements_of([x.shape]) for x in leaves if jnp.issubdtype(x.dtype, jnp.inexact)]
+
+
+def _has_large_operand(arrays: Any) -> bool:
+    sizes = _float_sizes(arrays)
+    return bool(sizes) and _is_worth_redoing(max(sizes), min(sizes))
+
+
+def _is_worth_redoing(elements: int, own: int) -> bool:
+    return elements >= _MIN_REDONE_ELEMENTS and is_much_larger(elements, own)
 
 
 def map_and_sum(
@@ -94,8 +191,11 @@ def map_and_sum(
     def strided_chunks(x: Array) -> Array:
         return x[:end].reshape(chunk, steps, *x.shape[1:]).swapaxes(0, 1)
 
-    # The leftover items start the sums. If there are none, this gives zeros.
-    rest, totals = of_chunk(jax.tree.map(lambda x: x[end:], items))
+    if end < size:  # The leftover items start the sums.
+        rest, totals = of_chunk(jax.tree.map(lambda x: x[end:], items))
+    else:
+        types = traced_types(lambda: of_chunk(jax.tree.map(lambda x: x[:chunk], items))[1])
+        rest, totals = [], list(map(zeros_of, types))
     totals, parts = lax.scan(add, vary_like(totals, items), jax.tree.map(strided_chunks, items))
     parts = [x.swapaxes(0, 1).reshape(end, *x.shape[2:]) for x in parts]
-    return list(map(jnp.concatenate, zip(parts, rest, strict=True))), totals
+    return list(map(jnp.concatenate, zip(parts, rest, strict=True))) if rest else parts, totals

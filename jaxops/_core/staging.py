@@ -8,6 +8,7 @@ import jax
 
 from jaxops._core.internals.cotangents import guard_if_shared
 from jaxops._core.sharding import call_on_any_mesh
+from jaxops._core.sharing import saving_no_copies
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -35,7 +36,7 @@ def jit_with_options(function: _Function) -> _Function:
 def _compiled(function: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def guarded(*arrays: Any, **options: Any) -> Any:
-        return guard_if_shared(function(*arrays, **options), arrays)
+        return guard_if_shared(saving_no_copies(function)(*arrays, **options), arrays)
 
     @functools.wraps(function)
     def on_any_mesh(*arrays: Any, **options: Any) -> Any:

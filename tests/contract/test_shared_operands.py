@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import checkify
 
 import jaxops
 from jaxops import geometric, linalg, spatial
@@ -307,3 +308,61 @@ def test_a_scan_saves_no_copy_for_each_step(op):
         return (jax.lax.map(lambda item: function(shared, item), items) ** 2).sum()
 
     assert megabytes(jax.value_and_grad(total), shared, items) < limit
+
+
+@pytest.mark.parametrize("count", [0, 40])  # No items, and whole chunks with none left over.
+def test_the_gradient_of_a_vmap_of_chunks(count):
+    logits, labels = normal(3, 32, 100), np.random.default_rng(0).integers(0, 100, (count, 32))
+
+    def total(logits):
+        by_labels = jax.vmap(F.cross_entropy, (None, 0))
+        return jax.vmap(by_labels, (0, None))(logits, labels).sum()
+
+    shares = np.exp(np.float64(logits))
+    want = (count * shares / shares.sum(2, keepdims=True) - np.eye(100)[labels].sum(0)) / 32
+    assert_close(jax.jit(jax.grad(total))(logits), want, atol=1e-5)
+
+
+def test_checkify_sees_an_index_in_a_recomputed_message():
+    table, x, ends = normal(64, 16), normal(4, 16, seed=1), np.arange(4)
+
+    def total(table, rows):
+        return geometric.send_recv(lambda u, _, r: u * table[r], ends, ends, src=x, edge=rows).sum()
+
+    checked = jax.jit(checkify.checkify(jax.value_and_grad(total), checkify.all_checks))
+    failure, (_, gradient) = checked(table, ends)
+    assert failure.get() is None
+    assert_close(gradient, np.concatenate([x, np.zeros((60, 16))]))
+    assert "out-of-bounds" in checked(table, ends + 61)[0].get()
+
+
+def half(*shape):
+    return spec(*shape, dtype=jnp.bfloat16)
+
+
+# The function, the state of the loop, and the operand that its steps share.
+LOOPED = {
+    "grid_sample": (lambda p, x: F.grid_sample(x, p), spec(1, 1, 8, 2), spec(1, 8, 64, 64)),
+    "gru": (
+        lambda h, w: F.gru(h, {"weight_ih_l0": w, "weight_hh_l0": w})[0],
+        half(1, 2, 128),
+        half(384, 128),
+    ),
+    "knn": (lambda x, y: spatial.knn(x, y, 2)[0], spec(2, 64), spec(4096, 64)),
+    "cdist": (jaxops.cdist, spec(2, 64), spec(4096, 64)),
+    "matmul": (lambda x, w: jaxops.matmul(x, w, transpose_y=True), spec(2, 256), spec(256, 256)),
+}
+
+
+@pytest.mark.parametrize("op", LOOPED)
+def test_a_scan_saves_no_reshaped_or_cast_copy_for_each_step(op):
+    function, state, shared = LOOPED[op]
+
+    def pullback(state, shared):
+        def advance(state, _):
+            return state + function(state, shared).mean(), None
+
+        return jax.vjp(lambda state: jax.lax.scan(advance, state, length=32)[0], state)[1]
+
+    saved = jax.tree.leaves(jax.eval_shape(pullback, state, shared))
+    assert sum(x.size for x in saved) < 8 * shared.size

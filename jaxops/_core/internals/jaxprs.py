@@ -1,4 +1,4 @@
-"""A small jaxpr interpreter and closure conversion, for the message function of `send_recv`."""
+"""Reading and interpreting jaxprs, mainly for the message function of `send_recv`."""
 
 import functools
 import gc
@@ -15,6 +15,16 @@ from jax.extend.core import Literal, jaxpr_as_fun, jaxprs_in_params, primitives,
 # Overrides of primitives, by name. Each takes `(*operands, **parameters)`, and returns the result,
 # or None to run the primitive as usual.
 Substitutes = Mapping[str, Callable[..., Array | None]]
+# The name of the primitive of `jax.checkpoint`.
+CHECKPOINT: str = primitives.remat_p.name
+
+
+def primitive_calls(jaxpr: Any) -> Iterator[tuple[Any, list[Any], dict[str, Any]]]:
+    """Yield the primitive, operand types and parameters of each equation, nested ones too."""
+    for each in jaxpr.eqns:
+        yield each.primitive, [atom.aval for atom in each.invars], each.params
+        for inner in jaxprs_in_params(each.params):
+            yield from primitive_calls(inner)
 
 
 def evaluate(closed_jaxpr: Any) -> list[Any]:

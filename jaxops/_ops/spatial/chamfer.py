@@ -14,12 +14,13 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype
 from jaxops._core.errors import op
 from jaxops._core.narrowing import as_centred_points
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharing import recomputed
+from jaxops._core.sharing import recomputed, saving_only
 from jaxops._core.staging import compiled
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide
 from jaxops._ops.spatial.clouds import Cloud, as_mask, common_batch
 from jaxops._ops.spatial.neighbours import search
+from jaxops._ops.spatial.steps import nearest
 from jaxops._steps.along_axis import read
 
 
@@ -59,6 +60,7 @@ def chamfer_distance(
 
 
 @compiled
+@saving_only(nearest.name)
 def _chamfer(*arrays: Array | None, dtype: DType) -> Array:
     return map_over_batch(functools.partial(_chamfer_of_batch, dtype=dtype), arrays, (2, 2, 1, 1))
 
@@ -82,8 +84,8 @@ def _one_way(own: Cloud, other: Cloud) -> Array:
 @recomputed
 def _mean_square_to(own: Cloud, other: Cloud, index: Array) -> Array:
     is_valid = own.ids >= 0
-    nearest = jnp.where(index >= 0, read(other.points, jnp.maximum(index, 0), axis=1), 0)
-    differences = jnp.where(is_valid[..., None], own.points - nearest, 0)
+    closest = jnp.where(index >= 0, read(other.points, jnp.maximum(index, 0), axis=1), 0)
+    differences = jnp.where(is_valid[..., None], own.points - closest, 0)
     return _mean_square(differences, jnp.maximum(cast(is_valid.sum(1), differences.dtype), 1))
 
 
