@@ -102,10 +102,12 @@ def saving_only(step_name: str) -> Callable[[Callable[..., Any]], Callable[..., 
     """Like `saving_no_copies`, but the backward pass redoes everything except one step.
 
     This also serves a function that uses `recomputed` or `chunked_under_vmap`, which that skips.
+    The step's results grow with its first array, so it is redone too if a `vmap` shares that array.
     """
 
-    def is_saved(primitive: Any, *_: Any, **__: Any) -> bool:
-        return primitive.name == f"jaxops_{step_name}"
+    def is_saved(primitive: Any, *_: Any, **params: Any) -> bool:
+        is_step = primitive.name == f"jaxops_{step_name}"
+        return is_step and all(each.is_mapped[0] for each in params["call"].maps)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

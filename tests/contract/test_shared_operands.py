@@ -366,3 +366,9 @@ def test_a_scan_saves_no_reshaped_or_cast_copy_for_each_step(op):
 
     saved = jax.tree.leaves(jax.eval_shape(pullback, state, shared))
     assert sum(x.size for x in saved) < 8 * shared.size
+
+
+def test_a_shared_cloud_saves_no_search_for_each_item():
+    # The nearest points of the shared cloud would take 205 MB for all items.
+    gradient = mapped_gradient(spatial.chamfer_distance)
+    assert megabytes(gradient, spec(100_000, 3), spec(512, 1, 3)) < 100
