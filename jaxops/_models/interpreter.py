@@ -225,7 +225,8 @@ class Run:
         if self.frame.key is None:
             raise ValueError(
                 "it draws random numbers, and JAX has no global random state. Pass "
-                "key=jax.random.key(...) to apply."
+                "key=jax.random.key(...) to apply. If this is dropout and you are not training, "
+                "save the model again after layer.eval()."
             )
         if self.is_concrete and is_traced(self.frame.key):
             raise _KeyIsTracedError

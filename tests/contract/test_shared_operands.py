@@ -368,6 +368,7 @@ def test_a_scan_saves_no_reshaped_or_cast_copy_for_each_step(op):
     assert sum(x.size for x in saved) < 8 * shared.size
 
 
+@pytest.mark.exhaustive
 def test_a_shared_cloud_saves_no_search_for_each_item():
     # The nearest points of the shared cloud would take 205 MB for all items.
     gradient = mapped_gradient(spatial.chamfer_distance)

@@ -149,6 +149,7 @@ def test_memory_is_a_few_copies_of_the_logits_or_of_the_lattice():
 
 
 @pytest.mark.parametrize("mask", [-1e4, -1e9, -1e30])
+@pytest.mark.exhaustive
 def test_labels_that_need_a_masked_class(mask):
     logits = padded_logits()
     is_masked = np.zeros(logits.shape, bool)

@@ -17,9 +17,8 @@ def tenths(*shape):
     return np.full(shape, TENTH, np.float32)
 
 
-@pytest.mark.parametrize(
-    "sizes", [(2_000_003,), in_ci((8000,)), in_ci((90, 90)), in_ci((3, 700_001))], ids=str
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("sizes", [(2_000_003,), (8000,), (90, 90), (3, 700_001)], ids=str)
 def test_the_means_of_overlapping_windows(sizes):
     pool = F.avg_pool1d if len(sizes) == 1 else F.avg_pool2d
     means = pool(tenths(1, 1, *sizes[:-1], sizes[-1] + 1), sizes, 1)

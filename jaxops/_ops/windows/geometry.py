@@ -55,6 +55,12 @@ class WindowAxis(NamedTuple):
     @property
     def padding(self) -> tuple[Size, Size]:
         """The requested padding, extended at the end to fit a last, partial window."""
+        if not is_static(self.size):
+            # JAX could not tell that a maximum of symbolic sizes gives room for `count` windows.
+            for after in (self.after, self.after + self.stride - 1):
+                room = self.size + self.before + after - self.span
+                if jax.core.max_dim(room // self.stride + 1, 0) == self.count:
+                    return self.before, after
         return self.before, jax.core.max_dim(self.after, self.overhang)
 
 
@@ -156,7 +162,10 @@ def window_axes(
     padding: Any,
     ceil_mode: bool = False,
 ) -> tuple[WindowAxis, ...]:
-    """The `WindowAxis` of each spatial axis. At least one window must fit."""
+    """The `WindowAxis` of each spatial axis.
+
+    At least one window must fit. A symbolic size that proves too short gives an empty result.
+    """
     found = []
     for i, (size, kernel, stride, dilation) in enumerate(
         zip(sizes, kernels, strides, dilations, strict=True)
@@ -176,7 +185,7 @@ def window_axes(
         if count == 1 and is_static(room := size + before + after):
             stride = min(stride, room)  # It is never taken, so no array need be as long as it.
         found.append(
-            WindowAxis(size, kernel, stride, dilation, before, after, jax.core.max_dim(count, 1))
+            WindowAxis(size, kernel, stride, dilation, before, after, jax.core.max_dim(count, 0))
         )
     padded = [window.size + sum(window.padding) for window in found]
     if any(surely_less(MAX_AXIS, size) for size in (*padded, *strides, *dilations)):
