@@ -23,6 +23,7 @@ from jaxops._ops.geometric.edges import (
     Role,
     Table,
     TableSpec,
+    compares_messages,
     is_table,
     tables_in,
 )
@@ -82,8 +83,7 @@ def batch_over_edges(
     if role := _sparsely_used_role(mapped, edges, operands, at):
         batched = functools.partial(batch_over_edges, step, size, **options)
         run = functools.partial(_with_a_node_per_edge, batched, role, mapped, at=at)
-        # A max or min is found by equality, so its steps must all read the same stored tables.
-        compares = options.get("kind", "sum") != "sum" or getattr(operands, "mask", None)
+        compares = compares_messages(operands, options)
         return materialised(run, edges, operands) if compares else run(edges, operands)
 
     def with_feature_axis(rows: Array, is_mapped: bool) -> Array:

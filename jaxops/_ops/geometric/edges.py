@@ -153,6 +153,14 @@ def reads_few_half_rows(edges: Edges, tree: Any) -> bool:
     return any(dtype != accumulation_dtype(dtype) for dtype in dtypes)
 
 
+def compares_messages(operands: Any, options: dict[str, Any]) -> bool:
+    """Whether a step finds or differentiates a max or min, which it does by equality.
+
+    XLA must then not recompute its operands, since it could round them differently.
+    """
+    return options.get("kind", "sum") != "sum" or bool(getattr(operands, "mask", None))
+
+
 def features_of(tree: Any) -> Shape:
     """What the features of all tables in `tree` broadcast to."""
     return jnp.broadcast_shapes(*(table.rows.shape[1:] for table in tables_in(tree)))

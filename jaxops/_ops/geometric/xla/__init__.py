@@ -7,7 +7,7 @@ from typing import Any
 from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import is_static
 from jaxops._numerics.workarounds import materialised
-from jaxops._ops.geometric.edges import Edges, features_of, reads_few_half_rows
+from jaxops._ops.geometric.edges import Edges, compares_messages, features_of, reads_few_half_rows
 from jaxops._ops.geometric.xla.edge_loop import EdgeLoop
 from jaxops._ops.geometric.xla.formulas import combine, spmm_sddmm
 
@@ -25,8 +25,7 @@ def implementations(formula: Callable[..., Any]) -> list[Implementation]:
             def compute(edges: Edges, operands: Any) -> Any:
                 return formula(EdgeLoop(edges, length_for(operands)), operands, **options)
 
-            # A max or min is found by equality, so XLA must not recompute and re-round operands.
-            compares = options.get("kind", "sum") != "sum" or getattr(operands, "mask", None)
+            compares = compares_messages(operands, options)
             return materialised(compute, edges, operands) if compares else compute(edges, operands)
 
         return run
