@@ -1,6 +1,7 @@
 """Every implementation of `grid_sample`, against SciPy."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -14,6 +15,7 @@ from tests.helpers import (
     f32,
     grad_of_sum,
     inf,
+    megabytes,
     names_of,
     nan,
     needs_kernels,
@@ -92,3 +94,26 @@ def test_many_points_on_one_pixel():
 def test_vmap_uses_the_kernel():
     step = with_gradients(jax.vmap(F.grid_sample))
     assert chosen(step, spec(2, 4, 32, 64, 64), spec(2, 4, 64, 64, 2)) == {"blend.native"}
+
+
+@on_every_implementation
+def test_a_half_precision_image_that_is_read_at_few_points():
+    x, grid = normal(2, 3, 17, 19, dtype=jnp.bfloat16), normal(2, 1, 5, 2, seed=1) / 2
+    result, pullback = jax.vjp(jax.jit(F.grid_sample), x, grid)
+    dx, d_grid = pullback(jnp.ones_like(result))
+    assert result.dtype == dx.dtype == x.dtype
+    wide, grid = np.float64(x), np.float64(grid)
+    assert_close(result, by_scipy(wide, grid), rtol=2**-8)
+    pixels = np.eye(17 * 19).reshape(1, -1, 17, 19).repeat(2, 0)
+    want = by_scipy(pixels, grid).sum((2, 3)).reshape(2, 1, 17, 19).repeat(3, 1)
+    assert_close(dx, want, rtol=2**-8, atol=1e-5)
+    moved = by_scipy(wide, grid + np.array([1e-7, 0])) - by_scipy(wide, grid)
+    assert_close(d_grid[..., 0], moved.sum(1) / 1e-7, rtol=1e-4)
+
+
+def test_few_points_widen_no_half_precision_image():
+    def loss(grids, x):
+        return jax.vmap(F.grid_sample, (None, 0))(x, grids).astype(np.float32).sum()
+
+    x = spec(4, 32, 256, 256, dtype=jnp.bfloat16)  # 17 MB.
+    assert megabytes(jax.value_and_grad(loss), spec(2, 4, 1, 64, 2), x) < 2

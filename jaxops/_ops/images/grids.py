@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,11 +12,11 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, IntsLike, as_array, as_flag, as_option, as_sizes
 from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, assert_shape
 from jaxops._core.axes import check_not_empty
-from jaxops._core.dtypes import cast, float_dtype, real_dtype, widen_to_float
+from jaxops._core.dtypes import accumulation_dtype, cast, float_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.indices import size_like
 from jaxops._core.scalars import number_like
-from jaxops._core.sizes import Shape, Size, check_result_size
+from jaxops._core.sizes import Shape, Size, check_result_size, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.piecewise import clamp
 from jaxops._numerics.workarounds import block_fma, exact_divide
@@ -102,12 +103,14 @@ def _sample(x: Array, grid: Array, *, is_nearest: bool, padding: str, align_corn
             for flat, is_inside, weight in corners
             for i, w in sides
         ]
-    images = widen_to_float(x, dtype).reshape(batch, channels, -1)
-    pixels = images.shape[2]
+    pixels, wide = math.prod(sizes), accumulation_dtype(dtype)
+    # A half-precision image that is read at few points is not widened as a whole.
+    reads_few = surely_less(len(corners) * points.shape[1], pixels)
+    images = cast(x, dtype if reads_few else wide).reshape(batch, channels, pixels)
     indices = [
         jnp.where(is_inside, flat, size_like(pixels, flat)) for flat, is_inside, _ in corners
     ]
-    weights = jnp.stack([cast(weight, images.dtype) for *_, weight in corners], 1)
+    weights = jnp.stack([cast(weight, wide) for *_, weight in corners], 1)
     samples = blend(jnp.stack(indices, 1), images, weights, None, pixels=pixels)
     return cast(samples, dtype).reshape(shape)
 
