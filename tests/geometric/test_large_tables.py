@@ -79,3 +79,36 @@ def test_an_ensemble_is_not_transposed(reduce_op):
     ends = spec(2560, dtype=np.int32)
     # The tables have 256 MB.
     assert megabytes(jax.value_and_grad(loss), spec(4, 500_000, 32), ends, ends) < 16
+
+
+def link_scores(x, sources, targets):
+    def score(u, v, _):
+        return jnp.tanh(u - v).sum()
+
+    return geometric.send_recv(score, sources, targets, src=x, dst=x, reduce_op=None)
+
+
+def test_a_message_makes_no_gradient_of_a_shared_table_for_each_graph():
+    def loss(x, *ends):
+        return (jax.vmap(link_scores, (None, 0, 0))(x, *ends) ** 2).sum()
+
+    ends = spec(4, 4096, dtype=np.int32)
+    # The table has 128 MB, and the gradient of each end takes that once.
+    assert megabytes(jax.grad(loss), spec(10**6, 32), ends, ends) < 150
+
+
+def test_a_message_reads_few_rows_of_a_shared_table():
+    x, ends = normal(9000, 64), np.random.default_rng(0).integers(1, 500, (2, 2, 1100))
+    x[0], ends[0, :, :9], ends[1, :, :9] = np.nan, 0, -1  # Only padding names node 0.
+
+    def both(x, *ends):
+        scores, pullback = jax.vjp(lambda x: jax.vmap(link_scores, (None, 0, 0))(x, *ends), x)
+        return scores, *pullback(jnp.ones_like(scores))
+
+    sources, targets = ends[..., 9:]
+    terms, gradient = np.tanh(np.float64(x)[sources] - x[targets]), np.zeros(x.shape)
+    np.add.at(gradient, sources, 1 - terms**2)
+    np.add.at(gradient, targets, terms**2 - 1)
+    scores, got = jax.jit(both)(x, *ends)
+    assert_close(scores, np.pad(terms.sum(-1), [(0, 0), (9, 0)]), atol=1e-5)
+    assert_close(got, gradient, atol=1e-5)

@@ -83,18 +83,33 @@ def _on_local_edges(
             assert_numbers(result, "the result of message")
             as_reduction(reduce_op, **{"the result of message": result})
     width, count = _width(traced, tables), edges.count("edge")
-    program = _program(traced, tables, width)
     if edges.is_empty:
         size = count if reduce_op is None else edges.num_targets
         found = [jnp.zeros((size, *result.shape), result.dtype) for result in results]
     elif surely_less(count * width, AT_ONCE_ELEMENTS + 1) or not _can_loop(traced, axes):
-        found = _at_once(edges, tables, traced.constants, program, reduce_op)
+        found = _at_once(
+            edges, tables, traced.constants, _program(traced, tables, width), reduce_op
+        )
     else:
+        tables = tuple(_by_edge_if_smaller(edges, table) for table in tables)
+        program = _program(traced, tables, width)
         reduce = functools.partial(reduce_in_chunks, message=program, reduce_op=reduce_op)
         found = jax.jit(reduce)(
             block_constant_folding(edges), [*(t.rows for t in tables), *traced.constants]
         )
     return jax.tree.unflatten(structure, found)
+
+
+def _by_edge_if_smaller(edges: Edges, table: Table) -> Table:
+    """Gather the rows of a table that has far more nodes than there are edges.
+
+    Under vmap, the loop over the edges would make a gradient of the whole table for each graph.
+    """
+    if not (edges.are_few_for(table.role) and is_inexact(table.rows.dtype)):
+        return table
+    ends = signed(edges.sources if table.role == "source" else edges.targets)
+    index = jnp.where(edges.is_real(), ends, size_like(edges.count(table.role), ends))
+    return Table("edge", gather(table.rows, per_row(index, table.rows.ndim), 0, is_stored=False))
 
 
 def _can_loop(traced: Traced, axes: frozenset[Any]) -> bool:
