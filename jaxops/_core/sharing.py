@@ -90,41 +90,40 @@ def saving_no_copies(function: Callable[..., Any]) -> Callable[..., Any]:
     larger than another and than the results, such as the weights of one recurrent step. Use it
     under a jit; `compiled` includes it.
     """
+    return _for_large_operands(function, _redoing_copies)
+
+
+def saving_only(*step_names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Like `saving_no_copies`, but the backward pass redoes everything except the named steps.
+
+    This also serves a function that uses `recomputed` or `chunked_under_vmap`, which that skips.
+    A step's results grow with its first array, so it is redone too if a `vmap` shares that array.
+    """
+
+    def is_saved(primitive: Any, *_: Any, **params: Any) -> bool:
+        is_named = primitive.name in [f"jaxops_{name}" for name in step_names]
+        return is_named and all(each.is_mapped[0] for each in params["call"].maps)
+
+    def redoing_the_rest(function: Callable[..., Any], arrays: tuple[Any, ...]) -> Any:
+        return recomputed(function, policy=is_saved)(*arrays)
+
+    return lambda function: _for_large_operands(function, redoing_the_rest)
+
+
+def _for_large_operands(
+    function: Callable[..., Any], run: Callable[..., Any]
+) -> Callable[..., Any]:
+    """`function`, called as `run(function, arrays)` where a scan might save too much."""
 
     @functools.wraps(function)
     def call(*arrays: Any, **options: Any) -> Any:
-        return _call_saving_no_copies(functools.partial(function, **options), arrays)
+        of_arrays = functools.partial(function, **options)
+        return run(of_arrays, arrays) if _has_large_operand(arrays) else of_arrays(*arrays)
 
     return function if _SCAN_HOISTS_RESIDUALS else call
 
 
-def saving_only(step_name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Like `saving_no_copies`, but the backward pass redoes everything except one step.
-
-    This also serves a function that uses `recomputed` or `chunked_under_vmap`, which that skips.
-    The step's results grow with its first array, so it is redone too if a `vmap` shares that array.
-    """
-
-    def is_saved(primitive: Any, *_: Any, **params: Any) -> bool:
-        is_step = primitive.name == f"jaxops_{step_name}"
-        return is_step and all(each.is_mapped[0] for each in params["call"].maps)
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def call(*arrays: Any, **options: Any) -> Any:
-            run = functools.partial(function, **options)
-            return (recomputed(run, policy=is_saved) if _has_large_operand(arrays) else run)(
-                *arrays
-            )
-
-        return function if _SCAN_HOISTS_RESIDUALS else call
-
-    return decorate
-
-
-def _call_saving_no_copies(function: Callable[..., Any], arrays: tuple[Any, ...]) -> Any:
-    if not _has_large_operand(arrays):
-        return function(*arrays)
+def _redoing_copies(function: Callable[..., Any], arrays: tuple[Any, ...]) -> Any:
     jitted = jax.jit(function)  # So that it is traced only once.
     traced = jitted.trace(*arrays).jaxpr
     own = elements_of(x.shape for x in traced.out_avals)

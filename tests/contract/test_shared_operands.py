@@ -350,6 +350,7 @@ LOOPED = {
     ),
     "knn": (lambda x, y: spatial.knn(x, y, 2)[0], spec(2, 64), spec(4096, 64)),
     "cdist": (jaxops.cdist, spec(2, 64), spec(4096, 64)),
+    "cosine_similarity": (F.cosine_similarity, spec(1, 64), spec(4096, 64)),
     "matmul": (lambda x, w: jaxops.matmul(x, w, transpose_y=True), spec(2, 256), spec(256, 256)),
 }
 
