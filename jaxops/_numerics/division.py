@@ -41,7 +41,7 @@ def masked_average(x: Array, mask: Array, count: Array, axes: Axes) -> Array:
     )
 
 
-def average(x: Array, axes: Axes) -> Array:
+def average(x: Array, axes: Axes, is_pairwise: bool = False) -> Array:
     """The mean over `axes`, with keepdims."""
     count = math.prod(x.shape[axis] for axis in axes)
 
@@ -56,7 +56,9 @@ def average(x: Array, axes: Axes) -> Array:
         mean, scaled = (exact_divide(each, number_like(count, x)) for each in sums)
         return jnp.where(jnp.isfinite(mean), mean, scaled * HEADROOM)
 
-    return with_derivative_of(plain, lambda x: reduce_streaming(usual, streamed, x, axes), x)
+    return with_derivative_of(
+        plain, lambda x: reduce_streaming(usual, streamed, x, axes, is_pairwise), x
+    )
 
 
 def average_by(total: Callable[..., Array], count: Array, x: Array, *others: Any) -> Array:

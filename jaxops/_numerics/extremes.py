@@ -9,14 +9,27 @@ from jax import Array
 from jaxops._core.axes import Axes
 from jaxops._core.dtypes import cast, is_inexact, real_dtype
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics.streaming import reduce_streaming, streamed_reductions
 from jaxops._numerics.sums import total
-from jaxops._numerics.workarounds import keeping_nan, materialised, restoring_nan
+from jaxops._numerics.workarounds import keeping_nan, materialised, restoring_nan, unfused
 
 
 def reduce_by(kind: str, x: Array, axes: Axes) -> Array:
     """The "sum", "max" or "min" over `axes`, with keepdims. Any NaN gives NaN."""
     result = getattr(jnp, kind)(x, axes, keepdims=True)
     return result if kind == "sum" or not is_inexact(x.dtype) else restoring_nan(result, x, axes)
+
+
+def pairwise_extreme(kind: str, x: Array, axes: Axes) -> Array:
+    """The "max" or "min" of floats by `reduce_by`, without storing `x`. It has no derivative."""
+
+    def streamed(x: Array) -> Array:
+        return streamed_reductions(x, (lambda x: x, kind))[0]
+
+    def usual(x: Array, axes: Axes) -> Array:
+        return unfused(lambda x: reduce_by(kind, x, axes), x)
+
+    return reduce_streaming(usual, streamed, x, axes, is_pairwise=True)
 
 
 def equals_extreme(x: Array, extreme: Array) -> Array:

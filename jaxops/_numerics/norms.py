@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import cast, is_complex
-from jaxops._numerics.streaming import streamed_sums
+from jaxops._numerics.ranges import reciprocal_scale
+from jaxops._numerics.streaming import Term, streamed_reductions, streamed_sums
 from jaxops._numerics.workarounds import direct_divide
 
 # reduce(term, kind) gives the "sum", "max" or "min" of term(element) over a vector's elements.
-Reducer = Callable[[Callable[[Array], Array], str], Array]
+Reducer = Callable[[Term, str], Array]
 
 
 def squared_magnitude(x: Array) -> Array:
@@ -56,9 +57,16 @@ def norm_by(reduce: Reducer, p: float) -> Array:
 
 
 def streamed_norm(x: Array, p: float) -> Array:
-    """The norm of order 1 or 2 over the last axis of a real array, in one pass."""
-    if p == 1:
-        return streamed_sums(x, jnp.abs)[0]
+    """The p-norm over the last axis of a real array. For p = 2 it takes one pass, not two."""
+
+    def reduce(term: Term, kind: str) -> Array:
+        return streamed_reductions(x, (term, kind))[0][..., None]
+
+    if p == 3:  # XLA would store the quotients that `norm_by` cubes, so multiply instead.
+        scale = reciprocal_scale(reduce(jnp.abs, "max"))
+        return (jnp.cbrt(reduce(lambda x: jnp.abs(x * scale) ** 3, "sum")) / scale)[..., 0]
+    if p != 2:
+        return norm_by(reduce, p)[..., 0]
     step = _safe_magnitude(x)
     scales = (1, step**-2, step**2)
     sums = streamed_sums(x, *(lambda x, scale=scale: jnp.square(x * scale) for scale in scales))

@@ -65,6 +65,12 @@ def exponent_of(x: Array) -> Array:
     return jnp.where(is_normal, biased.astype(jnp.int32) + limits.minexp, 0)
 
 
+def reciprocal_scale(largest: Array) -> Array:
+    """A power of two, never 0, that brings `largest` to between 1/2 and 4. Scaling is exact."""
+    exponent = jnp.minimum(exponent_of(largest), -jnp.finfo(largest.dtype).minexp)
+    return times_power_of_two(jnp.ones_like(largest), -exponent)
+
+
 def times_power_of_two(x: Array, exponent: Array) -> Array:
     """`x * 2**exponent`, exact if the result fits the dtype, even if `2**exponent` does not."""
     limits = jnp.finfo(x.dtype)

@@ -23,7 +23,9 @@ def _call_unfused(function: Callable[..., Array], *arrays: Array) -> Array:
     return with_derivative_of(function, functools.partial(unfused, function), *arrays)
 
 
-def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
+def total(
+    x: Array, axes: Axes | None = None, keepdims: bool = False, is_pairwise: bool = False
+) -> Array:
     """`x.sum(axes)`, safe even if `x` comes straight from a broadcast or a product."""
     axes = tuple(range(x.ndim)) if axes is None else tuple(axis % x.ndim for axis in axes)
     if not (FUSED_SUMS_FAIL and is_inexact(x.dtype)) or all(x.shape[axis] == 1 for axis in axes):
@@ -33,7 +35,9 @@ def total(x: Array, axes: Axes | None = None, keepdims: bool = False) -> Array:
         return unfused(lambda x: x.sum(axes, keepdims=True), x)
 
     def guarded(x: Array) -> Array:
-        return reduce_streaming(stored, lambda x: streamed_sums(x, lambda x: x)[0], x, axes)
+        return reduce_streaming(
+            stored, lambda x: streamed_sums(x, lambda x: x)[0], x, axes, is_pairwise
+        )
 
     sums = with_transpose_of(lambda x: x.sum(axes, keepdims=True), guarded, x)
     return sums if keepdims else sums.squeeze(axes)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import jaxops
+from jaxops._core.internals.producers import is_pairwise
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, megabytes, mesh_of, normal, run, spec
+from tests.helpers import assert_close, in_ci, megabytes, mesh_of, normal, run, spec
 
 pytestmark = pytest.mark.sampled
 
@@ -82,3 +83,106 @@ def test_rows_that_are_broadcast_or_come_from_a_short_product():
 
     want = np.broadcast_to((a.astype(float) @ b * c).sum(-1), (512, 128))
     assert_close(run(function, a, b, c), want, atol=1e-4)
+
+
+# Each with its NumPy reference. They stream only an operand that `is_pairwise`.
+OF_PAIRS = {
+    "max": (jaxops.max, np.max),
+    "min": (jaxops.min, np.min),
+    "var": (jaxops.var, lambda d, axis: d.var(axis, ddof=1)),
+    "std": (jaxops.std, lambda d, axis: d.std(axis, ddof=1)),
+    "sum": (lambda d, axis: jaxops.sum(d * d, axis), lambda d, axis: (d * d).sum(axis)),
+    "mean": (lambda d, axis: jaxops.mean(abs(d), axis), lambda d, axis: abs(d).mean(axis)),
+} | {
+    f"{p}-norm": (
+        lambda d, axis, p=p: jaxops.linalg.vector_norm(d, p, axis),
+        lambda d, axis, p=p: np.linalg.vector_norm(d, axis=axis, ord=p),
+    )
+    for p in (np.inf, 3, 1.5)
+}
+
+
+def differences(x, y):
+    return x[:, None] - y[None]
+
+
+@pytest.mark.parametrize("axis", [2, 0, in_ci((0, 2))], ids=str)
+@pytest.mark.parametrize("op", OF_PAIRS)
+def test_reductions_of_pairs(op, axis):
+    ours, reference = OF_PAIRS[op]
+
+    def function(x, y):
+        return ours(differences(x, y), axis)
+
+    x, y = normal(301, 131), normal(100, 131, seed=1)
+    assert megabytes(function, x, y) < 4  # The differences take 16.
+    assert_close(run(function, x, y), reference(differences(np.float64(x), y), axis))
+
+
+@pytest.mark.parametrize("op", ["max", "std", "inf-norm", "3-norm"])
+def test_gradients_of_reductions_of_pairs(op):
+    ours, reference = OF_PAIRS[op]
+    x, y, direction = normal(2, 100, 64), normal(100, 64, seed=1), normal(100, 64, seed=2)
+
+    def loss(y):
+        return jax.vmap(lambda x: ours(differences(x, y), -1))(x).mean()
+
+    def exact(step):
+        return reference(np.float64(x)[:, :, None] - y - step * np.float64(direction), -1).mean()
+
+    value, gradient = run(jax.value_and_grad(loss), y)
+    assert_close(value, exact(0))
+    assert_close((gradient * direction).sum(), (exact(1e-8) - exact(-1e-8)) / 2e-8, atol=1e-6)
+
+
+@pytest.mark.parametrize("op", ["max", "min", "std", "3-norm", "1.5-norm"])
+def test_reductions_of_pairs_keep_their_range_and_nan(op):
+    ours, reference = OF_PAIRS[op]
+    x = 1 + abs(normal(4, 1031)) / np.float32([[4], [1e3], [1e6], [1e9]])  # The last row is level.
+    x = np.concatenate([x, -x, x])
+    x[8, 5], x[9, 1030], x[10, 700] = np.nan, np.nan, np.inf
+    scales = np.resize(np.float32(2) ** np.float32([-100, -60, 0, 60, 115]), 100)
+    got = run(lambda x, scales: ours(x[:, None] * scales[None, :, None], -1), x, scales)
+    with np.errstate(invalid="ignore"):
+        assert_close(got, reference(np.float64(x)[:, None] * scales[:, None], -1))
+
+
+def test_pairs_of_equal_values_have_no_deviation():
+    def deviation(x, y):
+        return jaxops.std(differences(x, y), -1).sum()
+
+    x, y = np.repeat(normal(16, 1), 50_000, 1), np.repeat(normal(8, 1, seed=1), 50_000, 1)
+    value, gradient = run(jax.value_and_grad(deviation), x, y)
+    assert value == 0
+    assert not np.any(gradient)
+    assert run(lambda x, y: deviation(x * 1.37, y), x, y) == 0
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (differences, True),
+        (lambda x, y: jaxops.square(jnp.where(x > 0, jaxops.subtract(x[:, None], y), 0)), True),
+        (lambda x, y: jnp.einsum("bi,bj->bij", x, y), True),
+        (lambda x, y: differences(x[:9], y), False),
+        (lambda x, y: differences(x, y) @ y, False),
+        (lambda x, y: jaxops.cumsum(differences(x, y), 0), False),
+    ],
+)
+@pytest.mark.parametrize("transform", [jax.jit, jax.grad, jax.vmap])
+def test_what_counts_as_pairwise(make, expected, transform):
+    found = []
+
+    def function(x):
+        items = x.reshape(-1, 128, 128)
+        found.append(is_pairwise(make(items[0], items[-1] * 2)))
+        return x.sum()
+
+    jax.make_jaxpr(transform(function))(spec(2, 128, 128))
+    assert found == [expected]
+
+
+def test_an_argument_is_not_pairwise():
+    assert not jax.eval_shape(
+        lambda x: jnp.zeros(int(is_pairwise(x + 1))), spec(128, 128, 128)
+    ).size

@@ -15,6 +15,7 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtype_arguments import as_inexact_dtype
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import op
+from jaxops._core.internals.producers import is_pairwise
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding
@@ -53,13 +54,16 @@ def vector_norm(
     x = as_array(x, "x")
     axes, keepdim = as_axes(axis, x.ndim), as_flag(keepdim, "keepdim")
     p = as_order(p, x.shape, axes, "x")
-    return _vector_norm(x, p=p, axes=axes, keepdim=keepdim, dtype=as_inexact_dtype(dtype, x))
+    dtype = as_inexact_dtype(dtype, x)
+    return _vector_norm(x, p=p, axes=axes, keepdim=keepdim, dtype=dtype, is_pairwise=is_pairwise(x))
 
 
 @compiled
-def _vector_norm(x: Array, *, p: float, axes: Axes, keepdim: bool, dtype: DType) -> Array:
+def _vector_norm(
+    x: Array, *, p: float, axes: Axes, keepdim: bool, dtype: DType, is_pairwise: bool
+) -> Array:
     """The norm over `axes`, after a cast to the inexact `dtype`."""
-    norm = norm_over(widen_to_float(force_rounding(cast(x, dtype))), p, axes)
+    norm = norm_over(widen_to_float(force_rounding(cast(x, dtype))), p, axes, is_pairwise)
     return cast(norm, real_dtype(dtype)).reshape(reduced_shape(x.shape, axes, keepdim))
 
 
@@ -182,5 +186,6 @@ def _norm_of_difference(
     dtype: DType,
 ) -> Array:
     """The norm of `x - y + epsilon`."""
-    norm = norm_over(difference(x, y, shape, dtype) + epsilon, p, axes)
+    differences = difference(x, y, shape, dtype) + epsilon
+    norm = norm_over(differences, p, axes, is_pairwise(differences))
     return cast(norm, real_dtype(dtype)).reshape(reduced_shape(shape, axes, keepdim))

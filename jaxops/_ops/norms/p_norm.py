@@ -10,20 +10,21 @@ from jaxops._core.axes import Axes, reduced_shape
 from jaxops._core.dtypes import DType, cast, real_dtype, widen_to_float
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
-from jaxops._numerics.extremes import extreme_and_mask, split_among_ties
+from jaxops._numerics.extremes import extreme_and_mask, pairwise_extreme, split_among_ties
 from jaxops._numerics.norms import norm_by, norm_derivative, streamed_norm
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.streaming import reduce_streaming
 from jaxops._numerics.workarounds import block_fma, unfused
 
 
-def norm_over(x: Array, p: float, axes: Axes) -> Array:
-    """The p-norm over axes, which stay with size 1."""
+def norm_over(x: Array, p: float, axes: Axes, is_pairwise: bool = False) -> Array:
+    """The p-norm over axes, which stay with size 1. For `is_pairwise`, see `reduce_streaming`."""
     if 0 in x.shape:
         return jnp.zeros(reduced_shape(x.shape, axes, True), real_dtype(x.dtype))
     if math.isinf(p):
-        return _extreme_magnitude(x, kind="max" if p > 0 else "min", axes=axes)[0]
-    return _norm(x, p=p, axes=axes)
+        kind = "max" if p > 0 else "min"
+        return _extreme_magnitude(x, kind=kind, axes=axes, is_pairwise=is_pairwise)[0]
+    return _norm(x, p=p, axes=axes, is_pairwise=is_pairwise)
 
 
 def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
@@ -32,12 +33,12 @@ def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
     return x - y
 
 
-def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, axes: Axes) -> tuple[Array | None]:
+def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, **_: Any) -> tuple[Array | None]:
     return (None if p == 0 else norm_derivative(x, norm, p) * cast(g, x.dtype),)
 
 
 @gradient_rule(_norm_backward)
-def _norm(x: Array, *, p: float, axes: Axes) -> Array:
+def _norm(x: Array, *, p: float, axes: Axes, is_pairwise: bool) -> Array:
     # Any NaN reaches the sum of powers, so the maximum needs no pass of its own to find one.
     def norm(x: Array, axes: Axes) -> Array:
         def reduce(x: Array) -> Array:
@@ -45,13 +46,13 @@ def _norm(x: Array, *, p: float, axes: Axes) -> Array:
 
         return unfused(reduce, x)
 
-    if p in (1, 2):
-        return reduce_streaming(norm, lambda x: streamed_norm(x, p), x, axes)
+    if p in (1, 2) or is_pairwise:
+        return reduce_streaming(norm, lambda x: streamed_norm(x, p), x, axes, is_pairwise)
     return norm(x, axes)
 
 
 def _extreme_magnitude_backward(
-    cotangents: Any, results: Any, x: Array, *, kind: str, axes: Axes
+    cotangents: Any, results: Any, x: Array, *, axes: Axes, **_: Any
 ) -> tuple[Array]:
     norm, is_extreme = results
     return (
@@ -61,5 +62,8 @@ def _extreme_magnitude_backward(
 
 
 @gradient_rule(_extreme_magnitude_backward)
-def _extreme_magnitude(x: Array, *, kind: str, axes: Axes) -> tuple[Array, Array]:
-    return extreme_and_mask(kind, jnp.abs(x), axes)
+def _extreme_magnitude(
+    x: Array, *, kind: str, axes: Axes, is_pairwise: bool
+) -> tuple[Array, Array]:
+    norm, is_extreme = extreme_and_mask(kind, jnp.abs(x), axes)
+    return (pairwise_extreme(kind, jnp.abs(x), axes) if is_pairwise else norm), is_extreme

@@ -13,7 +13,7 @@ from jaxops._core.axes import Axes, as_axes, check_not_empty
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.errors import op
 from jaxops._core.rules import gradient_rule
-from jaxops._numerics.extremes import reduce_by
+from jaxops._numerics.extremes import pairwise_extreme, reduce_by
 from jaxops._numerics.sums import total
 from jaxops._ops.reductions.body import masked, reduce_over
 from jaxops._ops.reductions.steps import extremes
@@ -150,13 +150,18 @@ def _extreme(
     assert_real(x, "x")
     if 0 in x.shape:
         check_not_empty(x.shape, as_axes(axis, x.ndim), "x", f"a {kind}imum")
-    return reduce_over(_masked_extreme, x, axis, keepdim, where, allows_fma=True, kind=kind)
+    return reduce_over(
+        _masked_extreme, x, axis, keepdim, where, allows_fma=True, streams=True, kind=kind
+    )
 
 
-def _masked_extreme(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> Array:
+def _masked_extreme(
+    x: Array, mask: Array | None, *, axes: Axes, kind: str, is_pairwise: bool
+) -> Array:
     if not is_inexact(x.dtype) or 0 in x.shape:
         return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)
-    return cast(_extreme_with_ties(widen(x), mask, axes=axes, kind=kind)[0], x.dtype)
+    found = _extreme_with_ties(widen(x), mask, axes=axes, kind=kind, is_pairwise=is_pairwise)
+    return cast(found[0], x.dtype)
 
 
 def _backward(cotangents: Any, results: Any, *_: Any, **__: Any) -> tuple[Array, None]:
@@ -165,7 +170,9 @@ def _backward(cotangents: Any, results: Any, *_: Any, **__: Any) -> tuple[Array,
 
 
 @gradient_rule(_backward)
-def _extreme_with_ties(x: Array, mask: Array | None, *, axes: Axes, kind: str) -> tuple[Array, ...]:
+def _extreme_with_ties(
+    x: Array, mask: Array | None, *, axes: Axes, kind: str, is_pairwise: bool
+) -> tuple[Array, ...]:
     """The extreme, how many elements attain it, and a mask of those elements.
 
     The gradient needs the saved mask, because XLA may round a recomputed element differently.
@@ -173,5 +180,5 @@ def _extreme_with_ties(x: Array, mask: Array | None, *, axes: Axes, kind: str) -
     x = masked(x, mask, extreme_identity(x.dtype, kind))
     best, ties, is_extreme = extremes(x, axes=axes, kind=kind)
     if mask is None:
-        return best, ties, is_extreme
+        return (pairwise_extreme(kind, x, axes) if is_pairwise else best), ties, is_extreme
     return best, total(cast(is_extreme & mask, x.dtype), axes, keepdims=True), is_extreme & mask

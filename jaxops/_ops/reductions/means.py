@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
@@ -48,7 +50,7 @@ def mean(
     x = as_array(x, "x")
     target = as_inexact_dtype(dtype, x)
     return reduce_over(
-        _mean, x, axis, keepdim, where, allows_fma=True, dtype=target, skip_nan=False
+        _mean, x, axis, keepdim, where, allows_fma=True, streams=True, dtype=target, skip_nan=False
     )
 
 
@@ -82,16 +84,24 @@ def nanmean(
     return reduce_over(_mean, x, axis, keepdim, where, allows_fma=True, dtype=dtype, skip_nan=True)
 
 
-def _mean(x: Array, mask: Array | None, *, axes: Axes, dtype: DType, skip_nan: bool) -> Array:
+def _mean(
+    x: Array,
+    mask: Array | None,
+    *,
+    axes: Axes,
+    dtype: DType,
+    skip_nan: bool,
+    is_pairwise: bool = False,
+) -> Array:
     """The mean, after a cast to the inexact `dtype`. Over no elements it is 0 / 0."""
     values = widen(cast(x, dtype))
     if skip_nan:
         mask = masked(~jnp.isnan(values), mask, False)
-    return cast(_average(values, mask, axes=axes), dtype)
+    return cast(_average(values, mask, axes=axes, is_pairwise=is_pairwise), dtype)
 
 
 def _average_backward(
-    g: Array, _: Array, x: Array, mask: Array | None, *, axes: Axes
+    g: Array, _: Array, x: Array, mask: Array | None, *, axes: Axes, **__: Any
 ) -> tuple[Array, None]:
     count = count_of(x, mask, axes)
     share = g / jnp.where(count == 0, 1, count)
@@ -99,7 +109,7 @@ def _average_backward(
 
 
 @gradient_rule(_average_backward)
-def _average(x: Array, mask: Array | None, *, axes: Axes) -> Array:
+def _average(x: Array, mask: Array | None, *, axes: Axes, is_pairwise: bool) -> Array:
     if mask is None:
-        return average(x, axes)
+        return average(x, axes, is_pairwise)
     return masked_average(x, mask, count_of(x, mask, axes), axes)

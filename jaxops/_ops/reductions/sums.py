@@ -54,14 +54,16 @@ def sum(
     """
     x = as_array(x, "x")
     target = None if dtype is None else as_target_dtype(dtype, x)
-    return reduce_over(_sum, x, axis, keepdim, where, allows_fma=True, dtype=target)
+    return reduce_over(_sum, x, axis, keepdim, where, allows_fma=True, streams=True, dtype=target)
 
 
-def _sum(x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None) -> Array:
+def _sum(
+    x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None, is_pairwise: bool = False
+) -> Array:
     x = masked(x if dtype is None else cast(x, dtype), mask, 0)
     if dtype is None and not is_inexact(x.dtype):
         return x.sum(axes, keepdims=True)
-    return cast(sums.total(widen(x), axes, keepdims=True), x.dtype)
+    return cast(sums.total(widen(x), axes, keepdims=True, is_pairwise=is_pairwise), x.dtype)
 
 
 @op

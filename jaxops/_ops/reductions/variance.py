@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -14,9 +15,15 @@ from jaxops._core.dtypes import cast, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.norms import squared_magnitude
-from jaxops._numerics.ranges import exponent_of, times_power_of_two, with_fallback
+from jaxops._numerics.ranges import (
+    exponent_of,
+    reciprocal_scale,
+    times_power_of_two,
+    with_fallback,
+)
 from jaxops._numerics.replication import replicate
-from jaxops._numerics.workarounds import unfused
+from jaxops._numerics.streaming import reduce_streaming, streamed_range, streamed_sums
+from jaxops._numerics.workarounds import block_fma, unfused
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
 
 
@@ -60,7 +67,15 @@ def var(
             )
         correction = float(as_flag(unbiased, "unbiased"))
     return reduce_over(
-        _variance, x, axis, keepdim, where, allows_fma=True, correction=correction, root=False
+        _variance,
+        x,
+        axis,
+        keepdim,
+        where,
+        allows_fma=True,
+        streams=True,
+        correction=correction,
+        root=False,
     )
 
 
@@ -93,14 +108,22 @@ def std(
     """
     correction = float(as_flag(unbiased, "unbiased"))
     return reduce_over(
-        _variance, x, axis, keepdim, where, allows_fma=True, correction=correction, root=True
+        _variance,
+        x,
+        axis,
+        keepdim,
+        where,
+        allows_fma=True,
+        streams=True,
+        correction=correction,
+        root=True,
     )
 
 
-def _variance(x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool) -> Array:
-    """The variance, or with `root` the standard deviation."""
-    values = masked(widen_to_float(x), mask, 0)
-    result, _ = _var_or_std(values, mask, axes=axes, correction=correction, root=root)
+def _variance(x: Array, mask: Array | None, *, is_pairwise: bool, **options: Any) -> Array:
+    """The variance, or with the option `root` the standard deviation."""
+    values = masked(widen_to_float(block_fma(x) if is_pairwise else x), mask, 0)
+    result, _ = _var_or_std(values, mask, is_pairwise=is_pairwise, **options)
     return cast(result, real_dtype(inexact_dtype(x.dtype)))
 
 
@@ -137,6 +160,7 @@ def _var_or_std_backward(
     axes: Axes,
     correction: float,
     root: bool,
+    **_: Any,
 ) -> tuple[Array, None]:
     (g, g_centre), (result, centre) = cotangents, results
     count, dof, is_defined = _counts(x, mask, axes, correction)
@@ -159,15 +183,24 @@ def _var_or_std_backward(
 
 @gradient_rule(_var_or_std_backward)
 def _var_or_std(
-    x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool
+    x: Array, mask: Array | None, *, axes: Axes, correction: float, root: bool, is_pairwise: bool
 ) -> tuple[Array, _SplitMean]:
-    return unfused(lambda x, mask: _var_or_std_and_mean(x, mask, axes, correction, root), x, mask)
+    def stored(x: Array, axes: Axes) -> tuple[Array, _SplitMean]:
+        return unfused(functools.partial(_squared_deviations, axes=axes), x, mask)
+
+    if is_pairwise:
+        total, centre = reduce_streaming(stored, _streamed_squared_deviations, x, axes, is_pairwise)
+    else:
+        total, centre = stored(x, axes)
+    _, dof, is_defined = _counts(x, mask, axes, correction)
+    result = jnp.sqrt(total / dof) if root else total / dof
+    result = times_power_of_two(result, centre.exponent * (1 if root else 2))
+    return jnp.where(is_defined, result, jnp.where(total > 0, jnp.inf, jnp.nan)), centre
 
 
-def _var_or_std_and_mean(
-    x: Array, mask: Array | None, axes: Axes, correction: float, root: bool
-) -> tuple[Array, _SplitMean]:
-    count, dof, is_defined = _counts(x, mask, axes, correction)
+def _squared_deviations(x: Array, mask: Array | None, axes: Axes) -> tuple[Array, _SplitMean]:
+    """The sum of the squares of the mean's `deviations`, and that mean."""
+    count = jnp.maximum(count_of(x.real, mask, axes), 1)
 
     def mean(values: Array) -> Array:
         return masked(values, mask, 0).sum(axes, keepdims=True) / cast(count, x.dtype)
@@ -193,7 +226,21 @@ def _var_or_std_and_mean(
     # error is small compared with the standard deviation.
     size, limits = jnp.sqrt(fast[0] / count), jnp.finfo(x.dtype)
     floor = jnp.maximum(jnp.abs(origin) / 128, math.sqrt(limits.tiny) / float(limits.eps))
-    total, centre = with_fallback((size > floor) & (size < jnp.inf), lambda: fast, guarded)
-    result = jnp.sqrt(total / dof) if root else total / dof
-    result = times_power_of_two(result, centre.exponent * (1 if root else 2))
-    return jnp.where(is_defined, result, jnp.where(total > 0, jnp.inf, jnp.nan)), centre
+    return with_fallback((size > floor) & (size < jnp.inf), lambda: fast, guarded)
+
+
+def _streamed_squared_deviations(x: Array) -> tuple[Array, _SplitMean]:
+    """The same over the last axis, in two passes and without a branch, which would store `x`."""
+    low, high, rough_mean = streamed_range(x)
+    scale = reciprocal_scale(jnp.maximum(-low, high))
+    origin = rough_mean * scale
+
+    def deviations(x: Array) -> Array:
+        return x * scale[..., None] - origin[..., None]
+
+    excess, squares = streamed_sums(x, deviations, lambda x: jnp.square(deviations(x)))
+    offset = excess / x.shape[-1]
+    # The origin is only near the mean, which adds `excess * offset` to the squares.
+    squares = jnp.maximum(squares - excess * offset, 0)
+    squares = jnp.where((low == high) & jnp.isfinite(low), 0, squares)
+    return squares, _SplitMean(origin, offset, 1 - exponent_of(scale))
