@@ -466,3 +466,34 @@ def test_a_half_precision_table_gets_its_gradient_however_it_is_read(way):
     table, x = jnp.ones((3, 16), jnp.bfloat16), jnp.ones((500, 16), jnp.bfloat16)
     found = run(jax.grad(total), table, x, edges % 500, edges % 3)
     assert_close(found.astype(float), np.full((3, 16), 10_000), rtol=2**-7)
+
+
+def test_a_graph_of_only_padding_in_a_batch_adds_nothing_to_a_gradient():
+    def energy(strength, cell, ends, shifts):  # An atom and its images, in a cell of side 2.
+        def repulsion(_, __, shift):
+            return strength / jnp.linalg.norm(shift @ cell) / (ends >= 0).sum(dtype=np.float32)
+
+        return geometric.send_recv(repulsion, ends, ends, edge=shifts, out_size=1).sum()
+
+    cells, ends = f32([np.zeros((3, 3)), 2 * np.eye(3)]), np.array([[-1, -1], [0, 0]])
+    shifts, axes = f32([np.zeros((2, 3)), [[1, 0, 0], [-1, 0, 0]]]), (None, 0, 0, 0)
+    want = np.zeros((2, 3, 3))
+    want[1, 0, 0] = -0.25
+    total = jax.grad(lambda *args: jax.vmap(energy, axes)(*args).sum(), (0, 1))
+    by_strength, by_cell = jax.jit(total)(1.0, cells, ends, shifts)
+    assert_close(by_strength, 0.5)
+    assert_close(by_cell, want)
+    shifts[1] = nan  # Nor does the other graph's NaN reach it.
+    each = jax.jit(jax.vmap(jax.grad(energy), axes))(1.0, cells, ends, shifts)
+    assert_close(each, [0, nan])
+
+
+def test_a_message_of_few_edges_copies_no_table():
+    def layer(x, table, ends):
+        def message(u, _, row):
+            return u.astype(np.float32) * table[row]
+
+        return geometric.send_recv(message, ends, ends, src=x, edge=ends, out_size=8)
+
+    table = spec(200_000, 128, dtype=jnp.bfloat16)  # 51 MB.
+    assert megabytes(layer, table, spec(200_000, 128), spec(256, dtype=np.int32)) < 5

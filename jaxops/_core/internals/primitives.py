@@ -70,6 +70,10 @@ def keeping_settings(rule: Callable[..., Any]) -> Callable[..., Any]:
     return _with_settings(_current_settings())(rule)
 
 
+class Unmapped(list[Array]):
+    """Results of a batching rule that are the same for all items, and so have no mapped axis."""
+
+
 def _no_derivative(*_: Any, **__: Any) -> Any:
     raise NotImplementedError("This primitive has no derivative; put it under a gradient rule.")
 
@@ -95,7 +99,7 @@ def define_primitive(
         compute: The implementation, traced at lowering. Takes `(*arrays)`, or with `by_platform`
             `(target, *arrays)`.
         batch: The batching rule. Takes `(arrays, dims, vmap)`, where `vmap` is `jax.vmap` with the
-            caller's `spmd_axis_name`. Its results have the mapped axis first.
+            caller's `spmd_axis_name`. Its results have the mapped axis first, or are `Unmapped`.
         jvp: The JVP rule. Takes `(arrays, tangents)`, where a tangent may be a symbolic zero.
         transpose: The transpose rule. Takes `(cotangents, arrays, is_linear)`. The linear arrays
             are passed as zeros, and the cotangent of an unused result as None.
@@ -153,8 +157,8 @@ def define_primitive(
             results = bind(*arrays, **params)
             return results, [None] * len(results)
         vmap = functools.partial(jax.vmap, spmd_axis_name=axis.spmd_name)
-        results = list(batch(arrays, dims, vmap, **params))
-        return results, [0] * len(results)
+        found = batch(arrays, dims, vmap, **params)
+        return list(found), [None if isinstance(found, Unmapped) else 0] * len(found)
 
     primitive.def_impl(restoring_settings(eagerly))
     primitive.def_abstract_eval(

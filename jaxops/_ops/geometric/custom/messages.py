@@ -23,6 +23,7 @@ from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._ops.geometric.custom.dense_kernels import MAX_SUM_LENGTH
+from jaxops._ops.geometric.custom.empty_graphs import guard_constant, guard_rows
 from jaxops._ops.geometric.custom.programs import ArraySpec, Program
 from jaxops._ops.geometric.custom.reductions import reduce_in_chunks
 from jaxops._ops.geometric.custom.tracing import trace_message
@@ -186,7 +187,7 @@ def _at_once(
     def edge_features(_: Any, tables: Sequence[Table], __: Any) -> list[Array]:
         return [table.rows for table in tables if table.role == "edge"]
 
-    # `_inputs` copies the message's weights, which must not be saved for each step of a scan.
+    # A scan would save the guarded weights from `_inputs` for each step.
     if any(is_traced(x) and not surely_less(x.size, _MANY_WEIGHTS) for x in constants):
         run = recomputed(run, policy=jax.checkpoint_policies.dots_saveable)
     # `_inputs` replaces the features of padding, so mapped edges would each copy shared features.
@@ -206,20 +207,11 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
     has_real = is_real.any()
     ends = {"source": edges.sources, "target": edges.targets}
 
-    def read(array: Array, index: Array, has_real: Array = has_real) -> Array:
+    def read(array: Array, index: Array) -> Array:
         if not is_inexact(array.dtype):
             return jnp.take(array, index, 0, mode="clip")
         index = jnp.where(has_real, index, size_like(array.shape[0], index))
-        return cast(gather(widen(array), per_row(index, array.ndim), 0), array.dtype)
-
-    def read_constant(constant: Array) -> Array:
-        """The constant, which gets no gradient if no edge is real."""
-        keeps_type = varying_axes(any_is_real) <= varying_axes(constant)
-        return (
-            read(constant[None], jnp.zeros(1, jnp.int32), any_is_real)[0]
-            if keeps_type
-            else constant
-        )
+        return gather(array, per_row(index, array.ndim), 0, is_stored=False)
 
     def padded_with_last(array: Array) -> Array:
         return jnp.where(per_row(is_real, array.ndim), array, read(array, last))
@@ -233,26 +225,5 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
             return rows
         return jnp.where(per_row(is_real, rows.ndim), rows, lax.stop_gradient(rows))
 
-    found = list(map(rows_of, tables))
-    any_is_real, placeholders = _of_any_graph(has_real, [lax.stop_gradient(x[:1]) for x in found])
-    found = [jnp.where(has_real, x, other) for x, other in zip(found, placeholders, strict=True)]
-    return [is_real, *found, *map(read_constant, constants)]
-
-
-@jax.custom_batching.custom_vmap
-def _of_any_graph(has_real: Array, rows: list[Array]) -> tuple[Array, list[Array]]:
-    """The identity, except that under vmap it picks one graph that has a real edge, if any does.
-
-    Graphs of only padding borrow that graph's rows. Guarding the constants against such graphs
-    instead would give each graph its own copy of them.
-    """
-    return has_real, rows
-
-
-@_of_any_graph.def_vmap
-def _(size: int, mapped: Any, has_real: Array, rows: list[Array]) -> Any:
-    if size == 0:
-        return (has_real, rows), tuple(mapped)
-    item = has_real.argmax() if mapped[0] else 0
-    picked = jax.tree.map(lambda x, flag: x[item] if flag else x, [has_real, rows], list(mapped))
-    return _of_any_graph(*picked), (False, [False] * len(rows))
+    found = guard_rows(has_real, list(map(rows_of, tables)))
+    return [is_real, *found, *(guard_constant(has_real, x) for x in constants)]
