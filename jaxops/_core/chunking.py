@@ -26,7 +26,13 @@ from jaxops._core.pushforward import (
     with_zeros,
 )
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import elements_of, is_much_larger, map_and_sum, recomputed
+from jaxops._core.sharing import (
+    elements_of,
+    is_much_larger,
+    map_and_sum,
+    recomputed,
+    saving_no_copies,
+)
 from jaxops._core.surrogates import show_to_checkify
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -65,7 +71,8 @@ def _chunked(function: _Function, copied: Callable[..., Any]) -> _Function:
         if len(sizes) == 1 or sum(sizes) < _MIN_ELEMENTS:
             return function(*args, **options)
         leaves, structure = jax.tree.flatten(vary_like(args, args))
-        nested = jax.jit(lambda *xs: function(*jax.tree.unflatten(structure, xs), **options))
+        body = functools.partial(saving_no_copies(function), **options)
+        nested = jax.jit(lambda *xs: body(*jax.tree.unflatten(structure, xs)))
         results = _apply(
             lambda *xs: jax.tree.leaves(nested(*xs)),
             lambda *xs: jax.tree.leaves(copied(*jax.tree.unflatten(structure, xs))),

@@ -13,6 +13,7 @@ A scan saves each step's residuals, so there a copy of a shared operand costs as
 `recomputed` and `saving_no_copies`.
 """
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable
@@ -42,7 +43,7 @@ _MIN_REDONE_ELEMENTS = 2**14
 # Changes of layout and dtype, and the masking and scaling that go with them.
 _CHEAP_PRIMITIVES = frozenset(
     {"reshape", "transpose", "squeeze", "broadcast_in_dim", "rev", "slice", "pad", "concatenate"}
-    | {"convert_element_type", "stop_gradient", "select_n", "mul", "div"}
+    | {"convert_element_type", "stop_gradient", "copy", "conj", "select_n", "mul", "div"}
 )
 _RECOMPUTING_PRIMITIVES = frozenset({CHECKPOINT, "jaxops_chunked"})
 
@@ -77,9 +78,15 @@ def recomputed(function: Callable[..., Any], **options: Any) -> Callable[..., An
         # call is not being checked, and a new jit would make it compile every time.
         is_staged = isinstance(lax.iota(jnp.int32, 1), jax.core.Tracer)
         body = jax.jit(function) if is_staged else function
-        return jax.checkpoint(body, prevent_cse=False, **options)(*args)
+        return _checkpoint(body, **options)(*args)
 
     return call
+
+
+def _checkpoint(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """A checkpoint that holds for a second derivative too, since the first unwraps only one."""
+    checkpoint: Any = functools.partial(jax.checkpoint, prevent_cse=False, **options)
+    return checkpoint(checkpoint(function))
 
 
 def saving_no_copies(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -123,25 +130,34 @@ def _for_large_operands(
     return function if _SCAN_HOISTS_RESIDUALS else call
 
 
-def _redoing_copies(function: Callable[..., Any], arrays: tuple[Any, ...]) -> Any:
-    jitted = jax.jit(function)  # So that it is traced only once.
-    traced = jitted.trace(*arrays).jaxpr
-    own = elements_of(x.shape for x in traced.out_avals)
+@dataclasses.dataclass(frozen=True)
+class _SavesNoCopies:
+    """A checkpoint policy, for a function whose results have `own` elements."""
 
-    def is_saved(primitive: Any, *types: Any, **params: Any) -> bool:
+    own: int
+
+    def __call__(self, primitive: Any, *types: Any, **params: Any) -> bool:
         if primitive.name == "jaxops_surrogate":  # Such as `block_fma`.
             is_cheap = [x.shape for x in types] == [params["result_type"].shape]
         else:
             is_cheap = primitive.name in _CHEAP_PRIMITIVES
-        return not (is_cheap and any(_is_worth_redoing(elements_of([x.shape]), own) for x in types))
+        sizes = (elements_of([x.shape]) for x in types)
+        return not (is_cheap and any(_is_worth_redoing(size, self.own) for size in sizes))
 
-    calls = list(primitive_calls(traced.jaxpr))
-    has_copy = not all(is_saved(primitive, *types, **params) for primitive, types, params in calls)
-    # The policy would override that of a checkpoint inside, and save what that one recomputes.
-    recomputes = any(primitive.name in _RECOMPUTING_PRIMITIVES for primitive, *_ in calls)
-    if recomputes or not (has_copy and _is_worth_redoing(max(_float_sizes(arrays)), own)):
+
+def _redoing_copies(function: Callable[..., Any], arrays: tuple[Any, ...]) -> Any:
+    jitted = jax.jit(function)  # So that it is traced only once.
+    traced = jitted.trace(*arrays).jaxpr
+    own = elements_of(x.shape for x in traced.out_avals)
+    # The policy would override that of another checkpoint inside, and save what that recomputes.
+    recomputes = any(
+        primitive.name in _RECOMPUTING_PRIMITIVES
+        and not isinstance(params.get("policy"), _SavesNoCopies)
+        for primitive, _, params in primitive_calls(traced.jaxpr)
+    )
+    if recomputes or not _is_worth_redoing(max(_float_sizes(arrays)), own):
         return jitted(*arrays)
-    return jax.checkpoint(jitted, prevent_cse=False, policy=is_saved)(*arrays)
+    return _checkpoint(jitted, policy=_SavesNoCopies(own))(*arrays)
 
 
 def _float_sizes(arrays: Any) -> list[int]:

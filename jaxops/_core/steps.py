@@ -34,7 +34,7 @@ from jaxops._core.pushforward import (
     with_zeros,
 )
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import elements_of, max_chunk_items
+from jaxops._core.sharing import elements_of, max_chunk_items, recomputed
 from jaxops._core.sizes import Size
 from jaxops._core.step_calls import StepCall, Vmap
 from jaxops._core.surrogates import show_to_checkify
@@ -222,7 +222,7 @@ class Step:
         if call.maps:
             return self._mapped_jvp(leaves, tangents, call)
         if self.backward is None and self.tangent is None:
-            in_xla = functools.partial(self._in_xla, call=call)
+            in_xla = recomputed(functools.partial(self._in_xla, call=call))
             return jax.jvp(*over_live_inputs(in_xla, leaves, tangents))
         results = self._bind(*leaves, call=call)
         if self.tangent is not None and any(live):

@@ -297,6 +297,12 @@ SCANNED = {
         120,
     ),
     "sigmoid_focal_loss": (F.sigmoid_focal_loss, spec(4096, 80), spec(128, 1, 80), 40),
+    "put_along_axis": (
+        lambda x, y: jaxops.put_along_axis(x, y[:, :1].astype(int), y, 0, "mul").sum(0),
+        spec(4096, 64),
+        spec(128, 8, 64),
+        40,
+    ),
 }
 
 
@@ -352,6 +358,17 @@ LOOPED = {
     "cdist": (jaxops.cdist, spec(2, 64), spec(4096, 64)),
     "cosine_similarity": (F.cosine_similarity, spec(1, 64), spec(4096, 64)),
     "matmul": (lambda x, w: jaxops.matmul(x, w, transpose_y=True), spec(2, 256), spec(256, 256)),
+    "attention": (
+        lambda q, k: F.scaled_dot_product_attention(q, k, k, np.arange(2048) > 0),
+        half(8, 1, 1, 256),
+        half(8, 2048, 1, 256),
+    ),
+    "cholesky_solve": (jaxops.linalg.cholesky_solve, spec(512, 1), spec(512, 512)),
+    "send_ue_recv": (
+        lambda y, x: geometric.send_ue_recv(x, y, np.arange(8), np.arange(8), "mul", "max", 8),
+        spec(8, 1),
+        spec(4096, 64),
+    ),
 }
 
 
@@ -367,6 +384,19 @@ def test_a_scan_saves_no_reshaped_or_cast_copy_for_each_step(op):
 
     saved = jax.tree.leaves(jax.eval_shape(pullback, state, shared))
     assert sum(x.size for x in saved) < 8 * shared.size
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("op", LOOPED)
+def test_nor_does_a_scan_of_gradient_steps(op):
+    function, state, shared = LOOPED[op]
+
+    def final(state, shared):
+        gradient = jax.grad(lambda state: jnp.sin(function(state, shared).mean()))
+        return jax.lax.scan(lambda x, _: (x - gradient(x), None), state, length=128)[0].sum()
+
+    copy = shared.size * shared.dtype.itemsize / 1e6
+    assert megabytes(jax.grad(final), state, shared) < 64 * copy
 
 
 @pytest.mark.exhaustive

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
+from jaxops._core.sharing import saving_no_copies
 from jaxops._core.staging import jit_with_options
 from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.workarounds import block_constant_folding, extreme_across
@@ -28,7 +29,8 @@ def compiled_by_shard(result_role: Role) -> Callable[[_Function], _Function]:
         @jit_with_options
         @functools.wraps(function)
         def run(edges: Edges, *tables: Table, **options: Any) -> Any:
-            compute, edges = functools.partial(function, **options), block_constant_folding(edges)
+            compute = functools.partial(saving_no_copies(function), **options)
+            edges = block_constant_folding(edges)
             per_edge = (edges.targets, edges.sources, *(t.rows for t in tables if t.role == "edge"))
             split = next(filter(None, (spec_of(x)[0] for x in per_edge)), None)
             if split is None or edges.is_empty:

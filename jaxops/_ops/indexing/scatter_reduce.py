@@ -1,5 +1,6 @@
 """Scatter with a reduction along an axis, right in value and gradient when indices repeat."""
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from jax import Array, lax
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.surrogates import with_transpose_of
 from jaxops._numerics.extremes import equals_extreme
@@ -46,7 +48,8 @@ def scatter_reduce(
             _extreme(start, includes_x, index, values, axis=axis, kind=reduce[1:])[0], x.dtype
         )
     if reduce == "mul":
-        return cast(_multiply(jnp.where(includes_x, start, 1), index, values, axis), x.dtype)
+        multiply = recomputed(functools.partial(_multiply, axis=axis))
+        return cast(multiply(start, includes_x, index, values), x.dtype)
     start = start if include_self else jnp.where(includes_x, start, 0)
     if reduce == "mean":
         return cast(
@@ -60,7 +63,9 @@ def _slots(x: Array, index: Array, axis: int) -> Array:
     return jnp.zeros(with_size(index.shape, axis, x.shape[axis]), index.dtype)
 
 
-def _multiply(x: Array, index: Array, values: Array, axis: int) -> Array:
+def _multiply(x: Array, includes_x: Array, index: Array, values: Array, *, axis: int) -> Array:
+    """Its gradient needs several arrays of the size of `x`, so the caller recomputes them."""
+    x = jnp.where(includes_x, x, 1)
     if not is_inexact(x.dtype):
         return scatter(x, index, values, axis, "mul")
     return x * grouped_product(
