@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxops._core.axes import Axes
 from jaxops._core.dtypes import is_inexact
+from jaxops._core.internals.producers import pairwise_primitives
 from jaxops._core.sizes import Size, surely_less
 from jaxops._core.surrogates import with_derivative_of, with_transpose_of
 from jaxops._numerics.streaming import reduce_streaming, streamed_sums
@@ -28,7 +29,8 @@ def total(
 ) -> Array:
     """`x.sum(axes)`, safe even if `x` comes straight from a broadcast or a product."""
     axes = tuple(range(x.ndim)) if axes is None else tuple(axis % x.ndim for axis in axes)
-    if not (FUSED_SUMS_FAIL and is_inexact(x.dtype)) or all(x.shape[axis] == 1 for axis in axes):
+    is_guarded = (FUSED_SUMS_FAIL or is_pairwise) and is_inexact(x.dtype)
+    if not is_guarded or all(x.shape[axis] == 1 for axis in axes):
         return x.sum(axes, keepdims=keepdims)
 
     def stored(x: Array, axes: Axes) -> Array:
@@ -41,6 +43,15 @@ def total(
 
     sums = with_transpose_of(lambda x: x.sum(axes, keepdims=True), guarded, x)
     return sums if keepdims else sums.squeeze(axes)
+
+
+def would_store(x: Array) -> bool:
+    """Whether `x` is pairwise, and `total` would store it unless it is told so.
+
+    Where fused sums are safe they are the fastest, but they take no select.
+    """
+    names = pairwise_primitives(x)
+    return bool(names if FUSED_SUMS_FAIL else names & {"select_n", "jaxops_surrogate"})
 
 
 def total_of_products(x: Array, y: Array, axes: Axes) -> Array:

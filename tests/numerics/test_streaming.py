@@ -92,13 +92,17 @@ OF_PAIRS = {
     "var": (jaxops.var, lambda d, axis: d.var(axis, ddof=1)),
     "std": (jaxops.std, lambda d, axis: d.std(axis, ddof=1)),
     "sum": (lambda d, axis: jaxops.sum(d * d, axis), lambda d, axis: (d * d).sum(axis)),
+    "guarded sum": (
+        lambda d, axis: jaxops.sum(jaxops.minimum(d * d, 1), axis),
+        lambda d, axis: np.minimum(d * d, 1).sum(axis),
+    ),
     "mean": (lambda d, axis: jaxops.mean(abs(d), axis), lambda d, axis: abs(d).mean(axis)),
 } | {
     f"{p}-norm": (
         lambda d, axis, p=p: jaxops.linalg.vector_norm(d, p, axis),
         lambda d, axis, p=p: np.linalg.vector_norm(d, axis=axis, ord=p),
     )
-    for p in (np.inf, 3, 1.5)
+    for p in (np.inf, 2, 3, 1.5)
 }
 
 
@@ -119,7 +123,7 @@ def test_reductions_of_pairs(op, axis):
     assert_close(run(function, x, y), reference(differences(np.float64(x), y), axis))
 
 
-@pytest.mark.parametrize("op", ["max", "std", "inf-norm", "3-norm"])
+@pytest.mark.parametrize("op", ["max", "std", "inf-norm", "2-norm", "3-norm"])
 def test_gradients_of_reductions_of_pairs(op):
     ours, reference = OF_PAIRS[op]
     x, y, direction = normal(2, 100, 64), normal(100, 64, seed=1), normal(100, 64, seed=2)
@@ -145,6 +149,19 @@ def test_reductions_of_pairs_keep_their_range_and_nan(op):
     got = run(lambda x, scales: ours(x[:, None] * scales[None, :, None], -1), x, scales)
     with np.errstate(invalid="ignore"):
         assert_close(got, reference(np.float64(x)[:, None] * scales[:, None], -1))
+
+
+def test_the_gradient_of_norms_of_pairs_at_zero_and_at_any_magnitude():
+    x = np.zeros((16, 1024), np.float32)
+    x[:, :2] = np.resize([0, 1e-30, 1, 3e37, np.inf], (16, 1)) * [3, 4]
+    want = np.zeros(x.shape)
+    want[:, :2] = np.resize([0, 1, 1, 1, 0], (16, 1)) * [0.6, 0.8]
+
+    def gradient(x, y):
+        norms, pullback = jax.vjp(lambda x: jaxops.norm(differences(x, y), axis=-1), x)
+        return pullback(jnp.ones_like(norms) / 128)[0]
+
+    assert_close(run(gradient, x, np.zeros((128, 1024), np.float32)), want)
 
 
 def test_pairs_of_equal_values_have_no_deviation():

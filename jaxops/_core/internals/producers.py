@@ -1,5 +1,6 @@
 """Looking at how a traced array was computed. This may steer speed and memory, but no result."""
 
+import itertools
 from typing import Any
 
 from jax import Array
@@ -21,6 +22,7 @@ _MIN_ELEMENTS = 2**20
 # The arrays that a pairwise one is made of are at least this many times smaller.
 _MIN_GROWTH = 8
 _MAX_EQUATIONS = 32
+_MIN_GRADIENT_ELEMENTS = 2**16
 
 
 def is_pairwise(x: Array) -> bool:
@@ -29,29 +31,39 @@ def is_pairwise(x: Array) -> bool:
     XLA need not store such an array. An argument of the innermost jit or loop does not count, since
     its origin cannot be seen.
     """
-    if not isinstance(x, Tracer):
-        return False
-    whole = _staged(x)
-    if not surely_less(_MIN_ELEMENTS, whole.size):
-        return False
+    return bool(pairwise_primitives(x))
+
+
+def pairwise_primitives(x: Array) -> set[str]:
+    """If `is_pairwise(x)`, the names of the primitives that compute it; otherwise an empty set."""
+    whole = _staged(x) if isinstance(x, Tracer) else None
+    if whole is None or not surely_less(_MIN_ELEMENTS, whole.size):
+        return set()
 
     def is_large(array: Any) -> bool:
         return not surely_less(_MIN_GROWTH * array.size, whole.size + 1)
 
-    pending: list[Any] = [whole]
-    seen: set[int] = set()
-    while pending and len(seen) <= _MAX_EQUATIONS:
-        equation: Any = getattr(pending.pop(), "parent", None)
-        if equation is None or not _is_fused(equation.primitive, equation.params):
-            return False
+    pending, names = [whole], set()
+    for array in itertools.islice(pending, _MAX_EQUATIONS):  # The list grows meanwhile.
+        equation: Any = getattr(array, "parent", None)
+        if equation is None:
+            return set()
         inner = equation.params.get("jaxpr", equation.params.get("call_jaxpr"))
-        for primitive, types, params in primitive_calls(inner) if inner is not None else ():
-            if any(map(is_large, types)) and not _is_fused(primitive, params):
-                return False
-        if id(equation) not in seen:
-            seen.add(id(equation))
-            pending += filter(is_large, equation.in_tracers)
-    return not pending
+        names.add(_name(equation.primitive, equation.params))
+        for primitive, types, params in () if inner is None else primitive_calls(inner):
+            if any(map(is_large, types)):
+                names.add(_name(primitive, params))
+        pending += [
+            a for a in equation.in_tracers if is_large(a) and not any(a is b for b in pending)
+        ]
+    return names if names <= _FUSED and len(pending) <= _MAX_EQUATIONS else set()
+
+
+def is_large_and_differentiated(x: Any) -> bool:
+    """Whether a derivative by `x` is being taken, with no jit or loop in between, and is large."""
+    while hasattr(x, "batch_dim"):
+        x = x.val
+    return hasattr(x, "tangent") and surely_less(_MIN_GRADIENT_ELEMENTS, _staged(x).size)
 
 
 def _staged(x: Any) -> Any:
@@ -64,7 +76,6 @@ def _staged(x: Any) -> Any:
     return x
 
 
-def _is_fused(primitive: Any, params: dict[str, Any]) -> bool:
-    if primitive.name == "dot_general":  # An outer product is a multiplication.
-        return not params["dimension_numbers"][0][0]
-    return primitive.name in _FUSED
+def _name(primitive: Any, params: dict[str, Any]) -> str:
+    is_outer_product = primitive.name == "dot_general" and not params["dimension_numbers"][0][0]
+    return "mul" if is_outer_product else primitive.name

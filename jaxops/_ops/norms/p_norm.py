@@ -4,17 +4,18 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxops._core.axes import Axes, reduced_shape
-from jaxops._core.dtypes import DType, cast, real_dtype, widen_to_float
+from jaxops._core.dtypes import DType, cast, is_complex, real_dtype, widen_to_float
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import extreme_and_mask, pairwise_extreme, split_among_ties
 from jaxops._numerics.norms import norm_by, norm_derivative, streamed_norm
+from jaxops._numerics.ranges import reciprocal_scale
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.streaming import reduce_streaming
-from jaxops._numerics.workarounds import block_fma, unfused
+from jaxops._numerics.workarounds import FUSED_SUMS_FAIL, block_fma, unfused
 
 
 def norm_over(x: Array, p: float, axes: Axes, is_pairwise: bool = False) -> Array:
@@ -33,8 +34,22 @@ def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
     return x - y
 
 
-def _norm_backward(g: Array, norm: Array, x: Array, *, p: float, **_: Any) -> tuple[Array | None]:
+def _norm_backward(
+    g: Array, norm: Array, x: Array, *, p: float, axes: Axes, is_pairwise: bool
+) -> tuple[Array | None]:
+    if is_pairwise and p == 2 and not is_complex(x.dtype):
+        return (_gradient_by_products(g, norm, x),)
     return (None if p == 0 else norm_derivative(x, norm, p) * cast(g, x.dtype),)
+
+
+def _gradient_by_products(g: Array, norm: Array, x: Array) -> Array:
+    """The gradient of a 2-norm in a form that XLA can fuse with a sum, and so need not store."""
+    scale, is_corner = reciprocal_scale(lax.stop_gradient(norm)), (norm == 0) | (norm == jnp.inf)
+    factor = jnp.where(is_corner, 0, 1 / jnp.where(is_corner, 1, norm * scale))
+    largest = jnp.finfo(x.dtype).max
+    # A select keeps out an infinite element too, and prevents a fusion that is faulty.
+    finite = jnp.where(is_corner, 0, x) if FUSED_SUMS_FAIL else jnp.clip(x, -largest, largest)
+    return finite * scale * (g * factor)
 
 
 @gradient_rule(_norm_backward)

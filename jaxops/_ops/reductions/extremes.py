@@ -12,6 +12,7 @@ from jaxops._core.asserts import assert_real
 from jaxops._core.axes import Axes, as_axes, check_not_empty
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.errors import op
+from jaxops._core.internals.producers import is_pairwise
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.extremes import pairwise_extreme, reduce_by
 from jaxops._numerics.sums import total
@@ -151,7 +152,7 @@ def _extreme(
     if 0 in x.shape:
         check_not_empty(x.shape, as_axes(axis, x.ndim), "x", f"a {kind}imum")
     return reduce_over(
-        _masked_extreme, x, axis, keepdim, where, allows_fma=True, streams=True, kind=kind
+        _masked_extreme, x, axis, keepdim, where, allows_fma=True, streams_if=is_pairwise, kind=kind
     )
 
 

@@ -13,6 +13,7 @@ from jaxops._core.axes import Axes
 from jaxops._core.dtype_arguments import as_inexact_dtype
 from jaxops._core.dtypes import DType, cast, inexact_dtype, widen
 from jaxops._core.errors import op
+from jaxops._core.internals.producers import is_pairwise
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.division import average, masked_average
 from jaxops._ops.reductions.body import count_of, masked, reduce_over
@@ -50,7 +51,15 @@ def mean(
     x = as_array(x, "x")
     target = as_inexact_dtype(dtype, x)
     return reduce_over(
-        _mean, x, axis, keepdim, where, allows_fma=True, streams=True, dtype=target, skip_nan=False
+        _mean,
+        x,
+        axis,
+        keepdim,
+        where,
+        allows_fma=True,
+        streams_if=is_pairwise,
+        dtype=target,
+        skip_nan=False,
     )
 
 

@@ -54,7 +54,9 @@ def sum(
     """
     x = as_array(x, "x")
     target = None if dtype is None else as_target_dtype(dtype, x)
-    return reduce_over(_sum, x, axis, keepdim, where, allows_fma=True, streams=True, dtype=target)
+    return reduce_over(
+        _sum, x, axis, keepdim, where, allows_fma=True, streams_if=sums.would_store, dtype=target
+    )
 
 
 def _sum(

@@ -13,6 +13,7 @@ from jaxops._core.arguments import ArrayLike, IntsLike, as_flag, as_number
 from jaxops._core.axes import Axes
 from jaxops._core.dtypes import cast, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import error, op
+from jaxops._core.internals.producers import is_pairwise
 from jaxops._core.rules import gradient_rule
 from jaxops._numerics.norms import squared_magnitude
 from jaxops._numerics.ranges import (
@@ -73,7 +74,7 @@ def var(
         keepdim,
         where,
         allows_fma=True,
-        streams=True,
+        streams_if=is_pairwise,
         correction=correction,
         root=False,
     )
@@ -114,7 +115,7 @@ def std(
         keepdim,
         where,
         allows_fma=True,
-        streams=True,
+        streams_if=is_pairwise,
         correction=correction,
         root=True,
     )
