@@ -28,7 +28,8 @@ from jaxops._core.arguments import as_flag
 from jaxops._core.dtypes import DType, is_inexact
 from jaxops._core.errors import op
 from jaxops._core.internals.primitives import define_setting
-from jaxops._core.poison import nan_if
+from jaxops._core.internals.producers import is_large_and_differentiated
+from jaxops._core.poison import anchored, nan_if
 from jaxops._core.raising import raise_if
 from jaxops._core.staging import jit_with_options
 
@@ -140,14 +141,25 @@ def poisoning(function: _Function) -> _Function:
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         reports = _Reports([], [])
+        # An argument that is passed twice stays one array, which an op may notice.
+        given = {id(x): x for x in (*args, *kwargs.values())}
+        pairs = {key: anchored(x) for key, x in given.items() if _has_large_gradient(x)}
+        if pairs:
+            args = tuple(pairs.get(id(x), [x])[0] for x in args)
+            kwargs = {name: pairs.get(id(x), [x])[0] for name, x in kwargs.items()}
         with collect_faults(reports):
             result = function(*args, **kwargs)
             if not reports.flags:
                 return result
-            report_inputs((args, kwargs))
+            report_inputs([pairs[key][1] if key in pairs else x for key, x in given.items()])
         return poisoned(result, *reports)
 
     return cast(_Function, checked)
+
+
+def _has_large_gradient(x: Any) -> bool:
+    """Only then is `anchored` used: a scan would save the array that it returns for each step."""
+    return isinstance(x, Tracer) and is_inexact(x.dtype) and is_large_and_differentiated(x)
 
 
 def poison_of(dtype: DType) -> Any:

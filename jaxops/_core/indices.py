@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from jaxops._core.arguments import ArrayLike, as_array, is_readable, is_traced, on_host
 from jaxops._core.counts import signed_dtype
+from jaxops._core.deferred import deferred
 from jaxops._core.errors import error, op_name
 from jaxops._core.faults import poison_of, raises_faults, report
+from jaxops._core.internals.constants import embeds_constants
+from jaxops._core.internals.primitives import Target
 from jaxops._core.raising import raise_if
 from jaxops._core.sizes import MAX_AXIS, Size, is_static
 from jaxops._core.staging import compiled
@@ -50,9 +55,33 @@ def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array,
     """Whether any value is out of range, and if so the first such value."""
     wide, (low, high) = signed(index), _bounds(size, counting)
     high = min(high, np.iinfo(wide.dtype).max) if is_static(high) else high
-    is_bad = (wide < size_like(low, wide)) | (wide > size_like(high, wide))
-    # On a CPU, XLA reduces bytes several times faster than bools or indices.
-    return is_bad.astype(np.int8).max() > 0, index.ravel()[is_bad.argmax()]
+    low, high, (least, most) = size_like(low, wide), size_like(high, wide), index_range(wide)
+    return (least < low) | (most > high), index.ravel()[((wide < low) | (wide > high)).argmax()]
+
+
+def index_range(index: Array) -> tuple[Array, Array]:
+    """The lowest and the highest of signed indices."""
+    inverse, most = highest_of_each(~index, index)
+    return ~inverse, most
+
+
+def highest_of_each(*indices: Array) -> list[Array]:
+    """The maxima of signed integer arrays of one type, all of which a `vmap` maps or none."""
+    axes, dtype = tuple(range(-indices[0].ndim, 0)), indices[0].dtype
+
+    def lower(target: Target, one_by_one: Callable[..., Any], *arrays: Array) -> Any:
+        if target.platform != "cpu" or target.is_partitioned:
+            return one_by_one(*arrays)
+        if embeds_constants():  # XLA would take seconds to reduce a constant while it compiles.
+            arrays = lax.optimization_barrier(arrays)
+        # XLA reduces several arrays together much faster than one, and stores none of them.
+        starts = (dtype.type(np.iinfo(dtype).min),) * len(arrays)
+        dims = [axis + arrays[0].ndim for axis in axes]
+        return lax.reduce(arrays, starts, lambda a, b: tuple(map(lax.max, a, b)), dims)
+
+    reduce = custom_vmap(lambda *xs: deferred(lower, lambda *xs: [x.max(axes) for x in xs], *xs))
+    reduce.def_vmap(lambda _, mapped, *arrays: (reduce(*arrays), list(mapped)))
+    return reduce(*indices)
 
 
 def _out_of_range(name: str, size: Size, counting: Counting) -> str:

@@ -4,10 +4,14 @@ A NaN cotangent would reach an input only through valid indices, and there may b
 input gets an anchor: a scalar zero that the result depends on, and whose cotangent is added to
 every element of the input's gradient. Under vmap, only that scalar is held for each batch item.
 
+Adding it costs a pass over the gradient. An input that went through `anchored` before the op read
+it gets that pass only if there is a fault.
+
 That cotangent in turn depends on all the anchors, and on one for the result's cotangent. So a
 gradient of a gradient, as in training on forces, is poisoned too.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,12 +20,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxops._core.deferred import deferred
 from jaxops._core.dtypes import is_complex, real_dtype
-from jaxops._core.internals.avals import is_zero, zeros_of
+from jaxops._core.internals.avals import is_zero, tangent_type, zeros_of
 from jaxops._core.internals.primitives import Target, define_primitive
+from jaxops._core.pushforward import pushforward
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import surely_less
-from jaxops._core.surrogates import with_derivative_of
+from jaxops._core.surrogates import with_derivative_of, with_transpose_of
 
 # From this size on, a pass over the result costs more than a `while` loop that is not entered.
 _MIN_ELEMENTS_FOR_LOOP = 2**14
@@ -42,6 +48,48 @@ def _anchor(x: Array, batch_rank: int = 0) -> Array:
     )
 
 
+@jax.custom_jvp
+def anchored(x: Array) -> tuple[Array, Array]:
+    """`x` for the op to read, and an anchor to pass to `nan_if` in place of it."""
+    return x, _anchor(x)
+
+
+@anchored.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> Any:
+    def pull_back(_: Any, cotangents: Sequence[Any]) -> list[Array]:
+        g, poison = cotangents
+        g = zeros_of(types[0]) if g is None else g
+        return [g if poison is None else with_transpose_of(_plus, _plus_unless_zero, g, poison)]
+
+    results = primals[0], _anchor(primals[0])
+    types = list(map(tangent_type, results))
+    return results, tuple(pushforward(pull_back, [], tangents, types))
+
+
+def _plus(x: Array, number: Array) -> Array:
+    return x + lax.broadcast(number, x.shape)
+
+
+def _plus_unless_zero(x: Array, number: Array) -> Array:
+    def lower(target: Target, plus: Callable[..., Array], x: Array, number: Array) -> Array:
+        return _update_if(target, number != 0, lambda x: plus(x, number), x)
+
+    return deferred(lower, _plus, x, number)
+
+
+def _update_if(target: Target, flags: Array, update: Callable[[Array], Array], x: Array) -> Array:
+    """`update(x)`, which changes nothing unless a flag is true. It is skipped where that pays."""
+    is_small = surely_less(x.size, _MIN_ELEMENTS_FOR_LOOP)
+    if target.platform != "cpu" or target.is_partitioned or is_small:
+        return update(x)
+
+    def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.zeros_like(carry[0]), update(carry[1])
+
+    # A loop that runs at most once updates `x` in place, whereas `lax.cond` would copy it.
+    return lax.while_loop(lambda carry: carry[0], once, (flags.any(), x))[1]
+
+
 def _times_nan(is_faulty: Array, x: Array) -> Array:
     factor = jnp.where(is_faulty, np.nan, jnp.ones((), real_dtype(x.dtype)))
     factor = lax.expand_dims(factor, range(factor.ndim, x.ndim))
@@ -51,15 +99,8 @@ def _times_nan(is_faulty: Array, x: Array) -> Array:
 def _lower(target: Target, is_faulty: Array, x: Array, *_: Array, is_primal: bool) -> list[Array]:
     # A primal comes from a scatter or a kernel, so it is in memory already. A tangent is often a
     # sum, which XLA can fuse with the multiplication and need not store.
-    is_stored = is_primal and not surely_less(x.size, _MIN_ELEMENTS_FOR_LOOP)
-    if target.platform != "cpu" or target.is_partitioned or not is_stored:
-        return [_times_nan(is_faulty, x)]
-
-    def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jnp.zeros_like(carry[0]), _times_nan(*carry)
-
-    # A loop that runs at most once updates `x` in place, whereas `lax.cond` would copy it.
-    return [lax.while_loop(lambda carry: carry[0].any(), once, (is_faulty, x))[1]]
+    poison = functools.partial(_times_nan, is_faulty)
+    return [_update_if(target, is_faulty, poison, x) if is_primal else poison(x)]
 
 
 def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, is_primal: bool) -> Any:

@@ -8,7 +8,7 @@ import pytest
 import jaxops
 from jaxops import geometric, linalg
 from jaxops.nn import functional as F
-from tests.helpers import assert_close, exported, in_ci, mesh_of, split
+from tests.helpers import assert_close, exported, in_ci, mesh_of, normal, on, split
 
 pytestmark = pytest.mark.sampled
 
@@ -310,3 +310,53 @@ def test_one_device_with_a_bad_index_stops_all(op, kind):
         with pytest.raises(RUNTIME_ERRORS, match="holds 7"):
             program(x, bad).block_until_ready()
         assert program(x, good) == 40
+
+
+def added_rows(x, values, index):
+    return jaxops.index_add(x, index, 0, values)
+
+
+@pytest.mark.parametrize("last", [1, -4, 4])
+def test_large_gradients_are_poisoned_only_by_a_fault(last):
+    x, values, index = normal(4, 2**15), normal(3, 2**15, seed=1), np.array([0, 1, last])
+
+    def loss(x, values, index):
+        return added_rows(x, values, index)[1].sum()
+
+    def penalty(x, values, index):
+        return jax.grad(lambda v: (added_rows(x, v, index) ** 2).sum() / 2)(values)[0].sum()
+
+    dx, d_values = jax.jit(jax.grad(loss, (0, 1)))(x, values, index)
+    scale = np.full((1, 2**15), np.nan if last == 4 else 1)
+    assert_close(dx, np.array([[0], [1], [0], [0]]) * scale)
+    assert_close(d_values, (index == 1)[:, None] * scale)
+    d_values = jax.jit(jax.grad(penalty, 1))(x, values, index)
+    assert_close(d_values, (index % 4 == 0)[:, None] * scale)
+
+
+def test_large_gradients_are_poisoned_only_in_the_faulty_item():
+    x, index = normal(2, 4, 2**14), np.array([[0, 1, 2, 3], [0, 1, 2, 4]])
+    want = np.broadcast_to([[[2]], [[np.nan]]], x.shape)
+    outside = jax.grad(lambda x, index: jax.vmap(added_rows)(x, x, index).sum())
+    inside = jax.vmap(jax.grad(lambda x, index: added_rows(x, x, index).sum()))
+    for gradient in (outside, inside):
+        assert_close(jax.jit(gradient)(x, index), want)
+    assert_close(
+        jax.jit(lambda x, i: jax.jvp(lambda x: added_rows(x, x, i), [x], [x])[1])(x[0], index[0]),
+        2 * x[0],
+    )
+
+
+@on("native", "plain")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_bad_read_poisons_the_gradient_of_its_own_list(axis):
+    x, index, g = normal(7, 7), np.tile(np.arange(7), (7, 1)), np.ones((7, 7), np.float32)
+    index[2, 3], index[4, 5], g[4, 5] = 7, -8, 0
+    want = np.ones((7, 7))
+    want[2], want[4, 5] = np.nan, 0
+
+    def gradient(x, index, g):
+        return jax.vjp(lambda x: jaxops.take_along_axis(x, index, axis), x)[1](g)[0]
+
+    x, index, g, want = (a if axis else a.T for a in (x, index, g, want))
+    assert_close(jax.jit(gradient)(x, index, g), want)

@@ -13,9 +13,17 @@ from jaxops._core.asserts import assert_min_rank, assert_rank
 from jaxops._core.axes import as_axis
 from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error
-from jaxops._core.faults import raises_faults
-from jaxops._core.indices import as_index, as_integers, check_range, signed, size_like
+from jaxops._core.faults import raises_faults, report
+from jaxops._core.indices import (
+    as_index,
+    as_integers,
+    check_range,
+    highest_of_each,
+    signed,
+    size_like,
+)
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
+from jaxops._core.staging import compiled
 from jaxops._steps.along_axis import resolve
 
 
@@ -88,11 +96,24 @@ def coordinates(x: Array, index: ArrayLike) -> Array:
             f"coordinates for an array of shape {x.shape}.",
         )
     check_addressable(x, depth, "index")
+    has_columns = depth > 1 and 0 not in (*given.shape, *x.shape[:depth])
+    if has_columns and not (is_readable(given) or raises_faults()):
+        report(lambda: _any_out_of_range(given, sizes=x.shape[:depth]))
+        return given
     values = np.asarray(given) if is_readable(given) else given
     columns = [check_range(values[..., i], f"index[..., {i}]", x.shape[i]) for i in range(depth)]
     if columns and not is_readable(given) and raises_faults():
         return jnp.stack(columns, -1)
     return as_array(given, "index")
+
+
+@compiled
+def _any_out_of_range(coordinates: Array, *, sizes: Shape) -> Array:
+    """Check all columns in one pass, which is faster than a strided pass for each."""
+    # ~i is -i - 1, so an index that counts from the end has the same bound.
+    columns = [jnp.maximum(i, ~i) for i in jnp.unstack(signed(coordinates), axis=-1)]
+    pairs = zip(highest_of_each(*columns), sizes, strict=True)
+    return jnp.stack([most >= size_like(size, most) for most, size in pairs]).any()
 
 
 def check_addressable(x: Array, depth: int, name: str) -> None:

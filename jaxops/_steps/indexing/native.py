@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, with_size
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.long_sums import SHORT_SUM
-from jaxops._steps.indexing.xla import is_sparse
+from jaxops._steps.indexing.xla import is_sparse, poisoned_by_dropped
 
 # For fewer elements, XLA's own code is as fast, and can be fused with its neighbours.
 _MIN_GATHERED, _MIN_ADDED = 2**15, 2**12
@@ -54,6 +54,7 @@ def add_natively(
     axis: int,
     size: int,
     longest: int = SHORT_SUM,
+    is_strict: bool = False,
     **_: Any,
 ) -> Array:
     """The native implementation of the step `scatter_add`.
@@ -62,6 +63,8 @@ def add_natively(
     """
     shape = with_size(values.shape, axis, size)
     sizes, flat = _as_rows(shape, index, axis)
+    if is_strict and math.prod(index.shape[axis + 1 :]) > 1:  # The kernel sees these as one list.
+        x, is_strict = poisoned_by_dropped(x, index, values, axis, size), False
     # The kernel fills or copies a table faster than XLA: on all threads, and into huge pages.
     fills = x.shape != shape and math.prod(x.shape[axis:]) == 1
     if fills:
@@ -69,9 +72,14 @@ def add_natively(
     else:
         x = jnp.broadcast_to(x, shape)  # Not reshaped, since in a loop XLA would then copy it.
     in_place = not fills and x.size > values.size
-    options = {"in_place": in_place, "longest": longest, "fills": fills, **sizes}
+    options: dict[str, Any] = {
+        "in_place": in_place,
+        "longest": longest,
+        "fills": fills,
+        "strict": is_strict,
+    }
     result = jax.ShapeDtypeStruct(shape, x.dtype)
-    return call("add_rows", result, x, flat, values, **options)
+    return call("add_rows", result, x, flat, values, **options, **sizes)
 
 
 def _can_index(shape: Shape, index: Array, axis: int) -> bool:

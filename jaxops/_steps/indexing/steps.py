@@ -17,12 +17,9 @@ from jax import Array
 from jaxops._core.dispatch import Implementation
 from jaxops._core.dtypes import cast, widen
 from jaxops._core.indices import size_like
-from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Size, with_size
 from jaxops._core.steps import Step, fold_batch, step
 from jaxops._core.surrogates import with_transpose_of
-from jaxops._numerics.ranges import all_in_batch
-from jaxops._numerics.workarounds import lazy_cond
 from jaxops._steps.indexing import native, xla
 
 
@@ -61,21 +58,6 @@ def _batch_gather(
     return jnp.moveaxis(found.reshape(shape), axis, 0)
 
 
-def _is_bad_and_used(g: Array, index: Array, axis: int, size: Size) -> Array:
-    """For each list of indices along `axis`, whether a bad index has a nonzero cotangent."""
-    axes = tuple(i for i, length in enumerate(index.shape) if i == axis or length == 1)
-
-    def is_bad() -> Array:  # Computed anew in the branch, so that it is not stored for it.
-        return index >= size_like(size, index)
-
-    return lazy_cond(
-        # On a CPU, XLA reduces bytes several times faster than bools.
-        all_in_batch(is_bad().astype(jnp.int8).max() == 0),
-        lambda: vary_like(jnp.zeros(with_size(index.shape, axis, 1), bool), g),
-        lambda: (is_bad() & (g != 0)).any(axes, keepdims=True),
-    )
-
-
 def _gather_backward(
     g: Array,
     _: Any,
@@ -90,10 +72,10 @@ def _gather_backward(
     shape = x.shape
     is_sparse = not dense_gradient and xla.is_sparse(shape, index.shape[axis], axis)
 
-    def added_to(start: Any, g: Array, index: Array) -> Array:
+    def plain(g: Array, index: Array, **options: Any) -> Array:
         # A whole table keeps a sparse scatter in XLA, where a loop adds it straight to its total.
-        start = jnp.full(shape if is_sparse else jnp.shape(start) or (1,) * g.ndim, start, g.dtype)
-        return scatter_add(start, index, g, axis=axis, size=shape[axis], poisons=poisons)
+        zeros = jnp.zeros(shape if is_sparse else (1,) * g.ndim, g.dtype)
+        return scatter_add(zeros, index, g, axis=axis, size=shape[axis], poisons=poisons, **options)
 
     def guarded(g: Array, index: Array) -> Array:
         if is_sparse:
@@ -101,11 +83,9 @@ def _gather_backward(
             # at the ends are often padding.
             is_bad = index >= size_like(shape[axis], index)
             row = jnp.where(is_bad, size_like(shape[axis] // 2, index), index)
-            return added_to(0, jnp.where(is_bad & (g != 0), jnp.nan, g), row)
-        is_poisoned = _is_bad_and_used(g, index, axis, shape[axis])
-        return added_to(jnp.where(is_poisoned, jnp.nan, 0), g, index)
+            return plain(jnp.where(is_bad & (g != 0), jnp.nan, g), row)
+        return plain(g, index, is_strict=True)
 
-    plain = functools.partial(added_to, 0)
     add = functools.partial(with_transpose_of, plain, guarded) if poisons else plain
     return cast(add(widen(g), index), x.dtype), None
 
@@ -194,11 +174,21 @@ def _scatter_tangent(dx: Any, _: None, dvalues: Any, *, args: Any, **options: An
     shows_nan=False,
 )
 def scatter_add(
-    x: Array, index: Array, values: Array, *, axis: int, size: Size, poisons: bool
+    x: Array,
+    index: Array,
+    values: Array,
+    *,
+    axis: int,
+    size: Size,
+    poisons: bool,
+    is_strict: bool = False,
 ) -> Any:
     """`x` with `values` added to the selected elements, accurately however many indices repeat.
 
     A value whose index is out of range is dropped. With `poisons`, its gradient is NaN. The result
     has this `size` along the axis. An `x` that has no derivative may be broadcast to it.
+
+    With `is_strict`, such a value poisons all that its list of indices could reach, unless it is 0.
+    The step then has no derivative.
     """
     return jax.ShapeDtypeStruct(with_size(values.shape, axis, size), x.dtype)

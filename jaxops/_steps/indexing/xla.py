@@ -8,8 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.axes import reduced_shape
+from jaxops._core.indices import index_range, size_like
+from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, surely_less, with_size
 from jaxops._numerics.long_sums import SHORT_SCATTER, count_indices, is_long, partial_sums
+from jaxops._numerics.ranges import all_in_batch
+from jaxops._numerics.workarounds import lazy_cond
 
 _SCATTERS = {
     "add": lax.scatter_add,
@@ -65,11 +70,33 @@ def is_sparse(shape: Shape, terms: Size, axis: int) -> bool:
     return is_few and surely_less(2**16, math.prod(shape))
 
 
-def scatter_add(x: Array, index: Array, values: Array, *, axis: int, size: Size, **_: Any) -> Array:
+def poisoned_by_dropped(x: Array, index: Array, values: Array, axis: int, size: Size) -> Array:
+    """`x`, with NaN for each list of indices that has one out of range for a nonzero value."""
+    axes = (axis, *(i for i in range(axis + 1, index.ndim) if index.shape[i] == 1))
+    limit, (least, most) = size_like(size, index), index_range(index)
+    is_poisoned = lazy_cond(
+        all_in_batch((least >= 0) & (most < limit)),
+        lambda: vary_like(jnp.zeros(reduced_shape(values.shape, axes, True), bool), values),
+        lambda: (((index < 0) | (index >= limit)) & (values != 0)).any(axes, keepdims=True),
+    )
+    return jnp.where(is_poisoned, jnp.nan, x)
+
+
+def scatter_add(
+    x: Array,
+    index: Array,
+    values: Array,
+    *,
+    axis: int,
+    size: Size,
+    is_strict: bool = False,
+    **_: Any,
+) -> Array:
     """The XLA implementation of the step `scatter_add`.
 
     In a long scatter, an element that gets very many terms collects them in partial sums first.
     """
+    x = poisoned_by_dropped(x, index, values, axis, size) if is_strict else x
     terms, x = index.shape[axis], jnp.broadcast_to(x, with_size(values.shape, axis, size))
     if not is_long(terms, x.dtype):
         return scatter(x, index, values, axis=axis, kind="add")

@@ -89,6 +89,7 @@ JAXOPS_CASES(rows, 1) {
               {zeros(float_type_, table)},
               {{"kernel", "add_rows"s},
                {"fills", fills},
+               {"strict", one_in(4)},
                {"items", items},
                {"width", table[2]},
                {"longest", std::array<int64_t, 3>{1, 20, 1024}[up_to(2)]}}};

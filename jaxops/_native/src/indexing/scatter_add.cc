@@ -146,6 +146,21 @@ void add(const IndexedRows<T> view, HotRows<T>& hot_rows, Range owned) {
   }
 }
 
+// Whether a row that is not all 0 has an index out of range.
+template <class T>
+bool drops_nonzero_row(const IndexedRows<T>& view) {
+  uint32_t highest = 0;  // A negative index counts as a very high one.
+  for (int64_t i = 0; i < view.count; ++i) {
+    highest = std::max(highest, static_cast<uint32_t>(view.indices[i]));
+  }
+  if (highest < std::min<int64_t>(view.size, std::numeric_limits<int32_t>::max())) return false;
+  for (int64_t i = 0; i < view.count; ++i) {
+    if (view.is_in_range(i)) continue;
+    if (std::any_of(view.row(i), view.row(i) + view.width, [](T x) { return x != 0; })) return true;
+  }
+  return false;
+}
+
 // What the tables hold before a scatter: a copy of the first input, or one value for each item.
 template <class T>
 class StartingValues {
@@ -190,6 +205,7 @@ void add(const Call& call) {
   const int64_t elements = batch[0].size * batch[0].width;
   const int64_t written = elements <= kCachedElements ? elements : 0;
   if (written == 0) start.write_all(call.pool);
+  const bool is_strict = call.flag("strict");
   const int64_t threshold = call.count("longest");
   require(threshold < std::numeric_limits<int32_t>::max(), "a count that fits an int32");
   const int64_t per_task = std::min(batch.items_per_task(), ceil_div(kCachedElements, written + 1));
@@ -206,6 +222,10 @@ void add(const Call& call) {
       for (int64_t item = items.begin; item < items.end; ++item) {
         const IndexedRows<T> view = batch[item];
         start.write(item, {0, written});
+        if (is_strict && drops_nonzero_row(view)) {
+          std::fill_n(view.table, elements, std::numeric_limits<T>::quiet_NaN());
+          continue;
+        }
         if (view.width <= kNarrow && view.size * kDenseUpdates <= view.count) {
           add_densely(view, sums);
           continue;
@@ -229,9 +249,10 @@ void add(const Call& call) {
 
 }  // namespace
 
-// (table, indices, rows; "longest", "fills") -> the table with the rows added at the indices, in
-// place if the output aliases it. With "fills", the table is given as one value for each item. A
-// row with more than "longest" updates is summed in double precision.
+// (table, indices, rows; "longest", "fills", "strict") -> the table with the rows added at the
+// indices, in place if the output aliases it. With "fills", the table is given as one value for
+// each item. A row with more than "longest" updates is summed in double precision. With "strict", a
+// nonzero row whose index is out of range makes its item's table NaN.
 JAXOPS_KERNEL(add_rows) {
   call.for_float_type([&](auto zero) { add<decltype(zero)>(call); });
 }
