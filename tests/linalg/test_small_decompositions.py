@@ -185,8 +185,8 @@ def for_gradients(rows, columns):
 def test_the_gradient_kernels_follow_the_rules_of_svd_and_qr(shape, is_full):
     a = for_gradients(*shape)
     with jax.enable_x64():
-        factors = linalg.svd(np.delete(a, 6, 0), is_full)
-        check_rule(lambda *args: svd_vjp(*args, is_full=is_full), factors, factors)
+        factors = linalg.svd(usual := np.delete(a, 6, 0), is_full)
+        check_rule(lambda *args: svd_vjp(*args, is_full=is_full), factors, (usual, *factors))
         factors = linalg.qr(a, "complete" if is_full else "reduced")
         check_rule(qr_vjp, factors, (a, *factors))
 
@@ -241,3 +241,23 @@ def test_a_large_batch_of_computed_operands():
         jax.tree.leaves(run(results, noise)), jax.tree.leaves(wanted), strict=True
     ):
         assert_close(got, want, rtol=0, atol=1e-5)
+
+
+@on(*names_of(svd, eigh))
+@pytest.mark.parametrize("name", ["eigh", "svd"])
+def test_small_values_beside_a_large_one_are_not_ties(name):
+    turn = np.linalg.qr(normal(4, 4, dtype=float))[0]
+    a, weights = np.diag([1e7, 0, 0, 0, 0]), normal(5, 5, seed=1)
+    a[1:, 1:] = turn * [4, 3, 2, 1] @ turn.T
+    direction = normal(5, 5, seed=2, dtype=float)
+    direction += direction.T
+
+    def loss(a, decompositions):  # Of the subspace of the two smallest values.
+        lowest = (
+            decompositions.eigh(a)[1][:, :2] if name == "eigh" else decompositions.svd(a)[0][:, 3:]
+        )
+        return (lowest @ lowest.T * weights).sum()
+
+    gradient = jax.jit(jax.grad(lambda a: loss(a, linalg)))(np.float32(a))
+    want = (loss(a + 1e-3 * direction, np.linalg) - loss(a - 1e-3 * direction, np.linalg)) / 2e-3
+    assert_close((np.float64(gradient) * direction).sum(), want, rtol=1e-3)

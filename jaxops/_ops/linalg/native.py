@@ -57,10 +57,11 @@ def _given(names: tuple[str, ...], cotangents: Any) -> dict[str, Any]:
     return {f"has_{name}": g is not None for name, g in zip(names, cotangents, strict=True)}
 
 
-def _svd_vjp(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool) -> Array:
-    gradient = jax.ShapeDtypeStruct((*u.shape[:2], vh.shape[2]), u.dtype)
+def _svd_vjp(
+    a: Array, u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool
+) -> Array:
     flags = _given(("u", "values", "vh"), cotangents)
-    return call("svd_vjp", gradient, u, values, vh, *cotangents, is_full=is_full, **flags)
+    return call("svd_vjp", _like(a), a, u, values, vh, *cotangents, is_full=is_full, **flags)
 
 
 def _eigh(a: Array, *, upper: bool) -> list[Array]:

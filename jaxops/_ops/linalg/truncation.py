@@ -8,8 +8,8 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Shape, surely_less
-from jaxops._ops.linalg.matrices import adjoint, reduce_rows
-from jaxops._ops.linalg.steps.bases import divide_unless, noise_level
+from jaxops._ops.linalg.matrices import adjoint
+from jaxops._ops.linalg.steps.bases import confirmations, divide_unless, noise_level
 from jaxops._ops.linalg.steps.eigh import eigh
 from jaxops._ops.linalg.steps.products import dot
 from jaxops._ops.linalg.steps.svd import svd
@@ -53,9 +53,7 @@ def without_noise(matrix: Truncated) -> Truncated:
     tiny one must also stand clear of the rounding of that sum's terms.
     """
     a, u, values, vh, is_cut = lax.stop_gradient(matrix)
-    quotients = reduce_rows(u.conj() * matmul(a, adjoint(vh)), "sum")
-    terms = reduce_rows(abs(u) * matmul(abs(a), abs(vh).mT), "sum")
-    misfit, rounding = abs(quotients.real - values), noise_level(terms[:, None])[:, 0]
+    misfit, rounding = confirmations(a, u, values, adjoint(vh))
     doubt = misfit + jnp.where(values <= noise_level(values), rounding, 0)
     return matrix._replace(is_cut=is_cut | (values <= 2 * doubt))
 

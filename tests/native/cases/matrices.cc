@@ -65,7 +65,7 @@ JAXOPS_CASES(decompositions, 3) {
   Case result = {{},
                  {zeros(float_type_, matrices)},
                  {{"kernel", name + "_vjp"}, {"upper", one_in(2)}, {"is_full", is_full}}};
-  if (name != "svd") result.inputs.push_back(floats(matrices));
+  result.inputs.push_back(floats(matrices));
   for (const auto& factor : factors.at(name)) result.inputs.push_back(floats(factor.second));
   for (const auto& [flag, shape] : factors.at(name)) {
     const bool is_given = !one_in(3);

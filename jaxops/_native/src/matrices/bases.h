@@ -59,6 +59,40 @@ JAXOPS_INLINE Vec<T> noise_level(View<T> values) {
   return 8 * kEpsilon<T> * largest_in_column(values.transposed(), 0);
 }
 
+// For each of the sorted `values`, how far rounding may have moved it. `noise_levels` in `bases.py`
+// explains the bound. `matrix()` is called only if two values are close enough for it to matter.
+template <class T, class Matrix>
+View<T> noise_levels(Workspace<T>& workspace, Matrix matrix, View<T> left, View<T> values,
+                     View<T> right) {
+  using V = Vec<T>;
+  const V most = noise_level(values);
+  const View<T> noise = workspace.uninitialised(1, values.width);
+  Mask<V> has_close{};
+  for (int64_t k = 0; k < values.width; ++k) {
+    noise(0, k) = most;
+    if (k > 0) has_close |= magnitude(values(0, k) - values(0, k - 1)) <= 2 * most;
+  }
+  if (!any(has_close)) return noise;
+  const View<T> a = matrix();
+  for (int64_t k = 0; k < values.width; ++k) {
+    V quotient{};
+    V terms{};
+    for (int64_t i = 0; i < a.height; ++i) {
+      V sum{};
+      V sizes{};
+      for (int64_t j = 0; j < a.width; ++j) {
+        sum += a(i, j) * right(j, k);
+        sizes += magnitude(a(i, j) * right(j, k));
+      }
+      quotient += left(i, k) * sum;
+      terms += magnitude(left(i, k)) * sizes;
+    }
+    const V own = 8 * kEpsilon<T> * terms + 4 * magnitude(quotient - values(0, k));
+    noise(0, k) = own < most ? own : most;
+  }
+  return noise;
+}
+
 // The smallest difference of numbers like `x` that keeps a quarter of its digits.
 template <class T>
 JAXOPS_INLINE Vec<T> least_divisor(Vec<T> x) {

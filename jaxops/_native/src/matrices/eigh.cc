@@ -57,6 +57,17 @@ void fold_into_triangle(View<T> g, View<T> a) {
   }
 }
 
+// The symmetric matrices that one triangle of `batch` describes.
+template <class T>
+View<T> read_symmetric(Workspace<T>& workspace, const T* batch, int64_t size, bool upper) {
+  const View<T> a = workspace.read(batch, size, size);
+  const View<T> lower = upper ? a.transposed() : a;
+  for (int64_t i = 0; i < size; ++i) {
+    for (int64_t j = 0; j < i; ++j) lower(j, i) = lower(i, j);
+  }
+  return a;
+}
+
 }  // namespace
 
 // (a; "upper") -> (ascending eigenvalues, eigenvectors as columns), of one triangle of `a`
@@ -70,11 +81,7 @@ JAXOPS_KERNEL(eigh) {
     T* all_values = call.output(0).as<T>({batch.items, size});
     T* all_vectors = call.output(1).as<T>(batch.shape());
     for_each_workspace<T>(call.pool, batch, [&](Workspace<T>& workspace) {
-      const View<T> a = workspace.read(input, size, size);
-      const View<T> lower = upper ? a.transposed() : a;
-      for (int64_t i = 0; i < size; ++i) {
-        for (int64_t j = 0; j < i; ++j) lower(j, i) = lower(i, j);
-      }
+      const View<T> a = read_symmetric(workspace, input, size, upper);
       const Scaling<T> scaling = scale_to(a, kSafeToAdd<T>);
       const View<T> vectors = workspace.identity(size, size);
       const auto has_failed = scaling.has_failed | diagonalise(a, vectors);
@@ -109,12 +116,14 @@ JAXOPS_KERNEL(eigh_vjp) {
       const auto values_cotangent = read_if_given(workspace, d_values, 1, size);
       const Turns<T> turning =
           turns(workspace, vectors, read_if_given(workspace, d_vectors, size, size), size);
-      const Vec<T> noise = noise_level(values);
+      const auto symmetric = [&] { return read_symmetric(workspace, input, size, upper); };
+      const View<T> noise = noise_levels(workspace, symmetric, vectors, values, vectors);
       const View<T> core = workspace.uninitialised(size, size);
       for (int64_t i = 0; i < size; ++i) {
         core(i, i) = values_cotangent ? (*values_cotangent)(0, i) : Vec<T>{};
         for (int64_t j = 0; j < i; ++j) {
-          core(i, j) = over_gap<T>(turning.within(i, j), values(0, i), values(0, j), noise);
+          core(i, j) = over_gap<T>(turning.within(i, j), values(0, i), values(0, j),
+                                   larger(noise(0, i), noise(0, j)));
           core(j, i) = core(i, j);
         }
       }

@@ -86,17 +86,18 @@ struct Factors : Batch {
 
 // The gradient in the bases of U and V.
 template <class T>
-View<T> core_of(Workspace<T>& workspace, View<T> values, std::optional<View<T>> values_cotangent,
-                const Turns<T>& left, const Turns<T>& right) {
+View<T> core_of(Workspace<T>& workspace, View<T> values, View<T> noises,
+                std::optional<View<T>> values_cotangent, const Turns<T>& left,
+                const Turns<T>& right) {
   using V = Vec<T>;
   const int64_t size = values.width;
-  const V noise = noise_level(values);
   const View<T> core = workspace.uninitialised(size, size);
   for (int64_t i = 0; i < size; ++i) {
     core(i, i) = values_cotangent ? (*values_cotangent)(0, i) : V{};
     for (int64_t j = 0; j < i; ++j) {
       const V of_u = left.within(i, j);
       const V of_v = right.within(i, j);
+      const V noise = larger(noises(0, i), noises(0, j));
       const V mean = values(0, i) / 2 + values(0, j) / 2;
       const V together = over_gap<T>(of_u + of_v, values(0, i), values(0, j), noise);
       const V against = mean <= noise ? V{} : (of_u - of_v) / 4 / mean;
@@ -152,17 +153,18 @@ JAXOPS_KERNEL(svd) {
   });
 }
 
-// (U, values, Vᵀ, cotangents; "is_full", "has_u", "has_values", "has_vh") -> the gradient
+// (a, U, values, Vᵀ, cotangents; "is_full", "has_u", "has_values", "has_vh") -> the gradient
 JAXOPS_KERNEL(svd_vjp) {
   call.for_float_type([&](auto zero) {
     using T = decltype(zero);
     const bool is_full = call.flag("is_full");
     const Factors batch(Batch(call.output(0)), is_full ? Vectors::kFull : Vectors::kReduced);
     const int64_t size = batch.steps();
-    const T* all_u = call.input(0).as<T>(batch.u_shape());
-    const T* all_values = call.input(1).as<T>({batch.items, size});
-    const T* all_vh = call.input(2).as<T>(batch.vh_shape());
-    Cotangents cotangents(call, 3);
+    const T* input = call.input(0).as<T>(batch.shape());
+    const T* all_u = call.input(1).as<T>(batch.u_shape());
+    const T* all_values = call.input(2).as<T>({batch.items, size});
+    const T* all_vh = call.input(3).as<T>(batch.vh_shape());
+    Cotangents cotangents(call, 4);
     const T* du = cotangents.take<T>("has_u", batch.u_shape());
     const T* d_values = cotangents.take<T>("has_values", {batch.items, size});
     const T* dvh = cotangents.take<T>("has_vh", batch.vh_shape());
@@ -178,7 +180,9 @@ JAXOPS_KERNEL(svd_vjp) {
           turns(workspace, u, read_if_given(workspace, du, u.height, u.width), size);
       const Turns<T> right = turns(workspace, vh.transposed(), dv, size);
 
-      const View<T> core = core_of(workspace, values, values_cotangent, left, right);
+      const auto matrix = [&] { return workspace.read(input, batch.height, batch.width); };
+      const View<T> noise = noise_levels(workspace, matrix, u, values, vh.transposed());
+      const View<T> core = core_of(workspace, values, noise, values_cotangent, left, right);
       const Vec<T> least = noise_level(values) * (is_full ? 1 : kEpsilon<T>);
       const View<T> own_u = u.columns(0, size);
       const View<T> moved_u = left.outside ? over_values(*left.outside, values, least)

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Size
-from jaxops._ops.linalg.matrices import adjoint
+from jaxops._ops.linalg.matrices import adjoint, reduce_rows
 from jaxops._steps.small_products import matmul
 
 # A factorisation moves each value by up to this many roundings of the largest.
@@ -42,6 +42,25 @@ def noise_level(values: Array) -> Array:
     return _ROUNDINGS * float(jnp.finfo(values.dtype).eps) * abs(values).max(1, keepdims=True)
 
 
+def confirmations(a: Array, left: Array, values: Array, right: Array) -> tuple[Array, Array]:
+    """How far each value is from its uᴴ A v, and the rounding error of that sum's terms."""
+    quotients = reduce_rows(left.conj() * matmul(a, right), "sum")
+    terms = reduce_rows(abs(left) * matmul(abs(a), abs(right)), "sum")
+    return abs(quotients.real - values), noise_level(terms[:, None])[:, 0]
+
+
+def noise_levels(a: Array, left: Array, values: Array, right: Array) -> Array:
+    """For each value, how far rounding may have moved it, given its vectors as columns.
+
+    That is often far less than `noise_level`: if one feature is large, the others' values are tiny
+    beside the largest, yet accurate and distinct.
+    """
+    a, left, values, right = lax.stop_gradient((a, left, values, right))
+    (misfit, rounding), most = confirmations(a, left, values, right), noise_level(values)
+    own = rounding + 4 * misfit
+    return jnp.where(own < most, own, most)
+
+
 def least_divisor(x: Array) -> Array:
     """The smallest difference of numbers like `x` that keeps a quarter of its digits."""
     return float(jnp.finfo(x.dtype).eps) ** 0.75 * abs(x)
@@ -52,11 +71,11 @@ def divide_unless(is_dropped: Array, x: Array, divisor: Array) -> Array:
     return jnp.where(is_dropped, 0, x / cast(jnp.where(is_dropped, 1, divisor), x.dtype))
 
 
-def over_gaps(x: Array, values: Array) -> Array:
+def over_gaps(x: Array, values: Array, noise: Array) -> Array:
     """`x[i, j] / (2 * (values[j] - values[i]))`, and 0 where the two tie."""
     halves = values / 2  # Their differences cannot overflow.
     gaps = halves[:, None] - halves[:, :, None]
-    least = jnp.maximum(least_divisor(halves), noise_level(halves))
+    least = jnp.maximum(least_divisor(halves), noise / 2)
     return divide_unless(abs(gaps) <= jnp.maximum(least[:, None], least[:, :, None]), x / 4, gaps)
 
 

@@ -13,7 +13,13 @@ from jaxops._core.steps import merge_batch_axes, step
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.linalg import native
 from jaxops._ops.linalg.matrices import adjoint, from_triangle, on_diagonal
-from jaxops._ops.linalg.steps.bases import has_mapped_factors, orientation, over_gaps, turns
+from jaxops._ops.linalg.steps.bases import (
+    has_mapped_factors,
+    noise_levels,
+    orientation,
+    over_gaps,
+    turns,
+)
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite
 from jaxops._steps.small_products import matmul
 
@@ -36,7 +42,8 @@ def _gradient(a: Array, values: Array, vectors: Array, cotangents: Any, *, upper
     if d_vectors is None:
         moved = vectors * stretch
     else:
-        core = over_gaps(turns(vectors, d_vectors, a.shape[1])[0], values)
+        noise = noise_levels(_hermitian(a, upper).conj(), vectors, values, vectors)
+        core = over_gaps(turns(vectors, d_vectors, a.shape[1])[0], values, noise)
         moved = matmul(vectors, jnp.where(on_diagonal(core), stretch, core))
     _, pullback = jax.vjp(lambda a: _hermitian(a, upper), lax.stop_gradient(a))
     return pullback(matmul(moved, adjoint(vectors)))[0]

@@ -16,6 +16,7 @@ from jaxops._ops.linalg.steps.bases import (
     divide_unless,
     has_mapped_factors,
     noise_level,
+    noise_levels,
     orientation,
     over_gaps,
     turns,
@@ -41,7 +42,9 @@ def _formula(run: Run, a: Array, *, vectors: str) -> Any:
     return run(functools.partial(on_finite, decompose), a, cost=32)
 
 
-def _gradient(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool) -> Array:
+def _gradient(
+    a: Array, u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool
+) -> Array:
     du, d_values, dvh = cotangents
     u, v, size = u.conj(), vh.mT, values.shape[1]
     own_u, own_vh = u[:, :, :size], adjoint(v[:, :, :size])
@@ -53,15 +56,17 @@ def _gradient(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: b
     right, out_of_v = turns(v, None if dvh is None else adjoint(dvh), size)
     # Only U and V turning together is divided by gaps. Their turning against each other, which is
     # all that U Vᴴ sees, is divided by sums.
-    noise, means = noise_level(values)[:, None], values[:, None] / 2 + values[:, :, None] / 2
-    core = over_gaps(left + right, values) + divide_unless(
-        means <= noise, (left - right) / 4, means
+    noise = noise_levels(a.conj(), own_u, values, v[:, :, :size])
+    means = values[:, None] / 2 + values[:, :, None] / 2
+    is_noise = means <= jnp.maximum(noise[:, None], noise[:, :, None])
+    core = over_gaps(left + right, values, noise) + divide_unless(
+        is_noise, (left - right) / 4, means
     )
     gradient = matmul(own_u, jnp.where(on_diagonal(core), core + stretch, core))
 
     # In a reduced basis, a loss that has a derivative weighs a vanishing value's vector by that
     # value, which then cancels even if it is only noise.
-    least = noise if is_full else noise * float(jnp.finfo(u.dtype).eps)
+    least = noise_level(values)[:, None] * (1 if is_full else float(jnp.finfo(u.dtype).eps))
     over_values = functools.partial(
         divide_unless, values[:, None] <= least, divisor=values[:, None]
     )
@@ -77,14 +82,14 @@ def _gradient(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: b
     batch=merge_batch_axes,
     should_merge=has_mapped_factors,
 )
-def svd_vjp(u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool) -> Any:
+def svd_vjp(a: Array, u: Array, values: Array, vh: Array, cotangents: Any, *, is_full: bool) -> Any:
     """The gradient of the matrices, for a cotangent or None for each of the three factors."""
-    return jax.ShapeDtypeStruct((*u.shape[:2], vh.shape[2]), u.dtype)
+    return jax.ShapeDtypeStruct(a.shape, a.dtype)
 
 
 def _backward(cotangents: Any, results: Any, a: Array, *, live: Any, vectors: str) -> tuple[Array]:
     factors = svd(a, vectors="reduced") if vectors == "none" else results
-    return (svd_vjp(*factors, cotangents, is_full=vectors == "full"),)
+    return (svd_vjp(a, *factors, cotangents, is_full=vectors == "full"),)
 
 
 @step(
