@@ -38,6 +38,7 @@ _FEW_PHASES = 4
 # Over more pixels than this, XLA's product of a matrix and a vector loses digits.
 _MANY_PIXELS = 2**16
 _FEW_CHANNELS = 8
+_FEW_TAPS, _MIN_ROW = 9, 14
 
 
 def _is_large(form: Form, *, conv: Convolution) -> bool:
@@ -51,7 +52,16 @@ def kernel_is_faster(form: Form, *_: Any, conv: Convolution, **__: Any) -> bool:
     is_wide = conv.groups * max(sizes[1:]) >= _FEW_CHANNELS
     is_shifted = form.responses is None and sizes.channels == 1 and shifts.can_run(form, conv=conv)
     is_fused = conv.groups > 1 or conv.windows.taps == 1 or is_shifted
-    return _is_large(form, conv=conv) and (is_wide or not is_fused)
+    is_worthwhile = (is_wide or not is_fused) and not _suits_planes(form, conv)
+    return _is_large(form, conv=conv) and is_worthwhile
+
+
+def _suits_planes(form: Form, conv: Convolution) -> bool:
+    """Whether it is a small depthwise one with channels first, which the kernel must transpose."""
+    windows, (_, channels, filters) = conv.windows, sizes_of(form, conv)
+    is_depthwise = conv.groups > 1 and channels == filters == 1 and windows.channel == 1
+    is_small = windows.taps <= _FEW_TAPS and all(w.stride == 1 for w in windows.along)
+    return is_depthwise and is_small and windows.along[-1].count >= _MIN_ROW
 
 
 def _pointwise_is_faster(form: Form, *, conv: Convolution) -> bool:
