@@ -28,13 +28,16 @@ from jaxops._core.arguments import as_flag
 from jaxops._core.dtypes import DType, is_inexact
 from jaxops._core.errors import op
 from jaxops._core.internals.primitives import define_setting
-from jaxops._core.internals.producers import is_large_and_differentiated
+from jaxops._core.internals.producers import is_differentiated
 from jaxops._core.poison import anchored, nan_if
 from jaxops._core.raising import raise_if
 from jaxops._core.staging import jit_with_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Tree = TypeVar("_Tree")
+
+# A pass over a smaller gradient costs little.
+_LARGE = 2**16
 
 _mode = define_setting("poison")
 
@@ -159,7 +162,7 @@ def poisoning(function: _Function) -> _Function:
 
 def _has_large_gradient(x: Any) -> bool:
     """Only then is `anchored` used: a scan would save the array that it returns for each step."""
-    return isinstance(x, Tracer) and is_inexact(x.dtype) and is_large_and_differentiated(x)
+    return isinstance(x, Tracer) and is_inexact(x.dtype) and is_differentiated(x, _LARGE)
 
 
 def poison_of(dtype: DType) -> Any:

@@ -51,7 +51,9 @@ def would_store(x: Array) -> bool:
     Where fused sums are safe they are the fastest, but they take no select.
     """
     names = pairwise_primitives(x)
-    return bool(names if FUSED_SUMS_FAIL else names & {"select_n", "jaxops_surrogate"})
+    return bool(
+        names if FUSED_SUMS_FAIL else names & {"select_n", "jaxops_surrogate", "jaxops_chunked"}
+    )
 
 
 def total_of_products(x: Array, y: Array, axes: Axes) -> Array:

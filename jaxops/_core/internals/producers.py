@@ -6,23 +6,23 @@ from typing import Any
 from jax import Array
 from jax.core import Tracer
 
-from jaxops._core.internals.jaxprs import primitive_calls
+from jaxops._core.internals.jaxprs import CHECKPOINT, primitive_calls
 from jaxops._core.sizes import surely_less
 
 # What XLA computes again for each consumer, rather than store.
 _FUSED = frozenset(
     {"broadcast_in_dim", "reshape", "transpose", "squeeze", "convert_element_type", "stop_gradient"}
     | {"add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "square", "integer_pow", "pow"}
-    | {"sqrt", "rsqrt", "exp", "log", "log1p", "tanh", "logistic", "max", "min", "select_n"}
+    | {"sqrt", "rsqrt", "exp", "expm1", "exp2", "log", "log1p", "sin", "cos", "tanh", "logistic"}
+    | {"erf", "floor", "round", "is_finite", "max", "min", "clamp", "select_n", CHECKPOINT}
     | {"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "jit", "custom_jvp_call"}
-    | {"jaxops_surrogate", "jaxops_guard_cotangent"}
+    | {"jaxops_surrogate", "jaxops_guard_cotangent", "jaxops_mapped_like", "jaxops_chunked"}
 )
 # Storing a smaller array costs little.
 _MIN_ELEMENTS = 2**20
 # The arrays that a pairwise one is made of are at least this many times smaller.
 _MIN_GROWTH = 8
 _MAX_EQUATIONS = 32
-_MIN_GRADIENT_ELEMENTS = 2**16
 
 
 def is_pairwise(x: Array) -> bool:
@@ -59,11 +59,14 @@ def pairwise_primitives(x: Array) -> set[str]:
     return names if names <= _FUSED and len(pending) <= _MAX_EQUATIONS else set()
 
 
-def is_large_and_differentiated(x: Any) -> bool:
-    """Whether a derivative by `x` is being taken, with no jit or loop in between, and is large."""
+def is_differentiated(x: Any, min_elements: int = 0) -> bool:
+    """Whether a derivative by `x` is being taken, with no jit or loop in between.
+
+    With all its `vmap` axes, it must also have more than `min_elements`.
+    """
     while hasattr(x, "batch_dim"):
         x = x.val
-    return hasattr(x, "tangent") and surely_less(_MIN_GRADIENT_ELEMENTS, _staged(x).size)
+    return hasattr(x, "tangent") and surely_less(min_elements, _staged(x).size)
 
 
 def _staged(x: Any) -> Any:
