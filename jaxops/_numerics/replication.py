@@ -1,17 +1,24 @@
 """Broadcasting whose gradient is summed in at least 32 bits."""
 
+import functools
 import math
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.broadcasting import padded, with_rank
-from jaxops._core.dtypes import cast, widen
+from jaxops._core.dtypes import cast, is_inexact, widen
+from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape, is_static
 from jaxops._numerics.sums import total, total_of_products
 from jaxops._numerics.workarounds import sum_of_slices
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Up to this many copies, adding slices in one fused loop is several times as fast as a reduction.
 _MAX_SLICES = 64
@@ -48,6 +55,45 @@ def _replicate(x: Array, *, shape: Shape) -> Array:
 def replicate(x: Array, *, shape: Shape) -> Array:
     """`x` broadcast to `shape`."""
     return x if x.shape == shape else _replicate(x, shape=shape)
+
+
+def replicating_shared_halves(function: _Function) -> _Function:
+    """Decorate a function in which `vmap` would broadcast an operand that its items share.
+
+    JAX sums the gradient of that broadcast in the operand's dtype. So a half-precision operand goes
+    through `replicate` first. No operand should be much larger than the result.
+    """
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **options: Any) -> Any:
+        leaves = jax.tree.leaves(arrays)
+
+        def guarded(x: Array) -> Array:
+            is_half = is_inexact(x.dtype) and x.dtype.itemsize < 4
+            return _mapped_like(x, *leaves)[0] if is_half else x
+
+        return function(*jax.tree.map(guarded, arrays), **options)
+
+    return typing.cast(_Function, call)
+
+
+def _batch(arrays: Sequence[Array], dims: Sequence[int | None], vmap: Any) -> list[Array]:
+    x, others = arrays[0], arrays[1:]
+    if dims[0] is not None:
+        return _mapped_like(jnp.moveaxis(x, dims[0], 0), *others)
+    size = next(a.shape[dim] for a, dim in zip(arrays, dims, strict=True) if dim is not None)
+    return _mapped_like(replicate(x, shape=(size, *x.shape)), *others)
+
+
+# Returns its first operand, which is mapped if any of the others is.
+_mapped_like: Callable[..., list[Array]] = define_primitive(
+    "jaxops_mapped_like",
+    result_types=lambda x, *_: [x],
+    compute=lambda x, *_: [x],
+    jvp=lambda arrays, tangents: (_mapped_like(*arrays), tangents[:1]),
+    transpose=lambda cotangents, arrays, _: [cotangents[0], *[None] * len(arrays[1:])],
+    batch=_batch,
+)
 
 
 def _product_backward(g: Array, _: Array, x: Array, y: Array) -> tuple[Array, Array]:

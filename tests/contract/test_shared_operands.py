@@ -404,3 +404,29 @@ def test_a_shared_cloud_saves_no_search_for_each_item():
     # The nearest points of the shared cloud would take 205 MB for all items.
     gradient = mapped_gradient(spatial.chamfer_distance)
     assert megabytes(gradient, spec(100_000, 3), spec(512, 1, 3)) < 100
+
+
+# Each takes the shared operand, of shape (4,), and an item's own.
+BROADCAST_BY_VMAP = {
+    "concat": lambda c, x: jaxops.concat([c, x]),
+    "stack": lambda c, x: jaxops.stack([c, x]),
+    "where": lambda c, x: jaxops.where(x > 0, c, x),
+    "clip": lambda c, x: jaxops.clip(c, -x),
+    "slice_scatter": lambda c, x: jaxops.slice_scatter(x, c, [0], [0], [4], [1]),
+    "masked sum": lambda c, x: jaxops.sum(c, where=x > 0),
+    "linear": lambda c, x: F.linear(x, jnp.diag(x), c),
+    "conv1d": lambda c, x: F.conv1d(x[None, :1, None], x[:, None, None], c),
+}
+
+
+@pytest.mark.parametrize("op", BROADCAST_BY_VMAP)
+def test_a_shared_half_precision_operand_gets_a_float32_sum(op):
+    weights = np.float32(1 + np.arange(30_000) % 2 / 128)
+
+    def loss(c, items):
+        results = jax.vmap(BROADCAST_BY_VMAP[op], (None, 0))(c, items)
+        return results.astype(np.float32).reshape(len(items), -1).sum(1) @ weights
+
+    ones = jnp.ones((30_000, 4), jnp.bfloat16)
+    gradient = jax.jit(jax.grad(loss))(ones[0] / 2, ones)
+    assert_close(gradient, np.full(4, weights.sum()), rtol=2**-8)

@@ -16,7 +16,7 @@ from jaxops._core.errors import op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.extremes import elementwise_extreme
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
 _MAXIMUM, _MINIMUM = (
@@ -88,6 +88,7 @@ def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, name: str | None = N
 
 
 @compiled
+@replicating_shared_halves
 def _select(condition: Array, x: Array, y: Array, *, shape: Shape, dtype: DType) -> Array:
     """`x` where the condition holds, else `y`."""
     x, y = (replicate(cast(a, dtype), shape=shape) for a in (x, y))

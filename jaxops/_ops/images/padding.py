@@ -15,7 +15,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.scalars import as_fill_for, is_literal_zero
 from jaxops._core.sizes import Shape, Size, check_result_size, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._ops.images.operands import ALL_FORMATS, as_images, resized
 
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -93,6 +93,7 @@ def _with_zeros(x: Array, margins: Sequence[tuple[Size, Size]]) -> Array:
 
 
 @compiled
+@replicating_shared_halves
 def _pad_constant(x: Array, fill: Array | None, *, margins: tuple[tuple[Size, Size], ...]) -> Array:
     padded = _with_zeros(x, margins)
     if fill is None:

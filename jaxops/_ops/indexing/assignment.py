@@ -30,7 +30,7 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_fill_for
 from jaxops._core.sizes import MAX_AXIS, Shape, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._ops.indexing.masking import coordinates_of, count_selected
 from jaxops._ops.indexing.operands import (
     array_and_axis,
@@ -119,6 +119,7 @@ def _as_mask_or_integers(value: ArrayLike, name: str) -> Any:
 
 
 @compiled
+@replicating_shared_halves
 def _put_where(x: Array, mask: Array, value: Array, *, accumulate: bool) -> Array:
     mask = mask.reshape(*mask.shape, *(1,) * (x.ndim - mask.ndim))
     value = replicate(cast(value, x.dtype), shape=x.shape)
@@ -165,6 +166,7 @@ def index_fill(
 
 
 @compiled
+@replicating_shared_halves
 def _fill_slices(x: Array, index: Array, value: Array, *, axis: int) -> Array:
     size = x.shape[axis]
     index = resolve(index.reshape(index.size), size)

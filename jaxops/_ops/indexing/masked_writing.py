@@ -19,7 +19,7 @@ from jaxops._core.faults import poisoning, raise_if_checking, report
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Shape, Size, is_static, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._steps.along_axis import gather
 
@@ -82,6 +82,7 @@ def _shortage(mask: Array, *, copies: Size, supply: Size) -> tuple[Array, Array,
 
 @compiled
 @chunked_under_vmap()
+@replicating_shared_halves
 def _write_in_order(x: Array, mask: Array, value: Array, *, shape: Shape) -> Array:
     x = replicate(x, shape=shape)
     if 0 in shape:

@@ -18,7 +18,7 @@ from jaxops._core.indices import size_like
 from jaxops._core.scalars import as_fill_for, is_literal_zero
 from jaxops._core.sizes import Shape, Size
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.indexing.compaction import nonzero_indices
 from jaxops._steps.along_axis import read
@@ -119,6 +119,7 @@ def masked_select(
 
 @compiled
 @chunked_under_vmap()
+@replicating_shared_halves
 def _select(x: Array, mask: Array, fill: Array | None, *, shape: Shape, size: Size) -> Array:
     values = replicate(x, shape=shape).reshape(-1)
     indices = nonzero_indices(jnp.broadcast_to(mask, shape).reshape(-1), size)

@@ -17,7 +17,7 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._numerics.sums import product
 from jaxops._ops.windows.convolution import convolve_with_bias
 from jaxops._ops.windows.dense import as_pointwise
@@ -64,7 +64,12 @@ def _linear(x: Array, weight: Array, bias: Array | None = None, *, dtype: DType)
         return convolve_with_bias(*pointwise, bias).reshape(*x.shape[:-1], weight.shape[1])
     terms, results = x.shape[-1], math.prod(x.shape[:-1]) * weight.shape[1]
     y = product(jnp.dot, cast(x, dtype), cast(weight, dtype), terms=terms, results=results)
-    return y if bias is None else y + replicate(cast(bias, dtype), shape=y.shape)
+    return y if bias is None else _add_bias(y, cast(bias, dtype))
+
+
+@replicating_shared_halves
+def _add_bias(y: Array, bias: Array) -> Array:
+    return y + replicate(bias, shape=y.shape)
 
 
 @op

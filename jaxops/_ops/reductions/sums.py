@@ -62,10 +62,12 @@ def sum(
 def _sum(
     x: Array, mask: Array | None, *, axes: Axes, dtype: DType | None, is_pairwise: bool = False
 ) -> Array:
-    x = masked(x if dtype is None else cast(x, dtype), mask, 0)
+    x = x if dtype is None else cast(x, dtype)
     if dtype is None and not is_inexact(x.dtype):
-        return x.sum(axes, keepdims=True)
-    return cast(sums.total(widen(x), axes, keepdims=True, is_pairwise=is_pairwise), x.dtype)
+        return masked(x, mask, 0).sum(axes, keepdims=True)
+    return cast(
+        sums.total(masked(widen(x), mask, 0), axes, keepdims=True, is_pairwise=is_pairwise), x.dtype
+    )
 
 
 @op

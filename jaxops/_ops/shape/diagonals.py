@@ -19,7 +19,7 @@ from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.scalars import as_fill_for
 from jaxops._core.sizes import check_result_size, is_static
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._steps.along_axis import read
 
 
@@ -126,6 +126,7 @@ def diag_embed(
 
 
 @compiled
+@replicating_shared_halves
 def _embed(x: Array, padding: Array | None, *, offset: int, axes: Axes) -> Array:
     side = x.shape[-1] + abs(offset)
     shape = (*x.shape[:-1], side, side)

@@ -23,6 +23,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape, Size, is_static, surely_less
 from jaxops._core.staging import compiled
+from jaxops._numerics.replication import replicating_shared_halves
 
 
 @op
@@ -115,6 +116,7 @@ def vstack(x: Sequence[ArrayLike], name: str | None = None) -> Array:
 
 
 @compiled
+@replicating_shared_halves
 def _join(*arrays: Array, axis: int, new_axis: bool, dtype: DType) -> Array:
     """The arrays side by side along an existing or a new axis."""
     return (jnp.stack if new_axis else jnp.concatenate)([cast(x, dtype) for x in arrays], axis)

@@ -19,7 +19,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.indices import size_like
 from jaxops._core.sizes import Shape, Size, is_static, surely_less, with_size
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._steps.along_axis import take_slices
 
 # A bound this large means "to the end". It is a special case because it cannot be compared with
@@ -193,6 +193,7 @@ def _span(size: Size, start: Size = 0, end: Size = _OPEN, stride: int = 1) -> _S
 
 
 @compiled
+@replicating_shared_halves
 def _write_slice(x: Array, value: Array, *, spans: tuple[_Span, ...]) -> Array:
     shape = tuple(span.length for span in spans)
     if 0 in shape:

@@ -25,7 +25,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype, is_inexa
 from jaxops._core.errors import error, op
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.replication import replicate, replicating_shared_halves
 from jaxops._numerics.workarounds import force_rounding
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import replace_non_finite, round_to_decimals
@@ -196,6 +196,7 @@ def clip(
 
 
 @compiled
+@replicating_shared_halves
 def _clip(x: Array, low: Array | None, high: Array | None, *, shape: Shape, dtype: DType) -> Array:
     x = replicate(force_rounding(cast(x, dtype)), shape=shape)
     for bound, is_beyond in ((low, jnp.less), (high, jnp.greater)):

@@ -25,6 +25,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning
 from jaxops._core.sizes import Size, surely_less
 from jaxops._core.staging import compiled
+from jaxops._numerics.replication import replicating_shared_halves
 from jaxops._ops.geometric.operands import as_ends, as_rows
 
 
@@ -139,7 +140,13 @@ def _joined(trees: Sequence[Any], name: str, size: Size, fill: int, xp: ModuleTy
     def join(*parts: Array) -> Array:
         dtype, count = common_dtype(*parts), sum(part.shape[0] for part in parts)
         padding = xp.full((size - count, *parts[0].shape[1:]), fill, dtype)
-        concatenate: Any = np.concatenate if xp is np else compiled(jnp.concatenate)
+        concatenate: Any = np.concatenate if xp is np else _concatenate
         return concatenate([*(part.astype(dtype) for part in parts), padding])
 
     return jax.tree.map(join, *filled.values())
+
+
+@compiled
+@replicating_shared_halves
+def _concatenate(parts: list[Array]) -> Array:
+    return jnp.concatenate(parts)
