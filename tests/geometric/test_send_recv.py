@@ -12,6 +12,7 @@ from jax.sharding import PartitionSpec as P
 from jaxops import geometric
 from jaxops._ops.geometric.custom import messages
 from jaxops._ops.geometric.custom.steps import run_program
+from jaxops.nn.functional import embedding
 from jaxops.testing import check_op
 from tests.helpers import (
     assert_close,
@@ -497,3 +498,22 @@ def test_a_message_of_few_edges_copies_no_table():
 
     table = spec(200_000, 128, dtype=jnp.bfloat16)  # 51 MB.
     assert megabytes(layer, table, spec(200_000, 128), spec(256, dtype=np.int32)) < 5
+
+
+@pytest.mark.parametrize("is_placed", [False, True])
+def test_weights_in_a_message_under_a_vmap_that_is_split_over_devices(is_placed):
+    def layer(table, x, ends):
+        def message(u, _, kind):
+            return u * embedding(kind, table)
+
+        return geometric.send_recv(message, ends, ends, src=x, edge=ends)
+
+    def loss(table, x, ends):
+        return jax.vmap(layer, (None, 0, 0))(table, x, ends).sum() + (table**2).sum()
+
+    table, x, ends = normal(2, 3), normal(4, 2, 3, seed=1), np.tile([0, 1, 1], (4, 1))
+    given = jnp.asarray(table)
+    with jax.set_mesh(mesh := mesh_of(AxisType.Explicit)):
+        given = split(mesh, table, None) if is_placed else given
+        gradient = jax.jit(jax.grad(loss))(given, split(mesh, x), split(mesh, ends))
+    assert_close(gradient, np.float64(x).sum(0) * [[1], [2]] + 2 * table)

@@ -1,7 +1,7 @@
 """Graph ops on edges that are sharded over an Explicit mesh, without gathering the edges."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
@@ -18,6 +18,12 @@ from jaxops._ops.geometric.edges import Edges, Role, Table
 _Function = TypeVar("_Function", bound=Callable[..., Array])
 
 
+def split_of(edges: Edges, tables: Sequence[Table]) -> Any:
+    """The Explicit mesh axes over which the edges or their rows are split, or None."""
+    per_edge = (edges.targets, edges.sources, *(t.rows for t in tables if t.role == "edge"))
+    return next(filter(None, (spec_of(x)[0] for x in per_edge)), None)
+
+
 def compiled_by_shard(result_role: Role) -> Callable[[_Function], _Function]:
     """Jit `function(edges, *tables, **options)`, whose result has the rows of `result_role`.
 
@@ -31,8 +37,7 @@ def compiled_by_shard(result_role: Role) -> Callable[[_Function], _Function]:
         def run(edges: Edges, *tables: Table, **options: Any) -> Any:
             compute = functools.partial(saving_no_copies(function), **options)
             edges = block_constant_folding(edges)
-            per_edge = (edges.targets, edges.sources, *(t.rows for t in tables if t.role == "edge"))
-            split = next(filter(None, (spec_of(x)[0] for x in per_edge)), None)
+            split = split_of(edges, tables)
             if split is None or edges.is_empty:
                 return call_on_any_mesh(compute, edges, *tables)
 

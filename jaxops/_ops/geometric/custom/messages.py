@@ -17,10 +17,12 @@ from jaxops._core.faults import collect_faults, report_inputs
 from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.avals import varying_axes
 from jaxops._core.internals.jaxprs import Traced, call_with, inside_control_flow
+from jaxops._core.internals.producers import is_differentiated
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
+from jaxops._numerics.replication import replicating_shared_halves
 from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._ops.geometric.custom.dense_kernels import MAX_SUM_LENGTH
 from jaxops._ops.geometric.custom.empty_graphs import guard_constant, guard_rows
@@ -30,7 +32,7 @@ from jaxops._ops.geometric.custom.tracing import trace_message
 from jaxops._ops.geometric.edges import Edges, Role, Table, per_row
 from jaxops._ops.geometric.messages import at_targets
 from jaxops._ops.geometric.operands import as_reduction, assert_numbers
-from jaxops._ops.geometric.sharding import compiled_by_shard
+from jaxops._ops.geometric.sharding import compiled_by_shard, split_of
 from jaxops._steps.along_axis import gather
 
 ROLES: tuple[Role, ...] = ("source", "target", "edge")
@@ -57,7 +59,9 @@ def pass_messages(
     if explicit_mesh((edges, tables)) is None:
         return compute(edges, *tables)
     constants = trace(_one_row(tables)).constants
-    if explicit_mesh(constants):
+    # Automatic sharding would also give the gradient of any other closure a type that JAX refuses.
+    is_automatic = split_of(edges, tables) is None
+    if explicit_mesh(constants) or (is_automatic and any(map(is_differentiated, constants))):
         return compute(edges, *tables)
     report_inputs(constants)
     with collect_faults(None):
@@ -65,7 +69,8 @@ def pass_messages(
 
 
 def _one_row(tables: Sequence[Table]) -> list[Array]:
-    return [jnp.zeros(table.rows.shape[1:], table.rows.dtype) for table in tables]
+    """Zeros like each table's rows. Squeezed, since `jnp.zeros` puts a scalar on no mesh."""
+    return [jnp.zeros((1, *t.rows.shape[1:]), t.rows.dtype).squeeze(0) for t in tables]
 
 
 def _on_local_edges(
@@ -87,7 +92,7 @@ def _on_local_edges(
     if edges.is_empty:
         size = count if reduce_op is None else edges.num_targets
         found = [jnp.zeros((size, *result.shape), result.dtype) for result in results]
-    elif surely_less(count * width, AT_ONCE_ELEMENTS + 1) or not _can_loop(traced, axes):
+    elif surely_less(count * width, AT_ONCE_ELEMENTS + 1) or not _can_loop(traced, edges, tables):
         found = _at_once(
             edges, tables, traced.constants, _program(traced, tables, width), reduce_op
         )
@@ -113,13 +118,14 @@ def _by_edge_if_smaller(edges: Edges, table: Table) -> Table:
     return Table("edge", gather(table.rows, per_row(index, table.rows.ndim), 0, is_stored=False))
 
 
-def _can_loop(traced: Traced, axes: frozenset[Any]) -> bool:
+def _can_loop(traced: Traced, edges: Edges, tables: Sequence[Table]) -> bool:
     """Whether the message's closed-over arrays are sharded in a way that the loop allows.
 
     One that varies over other mesh axes than the edges needs a collective for its gradient.
     """
-    constants = traced.constants
-    return explicit_mesh(constants) is None and all(varying_axes(c) == axes for c in constants)
+    constants, axes = traced.constants, varying_axes(edges.sources)
+    is_explicit = explicit_mesh((edges, tables, constants)) is not None
+    return not is_explicit and all(varying_axes(c) == axes for c in constants)
 
 
 def _width(traced: Traced, tables: Sequence[Table]) -> int:
@@ -128,6 +134,9 @@ def _width(traced: Traced, tables: Sequence[Table]) -> int:
     results = (result.shape for result in jax.tree.leaves(traced.result))
     sizes = map(math.prod, (*rows, *traced.shapes, *results))
     return max(4, *(size if is_static(size) else 64 for size in sizes))
+
+
+_where = replicating_shared_halves(jnp.where)
 
 
 def _is_half(x: Array) -> bool:
@@ -214,7 +223,7 @@ def _inputs(edges: Edges, tables: Sequence[Table], constants: Sequence[Array]) -
         return gather(array, per_row(index, array.ndim), 0, is_stored=False)
 
     def padded_with_last(array: Array) -> Array:
-        return jnp.where(per_row(is_real, array.ndim), array, read(array, last))
+        return _where(per_row(is_real, array.ndim), array, read(array, last))
 
     def rows_of(table: Table) -> Array:
         if table.role == "edge":
