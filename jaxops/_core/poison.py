@@ -11,7 +11,6 @@ That cotangent in turn depends on all the anchors, and on one for the result's c
 gradient of a gradient, as in training on forces, is poisoned too.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +19,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._core.deferred import deferred
 from jaxops._core.dtypes import is_complex, real_dtype
 from jaxops._core.internals.avals import is_zero, tangent_type, zeros_of
 from jaxops._core.internals.primitives import Target, define_primitive
@@ -59,35 +57,20 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> Any:
     def pull_back(_: Any, cotangents: Sequence[Any]) -> list[Array]:
         g, poison = cotangents
         g = zeros_of(types[0]) if g is None else g
-        return [g if poison is None else with_transpose_of(_plus, _plus_unless_zero, g, poison)]
+        return [g if poison is None else with_transpose_of(_plus, _plus_if_nan, g, poison)]
 
     results = primals[0], _anchor(primals[0])
     types = list(map(tangent_type, results))
     return results, tuple(pushforward(pull_back, [], tangents, types))
 
 
-def _plus(x: Array, number: Array) -> Array:
-    return x + lax.broadcast(number, x.shape)
+def _plus(x: Array, poison: Array) -> Array:
+    return x + lax.broadcast(poison, x.shape)
 
 
-def _plus_unless_zero(x: Array, number: Array) -> Array:
-    def lower(target: Target, plus: Callable[..., Array], x: Array, number: Array) -> Array:
-        return _update_if(target, number != 0, lambda x: plus(x, number), x)
-
-    return deferred(lower, _plus, x, number)
-
-
-def _update_if(target: Target, flags: Array, update: Callable[[Array], Array], x: Array) -> Array:
-    """`update(x)`, which changes nothing unless a flag is true. It is skipped where that pays."""
-    is_small = surely_less(x.size, _MIN_ELEMENTS_FOR_LOOP)
-    if target.platform != "cpu" or target.is_partitioned or is_small:
-        return update(x)
-
-    def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jnp.zeros_like(carry[0]), update(carry[1])
-
-    # A loop that runs at most once updates `x` in place, whereas `lax.cond` would copy it.
-    return lax.while_loop(lambda carry: carry[0], once, (flags.any(), x))[1]
+def _plus_if_nan(x: Array, poison: Array) -> Array:
+    """`_plus`, for a scalar that is 0 or NaN."""
+    return _bind(poison != 0, x, is_primal=True)[0]
 
 
 def _times_nan(is_faulty: Array, x: Array) -> Array:
@@ -99,8 +82,15 @@ def _times_nan(is_faulty: Array, x: Array) -> Array:
 def _lower(target: Target, is_faulty: Array, x: Array, *_: Array, is_primal: bool) -> list[Array]:
     # A primal comes from a scatter or a kernel, so it is in memory already. A tangent is often a
     # sum, which XLA can fuse with the multiplication and need not store.
-    poison = functools.partial(_times_nan, is_faulty)
-    return [_update_if(target, is_faulty, poison, x) if is_primal else poison(x)]
+    is_stored = is_primal and not surely_less(x.size, _MIN_ELEMENTS_FOR_LOOP)
+    if target.platform != "cpu" or target.is_partitioned or not is_stored:
+        return [_times_nan(is_faulty, x)]
+
+    def once(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.zeros_like(carry[0]), _times_nan(*carry)
+
+    # A loop that runs at most once updates `x` in place, whereas `lax.cond` would copy it.
+    return [lax.while_loop(lambda carry: carry[0].any(), once, (is_faulty, x))[1]]
 
 
 def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], *, is_primal: bool) -> Any:

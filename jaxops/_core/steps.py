@@ -246,12 +246,11 @@ class Step:
     def _mapped_jvp(self, leaves: Sequence[Array], tangents: Sequence[Any], call: StepCall) -> Any:
         def of_item(leaves: list[Array], tangents: list[Array | None]) -> Any:
             bind = functools.partial(self._bind, call=call.item)
-            pairs: Any = zip(leaves, tangents, strict=True)
+            pairs = zip(leaves, tangents, strict=True)
             given = [zero_tangent(x) if tangent is None else tangent for x, tangent in pairs]
             results, pushed = jax.jvp(*over_live_inputs(bind, leaves, given))
             # Widened, since vmap broadcasts a tangent that all items share, and sums its cotangent.
-            pairs = zip(results, pushed, strict=True)
-            return results, [widen(t) if is_inexact(x.dtype) else None for x, t in pairs]
+            return results, [widen(t) if is_inexact(t.dtype) else None for t in pushed]
 
         live = [t if is_live(x, t) else None for x, t in zip(leaves, tangents, strict=True)]
         results, wide = call.maps[0].apply(of_item, leaves, live)

@@ -341,6 +341,9 @@ def test_large_gradients_are_poisoned_only_in_the_faulty_item():
     inside = jax.vmap(jax.grad(lambda x, index: added_rows(x, x, index).sum()))
     for gradient in (outside, inside):
         assert_close(jax.jit(gradient)(x, index), want)
+    # Without the fault, this gradient would be the same for all items.
+    by_table = jax.grad(lambda table, values, index: added_rows(table, values, index).sum())
+    assert_close(jax.jit(jax.vmap(by_table))(x, x, index), want / 2)
     assert_close(
         jax.jit(lambda x, i: jax.jvp(lambda x: added_rows(x, x, i), [x], [x])[1])(x[0], index[0]),
         2 * x[0],

@@ -1,4 +1,4 @@
-"""Looking at how a traced array was computed. This may steer speed and memory, but no result."""
+"""Looking at how a traced array was computed. It picks between ways to the same result."""
 
 import itertools
 from typing import Any
