@@ -19,6 +19,11 @@ def is_inexact(dtype: DType) -> bool:
     return bool(jnp.issubdtype(dtype, jnp.inexact))
 
 
+def is_half(dtype: DType) -> bool:
+    """Whether the dtype is a float of fewer than 32 bits."""
+    return is_inexact(dtype) and dtype.itemsize < 4
+
+
 def is_complex(dtype: DType) -> bool:
     """Whether the dtype is complex."""
     return dtype.kind == "c"

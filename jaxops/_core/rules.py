@@ -25,6 +25,7 @@ from jaxops._core.internals.avals import tangent_type
 from jaxops._core.internals.primitives import keeping_settings
 from jaxops._core.pushforward import over_live_inputs, pushforward, with_zeros
 from jaxops._core.sharding import vary_like
+from jaxops._core.sharing import nested_checkpoint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -58,8 +59,7 @@ def _preserve_rules_in_scan(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Two checkpoints are needed, since jax 0.10 unwraps the outer one first.
     """
-    checkpoint = functools.partial(jax.checkpoint, prevent_cse=False)
-    return checkpoint(checkpoint(function))
+    return nested_checkpoint(function)
 
 
 def _with_rule(

@@ -78,12 +78,12 @@ def recomputed(function: Callable[..., Any], **options: Any) -> Callable[..., An
         # call is not being checked, and a new jit would make it compile every time.
         is_staged = isinstance(lax.iota(jnp.int32, 1), jax.core.Tracer)
         body = jax.jit(function) if is_staged else function
-        return _checkpoint(body, **options)(*args)
+        return nested_checkpoint(body, **options)(*args)
 
     return call
 
 
-def _checkpoint(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def nested_checkpoint(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """A checkpoint that holds for a second derivative too, since the first unwraps only one."""
     checkpoint: Any = functools.partial(jax.checkpoint, prevent_cse=False, **options)
     return checkpoint(checkpoint(function))
@@ -157,7 +157,7 @@ def _redoing_copies(function: Callable[..., Any], arrays: tuple[Any, ...]) -> An
     )
     if recomputes or not _is_worth_redoing(max(_float_sizes(arrays)), own):
         return jitted(*arrays)
-    return _checkpoint(jitted, policy=_SavesNoCopies(own))(*arrays)
+    return nested_checkpoint(jitted, policy=_SavesNoCopies(own))(*arrays)
 
 
 def _float_sizes(arrays: Any) -> list[int]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.broadcasting import padded, with_rank
-from jaxops._core.dtypes import cast, is_inexact, widen
+from jaxops._core.dtypes import cast, is_half, widen
 from jaxops._core.internals.primitives import define_primitive
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape, is_static
@@ -69,8 +69,7 @@ def replicating_shared_halves(function: _Function) -> _Function:
         leaves = jax.tree.leaves(arrays)
 
         def guarded(x: Array) -> Array:
-            is_half = is_inexact(x.dtype) and x.dtype.itemsize < 4
-            return _mapped_like(x, *leaves)[0] if is_half else x
+            return _mapped_like(x, *leaves)[0] if is_half(x.dtype) else x
 
         return function(*jax.tree.map(guarded, arrays), **options)
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxops._core.dispatch import Implementation
-from jaxops._core.dtypes import accumulation_dtype, cast, widen
+from jaxops._core.dtypes import accumulation_dtype, cast, is_half, widen
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, fold_batch, is_unsharded, merge_batch_axes, step, unfold_batch
 from jaxops._native.calls import call, is_native_float, native
@@ -73,7 +73,7 @@ def _is_faster(indices: Array, images: Any, *_: Any, pixels: Size) -> bool:
 
 
 def _is_half(images: Array | None) -> bool:
-    return images is not None and images.dtype != accumulation_dtype(images.dtype)
+    return images is not None and is_half(images.dtype)
 
 
 def _shares_images(mapped: Any, *_: Any, **__: Any) -> bool:

@@ -67,17 +67,7 @@ def var(
                 f"pass either unbiased or correction, got {unbiased} and {correction:g}.",
             )
         correction = float(as_flag(unbiased, "unbiased"))
-    return reduce_over(
-        _variance,
-        x,
-        axis,
-        keepdim,
-        where,
-        allows_fma=True,
-        streams_if=is_pairwise,
-        correction=correction,
-        root=False,
-    )
+    return _reduce_deviations(x, axis, keepdim, where, correction=correction, root=False)
 
 
 @op
@@ -108,16 +98,14 @@ def std(
         [0.0, 0.0, 0.0]
     """
     correction = float(as_flag(unbiased, "unbiased"))
+    return _reduce_deviations(x, axis, keepdim, where, correction=correction, root=True)
+
+
+def _reduce_deviations(
+    x: ArrayLike, axis: IntsLike | None, keepdim: bool, where: ArrayLike | None, **options: Any
+) -> Array:
     return reduce_over(
-        _variance,
-        x,
-        axis,
-        keepdim,
-        where,
-        allows_fma=True,
-        streams_if=is_pairwise,
-        correction=correction,
-        root=True,
+        _variance, x, axis, keepdim, where, allows_fma=True, streams_if=is_pairwise, **options
     )
 
 

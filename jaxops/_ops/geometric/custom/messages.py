@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxops._core.arguments import is_traced
 from jaxops._core.chunking import chunked_under_vmap
-from jaxops._core.dtypes import cast, is_inexact, widen
+from jaxops._core.dtypes import cast, is_half, is_inexact, widen
 from jaxops._core.errors import error
 from jaxops._core.faults import collect_faults, report_inputs
 from jaxops._core.indices import signed, size_like
@@ -139,18 +139,14 @@ def _width(traced: Traced, tables: Sequence[Table]) -> int:
 _where = replicating_shared_halves(jnp.where)
 
 
-def _is_half(x: Array) -> bool:
-    return is_inexact(x.dtype) and x.dtype.itemsize < 4
-
-
 def _wide_gather(x: Array, indices: Array, **options: Any) -> Array | None:
     """Widen `table[index]` in a message, or JAX would sum its gradient in half precision."""
-    return cast(lax.gather(widen(x), indices, **options), x.dtype) if _is_half(x) else None
+    return cast(lax.gather(widen(x), indices, **options), x.dtype) if is_half(x.dtype) else None
 
 
 def _wide_broadcast(function: Callable[..., Array], x: Array, y: Array, **_: Any) -> Array | None:
     """Widen arithmetic that broadcasts, for the same reason."""
-    is_wide = _is_half(x) and x.dtype == y.dtype and x.shape != y.shape
+    is_wide = is_half(x.dtype) and x.dtype == y.dtype and x.shape != y.shape
     return cast(function(widen(x), widen(y)), x.dtype) if is_wide else None
 
 
@@ -167,7 +163,7 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
 
         return jax.vmap(for_edge)(is_real, *arrays[: len(tables)])
 
-    if any(_is_half(constant) for constant in traced.constants):
+    if any(is_half(constant.dtype) for constant in traced.constants):
         compute = functools.partial(call_with, inside_control_flow(_WIDENED), compute)
 
     inputs = [ArraySpec.of(table.role, table.rows) for table in tables]
