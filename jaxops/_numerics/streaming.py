@@ -24,8 +24,8 @@ from jaxops._numerics.workarounds import restoring_nan, unfused
 _Tree = TypeVar("_Tree")
 Term = Callable[[Array], Array]
 
-# Shorter sums save little memory.
-_MIN_LENGTH = 12
+# Shorter reductions save little memory: in general, and of an operand that is surely computed.
+_MIN_LENGTH, _MIN_PAIRWISE_LENGTH = 12, 6
 # Terms are added one by one, so longer sums are cut into chunks for accuracy.
 _CHUNK = 512
 _LARGE, _HUGE = 2**20, 2**24
@@ -33,9 +33,9 @@ _LARGE, _HUGE = 2**20, 2**24
 _KINDS = {"sum": (lax.add, 0.0), "max": (lax.max, -math.inf), "min": (lax.min, math.inf)}
 
 
-def _can_stream(x: Array, axes: Axes) -> bool:
+def _can_stream(x: Array, axes: Axes, min_length: int) -> bool:
     sizes = [x.shape[axis] for axis in axes]
-    return is_static(*sizes) and math.prod(sizes) >= _MIN_LENGTH and x.dtype.kind == "f"
+    return is_static(*sizes) and math.prod(sizes) >= min_length and x.dtype.kind == "f"
 
 
 def _are_usual_for_pairs(axes: Axes, rank: int) -> bool:
@@ -66,7 +66,8 @@ def reduce_streaming(
     `usual(x, axes)` keeps the axes, which may count from the end. `streamed` removes the last axis.
     It always pays if `producers.is_pairwise` holds for the operand.
     """
-    if not (_can_stream(x, axes) and (is_pairwise or _are_usual_for_pairs(axes, x.ndim))):
+    can_stream = _can_stream(x, axes, _MIN_PAIRWISE_LENGTH if is_pairwise else _MIN_LENGTH)
+    if not (can_stream and (is_pairwise or _are_usual_for_pairs(axes, x.ndim))):
         return usual(x, axes)
     axes = tuple(sorted(axis - x.ndim for axis in axes))
 

@@ -123,6 +123,34 @@ def test_reductions_of_pairs(op, axis):
     assert_close(run(function, x, y), reference(differences(np.float64(x), y), axis))
 
 
+@pytest.mark.parametrize("stage", [jax.jit, jax.checkpoint])
+@pytest.mark.parametrize("op", ["max", "std", "guarded sum", "inf-norm"])
+def test_pairs_that_only_a_vmap_around_a_staged_function_makes(op, stage):
+    ours, reference = OF_PAIRS[op]
+    function = PAIRINGS["two vmaps"](stage(lambda x, y: ours(x - y, -1)))
+    x, y, direction = normal(301, 131), normal(100, 131, seed=1), normal(100, 131, seed=2)
+
+    def exact(step):
+        return reference(differences(np.float64(x), y + step * np.float64(direction)), -1)
+
+    assert megabytes(function, x, y) < 4  # The differences take 16.
+    assert_close(run(function, x, y), exact(0))
+    gradient = run(jax.grad(lambda y: function(x, y).mean()), y)
+    assert_close(
+        (gradient * direction).sum(), (exact(1e-8) - exact(-1e-8)).mean() / 2e-8, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("length", [6, 11])
+def test_the_variance_of_short_pairs(length):
+    def function(x, y):
+        return jaxops.var(differences(x, y), -1)
+
+    x, y = normal(512, length), normal(512, length, seed=1)
+    assert megabytes(function, x, y) < 12  # A result takes 1.
+    assert_close(run(function, x, y), differences(np.float64(x), y).var(-1, ddof=1))
+
+
 @pytest.mark.parametrize("op", ["max", "std", "inf-norm", "2-norm", "3-norm"])
 def test_gradients_of_reductions_of_pairs(op):
     ours, reference = OF_PAIRS[op]

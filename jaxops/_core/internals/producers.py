@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 from jax.core import Tracer
 
@@ -57,6 +58,13 @@ def pairwise_primitives(x: Array) -> set[str]:
             a for a in equation.in_tracers if is_large(a) and not any(a is b for b in pending)
         ]
     return names if names <= _FUSED and len(pending) <= _MAX_EQUATIONS else set()
+
+
+def may_become_pairwise(x: Array) -> bool:
+    """Whether `x` is computed elementwise in a jit or loop, which a `vmap` may yet be put around."""
+    equation = getattr(_staged(x), "parent", None) if isinstance(x, Tracer) else None
+    is_fused = equation is not None and _name(equation.primitive, equation.params) in _FUSED
+    return is_fused and jnp.issubdtype(x.dtype, jnp.floating) and not is_differentiated(x)
 
 
 def is_differentiated(x: Any, min_elements: int = 0) -> bool:

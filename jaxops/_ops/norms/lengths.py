@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 import jax
 from jax import Array
@@ -16,6 +17,7 @@ from jaxops._core.dtype_arguments import as_inexact_dtype
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_dtype, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.internals.producers import is_pairwise
+from jaxops._core.pairwise import with_pairwise_flag
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding
@@ -55,7 +57,8 @@ def vector_norm(
     axes, keepdim = as_axes(axis, x.ndim), as_flag(keepdim, "keepdim")
     p = as_order(p, x.shape, axes, "x")
     dtype = as_inexact_dtype(dtype, x)
-    return _vector_norm(x, p=p, axes=axes, keepdim=keepdim, dtype=dtype, is_pairwise=is_pairwise(x))
+    norm = functools.partial(_vector_norm, p=p, axes=axes, keepdim=keepdim, dtype=dtype)
+    return with_pairwise_flag(norm, x)
 
 
 @compiled

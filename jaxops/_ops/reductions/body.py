@@ -14,6 +14,7 @@ from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast
 from jaxops._core.internals.cotangents import guard_cotangent
+from jaxops._core.pairwise import with_pairwise_flag
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
@@ -39,8 +40,8 @@ def reduce_over(
     `allows_fma=True` saves the copy, and lets XLA fuse the producer of `x` into a multiply-add.
     That is safe if the function does not compare or subtract elements, or materialises `x` itself.
 
-    With `streams_if`, the function gets `streams_if(x)` as the option `is_pairwise`, which is for
-    `reduce_streaming`.
+    With `streams_if` and no mask, the function gets `streams_if(x)` as the option `is_pairwise`,
+    which is for `reduce_streaming`.
     """
     x = as_array(x, "x")
     mask = None if where is None else as_array(where, "where")
@@ -48,11 +49,10 @@ def reduce_over(
         assert_bool(mask, "where")
         check_expands(mask.shape, x.shape, "where")
     axes, keepdim = as_axes(axis, x.ndim), as_flag(keepdim, "keepdim")
-    if streams_if is not None:
-        options["is_pairwise"] = mask is None and streams_if(x)
-    return _reduce(
-        x, mask, function=function, axes=axes, keepdim=keepdim, allows_fma=allows_fma, **options
-    )
+    options |= {"function": function, "axes": axes, "keepdim": keepdim, "allows_fma": allows_fma}
+    if streams_if is None or mask is not None:
+        return _reduce(x, mask, **options)
+    return with_pairwise_flag(lambda x, **flag: _reduce(x, None, **options, **flag), x, streams_if)
 
 
 @compiled

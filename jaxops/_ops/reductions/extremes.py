@@ -157,7 +157,7 @@ def _extreme(
 
 
 def _masked_extreme(
-    x: Array, mask: Array | None, *, axes: Axes, kind: str, is_pairwise: bool
+    x: Array, mask: Array | None, *, axes: Axes, kind: str, is_pairwise: bool = False
 ) -> Array:
     if not is_inexact(x.dtype) or 0 in x.shape:
         return reduce_by(kind, masked(x, mask, extreme_identity(x.dtype, kind)), axes)

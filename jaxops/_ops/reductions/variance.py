@@ -109,7 +109,7 @@ def _reduce_deviations(
     )
 
 
-def _variance(x: Array, mask: Array | None, *, is_pairwise: bool, **options: Any) -> Array:
+def _variance(x: Array, mask: Array | None, *, is_pairwise: bool = False, **options: Any) -> Array:
     """The variance, or with the option `root` the standard deviation."""
     values = masked(widen_to_float(block_fma(x) if is_pairwise else x), mask, 0)
     result, _ = _var_or_std(values, mask, is_pairwise=is_pairwise, **options)
