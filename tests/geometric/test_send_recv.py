@@ -500,8 +500,9 @@ def test_a_message_of_few_edges_copies_no_table():
     assert megabytes(layer, table, spec(200_000, 128), spec(256, dtype=np.int32)) < 5
 
 
+@pytest.mark.parametrize("is_staged", [False, True])
 @pytest.mark.parametrize("is_placed", [False, True])
-def test_weights_in_a_message_under_a_vmap_that_is_split_over_devices(is_placed):
+def test_weights_in_a_message_under_a_vmap_that_is_split_over_devices(is_placed, is_staged):
     def layer(table, x, ends):
         def message(u, _, kind):
             return u * embedding(kind, table)
@@ -515,5 +516,6 @@ def test_weights_in_a_message_under_a_vmap_that_is_split_over_devices(is_placed)
     given = jnp.asarray(table)
     with jax.set_mesh(mesh := mesh_of(AxisType.Explicit)):
         given = split(mesh, table, None) if is_placed else given
-        gradient = jax.jit(jax.grad(loss))(given, split(mesh, x), split(mesh, ends))
+        step = jax.jit(jax.grad(jax.jit(loss) if is_staged else loss))
+        gradient = step(given, split(mesh, x), split(mesh, ends))
     assert_close(gradient, np.float64(x).sum(0) * [[1], [2]] + 2 * table)

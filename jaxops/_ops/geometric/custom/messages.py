@@ -17,7 +17,6 @@ from jaxops._core.faults import collect_faults, report_inputs
 from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.avals import varying_axes
 from jaxops._core.internals.jaxprs import Traced, call_with, inside_control_flow
-from jaxops._core.internals.producers import is_differentiated
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import is_static, surely_less
@@ -60,8 +59,8 @@ def pass_messages(
         return compute(edges, *tables)
     constants = trace(_one_row(tables)).constants
     # Automatic sharding would also give the gradient of any other closure a type that JAX refuses.
-    is_automatic = split_of(edges, tables) is None
-    if explicit_mesh(constants) or (is_automatic and any(map(is_differentiated, constants))):
+    may_have_gradient = any(is_traced(x) and is_inexact(x.dtype) for x in constants)
+    if explicit_mesh(constants) or (may_have_gradient and split_of(edges, tables) is None):
         return compute(edges, *tables)
     report_inputs(constants)
     with collect_faults(None):
