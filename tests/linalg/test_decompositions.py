@@ -147,3 +147,14 @@ def test_pinv_of_a_large_constant_matrix():
     # LAPACK's sums of equal terms leave singular values far above one rounding of the largest.
     got = jax.jit(linalg.pinv)(np.ones((5000, 7), np.float32))
     assert_close(got, np.full((7, 5000), 1 / 35000), rtol=1e-3, atol=0)
+
+
+@on(*names_of(eigh))
+@pytest.mark.parametrize("place", [0, 5, 11])
+def test_small_eigenvalues_beside_an_unscaled_feature(place):
+    x = normal(500, 12, dtype=float)
+    x[:, place] *= 1e4
+    a = np.float32(np.cov(x.T))
+    values, vectors = map(np.float64, jax.jit(lambda a: linalg.eigh(a))(a))
+    assert_close(values, np.linalg.eigvalsh(np.float64(a)), rtol=1e-4)
+    assert_close(np.cov((x @ vectors / values**0.5).T), np.eye(12), atol=1e-3)

@@ -12,7 +12,7 @@ from jaxops._core.dtypes import cast, real_dtype
 from jaxops._core.steps import merge_batch_axes, step
 from jaxops._numerics.workarounds import block_fma
 from jaxops._ops.linalg import native
-from jaxops._ops.linalg.matrices import adjoint, from_triangle, on_diagonal
+from jaxops._ops.linalg.matrices import adjoint, diagonal, from_triangle, on_diagonal
 from jaxops._ops.linalg.steps.bases import (
     has_mapped_factors,
     noise_levels,
@@ -21,6 +21,7 @@ from jaxops._ops.linalg.steps.bases import (
     turns,
 )
 from jaxops._ops.linalg.xla.routines import Run, implementations, on_finite
+from jaxops._steps.along_axis import gather
 from jaxops._steps.small_products import matmul
 
 
@@ -28,12 +29,19 @@ def _hermitian(a: Array, upper: bool) -> Array:
     return from_triangle(block_fma(a), upper=upper)
 
 
-def _formula(run: Run, a: Array, *, upper: bool) -> Any:
-    def decompose(a: Array) -> tuple[Array, Array]:
-        vectors, values = lax.linalg.eigh(a, symmetrize_input=False)
-        return values, vectors if jnp.iscomplexobj(a) else vectors * orientation(vectors)
+def _decompose(a: Array) -> tuple[Array, Array]:
+    if jnp.iscomplexobj(a):  # Reordering would change the vectors' phases from LAPACK's.
+        return lax.linalg.eigh(a, symmetrize_input=False)[::-1]
+    # LAPACK keeps small values beside large ones only if the large rows come first.
+    order = jnp.argsort(abs(diagonal(a)), descending=True)
+    graded = gather(gather(a, order[:, :, None], 1), order[:, None], 2)
+    vectors, values = lax.linalg.eigh(graded, symmetrize_input=False)
+    vectors = gather(vectors, jnp.argsort(order)[:, :, None], 1)
+    return values, vectors * orientation(vectors)
 
-    return run(functools.partial(on_finite, decompose), _hermitian(a, upper), cost=32)
+
+def _formula(run: Run, a: Array, *, upper: bool) -> Any:
+    return run(functools.partial(on_finite, _decompose), _hermitian(a, upper), cost=32)
 
 
 def _gradient(a: Array, values: Array, vectors: Array, cotangents: Any, *, upper: bool) -> Array:
