@@ -416,6 +416,9 @@ BROADCAST_BY_VMAP = {
     "masked sum": lambda c, x: jaxops.sum(c, where=x > 0),
     "linear": lambda c, x: F.linear(x, jnp.diag(x), c),
     "conv1d": lambda c, x: F.conv1d(x[None, :1, None], x[:, None, None], c),
+    "send_recv": lambda c, x: geometric.send_recv(
+        lambda u, _, e: u * e, [0], [0], src=c[None], edge=x[None]
+    ),
 }
 
 

@@ -61,7 +61,7 @@ def pairwise_primitives(x: Array) -> set[str]:
 
 
 def may_become_pairwise(x: Array) -> bool:
-    """Whether `x` is computed elementwise in a jit or loop, which a `vmap` may yet be put around."""
+    """Whether `x` is computed elementwise in a jit or loop, which a `vmap` may yet enclose."""
     equation = getattr(_staged(x), "parent", None) if isinstance(x, Tracer) else None
     is_fused = equation is not None and _name(equation.primitive, equation.params) in _FUSED
     return is_fused and jnp.issubdtype(x.dtype, jnp.floating) and not is_differentiated(x)

@@ -144,8 +144,8 @@ def _wide_gather(x: Array, indices: Array, **options: Any) -> Array | None:
 
 
 def _wide_broadcast(function: Callable[..., Array], x: Array, y: Array, **_: Any) -> Array | None:
-    """Widen arithmetic that broadcasts, for the same reason."""
-    is_wide = is_half(x.dtype) and x.dtype == y.dtype and x.shape != y.shape
+    """Widen arithmetic for the same reason: it may broadcast an operand, if only under `vmap`."""
+    is_wide = is_half(x.dtype) and x.dtype == y.dtype
     return cast(function(widen(x), widen(y)), x.dtype) if is_wide else None
 
 
@@ -162,7 +162,7 @@ def _program(traced: Traced, tables: Sequence[Table], width: int) -> Program:
 
         return jax.vmap(for_edge)(is_real, *arrays[: len(tables)])
 
-    if any(is_half(constant.dtype) for constant in traced.constants):
+    if any(is_half(x.dtype) for x in (*traced.constants, *(table.rows for table in tables))):
         compute = functools.partial(call_with, inside_control_flow(_WIDENED), compute)
 
     inputs = [ArraySpec.of(table.role, table.rows) for table in tables]
