@@ -18,6 +18,7 @@ from tests.helpers import (
     chosen,
     in_ci,
     inf,
+    megabytes,
     nan,
     needs_kernels,
     normal,
@@ -175,3 +176,11 @@ def test_pools_and_their_gradients(channels, dtype):
     with jax.enable_x64(dtype == np.float64):
         for got, want in zip(ours(x, g), wanted, strict=True):
             assert_close(got, want, 0, 16 * np.finfo(dtype).eps)
+
+
+def test_a_wide_dilation_stores_no_padded_image():
+    def layer(x, weight):
+        return F.conv2d(x, weight, padding=18, dilation=18, groups=2048)
+
+    # The image takes 13 MB, and 164 with its padding.
+    assert megabytes(layer, spec(8, 2048, 14, 14), spec(2048, 1, 3, 3)) < 40

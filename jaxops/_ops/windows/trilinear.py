@@ -61,7 +61,9 @@ def _suits_planes(form: Form, conv: Convolution) -> bool:
     windows, (_, channels, filters) = conv.windows, sizes_of(form, conv)
     is_depthwise = conv.groups > 1 and channels == filters == 1 and windows.channel == 1
     is_small = windows.taps <= _FEW_TAPS and all(w.stride == 1 for w in windows.along)
-    return is_depthwise and is_small and windows.along[-1].count >= _MIN_ROW
+    # `shifts` stores the padded image, which a wide dilation makes many times larger.
+    is_compact = all(w.before + w.after <= w.size // 2 for w in windows.along)
+    return is_depthwise and is_small and is_compact and windows.along[-1].count >= _MIN_ROW
 
 
 def _pointwise_is_faster(form: Form, *, conv: Convolution) -> bool:
