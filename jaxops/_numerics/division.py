@@ -17,12 +17,12 @@ from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.ranges import HEADROOM, mean_in_range
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.streaming import reduce_streaming, streamed_sums
-from jaxops._numerics.workarounds import exact_divide, negative_quotient, unfused
+from jaxops._numerics.workarounds import exact_divide, negative_quotient, stable_divide, unfused
 
 
 def _quotient_backward(g: Array, quotient: Array, x: Array, y: Array) -> tuple[Array, Array]:
     # JAX's own rule forms 1 / y**2, which overflows long before the gradient does.
-    x_gradient = sum_to_shape(g / with_rank(y, g.ndim), x.shape)
+    x_gradient = sum_to_shape(stable_divide(g, with_rank(y, g.ndim)), x.shape)
     return x_gradient, negative_quotient(sum_to_shape(g, y.shape, times=quotient), y)
 
 

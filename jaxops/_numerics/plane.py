@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxops._core.rules import gradient_rule
 from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.norms import range_scale
+from jaxops._numerics.workarounds import stable_divide
 
 
 def _length(x: Array, y: Array) -> Array:
@@ -29,7 +30,7 @@ def length(x: Array, y: Array) -> Array:
 
 def _angle_gradient(cos: Array, sin: Array, x: Array, y: Array) -> tuple[Array, Array]:
     size = length(x, y)
-    inverse = 1 / jnp.where(size == 0, 1, size)
+    inverse = stable_divide(1, jnp.where(size == 0, 1, size))
     return -sin * inverse, cos * inverse
 
 

@@ -30,10 +30,11 @@ from jaxops._core.internals.primitives import Target
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static, surely_less, with_size
 from jaxops._core.surrogates import with_derivative_of
-from jaxops._numerics import long_division
+from jaxops._numerics import long_division, quotient_rule
 
 _Result = TypeVar("_Result")
 _FOLDS_LARGE_CONSTANTS = jaxlib.version.__version_info__ < (0, 12, 1)
+_SQUARES_DIVISORS = jax.__version_info__ < (0, 12, 1)
 
 
 def force_rounding(x: Array) -> Array:
@@ -158,6 +159,17 @@ def with_wide_padding(x: Array, axis: int, width: Size) -> Array:
     return x if width == 0 else jnp.concatenate([zeros, x], axis)
 
 
+def stable_divide(x: Array | float, y: Array) -> Array:
+    """`x / y`, for a divisor that may be differentiated, if only by a second derivative.
+
+    JAX's own derivative multiplies by `y**-2`, which in float32 is 0 or inf beyond 1e±19.
+
+    Upstream: https://github.com/jax-ml/jax/blob/jax-v0.10.2/jax/_src/lax/lax.py#L5096
+    Seen in: <0.12.1
+    """
+    return quotient_rule.divide(x, y) if _SQUARES_DIVISORS else x / y
+
+
 def direct_divide(x: Array, y: Array) -> Array:
     """`x / y` by a true division. JAX cannot transpose it; for that, use `division.quotient`.
 
@@ -167,7 +179,7 @@ def direct_divide(x: Array, y: Array) -> Array:
     Upstream: https://github.com/openxla/xla/blob/0057bb15e6341c6f8f236edc2f0400a6dd3c4403/xla/hlo/transforms/simplifiers/algebraic_simplifier.cc
     Seen in: <0.12.1
     """
-    return x / jnp.where(jnp.isnan(x), lax.stop_gradient(x), y)
+    return stable_divide(x, jnp.where(jnp.isnan(x), lax.stop_gradient(x), y))
 
 
 def exact_divide(x: Array, y: Array) -> Array:
@@ -200,7 +212,7 @@ def negative_quotient(x: Array, y: Array) -> Array:
     Upstream: https://github.com/openxla/xla/blob/0057bb15e6341c6f8f236edc2f0400a6dd3c4403/xla/hlo/transforms/simplifiers/algebraic_simplifier.cc
     Seen in: <0.12.2
     """
-    return -x / y
+    return stable_divide(-x, y)
 
 
 def restoring_nan(extreme: Array, x: Array, axes: Axes) -> Array:

@@ -189,6 +189,14 @@ def test_the_correction_leaves_special_values_alone():
     np.testing.assert_array_equal(corrected, run(jnp.divide, x, y))
 
 
+def test_stable_divide():
+    def is_wrong(divide):
+        return not np.allclose(run(jax.grad(lambda t: divide(1e25, 1e25 * t)), f32(2)), -0.25)
+
+    plain, ours = is_wrong(lax.div), is_wrong(workarounds.stable_divide)
+    require(workarounds.stable_divide, shows_fault=plain, still_shows=ours)
+
+
 def test_negative_quotient():
     tiny = f32(1e-30)
     plain = run(lambda a, b: -(a / b / b), tiny, tiny)

@@ -18,6 +18,7 @@ _FUSED = frozenset(
     | {"erf", "floor", "round", "is_finite", "max", "min", "clamp", "select_n", CHECKPOINT}
     | {"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "jit", "custom_jvp_call"}
     | {"jaxops_surrogate", "jaxops_guard_cotangent", "jaxops_mapped_like", "jaxops_chunked"}
+    | {"jaxops_divide"}
 )
 # Storing a smaller array costs little.
 _MIN_ELEMENTS = 2**20

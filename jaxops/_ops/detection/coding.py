@@ -14,6 +14,7 @@ from jaxops._core.errors import error, op
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import with_derivative_of
+from jaxops._numerics import elementary
 from jaxops._numerics.division import quotient
 from jaxops._numerics.replication import broadcast_product, replicate
 from jaxops._numerics.workarounds import block_fma
@@ -122,8 +123,8 @@ def _codes(
     of_targets, of_priors = (
         replicate(jnp.concatenate(parts, 2), shape=(size.shape[0], prior_size.shape[1], 6))
         for parts in (
-            (corner, size - extra, jnp.log(abs(own))),
-            (prior_corner, prior_size, jnp.log(abs(unit))),
+            (corner, size - extra, elementary.log(abs(own))),
+            (prior_corner, prior_size, elementary.log(abs(unit))),
         )
     )
     # Corners are subtracted first: the centre of a small box far from 0 would be rounded.

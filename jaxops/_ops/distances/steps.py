@@ -19,6 +19,7 @@ from jaxops._core.dispatch import Implementation
 from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size, surely_less
 from jaxops._core.steps import Step, fold_batch, is_unsharded, merge_batch_axes, step, unfold_batch
+from jaxops._numerics.workarounds import stable_divide
 from jaxops._ops.distances import native, xla
 from jaxops._ops.distances.pairs import Points, pair_type
 
@@ -38,7 +39,7 @@ def _types(points: Points) -> tuple[Any, ...]:
 
 
 def _norms_gradient(g: Array, norm_tangents: Array, norms: Array) -> Array:
-    return -g * (norm_tangents / jnp.where(norms == 0, 1, norms))
+    return -g * stable_divide(norm_tangents, jnp.where(norms == 0, 1, norms))
 
 
 def _cdist_jvp_backward(

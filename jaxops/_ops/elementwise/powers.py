@@ -13,6 +13,7 @@ from jaxops._core.dtypes import is_inexact
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
 from jaxops._core.rules import gradient_rule
+from jaxops._numerics import elementary
 from jaxops._numerics.workarounds import FUSED_SUMS_FAIL
 from jaxops._ops.elementwise.body import BinaryOp, binary
 
@@ -66,7 +67,7 @@ def _any_power(x: Array, y: Array) -> Array:
 def _power_backward(g: Array, power: Array, x: Array, y: Array) -> tuple[Array, Array]:
     dx = y * _power(x, jnp.where((x == 0) & (y == 0), 1, y - 1))
     is_flat = (x == 0) | (power == 0)
-    return g * dx, g * (jnp.where(is_flat, 0, power) * jnp.log(jnp.where(is_flat, 1, x)))
+    return g * dx, g * (jnp.where(is_flat, 0, power) * elementary.log(jnp.where(is_flat, 1, x)))
 
 
 @gradient_rule(_power_backward)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxops._core.dtypes import DType, cast
 from jaxops._core.sharding import vary_like
 from jaxops._core.sizes import Shape, Size, is_static
+from jaxops._numerics import elementary
 from jaxops._numerics.norms import range_scale
 from jaxops._steps.small_products import is_tiny
 
@@ -110,7 +111,7 @@ def sign_and_log(lu: Array, pivots: Array) -> tuple[Array, Array]:
     phases = entries / cast(magnitudes, lu.dtype) if jnp.iscomplexobj(lu) else jnp.sign(entries)
     return (
         jnp.where(singular, 0, parity(pivots, lu) * reduce_rows(phases, "prod")),
-        jnp.where(singular, -jnp.inf, reduce_rows(jnp.log(magnitudes), "sum")),
+        jnp.where(singular, -jnp.inf, reduce_rows(elementary.log(magnitudes), "sum")),
     )
 
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import op
 from jaxops._core.scalars import as_scalar
+from jaxops._numerics import elementary
 from jaxops._numerics.division import quotient
 from jaxops._numerics.logistic import sigmoid_pair, softplus_pair
 from jaxops._numerics.piecewise import clamp
@@ -28,8 +29,8 @@ def _clamped_log(log: Callable[[Array], Array], x: Array, pole: float) -> Array:
 
 
 def _bce(p: Array, label: Array, weight: Array | None, *, reduction: str) -> Array:
-    losses = (label - 1) * _clamped_log(jnp.log1p, -p, -1) - label * _clamped_log(jnp.log, p, 0)
-    return reduced(apply_weight(weight, losses), reduction)
+    log_p, log_q = _clamped_log(elementary.log, p, 0), _clamped_log(elementary.log1p, -p, -1)
+    return reduced(apply_weight(weight, (label - 1) * log_q - label * log_p), reduction)
 
 
 def _unless_ignored(

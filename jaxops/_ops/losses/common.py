@@ -17,6 +17,7 @@ from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import with_derivative_of
+from jaxops._numerics import elementary
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.workarounds import block_fma, force_rounding
 
@@ -112,4 +113,4 @@ def _weighted(weight: Array, x: Array) -> Array:
 
 def safe_log(weight: Array, p: Array) -> Array:
     """log(p), for use with `weight`. It is 0 where both are 0, to avoid a derivative of inf * 0."""
-    return jnp.log(jnp.where((weight == 0) & (p == 0), 1, p))
+    return elementary.log(jnp.where((weight == 0) & (p == 0), 1, p))

@@ -11,6 +11,7 @@ from jaxops._core.asserts import assert_min_rank
 from jaxops._core.broadcasting import check_expands
 from jaxops._core.errors import op
 from jaxops._core.scalars import number_like
+from jaxops._numerics import elementary
 from jaxops._numerics.division import average_by
 from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import REDUCTIONS, reduced
@@ -19,7 +20,7 @@ from jaxops._ops.losses.reduction import REDUCTIONS, reduced
 def _divergence(log_q: Array, label: Array, *, reduction: str, log_target: bool) -> Array:
     is_absent = label == -jnp.inf if log_target else label <= 0
     label, log_q = jnp.where(is_absent, 1, label), jnp.where(is_absent, 0, log_q)
-    p, log_p = (jnp.exp(label), label) if log_target else (label, jnp.log(label))
+    p, log_p = (jnp.exp(label), label) if log_target else (label, elementary.log(label))
     losses = jnp.where(is_absent, 0, apply_weight(p, log_p - log_q))
     if reduction != "batchmean":
         return reduced(losses, reduction)

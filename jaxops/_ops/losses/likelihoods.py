@@ -11,6 +11,7 @@ from jax import Array
 from jaxops._core.arguments import ArrayLike, as_flag, as_number, is_readable
 from jaxops._core.errors import error, op
 from jaxops._core.surrogates import with_derivative_of
+from jaxops._numerics import elementary
 from jaxops._numerics.division import quotient
 from jaxops._ops.losses.common import apply_weight, as_operand, elementwise_loss
 from jaxops._ops.losses.reduction import as_reduction, reduced
@@ -32,11 +33,11 @@ def _rate_less(rate: Array, label: Array, logs: Array) -> Array:
 def _poisson(
     x: Array, label: Array, *, reduction: str, log_input: bool, full: bool, epsilon: float
 ) -> Array:
-    rate, log_rate = (jnp.exp(x), x) if log_input else (x, jnp.log(x + epsilon))
+    rate, log_rate = (jnp.exp(x), x) if log_input else (x, elementary.log(x + epsilon))
     if not full:
         return reduced(_rate_less(rate, label, log_rate), reduction)
     has_stirling = label > 1
-    log_label = jnp.log(jnp.where(has_stirling, label, 1))
+    log_label = elementary.log(jnp.where(has_stirling, label, 1))
     log_ratio = log_rate - log_label
     far = _rate_less(rate, label, jnp.where(has_stirling, log_ratio + 1, log_rate))
     # Where the rate is near a large count, the terms cancel and leave only their rounding errors.
@@ -97,7 +98,7 @@ def _gaussian(
     variance = jnp.where((variance >= 0) & (variance < epsilon), epsilon, variance)
     # Halving and dividing before squaring keep every intermediate in range.
     half_score = quotient(x / 2 - label / 2, jnp.sqrt(variance))
-    losses = jnp.log(variance) / 2 + 2 * jnp.square(half_score)
+    losses = elementary.log(variance) / 2 + 2 * jnp.square(half_score)
     return reduced(losses + _HALF_LOG_TAU if full else losses, reduction)
 
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxops._core.indices import size_like
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharing import recomputed
-from jaxops._numerics import sums
+from jaxops._numerics import elementary, sums
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import exp_minus_max, subtract_max
 from jaxops._numerics.workarounds import block_fma
@@ -37,7 +37,7 @@ def hard_label_losses(
         loss, log_total = _loss_from_split(others, -subtract_max(block_fma(label_logit), peak))
     else:
         picked = jnp.where(is_counted, read_checked(scores, label, axis=axis), 1)
-        loss = -(picked if kind == "logs" else jnp.log(picked))
+        loss = -(picked if kind == "logs" else elementary.log(picked))
     if smoothing:
 
         @recomputed
@@ -46,7 +46,7 @@ def hard_label_losses(
             class_losses = (
                 log_total - subtract_max(block_fma(scores), peak)
                 if kind == "logits"
-                else -jnp.log(scores)
+                else -elementary.log(scores)
             )
             return average(class_losses, (axis,))
 

@@ -15,7 +15,9 @@ from jaxops._core.errors import error, op
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
+from jaxops._numerics import elementary
 from jaxops._numerics.norms import range_scale
+from jaxops._numerics.workarounds import stable_divide
 from jaxops._ops.normalisation.operands import as_channels
 
 # Up to this many neighbours are visited in one fused pass; more, by a loop, to compile quickly.
@@ -97,7 +99,7 @@ def _over_window(
 
 def _power(root: Array, beta: float) -> Array:
     """`root**(1 - 2 * beta)`. The default beta needs no general power, which is slow."""
-    return lax.rsqrt(root) if beta == 0.75 else root ** (1 - 2 * beta)
+    return elementary.rsqrt(root) if beta == 0.75 else root ** (1 - 2 * beta)
 
 
 def _damped_backward(
@@ -113,7 +115,7 @@ def _damped_backward(
 ) -> tuple[Array]:
     (g, d_root), (y, root) = cotangents, results
     usable = jnp.where(root == 0, 1, root)
-    inverse = jnp.where(root == 0, 0, 1 / usable)
+    inverse = jnp.where(root == 0, 0, stable_divide(1, usable))
     d_root = weight * (d_root - g * (2 * beta * (y * inverse)))
     through_roots = _over_window(
         lambda total, d_root, inverse: total + d_root * (x * inverse),

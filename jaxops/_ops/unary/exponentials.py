@@ -9,16 +9,18 @@ from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_number
 from jaxops._core.errors import error, op
+from jaxops._numerics import elementary
+from jaxops._numerics.workarounds import stable_divide
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import binary_log, decimal_log
 from jaxops._ops.unary.inverses import ERFINV, LOGIT
 
 _EXP = UnaryOp(jnp.exp, takes_complex=True, allows_fma=True)
 _EXPM1 = UnaryOp(jnp.expm1, lambda x, _: jnp.exp(x), takes_complex=True)
-_LOG = UnaryOp(jnp.log, takes_complex=True)
-_LOG1P = UnaryOp(jnp.log1p, takes_complex=True)
-_LOG2 = UnaryOp(binary_log, lambda x, _: math.log2(math.e) / x, takes_complex=True)
-_LOG10 = UnaryOp(decimal_log, lambda x, _: math.log10(math.e) / x, takes_complex=True)
+_LOG = UnaryOp(elementary.log, takes_complex=True)
+_LOG1P = UnaryOp(elementary.log1p, takes_complex=True)
+_LOG2 = UnaryOp(binary_log, lambda x, _: stable_divide(math.log2(math.e), x), takes_complex=True)
+_LOG10 = UnaryOp(decimal_log, lambda x, _: stable_divide(math.log10(math.e), x), takes_complex=True)
 _ERF = UnaryOp(lax.erf)
 
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.dtypes import is_complex
+from jaxops._numerics.workarounds import stable_divide
 from jaxops._ops.unary.body import UnaryOp, evaluate
 
 # From here on, 1 + x² is x² even in float64, and x² still fits float32.
@@ -35,7 +36,7 @@ def _asinh_derivative(x: Array, _: Array) -> Array:
         return _inverse_root(1 - x.imag, x.real) * _inverse_root(1 + x.imag, -x.real)
     is_large = jnp.abs(x) > _DOMINANT
     root = jnp.sqrt(1 + jnp.square(jnp.where(is_large, 0, x)))
-    return 1 / jnp.where(is_large, jnp.abs(x), root)
+    return stable_divide(1, jnp.where(is_large, jnp.abs(x), root))
 
 
 def _acosh(x: Array) -> Array:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxops._core.arguments import ArrayLike, as_array
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import refusing_overflow
+from jaxops._numerics import elementary
 from jaxops._ops.unary.body import UnaryOp, unary
 from jaxops._ops.unary.formulas import absolute, sign_of
 
@@ -16,7 +17,7 @@ _NEG = UnaryOp(jnp.negative, keeps_integers=True, takes_complex=True, allows_fma
 _SIGN = UnaryOp(sign_of, keeps_integers=True, takes_complex=True)
 _SQUARE = UnaryOp(jnp.square, keeps_integers=True, takes_complex=True, allows_fma=True)
 _SQRT = UnaryOp(jnp.sqrt, takes_complex=True)
-_RSQRT = UnaryOp(lax.rsqrt, takes_complex=True)
+_RSQRT = UnaryOp(elementary.rsqrt, takes_complex=True)
 _RECIPROCAL = UnaryOp(lambda x: 1 / x, lambda _, y: -y * y, takes_complex=True)
 
 

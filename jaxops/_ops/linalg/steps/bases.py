@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast
 from jaxops._core.sizes import Size
+from jaxops._numerics.workarounds import stable_divide
 from jaxops._ops.linalg.matrices import adjoint, reduce_rows
 from jaxops._steps.small_products import matmul
 
@@ -68,7 +69,9 @@ def least_divisor(x: Array) -> Array:
 
 def divide_unless(is_dropped: Array, x: Array, divisor: Array) -> Array:
     """`x / divisor`, and 0 where `is_dropped`. It is linear in `x`."""
-    return jnp.where(is_dropped, 0, x / cast(jnp.where(is_dropped, 1, divisor), x.dtype))
+    return jnp.where(
+        is_dropped, 0, stable_divide(x, cast(jnp.where(is_dropped, 1, divisor), x.dtype))
+    )
 
 
 def over_gaps(x: Array, values: Array, noise: Array) -> Array:
