@@ -67,7 +67,7 @@ _ALWAYS_ON_KERNELS = [
 ]
 # These take theirs only from some size on.
 _ON_KERNELS_IF_LARGE = [
-    *("cdist", "pdist", "max", "gather", "sort", "topk", "cumsum", "bmm"),
+    *("cdist", "pdist", "max", "gather", "scatter_nd_add", "sort", "topk", "cumsum", "bmm"),
     *(f"nn.functional.{op}" for op in ("conv2d", "conv2d_transpose", "max_pool2d", "avg_pool2d")),
     *(f"nn.functional.{op}" for op in ("layer_norm", "batch_norm", "lstm")),
     "nn.functional.scaled_dot_product_attention",

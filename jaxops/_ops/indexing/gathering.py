@@ -57,7 +57,7 @@ def take_along_axis(
     """
     arr, axis = array_and_axis(arr, "arr", axis)
     broadcast = as_flag(broadcast, "broadcast")
-    index = along_axis_index(arr, indices, axis, broadcast, arr_can_grow=True)
+    index = along_axis_index(arr, indices, axis, broadcast, is_write=False)
     return _take_along(arr, index, axis=axis, broadcast=broadcast)
 
 

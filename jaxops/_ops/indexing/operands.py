@@ -11,20 +11,15 @@ from jax import Array, lax
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, is_readable
 from jaxops._core.asserts import assert_min_rank, assert_rank
 from jaxops._core.axes import as_axis
-from jaxops._core.dtypes import cast, default_int
 from jaxops._core.errors import error
-from jaxops._core.faults import raises_faults, report
+from jaxops._core.faults import raises_faults
 from jaxops._core.indices import (
     as_index,
     as_integers,
     check_range,
-    highest_of_each,
-    signed,
-    size_like,
 )
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
-from jaxops._core.staging import compiled
-from jaxops._steps.along_axis import resolve
+from jaxops._steps.along_axis import report_if_traced, resolve_coordinates
 
 
 def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:
@@ -51,12 +46,14 @@ def pytorch_order_error(name: str, order: str, advice: str = "") -> TypeError:
 
 
 def along_axis_index(
-    arr: Array, indices: ArrayLike, axis: int, broadcast: bool, *, arr_can_grow: bool
+    arr: Array, indices: ArrayLike, axis: int, broadcast: bool, *, is_write: bool
 ) -> Array:
-    """Indices of the rank of `arr` that fit it along every other axis."""
-    index = as_index(indices, "indices", arr.shape[axis])
+    """Indices of the rank of `arr` that fit it along every other axis. A read may grow `arr`."""
+    index, size = as_integers(indices, "indices"), arr.shape[axis]
+    if not (is_write and report_if_traced(index, (size,))):
+        index = as_index(index, "indices", size)
     assert_rank(index, "indices", arr.ndim)
-    _check_other_axes(arr.shape, index.shape, axis, broadcast, arr_can_grow)
+    _check_other_axes(arr.shape, index.shape, axis, broadcast, arr_can_grow=not is_write)
     return index
 
 
@@ -96,24 +93,13 @@ def coordinates(x: Array, index: ArrayLike) -> Array:
             f"coordinates for an array of shape {x.shape}.",
         )
     check_addressable(x, depth, "index")
-    has_columns = depth > 1 and 0 not in (*given.shape, *x.shape[:depth])
-    if has_columns and not (is_readable(given) or raises_faults()):
-        report(lambda: _any_out_of_range(given, sizes=x.shape[:depth]))
+    if report_if_traced(given, x.shape[:depth], has_columns=True):
         return given
     values = np.asarray(given) if is_readable(given) else given
     columns = [check_range(values[..., i], f"index[..., {i}]", x.shape[i]) for i in range(depth)]
     if columns and not is_readable(given) and raises_faults():
         return jnp.stack(columns, -1)
     return as_array(given, "index")
-
-
-@compiled
-def _any_out_of_range(coordinates: Array, *, sizes: Shape) -> Array:
-    """Check all columns in one pass, which is faster than a strided pass for each."""
-    # ~i is -i - 1, so an index that counts from the end has the same bound.
-    columns = [jnp.maximum(i, ~i) for i in jnp.unstack(signed(coordinates), axis=-1)]
-    pairs = zip(highest_of_each(*columns), sizes, strict=True)
-    return jnp.stack([most >= size_like(size, most) for most, size in pairs]).any()
 
 
 def check_addressable(x: Array, depth: int, name: str) -> None:
@@ -129,15 +115,8 @@ def check_addressable(x: Array, depth: int, name: str) -> None:
 def flatten_coordinates(x: Array, coordinates: Array) -> tuple[Array, Array]:
     """`x` with its addressed axes merged into one, and the coordinates as an index into that."""
     depth = coordinates.shape[-1]
-    count = math.prod(x.shape[:depth])
-    coordinates = cast(signed(coordinates), default_int())
-    flat = jnp.zeros(coordinates.shape[:-1], coordinates.dtype)
-    valid = jnp.ones(flat.shape, bool)
-    for axis, size in enumerate(x.shape[:depth]):
-        position, limit = resolve(coordinates[..., axis], size), size_like(size, flat)
-        flat, valid = flat * limit + position, valid & (position < limit)
-    merged = x.reshape(count, *x.shape[depth:])
-    flat = jnp.where(valid, flat, size_like(count, flat))
+    merged = x.reshape(math.prod(x.shape[:depth]), *x.shape[depth:])
+    flat = resolve_coordinates(coordinates, x.shape[:depth])
     return merged, flat.reshape(flat.size, *(1,) * (merged.ndim - 1))
 
 

@@ -45,7 +45,7 @@ from jaxops._ops.indexing.operands import (
 )
 from jaxops._ops.indexing.scatter_reduce import scatter_reduce
 from jaxops._steps import along_axis
-from jaxops._steps.along_axis import resolve, slice_index
+from jaxops._steps.along_axis import resolve_coordinates, slice_index
 
 _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 
@@ -100,7 +100,7 @@ def put_along_axis(
     broadcast = as_flag(broadcast, "broadcast")
     if reduce in ("amax", "amin"):
         assert_real(arr, "arr")
-    index = along_axis_index(arr, indices, axis, broadcast, arr_can_grow=False)
+    index = along_axis_index(arr, indices, axis, broadcast, is_write=True)
     values = as_values_for(arr, values, "values")
     if broadcast:
         check_expands(values.shape, with_size(arr.shape, axis, index.shape[axis]), "values")
@@ -130,7 +130,7 @@ def _put_along(
     broadcast: bool,
 ) -> Array:
     """Elements written along `axis`."""
-    index = resolve(index, x.shape[axis])
+    index = resolve_coordinates(index[..., None], (x.shape[axis],))
     if broadcast:
         return scatter_reduce(x, index, values, axis, reduce, include_self)
     block = leading_block(x, with_size(index.shape, axis, x.shape[axis]))

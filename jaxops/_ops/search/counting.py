@@ -22,7 +22,7 @@ from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index, as_integers, largest_label
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, surely_less
 from jaxops._core.staging import compiled
-from jaxops._steps.along_axis import resolve_label, scatter
+from jaxops._steps.along_axis import report_if_traced, resolve_coordinates, scatter
 
 
 @op
@@ -63,15 +63,16 @@ def bincount(
         raise error(ValueError, f"size must be at least minlength, {least}, got {length}.")
     length = jax.core.max_dim(length, least)
     check_result_size((length,))
-    # Under jit, `size` cuts the result, as in JAX.
-    limit = length if is_readable(ids) else MAX_AXIS
     capacity = padded_size(length, size, ids, weights)
-    return trimmed(_bincount(as_index(ids, "x", limit, "labels"), weights, length=capacity), length)
+    # Under jit, `size` cuts the result, as in JAX.
+    if not report_if_traced(ids, (capacity,), cuts=True):
+        ids = as_index(ids, "x", length if is_readable(ids) else MAX_AXIS, "labels")
+    return trimmed(_bincount(ids, weights, length=capacity), length)
 
 
 @compiled
 def _bincount(ids: Array, weights: Array | None, *, length: Size) -> Array:
-    sums = tally(resolve_label(ids, length), weights, length)
+    sums = tally(resolve_coordinates(ids[:, None], (length,), cuts=True), weights, length)
     return cast(sums, weights.dtype) if weights is not None and is_inexact(weights.dtype) else sums
 
 

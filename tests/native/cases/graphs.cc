@@ -1,5 +1,6 @@
 // Random calls of the kernels for graphs, gathers and scatters.
 #include <array>
+#include <cstring>
 
 #include "../generator.h"
 #include "kernels.h"
@@ -99,6 +100,19 @@ JAXOPS_CASES(rows, 1) {
               {zeros(dtype, rows)},
               {{"kernel", "gather_rows"s}, {"items", items}, {"width", table[2]}}};
   }
+}
+
+JAXOPS_CASES(coordinates, 1) {
+  const int64_t count = size(kMaxWork / 8);
+  const int64_t depth = 1 + up_to(3);
+  Buffer sizes = zeros(DType::kInt32, {depth});
+  for (int64_t axis = 0; axis < depth; ++axis) {
+    const auto length = static_cast<int32_t>(1 + size(200));
+    std::memcpy(sizes.bytes.data() + axis * sizeof(length), &length, sizeof(length));
+  }
+  return {{indices({count, depth}, 1 + size(200)), sizes},
+          {zeros(DType::kInt32, {count}), zeros(DType::kBool, {})},
+          {{"kernel", "flat_index"s}, {"cuts", one_in(2)}}};
 }
 
 }  // namespace jaxops::fuzz
