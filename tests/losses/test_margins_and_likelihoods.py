@@ -4,6 +4,7 @@ import functools
 
 import jax
 import numpy as np
+import pytest
 from scipy import special
 
 from jaxops.nn import functional as F
@@ -69,6 +70,15 @@ def test_the_tangent_of_an_infinite_focal_loss():
         return F.sigmoid_focal_loss(x, f32([0, 1]), reduction="none")
 
     assert_close(jax.jvp(losses, [f32([inf, -inf])], [f32([1, 1])])[1], [0.75, -0.25])
+
+
+@pytest.mark.parametrize("gamma", [0, 0.25, 0.5, 1.5])
+def test_the_curvature_of_a_tiny_focal_loss(gamma):
+    """This far out, the loss is exp(-(1 + gamma) * x) / 4."""
+    x = f32([20, 30, 55, 80])
+    curvature = jax.vmap(jax.hessian(lambda x: F.sigmoid_focal_loss(x, 1.0, gamma=gamma)))
+    want = (1 + gamma) ** 2 * np.exp(-(1 + gamma) * np.float64(x)) / 4
+    assert_close(jax.jit(curvature)(x), want, rtol=1e-4, atol=1e-37)
 
 
 def test_a_large_count_near_its_rate():

@@ -69,9 +69,10 @@ def _focal(
     def focal_losses(x: Array, label: Array, normalizer: Array | None) -> Array:
         p, q = sigmoid_pair(clamp(x, -_SATURATED, _SATURATED))
         p_wrong = label * q + (1 - label) * p
-        modulation = jnp.where(
-            p_wrong == 0, float(gamma == 0), jnp.where(p_wrong == 0, 1, p_wrong) ** gamma
-        )
+        base = jnp.where(p_wrong == 0, 1, p_wrong)
+        # Below 1, the power's own second derivative overflows for a small base.
+        power = jnp.exp(gamma * elementary.log(base)) if 0 < gamma < 1 else base**gamma
+        modulation = jnp.where(p_wrong == 0, 0, power) if gamma else 1
         alpha_weight = alpha * label + (1 - alpha) * (1 - label)
         weight, entropy = alpha_weight * modulation, _logit_losses(x, label)
         # An infinite entropy must not multiply the weight's slope, which is 0 there.
@@ -94,7 +95,8 @@ def binary_cross_entropy(
     """`-label * log(input) - (1 - label) * log(1 - input)`.
 
     As in Paddle, neither logarithm goes below -100. Unlike Paddle's, it has no gradient there.
-    Given logits, `binary_cross_entropy_with_logits` needs no such floor.
+    Given logits, use `binary_cross_entropy_with_logits`: it needs no floor, and a sigmoid that is
+    rounded near 1 has lost the digits of `1 - input`, which the loss and its gradient need.
 
     Args:
         input: Probabilities. One outside 0 to 1 gives NaN.
