@@ -27,6 +27,7 @@ from jaxops._core.pushforward import (
 )
 from jaxops._core.sharding import vary_like
 from jaxops._core.sharing import (
+    chunk_elements,
     elements_of,
     is_much_larger,
     map_and_sum,
@@ -145,8 +146,11 @@ def _batch(
     types: Sequence[Any],
     copies: int,
 ) -> list[Array]:
-    pairs = enumerate(zip(arrays, dims, strict=True))
-    items = {i: jnp.moveaxis(x, dim, 0) for i, (x, dim) in pairs if dim is not None}
+    def items_of(arrays: Sequence[Array]) -> dict[int, Array]:
+        pairs = enumerate(zip(arrays, dims, strict=True))
+        return {i: jnp.moveaxis(x, dim, 0) for i, (x, dim) in pairs if dim is not None}
+
+    items = items_of(arrays)
     # Shared indices and masks are only read: they make no large array and have no gradient.
     large = copied(*(MAPPED if i in items else x for i, x in enumerate(arrays)))
     shared = max(elements_of(x.shape for x in large if is_inexact(x.dtype)), copies)
@@ -155,16 +159,19 @@ def _batch(
         size = elements_of([next(iter(items.values())).shape[:1]])
         return _apply(vmap(function, tuple(dims)), copied, arrays, size * shared)
 
-    # Widen before the loop, so that the chunks' gradients are summed in at least 32 bits.
-    wide = [widen(x) if is_inexact(x.dtype) else x for x in arrays]
+    def in_chunks(*arrays: Array) -> list[Array]:
+        # Widen before the loop, so that the chunks' gradients are summed in at least 32 bits.
+        wide = [widen(x) if is_inexact(x.dtype) else x for x in arrays]
 
-    @recomputed
-    def of_item(item: dict[int, Array]) -> tuple[list[Array], list[Array]]:
-        return function(
-            *(item[i] if i in item else cast(wide[i], x.dtype) for i, x in enumerate(arrays))
-        ), []
+        @recomputed
+        def of_item(item: dict[int, Array]) -> tuple[list[Array], list[Array]]:
+            return function(
+                *(item[i] if i in item else cast(wide[i], x.dtype) for i, x in enumerate(arrays))
+            ), []
 
-    return map_and_sum(of_item, vmap, items, shared)[0]
+        return map_and_sum(of_item, vmap, items_of(arrays), shared)[0]
+
+    return _apply(jax.jit(in_chunks), copied, arrays, chunk_elements(items, shared))
 
 
 _bind = define_primitive(

@@ -17,7 +17,7 @@ from jax import Array
 from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals.avals import is_zero, tangent_type, traced_types, zero_tangent, zeros_of
 from jaxops._core.internals.primitives import define_primitive
-from jaxops._core.sharing import elements_of, map_and_sum
+from jaxops._core.sharing import chunk_elements, elements_of, map_and_sum
 
 # (residuals, cotangents of the outputs, None for those unused) -> cotangents of the inputs
 Pullback = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
@@ -30,6 +30,7 @@ class _LinearMap(NamedTuple):
     vjp: Pullback
     num_residuals: int
     out_types: tuple[Any, ...]
+    copies: int = 0  # The elements that the vmaps inside `vjp` hold at a time.
 
     def __repr__(self) -> str:
         return f"{self.num_residuals} residuals"
@@ -148,6 +149,7 @@ def _batch(
     num_residuals, axes = linear.num_residuals, [None if dim is None else 0 for dim in dims]
     is_shared = [axis is None for axis in axes[num_residuals:]]
     shared = list(map(jax.typeof, itertools.compress(args[num_residuals:], is_shared)))
+    per_item = max(elements_of(t.shape for t in shared), linear.copies)
 
     def jvp(residuals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
         in_axes = axes[:num_residuals], axes[num_residuals:]
@@ -160,12 +162,14 @@ def _batch(
             return [g for g, flag in pairs if not flag], [g for g, flag in pairs if flag]
 
         items = {i: x for i, x in enumerate(residuals) if axes[i] == 0}, list(cotangents)
-        stacked, sums = map_and_sum(of_item, vmap, items, elements_of(t.shape for t in shared))
+        stacked, sums = map_and_sum(of_item, vmap, items, per_item)
         iterators = iter(stacked), (g.astype(t.dtype) for g, t in zip(sums, shared, strict=True))
         return [next(iterators[flag]) for flag in is_shared]
 
     types = traced_types(vmap(lambda *_: list(map(zeros_of, linear.out_types)), tuple(axes)), *args)
-    return _bind(*args, linear=_LinearMap(jvp, vjp, num_residuals, tuple(types)))
+    mapped = [x for x, axis in zip(args[:num_residuals], axes, strict=False) if axis == 0]
+    copies = chunk_elements([*mapped, *types], per_item)
+    return _bind(*args, linear=_LinearMap(jvp, vjp, num_residuals, tuple(types), copies))
 
 
 _bind = define_primitive(

@@ -27,7 +27,7 @@ from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.internals.avals import traced_types, zeros_of
 from jaxops._core.internals.jaxprs import CHECKPOINT, primitive_calls
 from jaxops._core.sharding import explicit_mesh, vary_like
-from jaxops._core.sizes import Shape, is_static
+from jaxops._core.sizes import Shape, Size, is_static
 
 # Per-item gradients may hold this many times as many elements as the items' own data.
 _MAX_GROWTH = 2
@@ -64,6 +64,22 @@ def max_chunk_items(shared: int, own: int) -> int:
     `own` is the number of elements in the data of all items together.
     """
     return max(_MAX_GROWTH * own, _FEW_ELEMENTS) // max(shared, 1)
+
+
+def _chunk_items(items: Any, shared: int) -> Size:
+    """How many of the items `map_and_sum` processes at a time."""
+    leaves = jax.tree.leaves(items)
+    size, own = leaves[0].shape[0], elements_of(x.shape for x in leaves)
+    devices = jax.device_count()  # A chunk takes equally many items from every device's shard.
+    if not is_static(size) or size < 2 * max(max_chunk_items(shared, own), devices):
+        return size
+    # A chunk is a fraction of the allowance, since a gradient makes several arrays of its size.
+    return max(max_chunk_items(shared, own // 4) // devices, 1) * devices
+
+
+def chunk_elements(items: Any, shared: int) -> int:
+    """The elements that `map_and_sum` holds at a time. An outer `vmap` would multiply them."""
+    return elements_of([(_chunk_items(items, shared), shared)])
 
 
 def recomputed(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -185,19 +201,13 @@ def map_and_sum(
     `shared` is the number of elements in one item's arrays to sum. If that is large, the items are
     processed in chunks.
     """
-    leaves = jax.tree.leaves(items)
-    size = leaves[0].shape[0]
+    size, chunk = jax.tree.leaves(items)[0].shape[0], _chunk_items(items, shared)
 
     def of_chunk(items: Any) -> tuple[list[Array], list[Array]]:
         stacked, terms = vmap(function)(items)
         return stacked, [x.sum(0, accumulation_dtype(x.dtype)) for x in terms]
 
-    # Chunks are strided, so that each takes equally many items from every device's shard.
-    devices = jax.device_count()
-    chunk = (
-        max(max_chunk_items(shared, elements_of(x.shape for x in leaves)) // devices, 1) * devices
-    )
-    if not is_static(size) or size < 2 * chunk or explicit_mesh(items):
+    if chunk == size or explicit_mesh(items):
         return of_chunk(items)
     steps, end = size // chunk, size // chunk * chunk
 

@@ -245,6 +245,45 @@ def test_all_pairs_by_two_vmaps(op):
     assert megabytes(mapped_gradient(to_all), spec(1024, 256), spec(1024, 256)) < 40
 
 
+# The function, one of the many large operands, and one of the few small ones.
+MATCHED = {
+    "cross_entropy": (F.cross_entropy, spec(2, 512), ids(2)),
+    "sigmoid_focal_loss": (F.sigmoid_focal_loss, spec(256, 4), spec(1, 4)),
+    "var": (lambda x, ids: jaxops.var(x, where=ids > 0), spec(256, 4), ids(4)),
+    "allclose": (lambda x, y: jnp.where(jaxops.allclose(x, y), 0, x.mean()), spec(256, 4), spec(4)),
+}
+
+
+@pytest.mark.parametrize("op", MATCHED)
+def test_an_outer_vmap_does_not_multiply_the_chunks_of_an_inner_one(op):
+    function, *operands = MATCHED[op]
+    pairs = zip((900, 50), operands, strict=True)
+    many, few = (spec(count, *x.shape, dtype=x.dtype) for count, x in pairs)
+    costs = jax.vmap(jax.vmap(function, (None, 0)), (0, None))
+    gradient = jax.value_and_grad(lambda many, few: (costs(many, few) ** 2).sum())
+    assert megabytes(costs, many, few) < 20  # All pairs take 184.
+    assert megabytes(gradient, many, few) < 40
+
+
+def test_the_gradient_of_chunks_within_chunks():
+    x, y = normal(37, 2000), normal(70, 1, seed=1)
+    costs = jax.vmap(jax.vmap(F.mse_loss, (None, 0)), (0, None))
+    found = jax.jit(jax.grad(lambda x, y: costs(x, y).sum(), (0, 1)))(x, y)
+    x, y = np.float64(x), np.float64(y)
+    assert_close(found[0], (70 * x - y.sum()) / 1000, atol=1e-6)
+    assert_close(found[1], 2 * 37 * (y - x.mean()), atol=1e-4)
+
+
+@pytest.mark.parametrize("axes", [((None, 0), (0, None)), ((0, None), (None, 0))])
+def test_all_pairs_of_queries_and_sets(axes):
+    rng = np.random.default_rng(0)
+    x, sets = rng.integers(0, 99, (5, 2, 2)), rng.integers(0, 99, (3, 40))
+    pairs = jax.vmap(jax.vmap(jaxops.isin, axes[0]), axes[1])
+    want = np.stack([np.isin(x, members) for members in sets], axes[0].index(0))
+    assert_close(jax.jit(pairs)(x, sets), want)
+    assert megabytes(pairs, ids(512, 2), ids(32, 4096)) < 10
+
+
 @pytest.mark.exhaustive
 def test_a_half_precision_gradient_is_summed_in_float32():
     gradient = mapped_gradient(lambda x, y: F.l1_loss(x, y, "sum") ** 0.5)

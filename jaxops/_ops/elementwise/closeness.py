@@ -10,7 +10,9 @@ from jax import Array, lax
 from jax.core import min_dim
 
 from jaxops._core.arguments import ArrayLike, as_array, as_flag, as_number
-from jaxops._core.dtypes import cast, is_inexact, widen, widen_to_float
+from jaxops._core.chunking import chunked_under_vmap
+from jaxops._core.dtype_arguments import check_scalars_fit
+from jaxops._core.dtypes import cast, common_dtype, is_inexact, widen, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.sizes import is_static
 from jaxops._core.staging import compiled
@@ -65,7 +67,16 @@ def allclose(
         >>> bool(jaxops.allclose([1.0, 2.0], [1.0, 2.000001]))
         True
     """
-    return compiled(jnp.all)(isclose(x, y, rtol, atol, equal_nan))
+    options = as_number(rtol, "rtol"), as_number(atol, "atol"), as_flag(equal_nan, "equal_nan")
+    first, second = as_array(x, "x"), as_array(y, "y")
+    check_scalars_fit(common_dtype(first, second), x=x, y=y)
+    return _allclose(first, second, kind=_isclose_op(*options))
+
+
+@compiled
+@chunked_under_vmap()
+def _allclose(x: Array, y: Array, *, kind: BinaryOp) -> Array:
+    return binary(kind, x, y).all()
 
 
 @functools.lru_cache(maxsize=256)

@@ -68,6 +68,9 @@ def _isin(x: Array, members: Array, *, common: DType, invert: bool) -> Array:
 
 
 def _search(keys: Array, queries: Array) -> Array:
+    """A set is on the last axis of `keys`. Any other axes are the first ones of `queries` too."""
+    if keys.ndim > 1:
+        return jax.vmap(_search)(keys, queries)
     if surely_less(keys.size, _FEW_MEMBERS + 1) or surely_less(queries.size, _FEW_QUERIES + 1):
         return (queries[..., None] == jnp.expand_dims(keys, range(queries.ndim))).any(-1)
     keys, flat = in_order(keys, 0)[0], queries.ravel()
@@ -80,8 +83,9 @@ _contains = custom_vmap(_search)
 
 
 @_contains.def_vmap
-def _contains_mapped(_: Any, mapped: Any, keys: Array, queries: Array) -> tuple[Array, bool]:
+def _contains_mapped(size: Any, mapped: Any, keys: Array, queries: Array) -> tuple[Array, bool]:
     """The queries of all items count together, since a few for each may be very many in all."""
-    if not mapped[0]:
-        return _contains(keys, queries), mapped[1]
-    return jax.vmap(_search, (0, 0 if mapped[1] else None))(keys, queries), True
+    if not mapped[1]:
+        queries = jnp.broadcast_to(queries, (size, *queries.shape))
+    axis = 0 if mapped[0] else keys.ndim - 1
+    return jnp.moveaxis(_contains(keys, jnp.moveaxis(queries, 0, axis)), axis, 0), True
