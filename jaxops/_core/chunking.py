@@ -106,11 +106,11 @@ def _jvp(
     may_be_mapped = (flag or not is_inexact(x.dtype) for x, flag in zip(arrays, live, strict=True))
     frozen = copied(*(MAPPED if flag else x for x, flag in zip(arrays, may_be_mapped, strict=True)))
     own = elements_of(x.shape for x in (*itertools.compress(arrays, live), *types))
-    if not is_much_larger(elements_of(x.shape for x in frozen), own):
+    if not is_much_larger(max(elements_of(x.shape for x in frozen), copies), own):
         return with_zero_tangents(*jax.jvp(*over_live_inputs(function, arrays, tangents)))
 
-    # A `vmap` around the gradient may yet share the large operand that is not differentiated. So
-    # both passes stay inside the primitive, and the backward one recomputes what it needs.
+    # A `vmap` around the gradient may yet multiply the copies, or share the large operand that is
+    # not differentiated. So both passes stay inside the primitive, and the backward one recomputes.
     count, varies = len(arrays), [is_inexact(t.dtype) for t in types]
 
     def vjp(*xs: Array) -> list[Array]:

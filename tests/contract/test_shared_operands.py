@@ -151,7 +151,7 @@ CHUNKED = {
 def test_items_in_chunks_give_what_plain_jax_gives(op):
     ours, plain, items = CHUNKED[op]
     program = jax.jit(mapped_gradient(ours))
-    assert op == "cosine" or "scan" in str(program.trace(SHARED, items).jaxpr)
+    assert op == "cosine" or "stablehlo.while" in program.lower(SHARED, items).as_text()
     wanted = jax.jit(mapped_gradient(plain))(SHARED, items)
     for got, want in zip(program(SHARED, items), wanted, strict=True):
         assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
@@ -263,6 +263,8 @@ def test_an_outer_vmap_does_not_multiply_the_chunks_of_an_inner_one(op):
     gradient = jax.value_and_grad(lambda many, few: (costs(many, few) ** 2).sum())
     assert megabytes(costs, many, few) < 20  # All pairs take 184.
     assert megabytes(gradient, many, few) < 40
+    of_one = jax.grad(lambda x, few: (jax.vmap(function, (None, 0))(x, few) ** 2).sum())
+    assert megabytes(jax.vmap(of_one, (0, None)), many, few) < 40
 
 
 def test_the_gradient_of_chunks_within_chunks():
