@@ -23,8 +23,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.internals.avals import traced_types, zeros_of
+from jaxops._core.internals.cotangents import sum_of_items
 from jaxops._core.internals.jaxprs import CHECKPOINT, primitive_calls
 from jaxops._core.sharding import explicit_mesh, vary_like
 from jaxops._core.sizes import Shape, Size, is_static
@@ -205,7 +205,7 @@ def map_and_sum(
 
     def of_chunk(items: Any) -> tuple[list[Array], list[Array]]:
         stacked, terms = vmap(function)(items)
-        return stacked, [x.sum(0, accumulation_dtype(x.dtype)) for x in terms]
+        return stacked, list(map(sum_of_items, terms))
 
     if chunk == size or explicit_mesh(items):
         return of_chunk(items)

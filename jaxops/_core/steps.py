@@ -25,6 +25,7 @@ from jaxops._core.asserts import assert_gives
 from jaxops._core.dispatch import Implementation, choose
 from jaxops._core.dtypes import is_inexact, widen
 from jaxops._core.internals.avals import type_like, with_zero_tangents, zero_tangent, zeros_of
+from jaxops._core.internals.cotangents import sum_of_items
 from jaxops._core.internals.primitives import PLATFORMS, Target, define_primitive
 from jaxops._core.pushforward import (
     is_live,
@@ -280,7 +281,7 @@ class Step:
             cotangents, list(leaves)
         )
         return [
-            g if flag or g is None else widen(g).sum(0).astype(g.dtype)
+            g if flag or g is None else sum_of_items(g).astype(g.dtype)
             for g, flag in zip(gradients, flags, strict=True)
         ]
 

@@ -111,8 +111,8 @@ def lazy_cond(
     return lax.cond(is_usual, usual, lambda: jax.tree.map(lax.optimization_barrier, careful()))
 
 
-# Smaller reductions are not split, among threads or into tiles.
-_SPLIT_ELEMENTS = 2**14
+# XLA does not hand a smaller reduction to YNNPACK.
+_MIN_FUSED_ELEMENTS = 2**12
 # From this rank on, YNNPACK overruns a buffer in a sum of products, at any size.
 _HIGH_RANK = 7
 
@@ -126,6 +126,8 @@ def unfused(function: Callable[..., _Result], *arrays: Any) -> _Result:
       another, threads overwrite each other's partial results.
     - A sum of products of such broadcasts is wrong along any axis.
     - If the operand is a matrix product over three terms, its second tile can be wrong.
+    - If it is a matrix product whose right factor is a broadcast along its columns, the result
+      holds whatever was in memory.
     - At a high rank, a sum of products crashes the process (jax-ml/jax#40412).
 
     This function has no derivative.
@@ -137,7 +139,7 @@ def unfused(function: Callable[..., _Result], *arrays: Any) -> _Result:
 
 
 def _lower_unfused(target: Target, function: Callable[..., _Result], *arrays: Array) -> _Result:
-    is_small = all(surely_less(x.size, _SPLIT_ELEMENTS) and x.ndim < _HIGH_RANK for x in arrays)
+    is_small = all(surely_less(x.size, _MIN_FUSED_ELEMENTS) and x.ndim < _HIGH_RANK for x in arrays)
     return (
         function(*arrays)
         if is_small or target.platform != "cpu"

@@ -45,6 +45,28 @@ def test_a_short_product_and_then_a_sum(total):
     assert_close(found, ((rows @ matrix.T.astype(float)) ** 2).sum(1), 1e-4, 1e-6)
 
 
+@pytest.mark.parametrize("items", [8, 31, 64])  # From the smallest result that XLA fuses.
+def test_a_product_by_a_broadcast_and_then_a_sum(items):
+    x, scales = abs(normal(items, 16, 24)), abs(normal(items, 1, 1, seed=1))
+
+    def total(x, scales):
+        return jaxops.sum(jaxops.matmul(x, jaxops.expand(scales, [items, 24, 32])), 0)
+
+    assert_always((np.float64(x) * scales).sum((0, 2))[:, None] * np.ones(32), total, x, scales)
+
+
+def test_the_gradient_of_shared_values_before_a_mean():
+    queries, keys = normal(64, 16, 4, 32), normal(16, 4, 32, seed=1)
+
+    def mean(values, keys, queries):
+        attend = jax.vmap(F.scaled_dot_product_attention, (0, None, None))
+        return jaxops.mean(attend(queries, keys, values))
+
+    weights = np.exp(np.einsum("bqhd,khd->bqkh", np.float64(queries), keys) / 32**0.5)
+    want = (weights / weights.sum(2, keepdims=True)).sum((0, 1))[..., None] / queries.size
+    assert_always(want * np.ones(32), jax.grad(mean), keys, keys, queries)
+
+
 @pytest.mark.parametrize(
     "dots",
     [

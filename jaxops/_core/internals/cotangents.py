@@ -16,6 +16,7 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jaxops._core.dtypes import accumulation_dtype
 from jaxops._core.internals.avals import is_zero
 
 FUSED_SUMS_FAIL = jaxlib.version.__version_info__ < (0, 12, 2)
@@ -36,6 +37,15 @@ def guard_if_shared(results: Any, operands: Any) -> Any:
     )
 
 
+def sum_of_items(x: Array) -> Array:
+    """The sum over the first axis, in at least 32 bits, with no producer of `x` fused into it."""
+    return (_selected(x) if FUSED_SUMS_FAIL else x).sum(0, accumulation_dtype(x.dtype))
+
+
+def _selected(x: Array) -> Array:
+    return jnp.where(lax.broadcasted_iota(jnp.int32, x.shape, 0) != -1, x, 0)
+
+
 def _floats(tree: Any) -> list[Array]:
     return [x for x in jax.tree.leaves(tree) if jnp.issubdtype(jax.typeof(x).dtype, jnp.floating)]
 
@@ -49,7 +59,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, is_active: bool) 
 
 def _transpose(g: Any, x: Any, *operands: Any, is_active: bool) -> list[Any]:
     if is_active and not is_zero(g) and jnp.ndim(g):
-        g = jnp.where(lax.broadcasted_iota(jnp.int32, g.shape, 0) != -1, g, 0)
+        g = _selected(g)
     return [g if ad.is_undefined_primal(x) else None, *[None] * len(operands)]
 
 
