@@ -85,6 +85,8 @@ class Step:
             an array that is not live is None. Without it, forward mode transposes `backward`.
         shows_nan: Whether checkify sees a NaN in the results.
         skips_unused: Whether `backward` takes None, not zeros, as an unused result's cotangent.
+        counts_items: Whether the implementations take the keyword `items`, to size their blocks by.
+            It is the number of calls that run at once, where a `vmap` is not merged.
     """
 
     results: Callable[..., Any]
@@ -97,6 +99,7 @@ class Step:
     tangent: Callable[..., Any] | None = None
     shows_nan: bool = True
     skips_unused: bool = False
+    counts_items: bool = False
 
     def __post_init__(self) -> None:
         self.name = self.results.__name__
@@ -131,7 +134,9 @@ class Step:
         shapes = jax.tree.leaves(self._shapes(call.item_types(types), call))
         return [type_like(types[0], (*batch, *item.shape), item.dtype) for item in shapes]
 
-    def _compute(self, target: Target, *leaves: Array, call: StepCall) -> list[Array]:
+    def _compute(
+        self, target: Target, *leaves: Array, call: StepCall, items: int = 1
+    ) -> list[Array]:
         if call.has_no_items:
             return list(map(zeros_of, self._result_types(*map(jax.typeof, leaves), call=call)))
         args, options = call.arguments(leaves), dict(call.options)
@@ -139,11 +144,14 @@ class Step:
             mapped = call.arguments(call.maps[0].is_mapped)
             can_merge = self.batch is not None and len(call.maps) == 1
             if not (can_merge and self.should_merge(target, mapped, *args, **options)):
+                items *= elements_of([(call.maps[0].size,)])
                 return call.maps[0].apply(
-                    lambda x: self._compute(target, *x, call=call.item), leaves
+                    lambda x: self._compute(target, *x, call=call.item, items=items), leaves
                 )
             return self._merged(*leaves, call=call)
         chosen = choose(self.implementations, target, args, options)
+        if self.counts_items:
+            options["items"] = items
         with jax.named_scope(f"jaxops.{self.name}.{chosen.name}"):
             results = jax.tree.leaves(vary_like(chosen.run(*args, **options), leaves))
         for result, declared in zip(

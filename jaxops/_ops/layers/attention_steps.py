@@ -43,12 +43,12 @@ def _call(kernel: str, types: Any, x: Operands, *others: Any, how: Attention) ->
     )
 
 
-def _attend_by_kernel(x: Operands, *, how: Attention) -> tuple[Array, Statistics]:
+def _attend_by_kernel(x: Operands, *, how: Attention, **_: Any) -> tuple[Array, Statistics]:
     result, *statistics = _call("attend", _result_types(x), x, how=how)
     return result, Statistics(*statistics)
 
 
-def _vjp_by_kernel(x: Operands, *others: Any, how: Attention, by_mask: bool) -> Any:
+def _vjp_by_kernel(x: Operands, *others: Any, how: Attention, **_: Any) -> Any:
     return *_call("attend_vjp", _gradient_types(x), x, *others, how=how), None
 
 
@@ -89,7 +89,12 @@ def _batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **opt
     return merge_batch_axes(with_mask, size, flags, x._replace(mask=None), *others)
 
 
-@step(_implementations(_vjp_by_kernel, in_xla.attend_vjp), batch=_batch, should_merge=_should_merge)
+@step(
+    _implementations(_vjp_by_kernel, in_xla.attend_vjp),
+    batch=_batch,
+    should_merge=_should_merge,
+    counts_items=True,
+)
 def attend_vjp(
     x: Operands, g: Array, result: Array, statistics: Statistics, *, how: Attention, by_mask: bool
 ) -> Any:
@@ -117,6 +122,7 @@ def _backward(g: Any, results: Any, x: Operands, *, live: tuple[Operands], how: 
     should_merge=_should_merge,
     is_linear=lambda live, **_: not (live.q or live.k or live.mask),
     shows_nan=False,
+    counts_items=True,
 )
 def attend(x: Operands, *, how: Attention) -> Any:
     """The result in the accumulation dtype, and `Statistics`, which have no derivative."""

@@ -55,14 +55,20 @@ def _blocks_for(x: Operands, limit: int) -> tuple[Size, int]:
 
 
 def _over_blocks(
-    function: Callable[..., Any], x: Operands, others: list[Array], how: Attention, in_cache: bool
+    function: Callable[..., Any],
+    x: Operands,
+    others: list[Array],
+    how: Attention,
+    *,
+    in_cache: bool,
+    items: int,
 ) -> Any:
     """Call `function(block, *others)`, where `others` have a row for each query, as `x.q` has.
 
     It returns a pytree with a row for each query, which is joined, and one that is summed.
     """
     length, groups = x.q.shape[1], x.k.shape[2]
-    count, size = _blocks_for(x, IN_CACHE if in_cache else ON_DEVICE)
+    count, size = _blocks_for(x, (IN_CACHE if in_cache else ON_DEVICE) // items)
     scores = math.prod(filter(is_static, (*x.q.shape[:3], x.k.shape[1])))
     if in_cache:  # A CPU multiplies in float32 anyway, so the weights need not be rounded.
         x = x._replace(q=widen(x.q), k=widen(x.k), v=widen(x.v))
@@ -115,7 +121,7 @@ def _joined(x: Array, length: Size) -> Array:
     return lax.slice_in_dim(x, 0, length, axis=QUERY_AXIS)
 
 
-def attend(x: Operands, *, how: Attention, in_cache: bool) -> tuple[Array, Statistics]:
+def attend(x: Operands, *, how: Attention, **sizing: Any) -> tuple[Array, Statistics]:
     """The result and the statistics, which XLA drops unless a kernel reads them."""
 
     def of_block(block: Block) -> Any:
@@ -124,13 +130,11 @@ def attend(x: Operands, *, how: Attention, in_cache: bool) -> tuple[Array, Stati
         statistics = maxima[..., 0], exp_minus_max(scores, maxima).sum(KEY_AXIS)
         return (block.mix(block.dropped(block.weights), block.x.v), statistics), None
 
-    result, statistics = _over_blocks(of_block, x, [], how, in_cache)[0]
+    result, statistics = _over_blocks(of_block, x, [], how, **sizing)[0]
     return _by_position(result), Statistics(*(lax.collapse(a, 1, 3) for a in statistics))
 
 
-def attend_vjp(
-    x: Operands, g: Array, *_: Any, how: Attention, by_mask: bool, in_cache: bool
-) -> Any:
+def attend_vjp(x: Operands, g: Array, *_: Any, how: Attention, by_mask: bool, **sizing: Any) -> Any:
     """The gradients of the queries, the keys, the values and, if `by_mask`, the mask."""
     has_rows = by_mask and x.mask.shape[2] != 1
 
@@ -144,6 +148,6 @@ def attend_vjp(
         dv = block.mix(block.dropped(weights), g)
         return (dq, d_mask if has_rows else None), (dk, dv, None if has_rows else d_mask)
 
-    (dq, by_rows), (dk, dv, summed) = _over_blocks(of_block, x, [cast(g, x.v.dtype)], how, in_cache)
+    (dq, by_rows), (dk, dv, summed) = _over_blocks(of_block, x, [cast(g, x.v.dtype)], how, **sizing)
     d_mask = widen((by_rows if has_rows else summed).reshape(x.mask.shape)) if by_mask else None
     return _by_position(dq), dk.swapaxes(1, 2), dv.swapaxes(1, 2), d_mask

@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.arguments import ArrayLike, as_array
 from jaxops._core.asserts import assert_axis_size, assert_min_rank, assert_rank, assert_shape
 from jaxops._core.broadcasting import check_expands
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, common_float_dtype, widen
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
-from jaxops._core.sharing import recomputed
+from jaxops._core.sharing import elements_of, recomputed
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate, replicating_shared_halves
@@ -119,18 +121,23 @@ def _bilinear(
     x1, x2, weight = (widen(cast(x, dtype)) for x in (x1, x2, weight))
     if surely_less(x2.shape[1], x1.shape[1]):  # Contracting the longer first leaves less.
         x1, x2, weight = x2, x1, weight.swapaxes(1, 2)
-    out, per_output = weight.shape[0], x1.size
-    if is_static(out, per_output) and out * per_output > _CHUNK_ELEMENTS:
-        chunk = max(_CHUNK_ELEMENTS // per_output, 1)
-        end, forms = out - out % chunk, recomputed(_forms)
-        parts = weight[:end].reshape(end // chunk, chunk, *weight.shape[1:])
-        y = lax.map(functools.partial(forms, x1, x2), parts)
-        y = jnp.concatenate([lax.collapse(y.swapaxes(0, 1), 1), forms(x1, x2, weight[end:])], 1)
-    else:
-        y = _forms(x1, x2, weight)
+    out = weight.shape[0]
+    halfway = jax.ShapeDtypeStruct((min(elements_of([(out, x1.size)]), _CHUNK_ELEMENTS),), x1.dtype)
+    y = chunked_under_vmap(lambda *_: halfway)(_forms_in_chunks)(x1, x2, weight)
     if bias is not None:
         y += replicate(widen(cast(bias, dtype)).reshape(out), shape=y.shape)
     return cast(y, dtype)
+
+
+def _forms_in_chunks(x1: Array, x2: Array, weight: Array) -> Array:
+    out, per_output = weight.shape[0], x1.size
+    if not is_static(out, per_output) or out * per_output <= _CHUNK_ELEMENTS:
+        return _forms(x1, x2, weight)
+    chunk = max(_CHUNK_ELEMENTS // per_output, 1)
+    end, forms = out - out % chunk, recomputed(_forms)
+    parts = weight[:end].reshape(end // chunk, chunk, *weight.shape[1:])
+    y = lax.map(functools.partial(forms, x1, x2), parts)
+    return jnp.concatenate([lax.collapse(y.swapaxes(0, 1), 1), forms(x1, x2, weight[end:])], 1)
 
 
 def _forms(x1: Array, x2: Array, weight: Array) -> Array:
