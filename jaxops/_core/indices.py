@@ -56,7 +56,16 @@ def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array,
     wide, (low, high) = signed(index), _bounds(size, counting)
     high = min(high, np.iinfo(wide.dtype).max) if is_static(high) else high
     low, high, (least, most) = size_like(low, wide), size_like(high, wide), index_range(wide)
-    return (least < low) | (most > high), index.ravel()[((wide < low) | (wide > high)).argmax()]
+    is_faulty = (least < low) | (most > high)
+    example = index.ravel()[((wide < low) | (wide > high)).argmax()]
+    show_index_to_checkify(jnp.where(is_faulty, signed(example), 0), size)
+    return is_faulty, example
+
+
+def show_index_to_checkify(index: Array, size: Size) -> None:
+    """Add dead code that lets `checkify` see an index that is negative, or not below `size`."""
+    if size != 0:
+        jnp.zeros(size, bool).at[index].get(mode="fill", wrap_negative_indices=False)
 
 
 def index_range(index: Array) -> tuple[Array, Array]:

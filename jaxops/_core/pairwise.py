@@ -45,8 +45,8 @@ def _jvp(arrays: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any
 def _batch(
     arrays: Sequence[Array], dims: Any, vmap: Any, *, reduce: Any, test: _Test, **_: Any
 ) -> list[Array]:
-    def mapped(x: Array, is_pairwise: bool) -> Array:
-        return vmap(functools.partial(reduce, is_pairwise=is_pairwise), dims[0])(x)
+    def mapped(x: Array, **flag: bool) -> Array:
+        return vmap(functools.partial(reduce, **flag), dims[0])(x)
 
     return [with_pairwise_flag(mapped, arrays[0], test)]
 

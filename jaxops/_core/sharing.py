@@ -33,6 +33,8 @@ from jaxops._core.sizes import Shape, Size, is_static
 _MAX_GROWTH = 2
 # They may always hold this many elements in total.
 _FEW_ELEMENTS = 2**16
+# The gradient of a chunk makes about this many arrays of its size.
+_ARRAYS_PER_CHUNK = 4
 # The size that is assumed for a symbolic dimension.
 _SYMBOLIC_SIZE = 2**10
 # Whether the gradient of a scan computes what its steps share once, before the loop. It does on
@@ -73,8 +75,7 @@ def _chunk_items(items: Any, shared: int) -> Size:
     devices = jax.device_count()  # A chunk takes equally many items from every device's shard.
     if not is_static(size) or size < 2 * max(max_chunk_items(shared, own), devices):
         return size
-    # A chunk is a fraction of the allowance, since a gradient makes several arrays of its size.
-    return max(max_chunk_items(shared, own // 4) // devices, 1) * devices
+    return max(max_chunk_items(shared, own // _ARRAYS_PER_CHUNK) // devices, 1) * devices
 
 
 def chunk_elements(items: Any, shared: int) -> int:

@@ -21,7 +21,9 @@ def divide(x: Array | float, y: Array) -> Array:
     """`x / y` for operands that broadcast, of which one is inexact."""
     dtype, rank = jnp.result_type(x, y), max(jnp.ndim(x), y.ndim)
     operands = [with_rank(jnp.asarray(a, dtype), rank) for a in (x, y)]
-    return _bind(*vary_like(operands, operands))[0]
+    operands = vary_like(operands, operands)
+    lax.div(*operands)  # Dead code, which lets checkify see a zero divisor.
+    return _bind(*operands)[0]
 
 
 def _jvp(arrays: Sequence[Array], tangents: Sequence[Any]) -> Any:

@@ -24,8 +24,10 @@ from jaxops._numerics.workarounds import restoring_nan, unfused
 _Tree = TypeVar("_Tree")
 Term = Callable[[Array], Array]
 
-# Shorter reductions save little memory: in general, and of an operand that is surely computed.
-_MIN_LENGTH, _MIN_PAIRWISE_LENGTH = 12, 6
+# Shorter reductions save too little memory to risk slowing a stored operand.
+_MIN_LENGTH = 12
+# A pairwise operand is surely computed, so there is no such risk.
+_MIN_PAIRWISE_LENGTH = 6
 # Terms are added one by one, so longer sums are cut into chunks for accuracy.
 _CHUNK = 512
 _LARGE, _HUGE = 2**20, 2**24

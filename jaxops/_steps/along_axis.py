@@ -12,19 +12,16 @@ import functools
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxops._core.arguments import is_readable
-from jaxops._core.dtypes import cast, default_int, is_inexact
-from jaxops._core.faults import drops_faults, poison_of, raises_faults, report
-from jaxops._core.indices import signed, size_like
-from jaxops._core.sizes import Shape, Size, is_static, with_size
+from jaxops._core.dtypes import is_inexact
+from jaxops._core.faults import drops_faults, poison_of
+from jaxops._core.indices import show_index_to_checkify, signed, size_like
+from jaxops._core.sizes import Shape, Size, with_size
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import hide_from_checkify
 from jaxops._numerics.workarounds import block_constant_folding
 from jaxops._steps.indexing import steps, xla
-from jaxops._steps.indexing.flattening import flat_index
 
 
 def selection_shape(shape: Shape, index_shape: Shape, axis: int) -> Shape:
@@ -106,42 +103,8 @@ def resolve(index: Array, size: Size) -> Array:
     index = signed(block_constant_folding(index))
     limit = size_like(size, index)
     index = jnp.where(index < 0, index + limit, index)
-    if size != 0:  # Dead code, which lets checkify see a bad index.
-        jnp.zeros(size, bool).at[index].get(mode="fill", wrap_negative_indices=False)
+    show_index_to_checkify(index, size)
     return jnp.where((index >= 0) & (index < limit), index, limit)
-
-
-def resolve_coordinates(coordinates: Array, sizes: Shape, cuts: bool = False) -> Array:
-    """`resolve` for coordinates along the last axis. It gives one index into the merged axes.
-
-    Use it with `report_if_traced`, whose check then costs nothing. For `cuts`, see `flat_index`.
-    """
-    if 0 in (*coordinates.shape, *sizes):
-        return jnp.zeros(coordinates.shape[:-1], np.int32)
-    for axis, size in enumerate(sizes):  # Dead code, which lets checkify see a bad index.
-        (resolve_label if cuts else resolve)(coordinates[..., axis], size)
-    return flat_index(_wide_enough(coordinates, sizes), sizes=sizes, cuts=cuts)[0]
-
-
-def report_if_traced(
-    index: Any, sizes: Shape, has_columns: bool = False, cuts: bool = False
-) -> bool:
-    """Report the faults of an index from `as_integers`. If this returns False, use `as_index`."""
-    if is_readable(index) or raises_faults() or 0 in (len(sizes), *index.shape, *sizes):
-        return False
-    report(lambda: _is_faulty(index, sizes=sizes, has_columns=has_columns, cuts=cuts))
-    return True
-
-
-@compiled
-def _is_faulty(index: Array, *, sizes: Shape, has_columns: bool, cuts: bool) -> Array:
-    coordinates = _wide_enough(index if has_columns else index[..., None], sizes)
-    return flat_index(coordinates, sizes=sizes, cuts=cuts)[1]
-
-
-def _wide_enough(coordinates: Array, sizes: Shape) -> Array:
-    """Only a product of symbolic sizes has not been checked to fit an int32."""
-    return signed(coordinates) if is_static(*sizes) else cast(signed(coordinates), default_int())
 
 
 def slice_index(index: Array, shape: Shape, axis: int) -> Array:

@@ -267,6 +267,27 @@ def test_an_outer_vmap_does_not_multiply_the_chunks_of_an_inner_one(op):
     assert megabytes(jax.vmap(of_one, (0, None)), many, few) < 40
 
 
+def test_rows_of_bilinear_cost_what_a_batch_does():
+    def total(weight, x):
+        return (jax.vmap(lambda row: F.bilinear(row, row, weight))(x) ** 2).sum()
+
+    assert megabytes(jax.grad(total, (0, 1)), spec(128, 128, 128), spec(8192, 1, 128)) < 80
+    weight, x = normal(40, 30, 30), normal(333, 1, 30, seed=1)
+    rows = np.float64(x[:, 0])
+    forms = np.einsum("ni,kij,nj->nk", rows, weight, rows)
+    want = 2 * np.einsum("nk,ni,nj->kij", forms, rows, rows)
+    assert_close(jax.jit(jax.grad(total))(weight, x), want, atol=1e-5 * abs(want).max())
+
+
+def test_attention_with_a_key_for_each_item_holds_few_scores():
+    def total(x, seed):
+        key = jax.random.key(seed)
+        return (F.scaled_dot_product_attention(x, x, x, dropout_p=0.1, dropout_key=key) ** 2).sum()
+
+    # All scores take 537 MB, and the gradient has several such arrays.
+    assert megabytes(jax.vmap(jax.grad(total)), spec(128, 1024, 1, 32), ids(128)) < 300
+
+
 def test_the_gradient_of_chunks_within_chunks():
     x, y = normal(37, 2000), normal(70, 1, seed=1)
     costs = jax.vmap(jax.vmap(F.mse_loss, (None, 0)), (0, None))

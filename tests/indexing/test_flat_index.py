@@ -22,7 +22,7 @@ def test_coordinates_at_and_beyond_both_ends(sizes):
     valid = np.random.default_rng(0).integers(np.negative(sizes), sizes, (COUNT, len(sizes)))
     items = np.repeat(np.int32(valid)[None], len(edges), 0)
     items[:, -1, -1] = edges
-    flat, is_faulty = run(jax.vmap(lambda x: flat_index(x, sizes=sizes, cuts=False)), items)
+    flat, is_faulty = run(jax.vmap(lambda x: flat_index(x, sizes=sizes, truncates=False)), items)
     want = np.ravel_multi_index(tuple(np.moveaxis(items % sizes, 2, 0)), sizes)
     want[2:, -1] = np.prod(sizes)
     np.testing.assert_array_equal(flat, want)

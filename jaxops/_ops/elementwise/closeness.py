@@ -45,8 +45,7 @@ def isclose(
         >>> jaxops.isclose([1.0, 1.1], 1.000001).tolist()
         [True, False]
     """
-    tolerances = as_number(rtol, "rtol"), as_number(atol, "atol")
-    return binary(_isclose_op(*tolerances, as_flag(equal_nan, "equal_nan")), x, y)
+    return binary(_as_comparison(rtol, atol, equal_nan), x, y)
 
 
 @op
@@ -67,16 +66,20 @@ def allclose(
         >>> bool(jaxops.allclose([1.0, 2.0], [1.0, 2.000001]))
         True
     """
-    options = as_number(rtol, "rtol"), as_number(atol, "atol"), as_flag(equal_nan, "equal_nan")
     first, second = as_array(x, "x"), as_array(y, "y")
     check_scalars_fit(common_dtype(first, second), x=x, y=y)
-    return _allclose(first, second, kind=_isclose_op(*options))
+    return _allclose(first, second, kind=_as_comparison(rtol, atol, equal_nan))
 
 
 @compiled
 @chunked_under_vmap()
 def _allclose(x: Array, y: Array, *, kind: BinaryOp) -> Array:
     return binary(kind, x, y).all()
+
+
+def _as_comparison(rtol: float, atol: float, equal_nan: bool) -> BinaryOp:
+    tolerances = as_number(rtol, "rtol"), as_number(atol, "atol")
+    return _isclose_op(*tolerances, as_flag(equal_nan, "equal_nan"))
 
 
 @functools.lru_cache(maxsize=256)

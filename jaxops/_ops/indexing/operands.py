@@ -19,7 +19,7 @@ from jaxops._core.indices import (
     check_range,
 )
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static, surely_less
-from jaxops._steps.along_axis import report_if_traced, resolve_coordinates
+from jaxops._steps.coordinates import report_if_traced, resolve_coordinates
 
 
 def array_and_axis(x: ArrayLike, name: str, axis: IntLike) -> tuple[Array, int]:

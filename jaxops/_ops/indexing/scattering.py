@@ -45,7 +45,8 @@ from jaxops._ops.indexing.operands import (
 )
 from jaxops._ops.indexing.scatter_reduce import scatter_reduce
 from jaxops._steps import along_axis
-from jaxops._steps.along_axis import resolve_coordinates, slice_index
+from jaxops._steps.along_axis import slice_index
+from jaxops._steps.coordinates import resolve_coordinates
 
 _REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 

@@ -25,7 +25,7 @@ from jaxops._core.axes import as_axis, check_not_empty, reduced_shape
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast, default_int, float_dtype, is_inexact, widen_to_float
 from jaxops._core.errors import error, op
-from jaxops._core.indices import as_index, as_integers
+from jaxops._core.indices import as_index, as_integers, show_index_to_checkify, signed
 from jaxops._core.scalars import number_like
 from jaxops._core.sizes import with_size
 from jaxops._core.staging import compiled
@@ -97,10 +97,11 @@ def _with_hard_labels(
 
 
 @compiled
-def _hard(*arrays: Any, options: _Options) -> Array:
+def _hard(scores: Array, label: Array, *others: Any, options: _Options) -> Array:
+    show_index_to_checkify(signed(label), scores.shape[options.axis])  # Chunking would hide it.
     reads_all_scores = options.kind == "logits" or options.smoothing
     return (chunked_under_vmap()(_hard_losses) if reads_all_scores else _hard_losses)(
-        *arrays, options=options
+        scores, label, *others, options=options
     )
 
 

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_size, is_readable
 from jaxops._core.asserts import assert_rank, assert_shape
+from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.counts import as_result_size, padded_size, trimmed
 from jaxops._core.dtypes import (
     accumulation_dtype,
@@ -22,7 +23,8 @@ from jaxops._core.faults import poisoning
 from jaxops._core.indices import as_index, as_integers, largest_label
 from jaxops._core.sizes import MAX_AXIS, Size, check_result_size, surely_less
 from jaxops._core.staging import compiled
-from jaxops._steps.along_axis import report_if_traced, resolve_coordinates, scatter
+from jaxops._steps.along_axis import scatter
+from jaxops._steps.coordinates import report_if_traced, resolve_coordinates
 
 
 @op
@@ -65,14 +67,15 @@ def bincount(
     check_result_size((length,))
     capacity = padded_size(length, size, ids, weights)
     # Under jit, `size` cuts the result, as in JAX.
-    if not report_if_traced(ids, (capacity,), cuts=True):
+    if not report_if_traced(ids, (capacity,), truncates=True):
         ids = as_index(ids, "x", length if is_readable(ids) else MAX_AXIS, "labels")
     return trimmed(_bincount(ids, weights, length=capacity), length)
 
 
 @compiled
+@chunked_under_vmap()
 def _bincount(ids: Array, weights: Array | None, *, length: Size) -> Array:
-    sums = tally(resolve_coordinates(ids[:, None], (length,), cuts=True), weights, length)
+    sums = tally(resolve_coordinates(ids[:, None], (length,), truncates=True), weights, length)
     return cast(sums, weights.dtype) if weights is not None and is_inexact(weights.dtype) else sums
 
 

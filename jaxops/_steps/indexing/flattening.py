@@ -29,10 +29,10 @@ def _types(coordinates: Array) -> tuple[Any, Any]:
     return flat, jax.ShapeDtypeStruct((), bool)
 
 
-def _natively(coordinates: Array, *, sizes: Shape, cuts: bool) -> tuple[Array, Array]:
+def _natively(coordinates: Array, *, sizes: Shape, truncates: bool) -> tuple[Array, Array]:
     rows = coordinates.reshape(-1, len(sizes))
     flat, is_faulty = call(
-        "flat_index", _types(rows), rows, jnp.asarray(sizes, np.int32), cuts=cuts
+        "flat_index", _types(rows), rows, jnp.asarray(sizes, np.int32), truncates=truncates
     )
     return flat.reshape(coordinates.shape[:-1]), is_faulty
 
@@ -42,15 +42,15 @@ def _can_run(coordinates: Array, *, sizes: Shape, **_: Any) -> bool:
     return fits and is_static(*coordinates.shape, *sizes)
 
 
-def _plain(coordinates: Array, *, sizes: Shape, cuts: bool) -> tuple[Array, Array]:
+def _plain(coordinates: Array, *, sizes: Shape, truncates: bool) -> tuple[Array, Array]:
     columns = jnp.unstack(block_constant_folding(coordinates), axis=-1)
     flat, is_valid = jnp.zeros_like(columns[0]), jnp.ones(columns[0].shape, bool)
     for column, size in zip(columns, sizes, strict=True):
         limit = size_like(size, flat)
-        position = column if cuts else jnp.where(column < 0, column + limit, column)
+        position = column if truncates else jnp.where(column < 0, column + limit, column)
         flat, is_valid = flat * limit + position, is_valid & (position >= 0) & (position < limit)
     flat = jnp.where(is_valid, flat, size_like(math.prod(sizes), flat))
-    if not cuts:
+    if not truncates:
         return flat, _any_out_of_range(coordinates, sizes)
     least, most = index_range(coordinates)
     return flat, (least < 0) | (most >= MAX_AXIS)
@@ -73,11 +73,11 @@ def _any_out_of_range(coordinates: Array, sizes: Shape) -> Array:
         Implementation("plain", _plain),
     ]
 )
-def flat_index(coordinates: Array, *, sizes: Shape, cuts: bool) -> Any:
+def flat_index(coordinates: Array, *, sizes: Shape, truncates: bool) -> Any:
     """The row-major index of signed coordinates along the last axis, and whether any is bad.
 
     Negative ones count from the end, and one out of range gives the product of `sizes`. With
-    `cuts`, negative ones are out of range, and one that is too high is bad only if no axis can be
-    that long, as when it is poisoned. Nothing is empty.
+    `truncates`, negative ones are out of range, and one that is too high is bad only if no axis can
+    be that long, as when it is poisoned. Nothing is empty.
     """
     return _types(coordinates)

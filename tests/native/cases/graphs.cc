@@ -112,7 +112,7 @@ JAXOPS_CASES(coordinates, 1) {
   }
   return {{indices({count, depth}, 1 + size(200)), sizes},
           {zeros(DType::kInt32, {count}), zeros(DType::kBool, {})},
-          {{"kernel", "flat_index"s}, {"cuts", one_in(2)}}};
+          {{"kernel", "flat_index"s}, {"truncates", one_in(2)}}};
 }
 
 }  // namespace jaxops::fuzz

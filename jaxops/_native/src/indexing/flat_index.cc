@@ -14,7 +14,7 @@ constexpr int64_t kIndicesPerTask = 1 << 15;
 // The axes that coordinates address. The numbers are unsigned, so that arithmetic on them may wrap.
 struct Axes {
   int64_t depth;
-  bool cuts;
+  bool truncates;
   std::array<uint32_t, kMaxDepth> sizes = {};
   uint32_t total = 1;
 };
@@ -26,7 +26,7 @@ bool flatten(const int32_t* __restrict coordinates, int32_t* __restrict flat, Ra
   if constexpr (kDepth > 1) {
     if (axes.depth < kDepth) return flatten<kDepth - 1>(coordinates, flat, range, axes);
   }
-  const uint32_t wrap_mask = axes.cuts ? 0 : ~0U;
+  const uint32_t wrap_mask = axes.truncates ? 0 : ~0U;
   uint32_t is_any_outside = 0;
   uint32_t highest = 0;  // A negative coordinate counts as a very high one.
   for (int64_t i = range.begin; i < range.end; ++i) {
@@ -43,17 +43,17 @@ bool flatten(const int32_t* __restrict coordinates, int32_t* __restrict flat, Ra
     flat[i] = static_cast<int32_t>(is_outside != 0 ? axes.total : index);
     is_any_outside |= is_outside;
   }
-  return axes.cuts ? highest >= kMaxSize : is_any_outside != 0;
+  return axes.truncates ? highest >= kMaxSize : is_any_outside != 0;
 }
 
 }  // namespace
 
-// (coordinates, sizes; "cuts") -> their row-major indices, and whether any coordinate is bad.
+// (coordinates, sizes; "truncates") -> row-major indices, and whether any coordinate is bad.
 // A negative one counts from the end, and one out of range gives the product of the sizes. With
-// "cuts", negative ones are out of range, and only they and the highest int32 are bad.
+// "truncates", negative ones are out of range, and only they and the highest int32 are bad.
 JAXOPS_KERNEL(flat_index) {
   const int64_t count = call.input(0).size(0);
-  Axes axes = {call.input(0).size(1), call.flag("cuts")};
+  Axes axes = {call.input(0).size(1), call.flag("truncates")};
   require(axes.depth > 0 && axes.depth <= kMaxDepth, "one to four coordinates");
   const int32_t* coordinates = call.input(0).as<int32_t>({count, axes.depth});
   const int32_t* sizes = call.input(1).as<int32_t>({axes.depth});

@@ -143,14 +143,14 @@ def _wide_gather(x: Array, indices: Array, **options: Any) -> Array | None:
     return cast(lax.gather(widen(x), indices, **options), x.dtype) if is_half(x.dtype) else None
 
 
-def _wide_broadcast(function: Callable[..., Array], x: Array, y: Array, **_: Any) -> Array | None:
+def _wide_arithmetic(function: Callable[..., Array], x: Array, y: Array, **_: Any) -> Array | None:
     """Widen arithmetic for the same reason: it may broadcast an operand, if only under `vmap`."""
     is_wide = is_half(x.dtype) and x.dtype == y.dtype
     return cast(function(widen(x), widen(y)), x.dtype) if is_wide else None
 
 
 _WIDENED = {"gather": _wide_gather} | {
-    f.__name__: functools.partial(_wide_broadcast, f) for f in (lax.add, lax.sub, lax.mul, lax.div)
+    f.__name__: functools.partial(_wide_arithmetic, f) for f in (lax.add, lax.sub, lax.mul, lax.div)
 }
 
 

@@ -31,7 +31,8 @@ def _hermitian(a: Array, upper: bool) -> Array:
 
 def _decompose(a: Array) -> tuple[Array, Array]:
     if jnp.iscomplexobj(a):  # Reordering would change the vectors' phases from LAPACK's.
-        return lax.linalg.eigh(a, symmetrize_input=False)[::-1]
+        vectors, values = lax.linalg.eigh(a, symmetrize_input=False)
+        return values, vectors
     # LAPACK keeps small values beside large ones only if the large rows come first.
     order = jnp.argsort(abs(diagonal(a)), descending=True)
     graded = gather(gather(a, order[:, :, None], 1), order[:, None], 2)
