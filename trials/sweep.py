@@ -93,6 +93,19 @@ def _product(rng: np.random.Generator) -> Case:
     return Case(title, lambda o, x: (products[name](o, x) ** 2).sum(0), (columns, terms))
 
 
+def _product_by_a_broadcast(rng: np.random.Generator) -> Case:
+    """A right factor whose columns are all alike, and then a reduction. Some results are small."""
+    items, rows = _pick(rng, [8, 31, 64]), _pick(rng, [16, 100])
+    matrices = np.float32(rng.uniform(0, 0.1, (items, rows, 24)))
+    shape, axis = (_pick(rng, [1, items]), _pick(rng, [1, 24]), 1), _pick(rng, [0, 1, 2, None])
+    name = _pick(rng, ["sum", "mean", "logsumexp"])
+
+    def chain(o: Any, x: Any) -> Any:
+        return getattr(o, name)(o.matmul(matrices, o.expand(x, (items, 24, 32))), axis=axis)
+
+    return Case(f"{name} over {axis} of {matrices.shape} by a broadcast {shape}", chain, shape)
+
+
 def _windows(rng: np.random.Generator) -> Case:
     """Two layers, with any padding, and between them one that may also crop."""
     channels = _pick(rng, [2, 2, 8, 20])
@@ -117,7 +130,7 @@ def _windows(rng: np.random.Generator) -> Case:
 def problem_of(seed: int, compiler_options: dict[str, Any] | None = None) -> str | None:
     """What is wrong with the case of this number."""
     rng = np.random.default_rng(seed)
-    case = (_reduction, _product, _reduction, _windows)[seed % 4](rng)
+    case = (_reduction, _product, _reduction, _windows, _product_by_a_broadcast)[seed % 5](rng)
     x = np.float32(rng.uniform(1, 2, case.shape))
     want = np.asarray(case.chain(NUMPY, x.astype(float)))
     weights = np.float32(rng.uniform(1, 2, want.shape))
