@@ -25,7 +25,7 @@ from jaxops._core.internals.avals import tangent_type
 from jaxops._core.internals.primitives import keeping_settings
 from jaxops._core.pushforward import over_live_inputs, pushforward, with_zeros
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import nested_checkpoint
+from jaxops._core.sharing import named_if_reduced, nested_checkpoint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -73,7 +73,7 @@ def _with_rule(
 
     def save(*args: Any) -> tuple[Any, Any]:
         # Call `any_mode` rather than `forward`, so that higher derivatives use the rule too.
-        output = _preserve_rules_in_scan(any_mode)(*args)
+        output = named_if_reduced(_preserve_rules_in_scan(any_mode)(*args), args)
         return output, (output, *args)
 
     def pull_back(saved: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:

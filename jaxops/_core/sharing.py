@@ -22,6 +22,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 
 from jaxops._core.internals.avals import traced_types, zeros_of
 from jaxops._core.internals.cotangents import sum_of_items
@@ -48,6 +49,7 @@ _CHEAP_PRIMITIVES = frozenset(
     | {"convert_element_type", "stop_gradient", "copy", "conj", "select_n", "mul", "div"}
 )
 _RECOMPUTING_PRIMITIVES = frozenset({CHECKPOINT, "jaxops_chunked"})
+_REDUCED = "jaxops_reduced"
 
 
 def elements_of(shapes: Iterable[Shape]) -> int:
@@ -98,6 +100,35 @@ def recomputed(function: Callable[..., Any], **options: Any) -> Callable[..., An
         return nested_checkpoint(body, **options)(*args)
 
     return call
+
+
+def recomputed_if_uneven(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(*arrays, **options)`, `recomputed` if one array is much larger than another.
+
+    The steps of a scan may share the large one. What `named_if_reduced` marks is still saved. Use
+    it under a jit, for a function without loops.
+    """
+    policy = jax.checkpoint_policies.save_only_these_names(_REDUCED)
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **options: Any) -> Any:
+        sizes = [elements_of([x.shape]) for x in jax.tree.leaves(arrays)]
+        of_arrays = functools.partial(function, **options)
+        is_uneven = _is_worth_redoing(max(sizes), min(sizes))
+        return (recomputed(of_arrays, policy=policy) if is_uneven else of_arrays)(*arrays)
+
+    return call
+
+
+def named_if_reduced(results: Any, operands: Any) -> Any:
+    """Mark the results that are much smaller than the operands as worth saving."""
+    size = elements_of(x.shape for x in jax.tree.leaves(operands))
+
+    def named(y: Array) -> Array:
+        is_reduced = _is_worth_redoing(size, _MAX_GROWTH * elements_of([y.shape]))
+        return checkpoint_name(y, _REDUCED) if is_reduced else y
+
+    return jax.tree.map(named, results)
 
 
 def nested_checkpoint(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -359,6 +359,20 @@ SCANNED = {
         120,
     ),
     "sigmoid_focal_loss": (F.sigmoid_focal_loss, spec(4096, 80), spec(128, 1, 80), 40),
+    "pairwise_distance": (F.pairwise_distance, spec(4096, 64), spec(128, 1, 64), 20),
+    "masked var": (
+        lambda x, i: jaxops.var(x, 0, where=i > 0),
+        spec(4096, 64),
+        ids(128, 4096, 1),
+        20,
+    ),
+    "masked max": (
+        lambda x, i: jaxops.max(x, 0, where=i > 0),
+        spec(4096, 64),
+        ids(128, 4096, 1),
+        20,
+    ),
+    "trapezoid": (jaxops.trapezoid, spec(256, 1024), spec(128, 1, 1024), 20),
     "put_along_axis": (
         lambda x, y: jaxops.put_along_axis(x, y[:, :1].astype(int), y, 0, "mul").sum(0),
         spec(4096, 64),

@@ -16,6 +16,7 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_float_dtype, is_inexact, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.scalars import as_scalar
+from jaxops._core.sharing import recomputed_if_uneven
 from jaxops._core.sizes import Shape, is_symbolic, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import broadcast_product
@@ -129,6 +130,7 @@ def _widths(x: Array, *, shape: Shape, axis: int, dtype: DType) -> Array:
 
 @compiled
 @chunked_under_vmap()
+@recomputed_if_uneven
 def _integrate(y: Array, widths: Array, *, axis: int, dtype: DType, is_running: bool) -> Array:
     # Halving first keeps the sum of two large samples in range.
     left, right = neighbours(widen_to_float(force_rounding(y), dtype) * 0.5, axis)
