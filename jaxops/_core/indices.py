@@ -18,7 +18,7 @@ from jaxops._core.faults import poison_of, raises_faults, report
 from jaxops._core.internals.constants import embeds_constants
 from jaxops._core.internals.primitives import Target
 from jaxops._core.raising import raise_if
-from jaxops._core.sizes import MAX_AXIS, Size, is_static
+from jaxops._core.sizes import MAX_AXIS, Size, is_static, surely_less
 from jaxops._core.staging import compiled
 
 
@@ -64,7 +64,7 @@ def _find_fault(index: Array, *, size: Size, counting: Counting) -> tuple[Array,
 
 def show_index_to_checkify(index: Array, size: Size) -> None:
     """Add dead code that lets `checkify` see an index that is negative, or not below `size`."""
-    if size != 0:
+    if size != 0 and not surely_less(MAX_AXIS - 1, size):  # JAX would ask for int64.
         jnp.zeros(size, bool).at[index].get(mode="fill", wrap_negative_indices=False)
 
 
