@@ -267,6 +267,21 @@ def test_an_outer_vmap_does_not_multiply_the_chunks_of_an_inner_one(op):
     assert megabytes(jax.vmap(of_one, (0, None)), many, few) < 40
 
 
+@pytest.mark.parametrize(
+    "equation", ["d,d,nd->n", "d,nd,d->n", "de,d,nd->n", "nd,d,nd->n", "d,dn,d,nd->n"]
+)
+def test_einsum_scales_no_shared_table(equation):
+    terms = equation[:-3].split(",")
+    mapped = jax.vmap(
+        lambda *xs: jaxops.einsum(equation, *xs), tuple(0 if t == "d" else None for t in terms)
+    )
+    shapes = {"d": (64, 128), "nd": (4096, 128), "dn": (128, 4096), "de": (128, 1)}
+    arrays = [normal(*shapes[term], seed=i) for i, term in enumerate(terms)]
+    assert megabytes(jax.grad(lambda xs: (mapped(*xs) ** 2).sum()), arrays) < 20  # Copies take 134.
+    whole = ",".join("bd" if term == "d" else term for term in terms) + "->bn"
+    assert_close(jax.jit(mapped)(*arrays), np.einsum(whole, *map(np.float64, arrays)), atol=1e-4)
+
+
 def test_rows_of_bilinear_cost_what_a_batch_does():
     def total(weight, x):
         return (jax.vmap(lambda row: F.bilinear(row, row, weight))(x) ** 2).sum()

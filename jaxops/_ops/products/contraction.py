@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from opt_einsum import DynamicProgramming
 
 from jaxops._core.arguments import (
     ArrayLike,
@@ -30,6 +32,9 @@ from jaxops._core.staging import compiled
 from jaxops._numerics import sums
 from jaxops._numerics.replication import broadcast_product
 from jaxops._ops.products.equations import axis_letters, parse_equation
+
+# An exact search for the order of more operands takes too long.
+_MAX_SEARCHED_OPERANDS = 8
 
 
 @op
@@ -149,8 +154,7 @@ def _contract(*arrays: Array, inputs: tuple[str, ...], result: str, dtype: DType
 
     def multiply(*arrays: Array) -> Array:
         with jax.numpy_dtype_promotion("standard"):
-            equation = f"{','.join(inputs)}->{distinct}"
-            return jnp.einsum(equation, *arrays, preferred_element_type=wide)
+            return _einsum_like_terms_first(list(zip(inputs, arrays, strict=True)), distinct, wide)
 
     operands = (sum_unshared_axes(t, cast(x, dtype)) for t, x in zip(inputs, arrays, strict=True))
     terms = math.prod(n for c, n in sizes.items() if uses[c] > 1 and c not in result)
@@ -162,6 +166,31 @@ def _contract(*arrays: Array, inputs: tuple[str, ...], result: str, dtype: DType
     else:
         total = sums.product(multiply, *operands, terms=terms, results=results)
     return cast(total if distinct == result else _onto_diagonals(total, distinct, result), dtype)
+
+
+def _einsum_like_terms_first(operands: list[tuple[str, Array]], result: str, dtype: DType) -> Array:
+    """`jnp.einsum`, in an order that avoids a scaled copy of a large operand for each vmap item.
+
+    The default search misses the cheapest order of "kd,d,nd->kn". For "nd,d,nd->n" all orders cost
+    the same, so operands with the same axes are contracted first.
+    """
+
+    def contract(operands: list[tuple[str, Array]], result: str) -> Array:
+        terms, arrays = zip(*operands, strict=True)
+        is_exact = 2 < len(operands) <= _MAX_SEARCHED_OPERANDS
+        search: Any = DynamicProgramming(search_outer=True) if is_exact else "auto"
+        equation = f"{','.join(terms)}->{result}"
+        return jnp.einsum(equation, *arrays, preferred_element_type=dtype, optimize=search)
+
+    axes = [{c for c, n in zip(term, x.shape, strict=True) if n != 1} for term, x in operands]
+    for i, j in itertools.combinations(range(len(operands)), 2):
+        if len(operands) > 2 and axes[i] == axes[j]:
+            others = [each for k, each in enumerate(operands) if k not in (i, j)]
+            needed = result + "".join(term for term, _ in others)
+            term = "".join(c for c in dict.fromkeys(operands[i][0] + operands[j][0]) if c in needed)
+            product = contract([operands[i], operands[j]], term)
+            return _einsum_like_terms_first([*others, (term, product)], result, dtype)
+    return contract(operands, result)
 
 
 def _onto_diagonals(x: Array, letters: str, result: str) -> Array:
