@@ -16,6 +16,7 @@ INDEXED = {
     "scatter": lambda i: jaxops.scatter(X, i, VALUES),
     "index_add": lambda i: jaxops.index_add(X, i, 0, VALUES),
     "scatter_nd_add": lambda i: jaxops.scatter_nd_add(X, i[:, None], VALUES),
+    "index_put": lambda i: jaxops.index_put(X, [i], VALUES),
     "gather_nd": lambda i: jaxops.gather_nd(X, i[:, None]),
     "bincount": lambda i: jaxops.bincount(i, VALUES, size=120),
     "segment_sum": lambda i: geometric.segment_sum(VALUES, i, num_segments=120),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,10 +38,10 @@ from jaxops._ops.indexing.operands import (
     check_addressable,
     check_index_list,
     check_order,
-    flatten_coordinates,
 )
 from jaxops._ops.indexing.scatter_reduce import scatter_reduce
 from jaxops._steps.along_axis import resolve, scatter
+from jaxops._steps.indexing.flattening import merge_columns
 
 
 @op
@@ -128,14 +129,12 @@ def _put_where(x: Array, mask: Array, value: Array, *, accumulate: bool) -> Arra
 
 @compiled
 def _put(x: Array, value: Array, *columns: Array, shape: Shape, reduce: str) -> Array:
-    stacked = jnp.stack(
-        [jnp.broadcast_to(cast(signed(c), default_int()), shape) for c in columns], -1
-    )
-    merged, index = flatten_coordinates(x, stacked)
-    value = replicate(cast(value, x.dtype), shape=(*shape, *merged.shape[1:]))
-    return scatter_reduce(
-        merged, index, value.reshape(index.size, *merged.shape[1:]), 0, reduce, True
-    ).reshape(x.shape)
+    sizes, rest = x.shape[: len(columns)], x.shape[len(columns) :]
+    wide = [jnp.broadcast_to(cast(signed(c), default_int()), shape).ravel() for c in columns]
+    index = merge_columns(wide, sizes).reshape(math.prod(shape), *(1,) * len(rest))
+    value = replicate(cast(value, x.dtype), shape=(*shape, *rest)).reshape(index.size, *rest)
+    merged = x.reshape(math.prod(sizes), *rest)
+    return scatter_reduce(merged, index, value, 0, reduce, True).reshape(x.shape)
 
 
 @op

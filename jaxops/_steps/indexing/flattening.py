@@ -5,6 +5,7 @@ without that drops the half of each call that is not used.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -42,14 +43,18 @@ def _can_run(coordinates: Array, *, sizes: Shape, **_: Any) -> bool:
     return fits and is_static(*coordinates.shape, *sizes)
 
 
-def _plain(coordinates: Array, *, sizes: Shape, truncates: bool) -> tuple[Array, Array]:
-    columns = jnp.unstack(block_constant_folding(coordinates), axis=-1)
+def merge_columns(columns: Sequence[Array], sizes: Shape, truncates: bool = False) -> Array:
+    """The index of `flat_index`, for coordinates in separate arrays. XLA need not stack them."""
     flat, is_valid = jnp.zeros_like(columns[0]), jnp.ones(columns[0].shape, bool)
-    for column, size in zip(columns, sizes, strict=True):
+    for column, size in zip(map(block_constant_folding, columns), sizes, strict=True):
         limit = size_like(size, flat)
         position = column if truncates else jnp.where(column < 0, column + limit, column)
         flat, is_valid = flat * limit + position, is_valid & (position >= 0) & (position < limit)
-    flat = jnp.where(is_valid, flat, size_like(math.prod(sizes), flat))
+    return jnp.where(is_valid, flat, size_like(math.prod(sizes), flat))
+
+
+def _plain(coordinates: Array, *, sizes: Shape, truncates: bool) -> tuple[Array, Array]:
+    flat = merge_columns(jnp.unstack(coordinates, axis=-1), sizes, truncates)
     if not truncates:
         return flat, _any_out_of_range(coordinates, sizes)
     least, most = index_range(coordinates)
