@@ -25,15 +25,9 @@ from jaxops._core.pushforward import (
     transposed,
     with_zeros,
 )
+from jaxops._core.recomputing import recomputed, saving_no_copies
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import (
-    chunk_elements,
-    elements_of,
-    is_much_larger,
-    map_and_sum,
-    recomputed,
-    saving_no_copies,
-)
+from jaxops._core.sharing import chunk_elements, elements_of, is_much_larger, map_and_sum
 from jaxops._core.surrogates import show_to_checkify
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -24,8 +24,8 @@ from jaxops._core.dtypes import is_inexact
 from jaxops._core.internals.avals import tangent_type
 from jaxops._core.internals.primitives import keeping_settings
 from jaxops._core.pushforward import over_live_inputs, pushforward, with_zeros
+from jaxops._core.recomputing import named_if_reduced, nested_checkpoint
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import named_if_reduced, nested_checkpoint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

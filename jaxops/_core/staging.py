@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 import jax
 
 from jaxops._core.internals.cotangents import guard_if_shared
+from jaxops._core.recomputing import saving_no_copies
 from jaxops._core.sharding import call_on_any_mesh
-from jaxops._core.sharing import saving_no_copies
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -34,8 +34,9 @@ from jaxops._core.pushforward import (
     transposed,
     with_zeros,
 )
+from jaxops._core.recomputing import recomputed
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import elements_of, max_chunk_items, recomputed
+from jaxops._core.sharing import elements_of, max_chunk_items
 from jaxops._core.sizes import Size
 from jaxops._core.step_calls import StepCall, Vmap
 from jaxops._core.surrogates import show_to_checkify

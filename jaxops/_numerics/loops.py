@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.recomputing import recomputed
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Size, is_static
 
 _Carry = TypeVar("_Carry")

@@ -15,8 +15,8 @@ from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import as_centred_points
+from jaxops._core.recomputing import saving_no_copies
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
-from jaxops._core.sharing import saving_no_copies
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
 from jaxops._numerics.workarounds import block_fma

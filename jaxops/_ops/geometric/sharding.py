@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._core.recomputing import saving_no_copies
 from jaxops._core.rules import gradient_rule
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
-from jaxops._core.sharing import saving_no_copies
 from jaxops._core.staging import jit_with_options
 from jaxops._numerics.extremes import equals_extreme
 from jaxops._numerics.workarounds import block_constant_folding, extreme_across

@@ -8,8 +8,8 @@ from jax import Array, lax
 
 from jaxops._core.dtypes import cast, extreme_identity, is_inexact, widen
 from jaxops._core.indices import size_like
+from jaxops._core.recomputing import recomputed
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import surely_less, with_size
 from jaxops._core.surrogates import with_transpose_of
 from jaxops._numerics.extremes import equals_extreme

@@ -11,7 +11,7 @@ from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, ass
 from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.sharing import recomputed
+from jaxops._core.recomputing import recomputed
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import show_to_checkify
 from jaxops._numerics.sums import matmul_precision

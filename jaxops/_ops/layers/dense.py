@@ -16,7 +16,8 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, common_float_dtype, widen
 from jaxops._core.errors import op
 from jaxops._core.narrowing import refusing_overflow
-from jaxops._core.sharing import elements_of, recomputed
+from jaxops._core.recomputing import recomputed
+from jaxops._core.sharing import elements_of
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicate, replicating_shared_halves
@@ -122,6 +123,7 @@ def _bilinear(
     if surely_less(x2.shape[1], x1.shape[1]):  # Contracting the longer first leaves less.
         x1, x2, weight = x2, x1, weight.swapaxes(1, 2)
     out = weight.shape[0]
+    # A vmap would hold this intermediate of `_forms` for each item, whichever operands it maps.
     halfway = jax.ShapeDtypeStruct((min(elements_of([(out, x1.size)]), _CHUNK_ELEMENTS),), x1.dtype)
     y = chunked_under_vmap(lambda *_: halfway)(_forms_in_chunks)(x1, x2, weight)
     if bias is not None:

@@ -21,8 +21,8 @@ from jax import Array, lax
 
 from jaxops._core.dispatch import Implementation
 from jaxops._core.lengths import is_within
+from jaxops._core.recomputing import recomputed
 from jaxops._core.sharding import vary_like
-from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, fold_batch, is_unsharded, step, unfold_batch
 from jaxops._numerics.extremes import subtract_max

@@ -12,8 +12,8 @@ from jaxops._core.broadcasting import common_shape, padded
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_float_dtype, widen_to_float
 from jaxops._core.errors import error
+from jaxops._core.recomputing import recomputed
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import with_derivative_of

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.indices import size_like
+from jaxops._core.recomputing import recomputed
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharing import recomputed
 from jaxops._numerics import elementary, sums
 from jaxops._numerics.division import average
 from jaxops._numerics.extremes import exp_minus_max, subtract_max

@@ -18,7 +18,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, real_d
 from jaxops._core.errors import op
 from jaxops._core.internals.producers import is_pairwise
 from jaxops._core.pairwise import with_pairwise_flag
-from jaxops._core.sharing import recomputed_if_uneven
+from jaxops._core.recomputing import recomputed_if_uneven
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._numerics.workarounds import force_rounding

@@ -11,7 +11,7 @@ from jaxops._core.axes import Axes, as_axes, as_axis
 from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
-from jaxops._core.sharing import saving_only
+from jaxops._core.recomputing import saving_only
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import with_derivative_of

@@ -15,8 +15,8 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import cast
 from jaxops._core.internals.cotangents import guard_cotangent
 from jaxops._core.pairwise import with_pairwise_flag
+from jaxops._core.recomputing import recomputed_if_uneven
 from jaxops._core.scalars import number_like
-from jaxops._core.sharing import recomputed_if_uneven
 from jaxops._core.sizes import surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.sums import total

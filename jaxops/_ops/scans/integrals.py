@@ -15,8 +15,8 @@ from jaxops._core.broadcasting import common_shape, padded
 from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_float_dtype, is_inexact, widen_to_float
 from jaxops._core.errors import error, op
+from jaxops._core.recomputing import recomputed_if_uneven
 from jaxops._core.scalars import as_scalar
-from jaxops._core.sharing import recomputed_if_uneven
 from jaxops._core.sizes import Shape, is_symbolic, with_size
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import broadcast_product

@@ -13,8 +13,8 @@ from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype
 from jaxops._core.errors import op
 from jaxops._core.narrowing import as_centred_points
+from jaxops._core.recomputing import recomputed, saving_only
 from jaxops._core.rules import gradient_rule
-from jaxops._core.sharing import recomputed, saving_only
 from jaxops._core.staging import compiled
 from jaxops._numerics.ranges import exponent_of, times_power_of_two
 from jaxops._numerics.workarounds import exact_divide

@@ -15,7 +15,7 @@ from jaxops._core.dtypes import DType, cast, common_dtype, default_int, inexact_
 from jaxops._core.errors import error, op
 from jaxops._core.faults import poisoning
 from jaxops._core.narrowing import as_centred_points
-from jaxops._core.sharing import saving_only
+from jaxops._core.recomputing import saving_only
 from jaxops._core.sizes import check_result_size
 from jaxops._core.staging import compiled
 from jaxops._ops.spatial.clouds import Cloud, as_ids, common_batch

@@ -17,8 +17,8 @@ from jaxops._core.faults import collect_faults, report_inputs
 from jaxops._core.indices import signed, size_like
 from jaxops._core.internals.avals import varying_axes
 from jaxops._core.internals.jaxprs import Traced, call_with, inside_control_flow
+from jaxops._core.recomputing import recomputed
 from jaxops._core.sharding import explicit_mesh, vary_like
-from jaxops._core.sharing import recomputed
 from jaxops._core.sizes import is_static, surely_less
 from jaxops._core.staging import compiled
 from jaxops._numerics.replication import replicating_shared_halves
