@@ -282,6 +282,17 @@ def test_einsum_scales_no_shared_table(equation):
     assert_close(jax.jit(mapped)(*arrays), np.einsum(whole, *map(np.float64, arrays)), atol=1e-4)
 
 
+def test_a_second_derivative_of_mapped_distances_stores_no_differences():
+    def loss(table, queries):
+        return jax.vmap(lambda q: jnp.exp(-jaxops.cdist(q, table, 1)))(queries).sum()
+
+    def after_a_step(table, queries):
+        return loss(table - jax.grad(loss)(table, queries), queries)
+
+    # The differences take 537 MB.
+    assert megabytes(jax.grad(after_a_step), spec(2048, 256), spec(256, 1, 256)) < 60
+
+
 def test_rows_of_bilinear_cost_what_a_batch_does():
     def total(weight, x):
         return (jax.vmap(lambda row: F.bilinear(row, row, weight))(x) ** 2).sum()

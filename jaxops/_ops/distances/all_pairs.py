@@ -15,7 +15,7 @@ from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import error, op
 from jaxops._core.narrowing import as_centred_points
-from jaxops._core.recomputing import saving_no_copies
+from jaxops._core.recomputing import saving_only
 from jaxops._core.sharding import call_on_any_mesh, map_shards, mesh_axes, spec_of
 from jaxops._core.sizes import Shape, check_result_size
 from jaxops._core.staging import compiled, jit_with_options
@@ -73,7 +73,7 @@ def cdist(
 
 
 @jit_with_options
-@saving_no_copies
+@saving_only("distances")
 def _cdist(x: Array, y: Array, *, batch: Shape, dtype: DType, **options: Any) -> Array:
     """All distances. On an Explicit mesh each device computes the block of its own rows."""
     x, y = (with_rank(widen_to_float(block_fma(a), dtype), len(batch) + 2) for a in (x, y))
