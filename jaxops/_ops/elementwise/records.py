@@ -1,6 +1,5 @@
 """Records of the elementwise ops."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -199,10 +198,7 @@ RECORDS = [
         Call(*_NEAR, 0, 0.01, True),
         Call(np.array([2**30 + 1]), 2**30, 0, 0.5),
     ),
-    dataclasses.replace(
-        _broadcasting("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
-        exceptions={"sharing": "it holds the result of `isclose` for each item"},
-    ),
+    _broadcasting("allclose", np.allclose, Call(*_NEAR, 1), Call(*_NEAR, 1, 0, True)),
     Record(
         "equal_all",
         np.array_equal,

@@ -194,7 +194,6 @@ RECORDS = [
             Refusal(Call(_HEADS, _HEADS, _HEADS, None, 0.1), ValueError, "dropout_key="),
         ],
         UNORDERED,
-        exceptions={"sharing": "each item has its own scores, which are as large as the mask"},
         large=[
             Call(floats(2, 301, 4, 9), floats(2, 530, 2, 9), floats(2, 530, 2, 5), flags(301, 530))
         ],
