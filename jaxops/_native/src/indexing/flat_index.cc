@@ -57,7 +57,7 @@ JAXOPS_KERNEL(flat_index) {
   require(axes.depth > 0 && axes.depth <= kMaxDepth, "one to four coordinates");
   const int32_t* coordinates = call.input(0).as<int32_t>({count, axes.depth});
   const int32_t* sizes = call.input(1).as<int32_t>({axes.depth});
-  int32_t* flat = call.output(0).as<int32_t>({count});
+  auto* flat = call.output(0).as<int32_t>({count});
   bool* is_faulty = call.output(1).as<bool>({});
   for (int64_t axis = 0; axis < axes.depth; ++axis) {
     const int64_t total = int64_t{axes.total} * sizes[axis];
