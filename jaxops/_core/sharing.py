@@ -13,6 +13,7 @@ A scan saves each step's residuals, so there a copy of a shared operand costs as
 `recomputing.py`.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -90,6 +91,8 @@ def map_and_sum(
         return of_chunk(items)
     steps, end = size // chunk, size // chunk * chunk
 
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # Or a derivative would save every chunk.
+    @jax.jit  # For checkify, as in `recomputed`.
     def add(totals: list[Array], chunk_items: Any) -> tuple[list[Array], list[Array]]:
         stacked, sums = of_chunk(chunk_items)
         return jax.tree.map(jnp.add, totals, sums), stacked

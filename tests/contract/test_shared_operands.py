@@ -268,29 +268,61 @@ def test_an_outer_vmap_does_not_multiply_the_chunks_of_an_inner_one(op):
 
 
 @pytest.mark.parametrize(
-    "equation", ["d,d,nd->n", "d,nd,d->n", "de,d,nd->n", "nd,d,nd->n", "d,dn,d,nd->n"]
+    "equation",
+    ["d,d,nd->n", "d,nd,d->n", "de,d,nd->n", "kd,d,nd->kn", "nd,d,nd->n", "d,dn,d,nd->n"],
 )
 def test_einsum_scales_no_shared_table(equation):
-    terms = equation[:-3].split(",")
+    inputs, output = equation.split("->")
+    terms = inputs.split(",")
     mapped = jax.vmap(
         lambda *xs: jaxops.einsum(equation, *xs), tuple(0 if t == "d" else None for t in terms)
     )
-    shapes = {"d": (64, 128), "nd": (4096, 128), "dn": (128, 4096), "de": (128, 1)}
+    shapes = {"d": (64, 128), "nd": (4096, 128), "dn": (128, 4096), "de": (128, 1), "kd": (2, 128)}
     arrays = [normal(*shapes[term], seed=i) for i, term in enumerate(terms)]
     assert megabytes(jax.grad(lambda xs: (mapped(*xs) ** 2).sum()), arrays) < 20  # Copies take 134.
-    whole = ",".join("bd" if term == "d" else term for term in terms) + "->bn"
+    whole = ",".join("bd" if term == "d" else term for term in terms) + f"->b{output}"
     assert_close(jax.jit(mapped)(*arrays), np.einsum(whole, *map(np.float64, arrays)), atol=1e-4)
 
 
-def test_a_second_derivative_of_mapped_distances_stores_no_differences():
-    def loss(table, queries):
-        return jax.vmap(lambda q: jnp.exp(-jaxops.cdist(q, table, 1)))(queries).sum()
+def _with_bias(bias, x):
+    return F.scaled_dot_product_attention(x, x, x, bias)
 
-    def after_a_step(table, queries):
-        return loss(table - jax.grad(loss)(table, queries), queries)
 
-    # The differences take 537 MB.
-    assert megabytes(jax.grad(after_a_step), spec(2048, 256), spec(256, 1, 256)) < 60
+def _segment_max(x, segment_ids):
+    return geometric.segment_max(x, segment_ids, num_segments=16)
+
+
+@pytest.mark.parametrize(
+    ("function", "shared", "items", "limit"),
+    [
+        (lambda y, x: jaxops.cdist(x, y, 1), spec(2048, 256), spec(256, 1, 256), 60),
+        (_segment_max, spec(20_000, 128), ids(64, 20_000), 200),
+        (_with_bias, spec(3, 512, 512), spec(128, 1, 512, 3, 2), 250),
+    ],
+    ids=["cdist", "segment_max", "attention"],
+)
+def test_a_second_derivative_makes_no_copy_for_each_item(function, shared, items, limit):
+    def loss(shared, items):
+        return jnp.sin(jax.vmap(function, (None, 0))(shared, items)).sum()
+
+    def after_a_step(shared, items):
+        return loss(shared - jax.grad(loss)(shared, items), items)
+
+    assert megabytes(jax.grad(after_a_step), shared, items) < limit  # Copies take over 400.
+
+
+def test_a_learned_bias_of_mapped_attention():
+    gradient = mapped_gradient(_with_bias)
+    assert megabytes(gradient, spec(3, 512, 512), spec(128, 1, 512, 3, 32)) < 400  # Scores: 403.
+
+    def plain(bias, x):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", x, x) / 2 + bias[None]
+        return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores), x)
+
+    bias, x = normal(3, 64, 64), normal(40, 2, 64, 3, 4, seed=1)
+    with jax.enable_x64():
+        want = mapped_gradient(plain)(np.float64(bias), np.float64(x))[1]
+    assert_close(jax.jit(gradient)(bias, x)[1], np.asarray(want), rtol=1e-4, atol=1e-4)
 
 
 def test_rows_of_bilinear_cost_what_a_batch_does():
@@ -399,6 +431,24 @@ SCANNED = {
         20,
     ),
     "trapezoid": (jaxops.trapezoid, spec(256, 1024), spec(128, 1, 1024), 20),
+    "segment_std": (
+        lambda x, i: geometric.segment_std(x, i, num_segments=8),
+        spec(4096, 64),
+        ids(128, 4096),
+        30,
+    ),
+    "segment_logsumexp": (
+        lambda x, i: geometric.segment_logsumexp(x, i, num_segments=8),
+        spec(4096, 64),
+        ids(128, 4096),
+        30,
+    ),
+    "ctc_loss": (
+        lambda x, i: F.ctc_loss(x, i, [200] * 4, [20] * 4),
+        spec(200, 4, 1000, dtype=jnp.bfloat16),
+        ids(64, 4, 20),
+        40,
+    ),
     "put_along_axis": (
         lambda x, y: jaxops.put_along_axis(x, y[:, :1].astype(int), y, 0, "mul").sum(0),
         spec(4096, 64),

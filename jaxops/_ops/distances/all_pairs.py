@@ -73,7 +73,7 @@ def cdist(
 
 
 @jit_with_options
-@saving_only("distances")
+@saving_only(distances.name)
 def _cdist(x: Array, y: Array, *, batch: Shape, dtype: DType, **options: Any) -> Array:
     """All distances. On an Explicit mesh each device computes the block of its own rows."""
     x, y = (with_rank(widen_to_float(block_fma(a), dtype), len(batch) + 2) for a in (x, y))

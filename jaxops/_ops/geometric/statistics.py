@@ -114,10 +114,13 @@ def _statistic(edges: Edges, data: Array, *, kind: str) -> Array:
     dtype, is_log = inexact_dtype(data.dtype), kind == "logsumexp"
     if edges.is_empty or 0 in data.shape:
         return jnp.full((edges.num_targets, *data.shape[1:]), -jnp.inf if is_log else 0, dtype)
-    x = jnp.where(per_row(edges.is_real(), data.ndim), widen_to_float(block_fma(data)), 0)
-    return cast(
-        _logsumexp(edges, x) if is_log else _var_or_std(edges, x, root=kind == "std"), dtype
-    )
+    result = _logsumexp(edges, data) if is_log else _var_or_std(edges, data, root=kind == "std")
+    return cast(result, dtype)
+
+
+def _real_rows(edges: Edges, data: Array) -> Array:
+    """Wide floats, with 0 for padding. Both passes make this copy, so that no scan saves it."""
+    return jnp.where(per_row(edges.is_real(), data.ndim), widen_to_float(block_fma(data)), 0)
 
 
 def _half_deviations(edges: Edges, x: Array) -> Array:
@@ -133,34 +136,35 @@ def _half_deviations(edges: Edges, x: Array) -> Array:
 
 
 def _var_or_std_backward(
-    g: Array, result: Array, edges: Edges, x: Array, *, root: bool
+    g: Array, result: Array, edges: Edges, data: Array, *, root: bool
 ) -> tuple[None, Array]:
-    derivatives = _half_deviations(edges, x)
+    derivatives = _half_deviations(edges, _real_rows(edges, data))
     if root:
         stds = at_edges(edges, result)
         derivatives = jnp.where(
             stds == 0, 0, direct_divide(derivatives, jnp.where(stds == 0, 1, stds))
         )
     counts = per_row(cast(jnp.maximum(in_degree(edges), 1), g.dtype), g.ndim)
-    return None, derivatives * at_edges(edges, g * ((2 if root else 4) / counts))
+    return None, cast(derivatives * at_edges(edges, g * ((2 if root else 4) / counts)), data.dtype)
 
 
 @gradient_rule(_var_or_std_backward)
-def _var_or_std(edges: Edges, x: Array, *, root: bool) -> Array:
-    halves = _half_deviations(edges, x)
+def _var_or_std(edges: Edges, data: Array, *, root: bool) -> Array:
+    halves = _half_deviations(edges, _real_rows(edges, data))
     largest = at_targets(edges, abs(halves), "max")
     scaled = times_power_of_two(halves, -exponent_of(at_edges(edges, largest)))
     squares, exponent = at_targets(edges, scaled * scaled, "mean"), exponent_of(largest) + 1
     return times_power_of_two(*((jnp.sqrt(squares), exponent) if root else (squares, 2 * exponent)))
 
 
-def _logsumexp_backward(g: Array, _: Array, edges: Edges, x: Array) -> tuple[None, Array]:
-    return None, softmax(edges, x) * at_edges(edges, g)
+def _logsumexp_backward(g: Array, _: Array, edges: Edges, data: Array) -> tuple[None, Array]:
+    return None, cast(softmax(edges, _real_rows(edges, data)) * at_edges(edges, g), data.dtype)
 
 
 @gradient_rule(_logsumexp_backward)
-def _logsumexp(edges: Edges, x: Array) -> Array:
+def _logsumexp(edges: Edges, data: Array) -> Array:
     """The maximum's own term is left out of the sum, so that `log1p` keeps the small terms."""
+    x = _real_rows(edges, data)
     maxima = at_targets(edges, x, "max")
     terms = exp_minus_max(x, at_edges(edges, maxima))
     ties = at_targets(edges, cast(terms == 1, x.dtype), "sum")

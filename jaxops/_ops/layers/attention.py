@@ -11,7 +11,7 @@ from jaxops._core.asserts import assert_axis_size, assert_rank, assert_real, ass
 from jaxops._core.broadcasting import check_expands, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, float_dtype
 from jaxops._core.errors import error, op
-from jaxops._core.recomputing import recomputed
+from jaxops._core.recomputing import recomputed, saving_only
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import show_to_checkify
 from jaxops._numerics.sums import matmul_precision
@@ -105,6 +105,7 @@ def _check_shapes(q: Array, k: Array, v: Array, may_group: bool) -> None:
 
 
 @compiled
+@saving_only(attend.name)
 def _attend(x: Operands, *, how: Attention, dtype: DType) -> Array:
     shape = (*x.q.shape[:-1], x.v.shape[-1])
     if 0 in (*shape, x.k.shape[-3]):

@@ -68,14 +68,16 @@ def _implementations(by_kernel: Callable[..., Any], formula: Any) -> list[Implem
     return [native(by_kernel, can_run, is_faster=is_faster), *tiles_and_blocks(formula)]
 
 
-def _should_merge(target: Target, mapped: Any, x: Operands, *_: Any, **options: Any) -> bool:
-    """Only if that copies no keys, values or mask, and mixes no draws."""
+def _can_merge(mapped: Any, x: Operands, **_: Any) -> bool:
+    """Whether one call for all items copies no keys, values or mask, and mixes no draws."""
     flags: Operands = mapped[0]
     is_common = not flags.mask and (x.mask is None or x.mask.shape[0] == 1)
-    fits = not options.get("by_mask") and (
-        is_common or (flags.mask and x.mask.shape[1] == x.k.shape[1])
-    )
-    return flags.k and flags.v and fits and x.seed is None and not target.is_partitioned
+    fits = is_common or (flags.mask and x.mask.shape[1] == x.k.shape[1])
+    return flags.k and flags.v and fits and x.seed is None
+
+
+def _should_merge(target: Target, mapped: Any, x: Operands, *_: Any, **options: Any) -> bool:
+    return _can_merge(mapped, x) and not options.get("by_mask") and not target.is_partitioned
 
 
 def _batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **options: Any) -> Any:
@@ -121,6 +123,7 @@ def _backward(g: Any, results: Any, x: Operands, *, live: tuple[Operands], how: 
     batch=_batch,
     should_merge=_should_merge,
     is_linear=lambda live, **_: not (live.q or live.k or live.mask),
+    merge_avoids_copies=_can_merge,
     shows_nan=False,
     counts_items=True,
 )

@@ -115,19 +115,24 @@ def _as_labels(ids: Any, lengths: Any, classes: Size, blank: int) -> Array:
     return jnp.where(flag, -1, as_index(jnp.where(is_used, ids, 0), "labels", classes, "labels"))
 
 
+def _wide(logits: Array) -> Array:
+    """Both passes make this copy, so that no scan saves it."""
+    return widen_to_float(force_rounding(logits), float_dtype(logits.dtype))
+
+
 def _logs_backward(
     g: Array, _: Array, logits: Array, columns: Array, is_frame: Array
 ) -> tuple[Array | None, ...]:
     g = jnp.where(is_frame, g, 0)
-    probabilities = softmax(jnp.where(is_frame, logits, 0), axis=2, log=False)
+    probabilities = softmax(jnp.where(is_frame, _wide(logits), 0), axis=2, log=False)
     dense = probabilities * -total(g, (2,), keepdims=True)
-    return scatter(dense, columns, g, 2, "add"), None, None
+    return cast(scatter(dense, columns, g, 2, "add"), logits.dtype), None, None
 
 
 @gradient_rule(_logs_backward)
 def _logs_of(logits: Array, columns: Array, is_frame: Array) -> Array:
     """Some columns of the log-softmax, and 0 for padding. The whole is not kept."""
-    return jnp.where(is_frame, gather(softmax(logits, axis=2, log=True), columns, 2), 0)
+    return jnp.where(is_frame, gather(softmax(_wide(logits), axis=2, log=True), columns, 2), 0)
 
 
 @compiled
@@ -144,7 +149,6 @@ def _ctc(
     zero_infinity: bool,
 ) -> Array:
     dtype, (time, _, classes) = float_dtype(logits.dtype), logits.shape
-    logits = widen_to_float(force_rounding(logits), dtype)
     labels, frames, lengths = map(signed, (labels, frames, lengths))
     longest, limit = labels.shape[1], size_like(classes, labels)
     is_class = (labels >= 0) & (labels < limit) & (labels != blank)
@@ -154,7 +158,7 @@ def _ctc(
     columns = jnp.pad(jnp.where(is_class, labels, blank), ((0, 0), (1, 0)), constant_values=blank)
     is_frame = is_within(frames, time)[..., None]
     logs = _logs_of(logits, columns[None], is_frame)
-    picked = jnp.where(is_frame, gather(logits, columns[None], 2), 0)
+    picked = jnp.where(is_frame, gather(_wide(logits), columns[None], 2), 0)
     losses = alignment_losses(logs, picked, columns != jnp.roll(columns, -1, 1), frames, lengths)
     if zero_infinity:
         losses = jnp.where(losses == jnp.inf, 0, losses)

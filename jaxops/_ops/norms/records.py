@@ -101,9 +101,12 @@ RECORDS = [
         "nn.functional.cosine_similarity",
         _cosine,
         Call(floats(B, 3), floats(1, 3)),
-        [Call(floats(4, 1, 3), floats(2, 3), 0), Call(floats(3), floats(3), 0, 10.0)],
+        [
+            Call(floats(4, 1, 3), floats(2, 3), 0),
+            Call(floats(3), floats(3), 0, 10.0),
+            Call(floats(2, 1), floats(2, 4), 1, 1.5),
+        ],
         [Refusal(Call(floats(2, 3), floats(2, 0)), ValueError, "cannot broadcast x1")],
-        exceptions={"sharing": "an operand of size 1 along `axis` is expanded for each item"},
         refuses=_REAL_ONLY,
     ),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -12,13 +13,14 @@ from jaxops._core.broadcasting import common_shape, with_rank
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
 from jaxops._core.recomputing import saving_only
+from jaxops._core.scalars import number_like
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._core.surrogates import with_derivative_of
 from jaxops._numerics.division import quotient
 from jaxops._numerics.extremes import reduce_by
 from jaxops._numerics.norms import range_scale
-from jaxops._numerics.replication import replicate
+from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import force_rounding, keeping_nan
 from jaxops._ops.norms.orders import as_order
 from jaxops._ops.norms.p_norm import norm_over
@@ -92,19 +94,26 @@ def cosine_similarity(
 @saving_only()
 def _cosine(x: Array, y: Array, *, axes: Axes, floor: float, shape: Shape, dtype: DType) -> Array:
     """The dot product of unit vectors."""
+    x, y = (with_rank(widen_to_float(force_rounding(a), dtype), len(shape)) for a in (x, y))
+    axis, length = axes[0], shape[axes[0]]
 
     def unit(a: Array) -> Array:
-        a = with_rank(widen_to_float(force_rounding(a), dtype), len(shape))
-        whole = tuple(shape[i] if i in axes else size for i, size in enumerate(a.shape))
-        return _unit_vectors(replicate(a, shape=whole), 2.0, axes, floor)
+        if a.shape[axis] == length:
+            return _unit_vectors(a, 2.0, axes, floor)
+        # A broadcast number stands for a vector whose norm is `root` times as large.
+        root = jnp.sqrt(number_like(jax.core.max_dim(length, 1), a))
+        return _unit_vectors(a, 2.0, axes, floor / root) / root
 
-    cosine = vector_dot(*(jnp.moveaxis(unit(a), axes[0], -1) for a in (x, y)))
+    units = [jnp.moveaxis(unit(a), axis, -1) for a in (x, y)]
+    if x.shape[axis] != y.shape[axis]:
+        units = [total(a, (a.ndim - 1,), keepdims=True) for a in units]
+    cosine = vector_dot(*units)
     return cast(
         with_derivative_of(lambda c: c, lambda c: keeping_nan(jnp.clip(c, -1, 1), c), cosine), dtype
     )
 
 
-def _unit_vectors(x: Array, p: float, axes: Axes, floor: float) -> Array:
+def _unit_vectors(x: Array, p: float, axes: Axes, floor: float | Array) -> Array:
     """x / max(norm, floor), with value and gradient 0 for an all-zero vector."""
     if 0 in x.shape:
         return x

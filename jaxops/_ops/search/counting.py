@@ -8,7 +8,6 @@ from jax import Array
 
 from jaxops._core.arguments import ArrayLike, IntLike, as_array, as_size, is_readable
 from jaxops._core.asserts import assert_rank, assert_shape
-from jaxops._core.chunking import chunked_under_vmap
 from jaxops._core.counts import as_result_size, padded_size, trimmed
 from jaxops._core.dtypes import (
     accumulation_dtype,
@@ -73,7 +72,6 @@ def bincount(
 
 
 @compiled
-@chunked_under_vmap()
 def _bincount(ids: Array, weights: Array | None, *, length: Size) -> Array:
     sums = tally(resolve_coordinates(ids[:, None], (length,), truncates=True), weights, length)
     return cast(sums, weights.dtype) if weights is not None and is_inexact(weights.dtype) else sums
