@@ -108,13 +108,69 @@ def test_few_queries_and_tiny_heads_are_left_to_xla():
     assert "attend.native" not in taken(1, 1, 4096) | taken(10_000, 4, 4)
 
 
-@pytest.mark.exhaustive
-def test_mapped_queries_share_the_keys_and_their_gradient():
-    def loss(q, k, v):
-        return jnp.square(jax.vmap(attend, (0, None, None))(q, k, v)).sum()
+def _plain(q, k, mask):
+    scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / math.sqrt(q.shape[-1])
+    return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores + mask), k)
 
-    keys = spec(1024, 8, 64)  # 2 MB.
-    assert megabytes(jax.grad(loss, (0, 1, 2)), spec(256, 4, 8, 64), keys, keys) < 200
+
+def _slopes(function, axes):
+    """Each item's gradient by its queries, and a loss on those, as for a differential equation."""
+    slopes = jax.vmap(jax.grad(lambda *args: jnp.sin(function(*args)).sum()), axes)
+    return slopes, lambda *args: jnp.square(slopes(*args)).sum()
+
+
+def test_mapped_queries_share_the_keys_and_their_gradient():
+    def loss(q, k):
+        return jnp.square(jax.vmap(attend, (0, None, None))(q, k, k)).sum()
+
+    slopes, of_slopes = _slopes(lambda q, k: attend(q, k, k), (0, None))
+    arrays = spec(256, 32, 8, 64), spec(1024, 8, 64)  # A copy of the keys for each item is 537 MB.
+    for program in (jax.grad(loss, (0, 1)), slopes, jax.grad(of_slopes, 1)):
+        assert megabytes(program, *arrays) < 300
+
+
+@pytest.mark.parametrize(
+    ("axes", "mask_shape"),
+    [
+        ((0, None, None), (1, 1, 1, 96)),
+        ((0, None, None), (2, 1, 3, 96)),
+        ((0, None, 0), (40, 2, 1, 1, 96)),
+        ((None, None, 0), (40, 1, 4, 3, 96)),
+    ],
+)
+@pytest.mark.usefixtures("either_choice")
+def test_items_that_share_keys_give_what_plain_jax_gives(axes, mask_shape):
+    q = normal(*((40,) if axes[0] == 0 else ()), 2, 3, 4, 16)
+    arrays = q, normal(2, 96, 4, 16, seed=1), normal(*mask_shape, seed=2)
+
+    def results(function, *arrays):
+        mapped, (slopes, of_slopes) = jax.vmap(function, axes), _slopes(function, axes)
+        first = jax.grad(lambda *args: jnp.sin(mapped(*args)).sum(), (0, 1, 2))
+        second = jax.grad(of_slopes, (0, 1))
+        return [each(*arrays) for each in (mapped, first, slopes, second)]
+
+    got = jax.jit(functools.partial(results, lambda q, k, mask: attend(q, k, k, mask)))(*arrays)
+    with jax.enable_x64():
+        want = jax.jit(functools.partial(results, _plain))(*map(np.float64, arrays))
+    for ours, plain in zip(*map(jax.tree.leaves, (got, want)), strict=True):
+        assert_close(ours, np.asarray(plain), rtol=1e-4, atol=1e-5 * abs(np.asarray(plain)).max())
+
+
+def test_shared_keys_outside_a_vmap_that_cannot_be_merged():
+    q, k, v = normal(40, 1, 2, 4, 16), normal(3, 1, 96, 4, 16, seed=1), normal(1, 96, 4, 16, seed=2)
+
+    def plain(q, k, v):
+        weights = jax.nn.softmax(jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4)
+        return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
+
+    def gradients(function, *arrays):
+        pairs = jax.vmap(jax.vmap(function, (None, 0, None)), (0, None, None))
+        return jax.jit(jax.grad(lambda *args: jnp.sin(pairs(*args)).sum(), (0, 1, 2)))(*arrays)
+
+    with jax.enable_x64():
+        want = list(map(np.asarray, gradients(plain, *map(np.float64, (q, k, v)))))
+    for ours, expected in zip(gradients(attend, q, k, v), want, strict=True):
+        assert_close(ours, expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.exhaustive

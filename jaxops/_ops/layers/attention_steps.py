@@ -8,10 +8,9 @@ from jax import Array
 
 from jaxops._core.dispatch import Implementation, tiles_and_blocks
 from jaxops._core.dtypes import accumulation_dtype, cast, widen
-from jaxops._core.internals.primitives import Target
-from jaxops._core.sizes import Size
-from jaxops._core.steps import Step, merge_batch_axes, step
+from jaxops._core.steps import step
 from jaxops._native.calls import call, is_native_float, native
+from jaxops._ops.layers import attention_batching as batching
 from jaxops._ops.layers import attention_xla as in_xla
 from jaxops._ops.layers.attention_operands import Attention, Operands, Statistics
 
@@ -33,6 +32,10 @@ def _gradient_types(x: Operands) -> list[Any]:
     return [jax.ShapeDtypeStruct(a.shape, accumulation_dtype(a.dtype)) for a in x[:3]]
 
 
+def _asked(gradients: Any, by_keys: bool) -> Any:
+    return gradients if by_keys else (gradients[0], None, None)
+
+
 def _call(kernel: str, types: Any, x: Operands, *others: Any, how: Attention) -> Any:
     q, k, v = map(widen, x[:3])
     mask = x.mask if x.mask is None or x.mask.dtype == bool else cast(x.mask, q.dtype)
@@ -48,12 +51,12 @@ def _attend_by_kernel(x: Operands, *, how: Attention, **_: Any) -> tuple[Array, 
     return result, Statistics(*statistics)
 
 
-def _vjp_by_kernel(x: Operands, *others: Any, how: Attention, **_: Any) -> Any:
-    return *_call("attend_vjp", _gradient_types(x), x, *others, how=how), None
+def _vjp_by_kernel(x: Operands, *others: Any, how: Attention, by_keys: bool, **_: Any) -> Any:
+    return *_asked(_call("attend_vjp", _gradient_types(x), x, *others, how=how), by_keys), None
 
 
 def _implementations(by_kernel: Callable[..., Any], formula: Any) -> list[Implementation]:
-    def can_run(x: Operands, *_: Any, how: Attention, by_mask: bool = False) -> bool:
+    def can_run(x: Operands, *_: Any, how: Attention, by_mask: bool = False, **__: Any) -> bool:
         is_plain = not (how.dropout or by_mask)
         return is_plain and is_native_float(accumulation_dtype(x.q.dtype)) and x.q.size > 0
 
@@ -68,51 +71,41 @@ def _implementations(by_kernel: Callable[..., Any], formula: Any) -> list[Implem
     return [native(by_kernel, can_run, is_faster=is_faster), *tiles_and_blocks(formula)]
 
 
-def _can_merge(mapped: Any, x: Operands, **_: Any) -> bool:
-    """Whether one call for all items copies no keys, values or mask, and mixes no draws."""
-    flags: Operands = mapped[0]
-    is_common = not flags.mask and (x.mask is None or x.mask.shape[0] == 1)
-    fits = is_common or (flags.mask and x.mask.shape[1] == x.k.shape[1])
-    return flags.k and flags.v and fits and x.seed is None
+_BATCHING: dict[str, Any] = {
+    "batch": batching.batch,
+    "should_merge": batching.should_merge,
+    "merge_avoids_copies": batching.merge_avoids_copies,
+    "counts_items": True,
+}
 
 
-def _should_merge(target: Target, mapped: Any, x: Operands, *_: Any, **options: Any) -> bool:
-    return _can_merge(mapped, x) and not options.get("by_mask") and not target.is_partitioned
-
-
-def _batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **options: Any) -> Any:
-    if mapped[0].mask:
-        return merge_batch_axes(step, size, mapped, x, *others, **options)
-
-    def with_mask(merged: Operands, *others: Any) -> Any:
-        return step(merged._replace(mask=x.mask), *others, **options)
-
-    flags = mapped[0]._replace(mask=None), *mapped[1:]
-    return merge_batch_axes(with_mask, size, flags, x._replace(mask=None), *others)
-
-
-@step(
-    _implementations(_vjp_by_kernel, in_xla.attend_vjp),
-    batch=_batch,
-    should_merge=_should_merge,
-    counts_items=True,
-)
+@step(_implementations(_vjp_by_kernel, in_xla.attend_vjp), **_BATCHING)
 def attend_vjp(
-    x: Operands, g: Array, result: Array, statistics: Statistics, *, how: Attention, by_mask: bool
+    x: Operands,
+    g: Array,
+    result: Array,
+    statistics: Statistics,
+    *,
+    how: Attention,
+    by_keys: bool,
+    by_mask: bool,
 ) -> Any:
-    """The gradients of the queries, the keys, the values and, if `by_mask`, the mask.
+    """The gradients of the queries, of the keys and values if `by_keys`, and of the mask if asked.
 
     Only the kernel reads the results of `attend`, so no derivative passes through them.
     """
     dtype = accumulation_dtype(x.q.dtype)
-    return *_gradient_types(x), jax.ShapeDtypeStruct(x.mask.shape, dtype) if by_mask else None
+    return *_asked(_gradient_types(x), by_keys), jax.ShapeDtypeStruct(
+        x.mask.shape, dtype
+    ) if by_mask else None
 
 
 def _backward(g: Any, results: Any, x: Operands, *, live: tuple[Operands], how: Attention) -> Any:
     if results[0] is None:  # A transpose, in the values, is given no results.
         results = attend(x, how=how)
     saved = jax.lax.stop_gradient(results)
-    found = attend_vjp(x, g[0], *saved, how=how, by_mask=bool(live[0].mask))
+    by_keys, by_mask = live[0].k or live[0].v, bool(live[0].mask)
+    found = attend_vjp(x, g[0], *saved, how=how, by_keys=by_keys, by_mask=by_mask)
     pairs = zip(found, x, strict=False)
     return (Operands(*(d if d is None else cast(d, a.dtype) for d, a in pairs)),)
 
@@ -120,12 +113,9 @@ def _backward(g: Any, results: Any, x: Operands, *, live: tuple[Operands], how: 
 @step(
     _implementations(_attend_by_kernel, in_xla.attend),
     backward=_backward,
-    batch=_batch,
-    should_merge=_should_merge,
     is_linear=lambda live, **_: not (live.q or live.k or live.mask),
-    merge_avoids_copies=_can_merge,
     shows_nan=False,
-    counts_items=True,
+    **_BATCHING,
 )
 def attend(x: Operands, *, how: Attention) -> Any:
     """The result in the accumulation dtype, and `Statistics`, which have no derivative."""

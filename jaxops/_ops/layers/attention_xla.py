@@ -134,8 +134,10 @@ def attend(x: Operands, *, how: Attention, **sizing: Any) -> tuple[Array, Statis
     return _by_position(result), Statistics(*(lax.collapse(a, 1, 3) for a in statistics))
 
 
-def attend_vjp(x: Operands, g: Array, *_: Any, how: Attention, by_mask: bool, **sizing: Any) -> Any:
-    """The gradients of the queries, the keys, the values and, if `by_mask`, the mask."""
+def attend_vjp(
+    x: Operands, g: Array, *_: Any, how: Attention, by_keys: bool, by_mask: bool, **sizing: Any
+) -> Any:
+    """The gradients of the queries, and those of the keys, values and mask that are asked for."""
     has_rows = by_mask and x.mask.shape[2] != 1
 
     def of_block(block: Block, g: Array) -> Any:
@@ -143,11 +145,12 @@ def attend_vjp(x: Operands, g: Array, *_: Any, how: Attention, by_mask: bool, **
         weights = block.shown(block.weights)
         d_weights = block.dropped(block.dots(g, v))
         d_scores = block.shown(softmax_vjp(d_weights, weights, axis=KEY_AXIS, log=False))
-        dq, dk = (block.mix(d_scores, other) * block.scale for other in (k, q))
+        dq = block.mix(d_scores, k) * block.scale
         d_mask = sum_to_shape(d_scores, mask.shape) if by_mask else None
-        dv = block.mix(block.dropped(weights), g)
+        dk = block.mix(d_scores, q) * block.scale if by_keys else None
+        dv = block.mix(block.dropped(weights), g) if by_keys else None
         return (dq, d_mask if has_rows else None), (dk, dv, None if has_rows else d_mask)
 
     (dq, by_rows), (dk, dv, summed) = _over_blocks(of_block, x, [cast(g, x.v.dtype)], how, **sizing)
     d_mask = widen((by_rows if has_rows else summed).reshape(x.mask.shape)) if by_mask else None
-    return _by_position(dq), dk.swapaxes(1, 2), dv.swapaxes(1, 2), d_mask
+    return _by_position(dq), *jax.tree.map(lambda d: d.swapaxes(1, 2), (dk, dv)), d_mask

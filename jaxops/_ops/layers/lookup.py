@@ -82,6 +82,7 @@ def embedding(
         norm_type: Static. The order of that norm.
         sparse: Static. True raises ValueError, since JAX's gradients are dense.
         scale_grad_by_freq: Static. Whether to divide each row's gradient by how often `x` names it.
+            Every derivative through the lookup divides, so a second one does it twice.
 
     Returns:
         An array of shape (*x.shape, features).
