@@ -325,6 +325,14 @@ def test_a_learned_bias_of_mapped_attention():
     assert_close(jax.jit(gradient)(bias, x)[1], np.asarray(want), rtol=1e-4, atol=1e-4)
 
 
+def test_the_gradient_of_a_matrix_that_mapped_solves_share_is_one_product():
+    a, b = normal(128, 128) + 30 * np.eye(128, dtype=np.float32), normal(512, 128, seed=1)
+    gradient = jax.jit(mapped_gradient(linalg.solve))
+    assert "x128x128xf32>" not in gradient.lower(a, b).as_text().replace("<1x128x128", "")
+    x = np.linalg.solve(np.float64(a), b.T)
+    assert_close(gradient(a, b)[1], -np.linalg.solve(np.float64(a).T, 2 * x) @ x.T, atol=1e-6)
+
+
 def test_rows_of_bilinear_cost_what_a_batch_does():
     def total(weight, x):
         return (jax.vmap(lambda row: F.bilinear(row, row, weight))(x) ** 2).sum()

@@ -108,3 +108,18 @@ def test_a_few_long_rows_need_less_scratch_memory_than_themselves():
     x, vector = normal(32, 1, 8192, 1), normal(8192)  # 1 MB.
     results = functools.partial(both, groups=1, epsilon=1e-5, centred=True)
     assert scratch_megabytes(results, x, x, vector, vector) < 0.6
+
+
+@needs_kernels
+def test_the_gradients_of_mapped_rows_take_one_kernel_call():
+    x, g, weight = normal(300, 48), normal(300, 48, seed=1), normal(48, seed=2)
+
+    def of_row(x, g):
+        return jax.vjp(lambda *a: F.layer_norm(a[0], [48], *a[1:]), x, weight, weight)[1](g)
+
+    assert kernel_calls(jax.vmap(of_row), x, g) == {"normalise": 1, "normalise_vjp": 1}
+    std = np.sqrt(np.float64(x).var(1, keepdims=True) + 1e-5)
+    z, dz = (x - np.float64(x).mean(1, keepdims=True)) / std, np.float64(g) * weight
+    dx = (dz - dz.mean(1, keepdims=True) - z * (dz * z).mean(1, keepdims=True)) / std
+    for got, want in zip(jax.jit(jax.vmap(of_row))(x, g), (dx, g * z, g), strict=True):
+        assert_close(got, want, atol=1e-5)

@@ -13,13 +13,11 @@ from jaxops._core.asserts import assert_axis_size, assert_min_rank
 from jaxops._core.broadcasting import common_shape
 from jaxops._core.dtypes import DType, cast, common_dtype, inexact_dtype, widen_to_float
 from jaxops._core.errors import op
-from jaxops._core.rules import gradient_rule
 from jaxops._core.sizes import Shape
 from jaxops._core.staging import compiled
 from jaxops._ops.linalg.operands import as_square, flat_matrices, solve_batches
 from jaxops._ops.linalg.steps.factorisation import factor
-from jaxops._ops.linalg.steps.substitution import substitute
-from jaxops._steps.small_products import matmul
+from jaxops._ops.linalg.steps.substitution import solve_with
 
 
 @op
@@ -108,19 +106,6 @@ def _solve_matrices(a: Array, b: Array, transpose: bool, batch: Shape, dtype: DT
         batch,
     )
     return cast(x, dtype)
-
-
-def _solve_backward(
-    g: Array, x: Array, a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool
-) -> tuple[Array, None, None, Array]:
-    db = solve_with(a, lu, pivots, g, transpose=not transpose)
-    return -(matmul(x, db.mT) if transpose else matmul(db, x.mT)), None, None, db
-
-
-@gradient_rule(_solve_backward)
-def solve_with(a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Array:
-    """Solve A x = b or Aᵀ x = b. The value reads only the factors; the gradient goes to `a`."""
-    return substitute(lu, pivots, b, triangles="LU", transpose=transpose)
 
 
 @op

@@ -1,12 +1,13 @@
 """The step that batch, group, instance, layer and RMS norm share. `layout.py` explains its view."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxops._core.dispatch import Implementation
+from jaxops._core.dispatch import Implementation, choose
 from jaxops._core.dtypes import accumulation_dtype, cast
 from jaxops._core.internals.primitives import Target
 from jaxops._core.sizes import Size
@@ -17,11 +18,33 @@ from jaxops._ops.normalisation import xla
 from jaxops._ops.normalisation.moments import Moments
 
 
+def _batch_vjp(step: Step, _size: Size, _: Any, *args: Any, **options: Any) -> Any:
+    """One call finds the gradient of `x`. XLA drops the other two if they are unused."""
+    x, g, weight, moments = args
+    flat = jax.tree.map(lambda a: lax.collapse(a, 0, 2), (x, g, moments))
+    dx = step(*flat[:2], weight, flat[2], **options)[0].reshape(x.shape)
+    of_item = functools.partial(xla.parameter_gradients, **options)
+    return dx, *jax.vmap(of_item, (0, 0, None, 0))(*args)
+
+
+def _has_small_items(target: Target, mapped: Any, x: Array, *others: Any, **options: Any) -> bool:
+    """Whether a kernel would take all items together, though not one by one."""
+    if mapped[2] or not all(jax.tree.leaves((*mapped[:2], mapped[3]))):
+        return False
+    whole, item = (
+        choose(normalise_vjp.implementations, target, (each,), options).name
+        for each in (lax.collapse(x, 0, 2), jax.ShapeDtypeStruct(x.shape[1:], x.dtype))
+    )
+    return whole != item
+
+
 @step(
     [
         native(kernels.normalise_vjp, kernels.can_run, is_faster=kernels.is_faster),
         Implementation("plain", xla.normalise_vjp),
-    ]
+    ],
+    batch=_batch_vjp,
+    should_merge=_has_small_items,
 )
 def normalise_vjp(x: Array, g: Array, weight: Array | None, moments: Moments, **_: Any) -> Any:
     """The gradients of `x`, the weight and the bias, in the accumulation dtype."""

@@ -97,6 +97,20 @@ def normalise_vjp(
     return guard_cotangent(dx).reshape(x.shape), d_weight, d_bias
 
 
+def parameter_gradients(
+    x: Array, g: Array, weight: Array | None, moments: Moments, *, groups: Size, **options: Any
+) -> tuple[Array, Array]:
+    """The last two results of `normalise_vjp`."""
+    layout = Layout.of(x, groups)
+    return materialised(
+        lambda *arrays: _backward_sums(*arrays, layout=layout, **options)[:2],
+        layout.compact(g),
+        force_rounding(layout.compact(x)),
+        weight,
+        moments,
+    )
+
+
 def through_moments(d_moments: Moments, x: Array, moments: Moments, **options: Any) -> Array:
     """The gradient of `x` that the moments' cotangents give. Some may be None."""
     layout = Layout.of(x, options["groups"])

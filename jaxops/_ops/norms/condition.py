@@ -15,8 +15,8 @@ from jaxops._core.staging import compiled
 from jaxops._ops.linalg.matrices import diagonal, identities, in_range, reduce_rows
 from jaxops._ops.linalg.operands import as_matrices, flat_matrices, unflattened
 from jaxops._ops.linalg.steps.factorisation import factor
+from jaxops._ops.linalg.steps.substitution import solve_with
 from jaxops._ops.linalg.steps.svd import singular_values
-from jaxops._ops.linalg.systems import solve_with
 from jaxops._ops.norms.matrices import norm_of_matrices
 from jaxops._ops.norms.orders import as_matrix_order
 from jaxops._ops.norms.p_norm import norm_over

@@ -1,4 +1,4 @@
-"""Forward and back substitution with packed LU factors, as a step."""
+"""Forward and back substitution with packed LU factors, as steps."""
 
 import functools
 from typing import Any
@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxops._core.dispatch import Implementation
 from jaxops._core.sizes import Size
 from jaxops._core.steps import Step, merge_batch_axes, step
 from jaxops._ops.linalg import native
@@ -65,23 +66,47 @@ def _backward(
     return (jnp.tril(whole, -1) if triangles == "L" else jnp.triu(whole)), None, db
 
 
-def _batch(
-    step: Step, size: Size, mapped: Any, lu: Array, pivots: Any, b: Array, **options: Any
-) -> Array:
-    if mapped[0] or mapped[1]:
-        return merge_batch_axes(step, size, mapped, lu, pivots, b, **options)
-    return solve_as_columns(functools.partial(step, lu, pivots, **options), b)
+def _shares_matrix(mapped: Any, *_: Any, **__: Any) -> bool:
+    return not any(mapped[:-1])
+
+
+def _batch(step: Step, size: Size, mapped: Any, *arrays: Any, **options: Any) -> Array:
+    if not _shares_matrix(mapped):
+        return merge_batch_axes(step, size, mapped, *arrays, **options)
+    return solve_as_columns(functools.partial(step, *arrays[:-1], **options), arrays[-1])
 
 
 @step(
     [native.SUBSTITUTE, *implementations(_formula)],
     backward=_backward,
     batch=_batch,
-    merge_avoids_copies=lambda mapped, *_, **__: not (mapped[0] or mapped[1]),
+    merge_avoids_copies=_shares_matrix,
     is_linear=lambda lu, *_, **__: not lu,
 )
 def substitute(
     lu: Array, pivots: Array | None, b: Array, *, triangles: str, transpose: bool
 ) -> Any:
     """Solve A x = b or Aᵀ x = b, where A is "L", "U" or "LU", permuted by `pivots` if given."""
+    return jax.ShapeDtypeStruct(b.shape, b.dtype)
+
+
+def _solve_backward(
+    g: Array, x: Array, a: Array, lu: Array, pivots: Array, _: Array, *, live: Any, transpose: bool
+) -> tuple[Array | None, None, None, Array]:
+    db = solve_with(a, lu, pivots, g, transpose=not transpose)
+    if not live[0]:
+        return None, None, None, db
+    return -(matmul(x, db.mT) if transpose else matmul(db, x.mT)), None, None, db
+
+
+@step(
+    [Implementation("plain", lambda _, *rest, **how: substitute(*rest, triangles="LU", **how))],
+    backward=_solve_backward,
+    batch=_batch,
+    should_merge=lambda *_, **__: False,  # `substitute` merges its own calls.
+    merge_avoids_copies=_shares_matrix,
+    is_linear=lambda a, lu, *_, **__: not (a or lu),
+)
+def solve_with(a: Array, lu: Array, pivots: Array, b: Array, *, transpose: bool) -> Any:
+    """Solve A x = b or Aᵀ x = b. The value reads only the factors; the gradient goes to `a`."""
     return jax.ShapeDtypeStruct(b.shape, b.dtype)
