@@ -96,7 +96,7 @@ def saving_no_copies(function: Callable[..., Any]) -> Callable[..., Any]:
 def saving_only(*step_names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Like `saving_no_copies`, but the backward pass redoes everything except the named steps.
 
-    This also serves a function that uses `recomputed` or `chunked_under_vmap`, which that skips.
+    Unlike that, it also applies to a function that uses `recomputed` or `chunked_under_vmap`.
     A step's results grow with its first array, so it is redone too if a `vmap` shares that array.
     """
 

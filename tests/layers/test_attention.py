@@ -156,6 +156,14 @@ def test_items_that_share_keys_give_what_plain_jax_gives(axes, mask_shape):
         assert_close(ours, np.asarray(plain), rtol=1e-4, atol=1e-5 * abs(np.asarray(plain)).max())
 
 
+def test_a_jacobian_of_few_queries_with_large_equal_scores():
+    q, k = normal(1, 3, 1, 200) * 1e4, np.tile(normal(1, 1, 1, 200, seed=1) * 1e4, (1, 256, 1, 1))
+    v = normal(1, 256, 1, 200, seed=2)
+    q[..., 0], k[..., 0] = 0, v[..., 0]
+    jacobian = jax.jit(jax.jacrev(attend))(q, k, v)
+    assert_close(jacobian[(0,) * 8], np.float64(v[..., 0]).var() / math.sqrt(200), rtol=1e-4)
+
+
 def test_shared_keys_outside_a_vmap_that_cannot_be_merged():
     q, k, v = normal(40, 1, 2, 4, 16), normal(3, 1, 96, 4, 16, seed=1), normal(1, 96, 4, 16, seed=2)
 

@@ -119,7 +119,7 @@ def _statistic(edges: Edges, data: Array, *, kind: str) -> Array:
 
 
 def _real_rows(edges: Edges, data: Array) -> Array:
-    """Wide floats, with 0 for padding. Both passes make this copy, so that no scan saves it."""
+    """Wide floats, with 0 for padding. Each rule makes its own, so a scan saves only `data`."""
     return jnp.where(per_row(edges.is_real(), data.ndim), widen_to_float(block_fma(data)), 0)
 
 

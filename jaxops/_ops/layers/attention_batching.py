@@ -1,6 +1,7 @@
 """Batching rules for the steps of attention: the items of a `vmap` become one call.
 
 Items with their own keys and values join the batch axis. Items that share them join the queries.
+The operands come with or without the mapped axis, so their axes count from the end.
 """
 
 from typing import Any
@@ -12,10 +13,10 @@ from jaxops._core.sharing import elements_of
 from jaxops._core.sizes import Size, surely_less, with_size
 from jaxops._core.steps import Step, fold_batch, loop_over_batch, merge_batch_axes, unfold_batch
 from jaxops._numerics.replication import replicate
-from jaxops._ops.layers.attention_operands import Attention, Operands, Statistics
+from jaxops._ops.layers.attention_operands import Attention, Operands
 from jaxops._ops.layers.attention_xla import MIN_QUERIES
 
-# With fewer queries, one block of XLA's holds much of all items' scores.
+# With fewer queries, a merged gradient would hold much of all items' scores in one block.
 _MANY_QUERIES = 8 * MIN_QUERIES
 
 
@@ -23,7 +24,7 @@ def should_merge(target: Target, mapped: Any, x: Operands, *_: Any, **options: A
     """Only if that copies no keys, values or large mask, and mixes no draws or gradients."""
     if target.is_partitioned or options.get("by_mask"):
         return False
-    return _fits_batch(mapped[0], x) or _fits_queries(mapped[0], x, **options)
+    return _can_join_batch(mapped[0], x) or _can_join_queries(mapped[0], x, **options)
 
 
 def merge_avoids_copies(mapped: Any, x: Operands, *_: Any, **options: Any) -> bool:
@@ -31,23 +32,27 @@ def merge_avoids_copies(mapped: Any, x: Operands, *_: Any, **options: Any) -> bo
     if options.get("by_mask"):
         return False
     is_long = not surely_less(x.q.shape[-3], _MANY_QUERIES)
-    return (is_long and _fits_batch(mapped[0], x)) or _fits_queries(mapped[0], x, **options)
+    return (is_long and _can_join_batch(mapped[0], x)) or _can_join_queries(mapped[0], x, **options)
 
 
-def _fits_batch(flags: Operands, x: Operands) -> bool:
-    is_common = not flags.mask and (x.mask is None or x.mask.shape[0] == 1)
+def _can_join_batch(flags: Operands, x: Operands) -> bool:
+    is_common = not flags.mask and (x.mask is None or x.mask.shape[-4] == 1)
     fits = is_common or (flags.mask and x.mask.shape[-4] == x.k.shape[-4])
     return flags.k and flags.v and fits and x.seed is None
 
 
-def _fits_queries(
+def _can_join_queries(
     flags: Operands, x: Operands, *, how: Attention, by_keys: bool = False, **_: Any
 ) -> bool:
     if flags.k or flags.v or by_keys or how.is_causal or x.seed is not None:
         return False
+    # If only the cotangent is mapped, the forward step was not joined and may have run on XLA. The
+    # backward kernel cannot use those maxima.
+    if not (flags.q or flags.mask):
+        return False
     if _is_common_row(flags, x):
         return True
-    # Otherwise each item needs a row of the mask for each query.
+    # The mask gets a row for each item's query. That must not outgrow the keys or the mask itself.
     own = x.mask.shape[-4:]
     rows = elements_of([with_size(own, 2, x.q.shape[-3])])
     return rows <= max(elements_of([x.k.shape]), elements_of([own]) if flags.mask else 0)
@@ -55,14 +60,14 @@ def _fits_queries(
 
 def _is_common_row(flags: Operands, x: Operands) -> bool:
     """Whether the mask is the same for all items and queries."""
-    return x.mask is None or (not flags.mask and x.mask.shape[2] == 1)
+    return x.mask is None or (not flags.mask and x.mask.shape[-2] == 1)
 
 
 def batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **options: Any) -> Any:
     """The rule of both steps. `others` are the cotangent and the results of the forward one."""
-    if _fits_queries(mapped[0], x, **options):
+    if _can_join_queries(mapped[0], x, **options):
         return _join_queries(step, size, mapped, x, *others, **options)
-    if not _fits_batch(mapped[0], x):  # Only an outer vmap can be merged.
+    if not _can_join_batch(mapped[0], x):  # Only an outer vmap can be merged.
         return loop_over_batch(step, size, mapped, x, *others, **options)
     if mapped[0].mask:
         return merge_batch_axes(step, size, mapped, x, *others, **options)
@@ -77,18 +82,13 @@ def batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **opti
 def _join_queries(
     step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **options: Any
 ) -> Any:
-    def along_queries(function: Any, tree: Any, *more: Any) -> Any:
-        """Call `function(array, ..., axis)`. Statistics have their queries along the last axis."""
-
-        def of_part(part: Any, *more: Any) -> Any:
-            axis = 2 if isinstance(part, Statistics) else 1
-            return jax.tree.map(lambda *leaves: function(*leaves, size, axis), part, *more)
-
-        return jax.tree.map(of_part, tree, *more, is_leaf=lambda a: isinstance(a, Statistics))
+    def joined(tree: Any, flags: Any, axis: int) -> Any:
+        return jax.tree.map(lambda a, flag: fold_batch(a, flag, size, axis), tree, flags)
 
     flags, mask = mapped[0], x.mask
     if not _is_common_row(flags, x):
         shape = (size, *with_size(mask.shape[-4:], 2, x.q.shape[-3]))
-        mask = fold_batch(replicate(mask, shape=shape), True, size, 2)
-    q, *rest = along_queries(fold_batch, (x.q, *others), (flags.q, *mapped[1:]))
-    return along_queries(unfold_batch, step(x._replace(q=q, mask=mask), *rest, **options))
+        mask = joined(replicate(mask, shape=shape), True, 2)
+    rest = map(joined, others, mapped[1:], (1, 1, 2))  # Statistics have their queries last.
+    first, *tail = step(x._replace(q=joined(x.q, flags.q, 1), mask=mask), *rest, **options)
+    return unfold_batch(first, size, 1), *jax.tree.map(lambda a: unfold_batch(a, size, 2), tail)

@@ -90,14 +90,13 @@ def attend_vjp(
     by_keys: bool,
     by_mask: bool,
 ) -> Any:
-    """The gradients of the queries, of the keys and values if `by_keys`, and of the mask if asked.
+    """The gradients of the queries, the keys and values if `by_keys`, and the mask if `by_mask`.
 
     Only the kernel reads the results of `attend`, so no derivative passes through them.
     """
     dtype = accumulation_dtype(x.q.dtype)
-    return *_asked(_gradient_types(x), by_keys), jax.ShapeDtypeStruct(
-        x.mask.shape, dtype
-    ) if by_mask else None
+    d_mask = jax.ShapeDtypeStruct(x.mask.shape, dtype) if by_mask else None
+    return *_asked(_gradient_types(x), by_keys), d_mask
 
 
 def _backward(g: Any, results: Any, x: Operands, *, live: tuple[Operands], how: Attention) -> Any:

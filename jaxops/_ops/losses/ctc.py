@@ -116,7 +116,7 @@ def _as_labels(ids: Any, lengths: Any, classes: Size, blank: int) -> Array:
 
 
 def _wide(logits: Array) -> Array:
-    """Both passes make this copy, so that no scan saves it."""
+    """Called inside the forward and backward rules, so that a scan saves only the original."""
     return widen_to_float(force_rounding(logits), float_dtype(logits.dtype))
 
 

@@ -19,17 +19,20 @@ from jaxops._ops.normalisation.moments import Moments
 
 
 def _batch_vjp(step: Step, _size: Size, _: Any, *args: Any, **options: Any) -> Any:
-    """One call finds the gradient of `x`. XLA drops the other two if they are unused."""
+    """One call finds the gradient of `x`. It sums the other two, so XLA finds those by item."""
     x, g, weight, moments = args
-    flat = jax.tree.map(lambda a: lax.collapse(a, 0, 2), (x, g, moments))
-    dx = step(*flat[:2], weight, flat[2], **options)[0].reshape(x.shape)
+    flat_x, flat_g, flat_moments = jax.tree.map(lambda a: lax.collapse(a, 0, 2), (x, g, moments))
+    dx = step(flat_x, flat_g, weight, flat_moments, **options)[0].reshape(x.shape)
     of_item = functools.partial(xla.parameter_gradients, **options)
     return dx, *jax.vmap(of_item, (0, 0, None, 0))(*args)
 
 
-def _has_small_items(target: Target, mapped: Any, x: Array, *others: Any, **options: Any) -> bool:
+def _is_kernel_only_if_merged(
+    target: Target, mapped: Any, x: Array, *_: Any, **options: Any
+) -> bool:
     """Whether a kernel would take all items together, though not one by one."""
-    if mapped[2] or not all(jax.tree.leaves((*mapped[:2], mapped[3]))):
+    maps_x, maps_g, maps_weight, maps_moments = mapped
+    if maps_weight or not all((maps_x, maps_g, *maps_moments)):
         return False
     whole, item = (
         choose(normalise_vjp.implementations, target, (each,), options).name
@@ -44,7 +47,7 @@ def _has_small_items(target: Target, mapped: Any, x: Array, *others: Any, **opti
         Implementation("plain", xla.normalise_vjp),
     ],
     batch=_batch_vjp,
-    should_merge=_has_small_items,
+    should_merge=_is_kernel_only_if_merged,
 )
 def normalise_vjp(x: Array, g: Array, weight: Array | None, moments: Moments, **_: Any) -> Any:
     """The gradients of `x`, the weight and the bias, in the accumulation dtype."""

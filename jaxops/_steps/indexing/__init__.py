@@ -1,1 +1,1 @@
-"""The steps `gather`, `scatter_add` and `flat_index`. Ops call them through `along_axis.py`."""
+"""The steps `gather`, `scatter_add` and `flat_index`, for `along_axis.py` and `coordinates.py`."""

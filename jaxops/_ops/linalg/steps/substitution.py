@@ -67,6 +67,7 @@ def _backward(
 
 
 def _shares_matrix(mapped: Any, *_: Any, **__: Any) -> bool:
+    """Whether only the last array, the right-hand side, is mapped."""
     return not any(mapped[:-1])
 
 
@@ -103,7 +104,7 @@ def _solve_backward(
     [Implementation("plain", lambda _, *rest, **how: substitute(*rest, triangles="LU", **how))],
     backward=_solve_backward,
     batch=_batch,
-    should_merge=lambda *_, **__: False,  # `substitute` merges its own calls.
+    should_merge=lambda *_, **__: False,  # Merging could copy `a`; `substitute` merges the rest.
     merge_avoids_copies=_shares_matrix,
     is_linear=lambda a, lu, *_, **__: not (a or lu),
 )
