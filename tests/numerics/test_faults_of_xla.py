@@ -1,6 +1,7 @@
 """Ops and chains of ops that an XLA bug would break, compiled with the options that users get."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -156,6 +157,24 @@ def test_sums_of_products_of_seven_axes():
     y = np.exp(a) / np.exp(a).sum(3, keepdims=True)
     found = run(lambda a, b: jax.vjp(lambda a: F.softmax(a, 3), a)[1](b)[0], a, b)
     assert_close(found, y * (b - (b * y).sum(3, keepdims=True)), atol=1e-5)
+
+
+@pytest.mark.exhaustive
+def test_a_penalty_on_jacobians_of_attention_with_grouped_heads():
+    def plain(q, k, v):
+        k, v = (jnp.repeat(a, 4, 2) for a in (k, v))
+        weights = jax.nn.softmax(jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4)
+        return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
+
+    def penalty(attend, q, k):
+        jacobian = jax.jacrev(lambda q, k: jnp.tanh(attend(q, k, k)).mean((0, 1, 2)))
+        return jnp.square(jax.vmap(jacobian)(q, k)).sum()
+
+    q, k = normal(4, 2, 32, 8, 16), normal(4, 2, 32, 2, 16, seed=1)
+    with jax.enable_x64():
+        want = np.asarray(jax.grad(penalty, 2)(plain, np.float64(q), np.float64(k)))
+    got = run(lambda q, k: jax.grad(penalty, 2)(F.scaled_dot_product_attention, q, k), q, k)
+    assert_close(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
 
 
 @pytest.mark.parametrize("op", [jaxops.maximum, jaxops.minimum, jaxops.clip])

@@ -3,6 +3,7 @@
 Arrays have the axes (batch, group, head within it, query, ...), or (batch, group, key, ...).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -18,6 +19,16 @@ from jaxops._ops.layers.dropout import drop
 from jaxops._steps.softmax import softmax
 
 QUERY_AXIS, KEY_AXIS = 3, 4
+
+
+def along_keys(step: Callable[..., Array], *arrays: Array) -> Array:
+    """`softmax` or its VJP, on no more axes than the op's query has.
+
+    Two `vmap`s would otherwise reach the rank at which sums crash; see `workarounds.unfused`.
+    """
+    shape = arrays[0].shape
+    merged = [lax.collapse(a, 0 if shape[0] == 1 else 1, QUERY_AXIS) for a in arrays]
+    return step(*merged, axis=merged[0].ndim - 1, log=False).reshape(shape)
 
 
 class Block:
@@ -48,7 +59,7 @@ class Block:
             self.scale = lax.rsqrt(number_like(jax.core.max_dim(x.q.shape[-1], 1), scores))
         scores = scores * self.scale if bias is None else scores * self.scale + bias
         self.scores = self.shown(scores, -jnp.inf)
-        self.weights = softmax(self.scores, axis=KEY_AXIS, log=False)
+        self.weights = along_keys(softmax, self.scores)
 
     def shown(self, x: Array, hidden: float = 0) -> Array:
         """A value for each query and key, with `hidden` where the one cannot see the other."""

@@ -22,7 +22,7 @@ from jaxops._numerics.extremes import exp_minus_max
 from jaxops._numerics.ranges import all_in_batch
 from jaxops._numerics.replication import sum_to_shape
 from jaxops._numerics.workarounds import block_fma
-from jaxops._ops.layers.attention_block import KEY_AXIS, QUERY_AXIS, Block
+from jaxops._ops.layers.attention_block import KEY_AXIS, QUERY_AXIS, Block, along_keys
 from jaxops._ops.layers.attention_operands import Attention, Operands, Statistics
 from jaxops._steps.softmax import softmax_vjp
 
@@ -144,7 +144,7 @@ def attend_vjp(
         q, k, v, mask, _ = block.x
         weights = block.shown(block.weights)
         d_weights = block.dropped(block.dots(g, v))
-        d_scores = block.shown(softmax_vjp(d_weights, weights, axis=KEY_AXIS, log=False))
+        d_scores = block.shown(along_keys(softmax_vjp, d_weights, weights))
         dq = block.mix(d_scores, k) * block.scale
         d_mask = sum_to_shape(d_scores, mask.shape) if by_mask else None
         dk = block.mix(d_scores, q) * block.scale if by_keys else None
