@@ -167,10 +167,10 @@ def test_a_penalty_on_jacobians_of_attention_with_grouped_heads():
         return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
 
     def penalty(attend, q, k):
-        jacobian = jax.jacrev(lambda q, k: jnp.tanh(attend(q, k, k)).mean((0, 1, 2)))
-        return jnp.square(jax.vmap(jacobian)(q, k)).sum()
+        jacobian = jax.jacrev(lambda k, q: jnp.tanh(attend(q, k, k)).mean((0, 1, 2))[:10])
+        return jnp.square(jax.vmap(jacobian)(k, q)).sum()
 
-    q, k = normal(4, 2, 32, 8, 16), normal(4, 2, 32, 2, 16, seed=1)
+    q, k = normal(8, 1, 32, 8, 16), normal(8, 1, 32, 2, 16, seed=1)
     with jax.enable_x64():
         want = np.asarray(jax.grad(penalty, 2)(plain, np.float64(q), np.float64(k)))
     got = run(lambda q, k: jax.grad(penalty, 2)(F.scaled_dot_product_attention, q, k), q, k)
