@@ -333,6 +333,18 @@ def test_the_gradient_of_a_matrix_that_mapped_solves_share_is_one_product():
     assert_close(gradient(a, b)[1], -np.linalg.solve(np.float64(a).T, 2 * x) @ x.T, atol=1e-6)
 
 
+@pytest.mark.parametrize(("message", "reduce"), [("mul", "sum"), ("add", "max")])
+def test_weights_for_each_item_on_more_edges_than_shared_nodes(message, reduce):
+    def total(x, weights, src, dst):
+        def of_item(w):
+            return geometric.send_ue_recv(x, w, src, dst, message, reduce, out_size=64)
+
+        return jnp.square(jax.vmap(of_item)(weights)).sum()
+
+    arrays = spec(50_000, 64), spec(64, 100_000), ids(100_000), ids(100_000)
+    assert megabytes(jax.grad(total, (0, 1)), *arrays) < 200  # A gradient for each item is 819.
+
+
 def test_rows_of_bilinear_cost_what_a_batch_does():
     def total(weight, x):
         return (jax.vmap(lambda row: F.bilinear(row, row, weight))(x) ** 2).sum()

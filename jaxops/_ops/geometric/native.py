@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import accumulation_dtype, widen
+from jaxops._core.sharing import elements_of, is_much_larger
 from jaxops._core.sizes import MAX_AXIS, Shape, is_static
 from jaxops._native.calls import call, is_native_float, native
 from jaxops._numerics.replication import sum_to_shape
@@ -225,13 +226,16 @@ def _is_faster(edges: Edges, operands: Any, *, at: tuple[TableSpec, ...], **_: A
 def _spmm_sddmm_is_faster(edges: Edges, form: Form, *, at: tuple[TableSpec, ...]) -> bool:
     """Like `_is_faster`, but also false for wide totals that would only be summed afterwards.
 
-    Such totals are wasteful where there are more nodes than edges.
+    Such totals are wasteful where there are more nodes than edges, or if they dwarf all the tables.
     """
+    shapes = [(edges.count(spec.role), *spec.features) for spec in at]
+    own = elements_of([*shapes, *(table.rows.shape for table in tables_in(form))])
 
     def is_wasteful(spec: TableSpec) -> bool:
-        width = math.prod(features_of(form.without(spec.role)))
+        rows, width = edges.count(spec.role), math.prod(features_of(form.without(spec.role)))
         is_summed = width > MAX_NARROW_FEATURES * math.prod(spec.features)
-        return is_summed and edges.count(spec.role) > edges.count("edge")
+        is_large = spec.role != "edge" and is_much_larger(rows * width, own)
+        return is_summed and (is_large or rows > edges.count("edge"))
 
     return _is_faster(edges, form, at=at) and not any(map(is_wasteful, at))
 
