@@ -156,6 +156,41 @@ def test_items_that_share_keys_give_what_plain_jax_gives(axes, mask_shape):
         assert_close(ours, np.asarray(plain), rtol=1e-4, atol=1e-5 * abs(np.asarray(plain)).max())
 
 
+def test_dropout_of_items_that_share_keys_holds_few_scores():
+    def of_item(k, q, key):
+        return attend(q, k, k, dropout_p=0.1, dropout_key=key)
+
+    def total(k, q, keys):
+        return jnp.square(jax.vmap(of_item, (None, 0, 0))(k, q, keys)).sum()
+
+    keys = jax.random.split(jax.random.key(0), 1024)
+    gradient = jax.value_and_grad(total, (0, 1))
+    assert megabytes(gradient, spec(4096, 8, 64), spec(1024, 4, 8, 64), keys) < 250  # Scores: 537.
+
+    def in_turn(k, q, keys):
+        return jnp.square(jax.lax.map(lambda item: of_item(k, *item), (q, keys))).sum()
+
+    arrays = normal(4096, 8, 2), normal(37, 4, 8, 2, seed=1), keys[:37]
+    got, want = (jax.jit(jax.value_and_grad(f, (0, 1)))(*arrays) for f in (total, in_turn))
+    for ours, expected in zip(*map(jax.tree.leaves, (got, want)), strict=True):
+        assert_close(ours, np.asarray(expected), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
+def test_mapped_gradients_drop_the_weights_that_the_values_do(generator):
+    def total(v, k, q, key):
+        return (attend(q, k, v, dropout_p=0.5, dropout_key=key) * q).sum()
+
+    keys = jax.random.split(jax.random.key(0, impl=generator), 64)
+    arrays = normal(2048, 8, 4), normal(2048, 8, 4, seed=1), normal(64, 4, 8, 4, seed=2), keys
+    mapped = functools.partial(jax.vmap, in_axes=(None, None, 0, 0))
+    of_sum = jax.value_and_grad(lambda *args: mapped(total)(*args).sum())
+    for program in (of_sum, mapped(jax.value_and_grad(total))):
+        value, gradient = jax.jit(program)(*arrays)
+        # The total is linear in the values.
+        assert_close(np.sum(value), (np.float64(gradient) * arrays[0]).sum(), rtol=1e-4)
+
+
 def test_a_jacobian_of_few_queries_with_large_equal_scores():
     q, k = normal(1, 3, 1, 200) * 1e4, np.tile(normal(1, 1, 1, 200, seed=1) * 1e4, (1, 256, 1, 1))
     v = normal(1, 256, 1, 200, seed=2)

@@ -81,8 +81,10 @@ def scaled_dot_product_attention(
     how, seed = Attention(as_flag(is_causal, "is_causal"), scale, matmul_precision()), None
     if as_flag(training, "training") and dropout:
         random_key = as_dropout_key(dropout_key, "dropout_key")
-        seed = jax.random.key_data(random_key)
-        how = how._replace(dropout=dropout, generator=jax.random.key_impl(random_key))
+        # A Threefry key for each query, so that the backward pass draws the same in any grouping
+        # of the queries. The draws of an RBG key depend on the `vmap`s around it.
+        seed = jax.random.bits(random_key, (q.shape[-3], 2), jnp.uint32)
+        how = how._replace(dropout=dropout)
     return _attend(Operands(q, k, v, mask, seed), how=how, dtype=float_dtype(common_dtype(q, k, v)))
 
 

@@ -44,11 +44,11 @@ def _can_join_batch(flags: Operands, x: Operands) -> bool:
 def _can_join_queries(
     flags: Operands, x: Operands, *, how: Attention, by_keys: bool = False, **_: Any
 ) -> bool:
-    if flags.k or flags.v or by_keys or how.is_causal or x.seed is not None:
+    if flags.k or flags.v or by_keys or how.is_causal:
         return False
     # If only the cotangent is mapped, the forward step was not joined and may have run on XLA. The
     # backward kernel cannot use those maxima.
-    if not (flags.q or flags.mask):
+    if not (flags.q or flags.mask or flags.seed):
         return False
     if _is_common_row(flags, x):
         return True
@@ -90,5 +90,6 @@ def _join_queries(
         shape = (size, *with_size(mask.shape[-4:], 2, x.q.shape[-3]))
         mask = joined(replicate(mask, shape=shape), True, 2)
     rest = map(joined, others, mapped[1:], (1, 1, 2))  # Statistics have their queries last.
-    first, *tail = step(x._replace(q=joined(x.q, flags.q, 1), mask=mask), *rest, **options)
+    q, seed = joined(x.q, flags.q, 1), joined(x.seed, flags.seed, 0)
+    first, *tail = step(x._replace(q=q, mask=mask, seed=seed), *rest, **options)
     return unfold_batch(first, size, 1), *jax.tree.map(lambda a: unfold_batch(a, size, 2), tail)

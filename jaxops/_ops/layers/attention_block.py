@@ -35,7 +35,7 @@ class Block:
     """Some queries and all keys.
 
     Args:
-        x: The block's own queries and rows of the mask, and the other operands whole.
+        x: The block's own queries, seeds and rows of the mask, and the other operands whole.
         rows: The position of each query in its sequence.
         how: The options.
         is_careful: Whether the operands may hold NaN or infinity where a query cannot see it.
@@ -69,12 +69,12 @@ class Block:
         """The same after dropout. Each query has its own random key, so blocks change no draw."""
         if self.x.seed is None:
             return x
-        key = jax.random.wrap_key_data(self.x.seed, impl=self.how.generator)
+        keys = jax.random.wrap_key_data(self.x.seed[0, 0, 0], impl="threefry2x32")
 
-        def of_query(row: Array, x: Array) -> Array:
-            return drop(x, jax.random.fold_in(key, row), self.how.dropout, x.shape)
+        def of_query(key: Array, x: Array) -> Array:
+            return drop(x, key, self.how.dropout, x.shape)
 
-        return jax.vmap(of_query, (0, QUERY_AXIS), QUERY_AXIS)(self.rows, x)
+        return jax.vmap(of_query, (0, QUERY_AXIS), QUERY_AXIS)(keys, x)
 
     def dots(self, of_queries: Array, of_keys: Array) -> Array:
         """`attention_products.dots` for this block's pairs."""

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 
 class Operands(NamedTuple):
-    """Arrays as the op takes them, with four axes. `seed` is the data of dropout's key."""
+    """Arrays as the op takes them, with four axes. `seed` holds a Threefry key for each query."""
 
     q: Any
     k: Any
@@ -14,13 +14,12 @@ class Operands(NamedTuple):
 
 
 class Attention(NamedTuple):
-    """All that is static. `generator` names the kind of dropout's key."""
+    """All that is static."""
 
     is_causal: bool
     scale: float | None
     precision: str
     dropout: float = 0.0
-    generator: Any = None
 
 
 class Statistics(NamedTuple):

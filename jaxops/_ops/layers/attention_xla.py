@@ -75,15 +75,17 @@ def _over_blocks(
         others = list(map(widen, others))
     q, *others = (_by_group(a.swapaxes(1, 2), groups) for a in (x.q, *others))
     mask = None if x.mask is None else _by_group(x.mask, groups)
-    x = Operands(q, x.k.swapaxes(1, 2), x.v.swapaxes(1, 2), mask, x.seed)
+    seed = None if x.seed is None else x.seed[None, None, None]
+    x = Operands(q, x.k.swapaxes(1, 2), x.v.swapaxes(1, 2), mask, seed)
 
     def run(x: Operands, others: list[Array], is_careful: bool) -> Any:
         if count == 1:
             return function(Block(x, lax.iota(np.int32, length), how, is_careful), *others)
         has_rows = x.mask is not None and x.mask.shape[QUERY_AXIS] != 1
 
-        def of_block(start: Array, q: Array, mask: Array | None, others: list[Array]) -> Any:
-            own, rows = x._replace(q=q, mask=mask if has_rows else x.mask), lax.iota(np.int32, size)
+        def of_block(start: Array, q: Array, mask: Any, seed: Any, others: list[Array]) -> Any:
+            own = x._replace(q=q, mask=mask if has_rows else x.mask, seed=seed)
+            rows = lax.iota(np.int32, size)
             block = Block(own, start + rows, how, is_careful)
             if block.visible is not None:  # The rows that fill the last block see nothing.
                 is_real = block.rows < number_like(length, rows)
@@ -96,7 +98,7 @@ def _over_blocks(
 
         starts = lax.iota(np.int32, count) * size
         split = functools.partial(_in_blocks, count=count, size=size)
-        items = starts, *jax.tree.map(split, (x.q, x.mask if has_rows else None, others))
+        items = starts, *jax.tree.map(split, (x.q, x.mask if has_rows else None, x.seed, others))
         types = jax.eval_shape(of_block, *jax.tree.map(lambda a: a[0], items))[1]
         zeros = vary_like(jax.tree.map(lambda t: jnp.zeros(t.shape, t.dtype), types), x)
         sums, rows = lax.scan(advance, zeros, items)
