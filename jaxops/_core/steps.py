@@ -352,11 +352,16 @@ def unfold_batch(x: Array, size: Size, axis: int) -> Array:
     return jnp.moveaxis(x.reshape(shape), axis, 0)
 
 
-def loop_over_batch(step: Step, size: Size, mapped: Any, *args: Any, **options: Any) -> Any:
-    """A batching rule that runs the items in turn, for steps with data-dependent loop lengths."""
+def loop_over_batch(
+    step: Step, size: Size, mapped: Any, *args: Any, batch_size: int | None = None, **options: Any
+) -> Any:
+    """A batching rule that runs the items in turn, or `batch_size` of them at a time.
+
+    It suits steps with data-dependent loop lengths, or with large intermediate arrays.
+    """
 
     def of_item(number: Array) -> Any:
         item = jax.tree.map(lambda x, is_mapped: x[number] if is_mapped else x, args, mapped)
         return step(*item, **options)
 
-    return lax.map(of_item, lax.iota(jnp.int32, size))
+    return lax.map(of_item, lax.iota(jnp.int32, size), batch_size=batch_size)

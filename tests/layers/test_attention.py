@@ -191,6 +191,21 @@ def test_mapped_gradients_drop_the_weights_that_the_values_do(generator):
         assert_close(np.sum(value), (np.float64(gradient) * arrays[0]).sum(), rtol=1e-4)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.usefixtures("either_choice")
+def test_mapped_narrow_heads_run_in_chunks():
+    def gradients(function):
+        return jax.vmap(jax.grad(lambda q, k: jnp.sin(function(q, k)).sum(), (0, 1)))
+
+    ours = gradients(lambda q, k: attend(q, k, k))
+    assert megabytes(ours, spec(512, 1, 32, 16, 2), spec(512, 1, 512, 16, 2)) < 400  # Scores: 537.
+    q, k = normal(35, 1, 32, 16, 2), normal(35, 1, 512, 16, 2, seed=1)
+    with jax.enable_x64():
+        want = jax.jit(gradients(lambda q, k: _plain(q, k, 0)))(np.float64(q), np.float64(k))
+    for got, expected in zip(jax.jit(ours)(q, k), want, strict=True):
+        assert_close(got, np.asarray(expected), rtol=1e-4, atol=1e-5)
+
+
 def test_a_jacobian_of_few_queries_with_large_equal_scores():
     q, k = normal(1, 3, 1, 200) * 1e4, np.tile(normal(1, 1, 1, 200, seed=1) * 1e4, (1, 256, 1, 1))
     v = normal(1, 256, 1, 200, seed=2)

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 
 from jaxops._core.internals.primitives import Target
-from jaxops._core.sharing import elements_of
-from jaxops._core.sizes import Size, surely_less, with_size
+from jaxops._core.sharing import elements_of, is_much_larger
+from jaxops._core.sizes import Size, is_static, surely_less, with_size
 from jaxops._core.steps import Step, fold_batch, loop_over_batch, merge_batch_axes, unfold_batch
 from jaxops._numerics.replication import replicate
 from jaxops._ops.layers.attention_operands import Attention, Operands
@@ -18,6 +18,7 @@ from jaxops._ops.layers.attention_xla import MIN_QUERIES
 
 # With fewer queries, a merged gradient would hold much of all items' scores in one block.
 _MANY_QUERIES = 8 * MIN_QUERIES
+_MAX_JOINED_SCORES = 2**23
 
 
 def should_merge(target: Target, mapped: Any, x: Operands, *_: Any, **options: Any) -> bool:
@@ -69,6 +70,8 @@ def batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **opti
         return _join_queries(step, size, mapped, x, *others, **options)
     if not _can_join_batch(mapped[0], x):  # Only an outer vmap can be merged.
         return loop_over_batch(step, size, mapped, x, *others, **options)
+    if chunk := _chunk_of(size, x):
+        return loop_over_batch(step, size, mapped, x, *others, batch_size=chunk, **options)
     if mapped[0].mask:
         return merge_batch_axes(step, size, mapped, x, *others, **options)
 
@@ -77,6 +80,17 @@ def batch(step: Step, size: Size, mapped: Any, x: Operands, *others: Any, **opti
 
     flags = mapped[0]._replace(mask=None), *mapped[1:]
     return merge_batch_axes(with_mask, size, flags, x._replace(mask=None), *others)
+
+
+def _chunk_of(size: Size, x: Operands) -> int | None:
+    """How many items to join at a time, if even one block's scores would dwarf their operands."""
+    (batch, length, heads), keys = x.q.shape[-4:-1], x.k.shape[-3]
+    if not is_static(size, batch, length, heads, keys):
+        return None
+    scores = batch * heads * min(length, MIN_QUERIES) * keys
+    chunk = max(_MAX_JOINED_SCORES // scores, 1)
+    is_large = is_much_larger(scores, elements_of(a.shape[-4:] for a in x[:3]))
+    return chunk if is_large and size > chunk else None
 
 
 def _join_queries(
