@@ -39,6 +39,18 @@ def test_distances_between_all_pairs(distance, pairing):
     assert_close(run(function, x, y), reference(x[:, None].astype(float) - y))
 
 
+def test_the_gradient_of_pairwise_distance_between_all_pairs():
+    def total(x, y):
+        return jnp.square(F.pairwise_distance(x[:, None], y[None], epsilon=0)).sum()
+
+    gradient = jax.grad(total, (0, 1))
+    assert megabytes(gradient, spec(4096, 256), spec(64, 256)) < 60  # The differences take 268.
+    x, y = normal(300, 67), normal(100, 67, seed=1)
+    doubled = 2 * (x[:, None].astype(float) - y)
+    for got, want in zip(run(gradient, x, y), (doubled.sum(1), -doubled.sum(0)), strict=True):
+        assert_close(got, want, atol=1e-3)
+
+
 @pytest.mark.parametrize("scale", [0, 1e-30, 3e-13, 0.1, 3e12, 1e30, np.inf, np.nan])
 def test_norms_and_means_of_long_rows_keep_their_range(scale):
     x = np.full((2, 300, 2048), scale, np.float32)

@@ -7,14 +7,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxops._core.axes import Axes, reduced_shape
+from jaxops._core.broadcasting import padded
 from jaxops._core.dtypes import DType, cast, is_complex, real_dtype, widen_to_float
 from jaxops._core.rules import gradient_rule
+from jaxops._core.sharing import elements_of, is_much_larger
 from jaxops._core.sizes import Shape
 from jaxops._numerics.extremes import extreme_and_mask, pairwise_extreme, split_among_ties
 from jaxops._numerics.norms import norm_by, norm_derivative, streamed_norm
 from jaxops._numerics.ranges import reciprocal_scale
 from jaxops._numerics.replication import replicate
 from jaxops._numerics.streaming import reduce_streaming
+from jaxops._numerics.sums import total
 from jaxops._numerics.workarounds import FUSED_SUMS_FAIL, block_fma, unfused
 
 
@@ -30,8 +33,23 @@ def norm_over(x: Array, p: float, axes: Axes, is_pairwise: bool = False) -> Arra
 
 def difference(x: Array, y: Array, shape: Shape, dtype: DType) -> Array:
     """`x - y` in the working float type for `dtype`, and exactly 0 where the two are equal."""
-    x, y = (replicate(widen_to_float(block_fma(a), dtype), shape=shape) for a in (x, y))
-    return x - y
+    x, y = (widen_to_float(block_fma(a), dtype) for a in (x, y))
+    # Newer XLA hands a plain sum to a library, and stores its terms for that.
+    is_outer = not FUSED_SUMS_FAIL and is_much_larger(
+        elements_of([shape]), elements_of([x.shape, y.shape])
+    )
+    expand = _expand_to_pairs if is_outer else replicate
+    return expand(x, shape=shape) - expand(y, shape=shape)
+
+
+def _expand_backward(g: Array, _: Array, x: Array, *, shape: Shape) -> tuple[Array]:
+    axes = tuple(i for i, size in enumerate(padded(x.shape, len(shape))) if size != shape[i])
+    return (total(g, axes, is_pairwise=True).reshape(x.shape),)
+
+
+@gradient_rule(_expand_backward)
+def _expand_to_pairs(x: Array, *, shape: Shape) -> Array:
+    return jnp.broadcast_to(x, shape)
 
 
 def _norm_backward(
