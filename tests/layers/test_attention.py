@@ -120,12 +120,16 @@ def _slopes(function, axes):
 
 
 def test_mapped_queries_share_the_keys_and_their_gradient():
-    def loss(q, k):
-        return jnp.square(jax.vmap(attend, (0, None, None))(q, k, k)).sum()
+    def loss(q, k, v):
+        return jnp.square(jax.vmap(attend, (0, None, None))(q, k, v)).sum()
 
+    keys = spec(1024, 8, 64)  # 2 MB.
+    assert megabytes(jax.grad(loss, (0, 1, 2)), spec(256, 4, 8, 64), keys, keys) < 200
+
+    first = jax.grad(lambda q, k: loss(q, k, k), (0, 1))
     slopes, of_slopes = _slopes(lambda q, k: attend(q, k, k), (0, None))
-    arrays = spec(256, 32, 8, 64), spec(1024, 8, 64)  # A copy of the keys for each item is 537 MB.
-    for program in (jax.grad(loss, (0, 1)), slopes, jax.grad(of_slopes, 1)):
+    arrays = spec(256, 32, 8, 64), keys  # A copy of the keys for each item is 537 MB.
+    for program in (first, slopes, jax.grad(of_slopes, 1)):
         assert megabytes(program, *arrays) < 300
 
 

@@ -18,6 +18,7 @@ from jaxops._ops.layers.attention_xla import MIN_QUERIES
 
 # With fewer queries, a merged gradient would hold much of all items' scores in one block.
 _MANY_QUERIES = 8 * MIN_QUERIES
+# The scores that one block may hold, where the items are joined in chunks.
 _MAX_JOINED_SCORES = 2**23
 
 
